@@ -1,0 +1,37 @@
+"""Divergence Lab: measure how far two samples are apart, and move one toward the other."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lab.errors import DivergedError as DivergedError
+    from lab.errors import InputError as InputError
+    from lab.errors import LabError as LabError
+
+# Names load on first use, so that `lab --help` and `lab inspect` do not wait for torch.
+_HOMES = {
+    "develop": "lab.paths",
+    "EPCFD": "lab.paths",
+    "two_sample_test": "lab.paths",
+    "mmd": "lab.clouds",
+    "kale": "lab.clouds",
+    "kkl": "lab.clouds",
+    "flow": "lab.clouds",
+    "fit": "lab.gans",
+    "load": "lab.gans",
+    "evaluate": "lab.scores",
+    "LabError": "lab.errors",
+    "InputError": "lab.errors",
+    "DivergedError": "lab.errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lab' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

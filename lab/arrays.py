@@ -1,0 +1,45 @@
+"""The boundary between users' arrays and torch: numpy in gives numpy out, torch gives torch."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from lab.errors import InputError
+
+Array = ArrayLike | Tensor
+
+
+def as_tensor(array: Array, name: str, axes: tuple[str, ...], *, real: bool = True) -> Tensor:
+    """Return `array` as a non-empty, finite tensor with one dimension for each name in `axes`.
+
+    Floating tensors pass through with their gradients; integers become float64.
+    """
+    if isinstance(array, Tensor):
+        tensor = array
+    else:
+        try:
+            tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"`{name}` must be a rectangular array of numbers.") from error
+    if tensor.ndim != len(axes) or tensor.numel() == 0:
+        raise InputError(
+            f"`{name}` must be a non-empty array of shape ({', '.join(axes)}), "
+            f"but its shape is {tuple(tensor.shape)}."
+        )
+    if real and tensor.is_complex():
+        raise InputError(f"`{name}` must be real, but it is complex.")
+    if not (tensor.is_floating_point() or tensor.is_complex()):
+        tensor = tensor.to(torch.float32 if tensor.device.type == "mps" else torch.float64)
+    if not torch.isfinite(tensor).all():
+        raise InputError(f"`{name}` holds NaN or infinite values.")
+    return tensor
+
+
+def like_inputs(result: Tensor, *inputs: object) -> Any:
+    """Return `result` as it is if any input was a tensor, and otherwise as numpy or a float."""
+    if any(isinstance(array, Tensor) for array in inputs):
+        return result
+    return result.item() if result.ndim == 0 else result.detach().cpu().numpy()

@@ -1,0 +1,50 @@
+"""Choosing a torch device, and naming it."""
+
+import platform
+import re
+import warnings
+from pathlib import Path
+
+import torch
+
+from lab.errors import InputError
+
+Device = str | torch.device
+
+
+def available_devices() -> list[str]:
+    """The devices of this machine, best first."""
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    return [*gpus, *(["mps"] if torch.backends.mps.is_available() else []), "cpu"]
+
+
+def resolve_device(device: Device = "auto") -> torch.device:
+    """Return the named device, or the best one for "auto". An absent device is an error."""
+    present = available_devices()
+    aliases = {"auto": present[0], "cuda": "cuda:0", "mps:0": "mps", "cpu:0": "cpu"}
+    name = aliases.get(str(device), str(device))
+    if name not in present:
+        raise InputError(
+            f"The device {str(device)!r} is not available here. "
+            f"Choose 'auto' or one of: {', '.join(present)}."
+        )
+    return torch.device(name)
+
+
+def float64_device(device: torch.device, work: str) -> torch.device:
+    """Return where to do `work` that needs float64: `device`, unless that is an Apple GPU."""
+    if device.type != "mps":
+        return device
+    warnings.warn(f"{work} needs float64, which Apple GPUs lack; it runs on the CPU.", stacklevel=2)
+    return torch.device("cpu")
+
+
+def device_name(device: torch.device) -> str:
+    """The hardware's own name, such as "NVIDIA H100" or "AMD EPYC"."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    if device.type == "mps":
+        return "Apple GPU"
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    return model[1] if model else platform.processor() or platform.machine()

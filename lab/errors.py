@@ -1,0 +1,13 @@
+"""Errors meant for the user. The command line and the dashboard show them without a traceback."""
+
+
+class LabError(Exception):
+    """A failure whose message names the cause and, where there is one, the way out."""
+
+
+class InputError(LabError, ValueError):
+    """An argument or a file cannot be used as given."""
+
+
+class DivergedError(LabError, ArithmeticError):
+    """An iteration blew up or failed to converge."""

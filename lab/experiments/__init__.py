@@ -1,0 +1,1 @@
+"""The papers' experiments: their settings, their recorded results, and batch runs."""

@@ -1,0 +1,25 @@
+import json
+from pathlib import Path
+
+import pytest
+import torch
+
+
+def pytest_configure():
+    try:
+        from hypothesis import settings
+    except ImportError:  # the GPU tests run without it
+        return
+    settings.register_profile("lab", derandomize=True, deadline=None, max_examples=20)
+    settings.load_profile("lab")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """Small cases with independently computed answers."""
+    return json.loads((Path(__file__).parent / "reference.json").read_text())
