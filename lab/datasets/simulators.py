@@ -1,0 +1,90 @@
+"""Simulated processes, as float64 arrays (paths, time, channels). Defaults are the paper's."""
+
+import numpy as np
+from scipy.linalg import cholesky, toeplitz
+from scipy.special import hyp2f1
+
+from lab.errors import InputError
+
+Seed = int | np.random.Generator | None
+
+
+def ornstein_uhlenbeck(
+    n: int,
+    *,
+    length: int = 64,
+    mu: float = 0.01,
+    theta: float = 0.02,
+    sigma: float = 0.4,
+    seed: Seed = None,
+) -> np.ndarray:
+    """dX = (mu t - theta X) dt + sigma dB with X_0 ~ N(0, 1), at t = 0, 1, ...: (n, length, 1).
+
+    Steps are drawn from the exact Gaussian transition, so there is no discretisation error.
+    """
+    _check_positive(n=n, length=length, theta=theta)
+    times = np.arange(length)
+    mean = mu / theta * (times + np.expm1(-theta * times) / theta)
+    shocks = np.random.default_rng(seed).standard_normal((n, length))
+    shocks[:, 1:] *= sigma * np.sqrt(-np.expm1(-2 * theta) / (2 * theta))
+    decay = np.triu(toeplitz(np.exp(-theta * times)))
+    return (mean + shocks @ decay)[..., None]
+
+
+def rough_volatility(
+    n: int, *, length: int = 200, hurst: float = 0.25, eta: float = 0.5, seed: Seed = None
+) -> np.ndarray:
+    """The channels log S and log V at t = 0, 1/length, ...: (n, length, 2).
+
+    dS = sqrt(V) S dW and V_t = xi exp(eta B_t - eta^2 t^(2H) / 2), with xi ~ N(0.1, 0.01^2) and
+    log S_0 ~ N(0, 0.05^2). B is the Riemann-Liouville fractional motion, independent of W, and is
+    drawn exactly. The price takes log-Euler steps, which keep it a martingale.
+    """
+    _check_positive(n=n, length=length)
+    _check_hurst(hurst)
+    random = np.random.default_rng(seed)
+    times = np.arange(length) / length
+    motion = np.zeros((n, length))
+    factor = cholesky(_riemann_liouville_covariance(times[1:], hurst))
+    motion[:, 1:] = random.standard_normal((n, length - 1)) @ factor
+    log_xi = np.log(random.normal(0.1, 0.01, (n, 1)))
+    log_variance = log_xi + eta * motion - eta**2 * times ** (2 * hurst) / 2
+
+    step_variance = np.exp(log_variance[:, :-1]) / length
+    returns = random.normal(-step_variance / 2, np.sqrt(step_variance))
+    log_price = np.hstack([random.normal(0, 0.05, (n, 1)), returns]).cumsum(axis=1)
+    return np.stack([log_price, log_variance], axis=-1)
+
+
+def fractional_brownian(
+    n: int, hurst: float = 0.5, *, steps: int = 50, channels: int = 3, seed: Seed = None
+) -> np.ndarray:
+    """Independent fractional Brownian motions on [0, 1], from 0: (n, steps + 1, channels).
+
+    Cov(B_s, B_t) = (s^(2H) + t^(2H) - |t - s|^(2H)) / 2, exactly. H = 0.5 is Brownian motion.
+    """
+    _check_positive(n=n, steps=steps, channels=channels)
+    _check_hurst(hurst)
+    lags, power = np.arange(steps), 2 * hurst
+    autocovariance = ((lags + 1) ** power - 2 * lags**power + abs(lags - 1) ** power) / 2
+    factor = cholesky(toeplitz(autocovariance), lower=True).cumsum(axis=0) / steps**hurst
+    noise = np.random.default_rng(seed).standard_normal((n, steps, channels))
+    return np.pad(factor @ noise, ((0, 0), (1, 0), (0, 0)))
+
+
+def _riemann_liouville_covariance(times: np.ndarray, hurst: float) -> np.ndarray:
+    """2H times the integral over u in [0, s] of ((t - u)(s - u))^(H - 1/2), for 0 < s <= t."""
+    early, late = np.minimum.outer(times, times), np.maximum.outer(times, times)
+    series = hyp2f1(0.5 - hurst, 1, 1.5 + hurst, early / late)
+    return 2 * hurst / (hurst + 0.5) * early ** (hurst + 0.5) * late ** (hurst - 0.5) * series
+
+
+def _check_positive(**values: float) -> None:
+    for name, value in values.items():
+        if not value > 0:
+            raise InputError(f"`{name}` must be positive, but it is {value}.")
+
+
+def _check_hurst(hurst: float) -> None:
+    if not 0 < hurst < 1:
+        raise InputError(f"`hurst` must lie strictly between 0 and 1, but it is {hurst}.")
