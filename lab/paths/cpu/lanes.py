@@ -1,0 +1,133 @@
+"""A SIMD vector as a numba type: one float of each of several paths, worked on at once.
+
+numba's own vectoriser cannot keep a tile of a matrix in registers. With this type the kernels
+read as scalar code, and each operation is one vector instruction.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+_FEATURES = numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
+_AVX512, _AVX = "+avx512vl" in _FEATURES, "+avx" in _FEATURES
+import os
+VECTOR_BYTES = int(os.environ.get("VB", 64)) if _AVX512 else 32 if _AVX else 16
+REGISTERS = 16 if _AVX and not _AVX512 else 32
+FUSE = ("contract",)  # lets a multiplication and an addition become one instruction
+
+
+class Lanes(types.Type):
+    def __init__(self, scalar: types.Float) -> None:
+        self.scalar = scalar
+        self.count = VECTOR_BYTES * 8 // scalar.bitwidth
+        super().__init__(f"Lanes({scalar} x {self.count})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        scalar = manager.lookup(lanes.scalar).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(scalar, lanes.count))
+
+
+def lane_count(dtype: np.dtype) -> int:
+    return VECTOR_BYTES // dtype.itemsize
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Scalars of shape (*shape, lanes), aligned so that `vectors` can view them."""
+    size = int(np.prod(shape)) * VECTOR_BYTES
+    raw = np.empty(size + VECTOR_BYTES, np.uint8)
+    start = -raw.ctypes.data % VECTOR_BYTES
+    return raw[start : start + size].view(dtype).reshape(*shape, lane_count(dtype))
+
+
+@intrinsic
+def vectors(_: Any, scalars: Any) -> Any:
+    """View an aligned, contiguous (..., lanes) array of scalars as a (...) array of vectors."""
+    kind = types.Array(Lanes(scalars.dtype), scalars.ndim - 1, "C")
+
+    def emit(context: Any, builder: ir.IRBuilder, _: Any, arguments: Any) -> ir.Value:
+        source = context.make_array(scalars)(context, builder, arguments[0])
+        view = context.make_array(kind)(context, builder)
+        context.populate_array(
+            view,
+            data=builder.bitcast(source.data, view.data.type),
+            shape=cgutils.unpack_tuple(builder, source.shape)[:-1],
+            strides=cgutils.unpack_tuple(builder, source.strides)[:-1],
+            itemsize=VECTOR_BYTES,
+            meminfo=None,
+        )
+        return view._getvalue()
+
+    return kind(scalars), emit
+
+
+def _broadcast(context: Any, builder: ir.IRBuilder, value: Any, kind: Any, lanes: Lanes) -> Any:
+    if kind == lanes:
+        return value
+    blank = ir.Constant(context.get_value_type(lanes), ir.Undefined)
+    scalar = context.cast(builder, value, kind, lanes.scalar)
+    first = builder.insert_element(blank, scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), lanes.count)(None))
+
+
+@intrinsic
+def splat(_: Any, array: Any, number: Any) -> Any:
+    """`number` in every lane of a vector like those of `array`."""
+
+    def emit(context: Any, builder: ir.IRBuilder, _: Any, arguments: Any) -> ir.Value:
+        return _broadcast(context, builder, arguments[1], number, array.dtype)
+
+    return array.dtype(array, number), emit
+
+
+@intrinsic
+def largest(_: Any, lanes: Any) -> Any:
+    """The largest lane of a non-negative vector, or NaN if it holds one."""
+
+    def emit(context: Any, builder: ir.IRBuilder, _: Any, arguments: Any) -> ir.Value:
+        # Such floats are ordered as their bits are, with NaN above them all.
+        integer = ir.IntType(lanes.scalar.bitwidth)
+        bits = builder.bitcast(arguments[0], ir.VectorType(integer, lanes.count))
+        name = f"llvm.vector.reduce.umax.v{lanes.count}{integer}"
+        reduce = builder.module.declare_intrinsic(name, fnty=ir.FunctionType(integer, [bits.type]))
+        return builder.bitcast(builder.call(reduce, [bits]), context.get_value_type(lanes.scalar))
+
+    return lanes.scalar(lanes), emit
+
+
+def _define(operators: tuple[Callable[..., Any], ...], instruction: str) -> None:
+    """Teach numba an arithmetic operator between two vectors, or a vector and a number."""
+
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        lanes = left if isinstance(left, Lanes) else right
+
+        def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+            pairs = zip(arguments, signature.args, strict=True)
+            operands = [_broadcast(context, builder, *pair, lanes) for pair in pairs]
+            return getattr(builder, instruction)(*operands, flags=FUSE)
+
+        return lanes(left, right), emit
+
+    def choose(left: Any, right: Any) -> Any:
+        def implementation(left: Any, right: Any) -> Any:
+            return apply(left, right)
+
+        return implementation if Lanes in (type(left), type(right)) else None
+
+    for function in operators:
+        overload(function)(choose)
+
+
+_define((operator.add, operator.iadd), "fadd")
+_define((operator.sub, operator.isub), "fsub")
+_define((operator.mul, operator.imul), "fmul")

@@ -1,0 +1,105 @@
+"""Complex matrix algebra on vectors of paths, in three real products instead of four.
+
+A complex matrix is a (3, m, m) array of planes: P = Re + Im, Q = Re - Im and R = Re. Then
+
+    P(AB) = 2 R(A) R(B) - Q(A) Q(B),      Q(AB) = 2 R(A) R(B) - P(A) P(B).
+
+For a Hermitian matrix Q is the transpose of P, and is not stored. A product that is known to be
+Hermitian therefore takes two real products. No output may overlap an input.
+"""
+
+from typing import Any
+
+from numba import njit
+
+from lab.paths.cpu.lanes import splat
+from lab.paths.cpu.product import subtract_product, twice_product
+
+P, Q, R = 0, 1, 2
+Matrix = Any  # numba's array of vectors has no Python class
+
+# These functions allocate nothing, so they skip reference counting and Python entry points.
+inner = njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
+
+
+@inner
+def set_pair(out: Matrix, i: int, j: int, upper: Any, lower: Any) -> None:
+    """Set entries (i, j) and (j, i) of a Hermitian matrix from those of its plane P."""
+    out[P, i, j], out[P, j, i] = upper, lower
+    out[R, i, j] = out[R, j, i] = 0.5 * (upper + lower)
+
+
+@inner
+def set_entry(out: Matrix, i: int, j: int, p: Any, q: Any) -> None:
+    out[P, i, j], out[Q, i, j], out[R, i, j] = p, q, 0.5 * (p + q)
+
+
+@inner
+def complete(out: Matrix) -> None:
+    """Fill plane R from P and Q."""
+    for i in range(out.shape[1]):
+        for j in range(out.shape[1]):
+            out[R, i, j] = 0.5 * (out[P, i, j] + out[Q, i, j])
+
+
+@inner
+def complete_hermitian(out: Matrix) -> None:
+    """Fill plane R from P."""
+    for i in range(out.shape[1]):
+        for j in range(i + 1):
+            out[R, i, j] = out[R, j, i] = 0.5 * (out[P, i, j] + out[P, j, i])
+
+
+@inner
+def copy_planes(out: Matrix, source: Matrix) -> None:
+    """Copy planes P and Q."""
+    for i in range(out.shape[1]):
+        for j in range(out.shape[1]):
+            out[P, i, j], out[Q, i, j] = source[P, i, j], source[Q, i, j]
+
+
+@inner
+def multiply(out: Matrix, a: Matrix, b: Matrix) -> None:
+    """out = a b."""
+    twice_product(out[R], a[R], b[R])
+    subtract_product(out[P], a[Q], b[Q], out[R])
+    subtract_product(out[Q], a[P], b[P], out[R])
+    complete(out)
+
+
+@inner
+def multiply_commuting(out: Matrix, a: Matrix, b: Matrix) -> None:
+    """Plane P of a b, for Hermitian matrices that commute."""
+    twice_product(out[R], a[R], b[R])
+    subtract_product(out[P], a[P].T, b[P].T, out[R])
+
+
+@inner
+def multiply_hermitian(out: Matrix, a: Matrix, b: Matrix) -> None:
+    """Planes P and Q of a b, for Hermitian a and b."""
+    multiply_commuting(out, a, b)
+    subtract_product(out[Q], a[P], b[P], out[R])
+
+
+@inner
+def conjugate(out: Matrix, y: Matrix, e: Matrix, scratch: Matrix) -> None:
+    """out = e* y e, for Hermitian y."""
+    twice_product(scratch[R], y[R], e[R])
+    subtract_product(scratch[P], y[P].T, e[Q], scratch[R])
+    subtract_product(scratch[Q], y[P], e[P], scratch[R])
+    complete(scratch)
+    twice_product(out[R], e[R].T, scratch[R])
+    subtract_product(out[P], e[P].T, scratch[Q], out[R])
+    complete_hermitian(out)
+
+
+@inner
+def make_unitary(out: Matrix, e: Matrix, scratch: Matrix) -> None:
+    """out = e (3 - e* e) / 2: a Newton step from a nearly unitary e to the nearest unitary."""
+    twice_product(out[R], e[R].T, e[R])
+    subtract_product(out[P], e[P].T, e[Q], out[R])
+    for i in range(e.shape[1]):
+        for j in range(e.shape[1]):
+            diagonal = splat(e, 1.5 if i == j else 0.0)
+            set_entry(scratch, i, j, diagonal - 0.5 * out[P, i, j], diagonal - 0.5 * out[P, j, i])
+    multiply(out, e, scratch)
