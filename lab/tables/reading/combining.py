@@ -1,0 +1,54 @@
+"""Several files as the series of one table."""
+
+from dataclasses import replace
+
+from lab.errors import InputError
+from lab.tables.reading.names import distinct
+from lab.tables.reading.options import option
+from lab.tables.reading.sheet import some
+from lab.tables.table import Table
+
+
+def combine(sources: list[str], tables: list[Table]) -> Table:
+    """Keep the channels that all files share, matched by name in any order and letter case."""
+    if len(tables) == 1:
+        return tables[0]
+    shared = list(tables[0].channels)
+    for source, table in zip(sources, tables, strict=True):
+        if _timing(table) != _timing(tables[0]):
+            raise InputError(
+                f"{sources[0]} has {_timing(tables[0])}, but {source} has {_timing(table)}. "
+                f"To take the rows of both as they come, set {option('time_column', 'none')}."
+            )
+        if not (shared := [name for name in shared if _position(table, name) is not None]):
+            raise InputError(
+                f"{source} shares no channel with the files before it: it has "
+                f"{some(table.channels)}, and {sources[0]} has {some(tables[0].channels)}."
+            )
+    series, notes, partial = [], [], []
+    for table in tables:
+        positions = [_position(table, name) for name in shared]
+        series += [replace(one, values=one.values[:, positions]) for one in table.series]
+        partial += [name for at, name in enumerate(table.channels) if at not in positions]
+    for note in dict.fromkeys(note for table in tables for note in table.notes):
+        where = [source for source, t in zip(sources, tables, strict=True) if note in t.notes]
+        notes.append(note if len(where) == len(tables) else f"{some(where, 3)}: {note}")
+    if partial:
+        notes.append(f"Left out (not in every file): {some(dict.fromkeys(partial), 20)}.")
+    names = distinct([one.name for one in series])
+    series = [replace(one, name=name) for one, name in zip(series, names, strict=True)]
+    return replace(tables[0], series=tuple(series), channels=tuple(shared), notes=tuple(notes))
+
+
+def _position(table: Table, name: str) -> int | None:
+    if name in table.channels:
+        return table.channels.index(name)
+    folded = [channel.casefold() for channel in table.channels]
+    return folded.index(name.casefold()) if name.casefold() in folded else None
+
+
+def _timing(table: Table) -> str:
+    times = table.series[0].times
+    if times is None:
+        return "no times"
+    return "dates" if times.dtype.kind == "M" else "numbered steps"

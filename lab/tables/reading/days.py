@@ -1,0 +1,106 @@
+"""Calendar days from their spellings: 2024-01-31, 31.01.24, Jan 31st 2024, 2024Q1, 2024-W05."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from lab.tables.reading.options import ReadOptions
+from lab.tables.reading.sheet import Sheet
+
+# English, German, French, Spanish, Italian, Portuguese and Dutch, by their first letters.
+MONTHS = {
+    "jan": "jan|jän|ene|gen",
+    "feb": "feb|f[eé]v",
+    "mar": "m[aä]r|mrz|mrt|maa",
+    "apr": "a[pvb]r",
+    "may": "ma[yig]|mei",
+    "jun": "jun|juin|giu",
+    "jul": "jul|juil|lug",
+    "aug": "aug|ao[uû]|ago",
+    "sep": "se[pt]",
+    "oct": "o[cktu]t",
+    "nov": "nov",
+    "dec": "d[eé][cz]|dic",
+}
+FORMATS = ["%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y"]
+FORMATS += ["%Y %m", "%m %Y", "%b %Y", "%Y %b", "%b %y", "%G w %V %u"]
+ORDERS = {
+    "day first": ["%d %m %Y", "%d %m %y"],
+    "month first": ["%m %d %Y", "%m %d %y"],
+    "year first": ["%y %m %d"],
+}
+
+
+def read_days(sheet: Sheet, name: str, text: pd.Series, options: ReadOptions) -> pd.Series:
+    """Midnight of each day, or NaT. Each distinct spelling is parsed once."""
+    codes, spellings = pd.factorize(text)
+    plain = pd.Series([_plain(spelling) for spelling in spellings], dtype=object)
+    days = _parse(plain, FORMATS)
+    if days.isna().any():
+        rest = plain[days.isna()]
+        readings = {order: _parse(rest, formats) for order, formats in ORDERS.items()}
+        if any(reading.notna().any() for reading in readings.values()):
+            example = spellings[rest.index[0]]
+            orders = _plausible_orders(readings, example, options)
+            if any(not readings[order].equals(readings[orders[0]]) for order in orders):
+                differs = readings[orders[0]] != readings[orders[1]]
+                at = int((codes == differs.idxmax()).argmax())
+                raise sheet.error(
+                    f"{text.iloc[at]!r} in column {name!r} may have the day or the month first. "
+                    "Set --day-first or --month-first (day_first=True or False in Python).",
+                    text.index[at],
+                )
+            sheet.notes.append(f"Dates such as {example} were read {orders[0]}.")
+            days = days.fillna(readings[orders[0]])
+    return pd.Series(days.to_numpy()[codes], index=text.index)
+
+
+def _plain(spelling: str) -> str:
+    """Numbers and English month names between single spaces."""
+    text = re.sub(r"(?<=\d)(st|nd|rd|th|er)\b|\bde\b|\bof\b|[年月日년월일]", " ", spelling.lower())
+    text = re.sub(r"^\s*(mon|tue|wed|thu|fri|sat|sun)[a-z]*", "", text)
+    text = " ".join(re.findall(r"\d+|[^\W\d_]+", text))
+    text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", text)
+    text = re.sub(r"^(\d{4}) m (\d+)$", r"\1 \2", text)
+    text = re.sub(r"^(\d{4} w \d+)$", r"\1 1", text)
+    text = re.sub(r"^(?:q ([1-4])|([1-4]) q) (\d\d|\d{4})$", r"\3 q \1\2", text)
+    if quarter := re.fullmatch(r"(\d\d|\d{4}) q ([1-4])", text):
+        return f"{list(MONTHS)[3 * int(quarter[2]) - 3]} {quarter[1]}"
+    return re.sub(r"[^\W\d]{3,}", lambda word: _month(word[0]), text)
+
+
+def _month(word: str) -> str:
+    return next((month for month, starts in MONTHS.items() if re.match(starts, word)), word)
+
+
+def _parse(plain: pd.Series, formats: list[str]) -> pd.Series:
+    days = pd.Series(pd.NaT, index=plain.index, dtype="datetime64[us]")
+    for spelling in formats:
+        if days.notna().all():
+            break
+        found = pd.to_datetime(plain[days.isna()], format=spelling, errors="coerce")
+        if "%y" in spelling:  # strptime takes 50 for 2050
+            found = found.mask(found.dt.year >= 2045, found - pd.DateOffset(years=100))
+        days = days.fillna(found.dt.as_unit("us"))
+    return days
+
+
+def _plausible_orders(
+    readings: dict[str, pd.Series], example: str, options: ReadOptions
+) -> list[str]:
+    """The orders that explain the most dates; among those, the ones that space them evenly."""
+    if options.day_first is not None:
+        return ["day first" if options.day_first else "month first"]
+    most = max(reading.count() for reading in readings.values())
+    orders = [order for order, reading in readings.items() if reading.count() == most]
+    if "." in example and "day first" in orders and "month first" in orders:
+        orders.remove("month first")  # no country writes the month first between points
+    even = [order for order in orders if _is_even(readings[order])]
+    orders = even if even and most >= 10 else orders
+    return [order for order in orders if order != "year first"] or orders
+
+
+def _is_even(days: pd.Series) -> bool:
+    gaps = np.diff(np.unique(days.dropna().to_numpy())).astype(float)
+    return len(gaps) > 0 and gaps.max() <= 7 * np.median(gaps)

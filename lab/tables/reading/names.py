@@ -1,0 +1,53 @@
+"""One name for each column, from a header of one row or several."""
+
+import re
+import unicodedata
+from itertools import accumulate
+
+from lab.tables.reading.vocabulary import BAR_FIELDS, TIME_LIKE, is_called
+
+
+def clean_label(text: str) -> str:
+    """Undo the apostrophe that keeps a spreadsheet from taking text for a formula."""
+    return re.sub(r"^'(?='*\s*[=+\-@])", "", unicodedata.normalize("NFC", text).strip())
+
+
+def distinct(names: list[str]) -> list[str]:
+    taken: dict[str, None] = {}
+    for name in names:
+        unique, copy = name, 1
+        while unique in taken:
+            copy += 1
+            unique = f"{name} ({copy})"
+        taken[unique] = None
+    return list(taken)
+
+
+def column_names(rows: list[list[str]]) -> tuple[list[str], str | None]:
+    """The names, and the ticker if a header row repeats one over a set of bars.
+
+    A row that tells the columns apart is enough, and rows of units or groups are dropped.
+    Failing that, the rows are joined: "Close" over "IBM" gives "Close IBM".
+    """
+    rows = [[clean_label(cell) for cell in row] for row in rows]
+    # pandas puts the names of the index on a row of their own, below the other levels.
+    index_names: list[str] = []
+    if len(rows) > 1 and rows[-1][0] and not rows[-1][-1] and _only_leading(rows):
+        index_names = [cell for cell in rows.pop() if cell]
+    complete = [row for row in rows if all(row[1:]) and len(set(row)) == len(row)]
+    ticker = None
+    if complete or len(rows) == 1:
+        names = max(complete or rows, key=lambda row: any(is_called(c, TIME_LIKE) for c in row))
+        if sum(is_called(name, BAR_FIELDS) for name in names) > 1:
+            repeated = [row for row in rows if row is not names and len(set(row[1:])) == 1]
+            ticker = next((row[-1] for row in repeated if row[0] in ("Ticker", row[-1])), None)
+    else:
+        spanned = [list(accumulate(row, lambda left, cell: cell or left)) for row in rows[:-1]]
+        names = [" ".join(filter(None, parts)) for parts in zip(*spanned, rows[-1], strict=True)]
+    names = index_names + names[len(index_names) :]
+    return distinct([name or f"column {at}" for at, name in enumerate(names, 1)]), ticker
+
+
+def _only_leading(rows: list[list[str]]) -> bool:
+    filled = sum(map(bool, rows[-1]))
+    return all(rows[-1][:filled]) and (filled == 1 or not any(rows[0][: filled - 1]))

@@ -1,0 +1,65 @@
+"""Cells under named columns: what every source becomes before its meaning is worked out."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from lab.errors import InputError
+from lab.tables.reading.options import Names, listed, option
+
+TEXT = pd.StringDtype("pyarrow")
+
+
+@dataclass
+class Sheet:
+    """`cells` has distinct column names, and the source's line or row numbers as its index."""
+
+    cells: pd.DataFrame
+    source: str  # for messages
+    name: str  # of the series, if there is only one
+    row_word: str = "line"
+    separator: str | None = None
+    headerless: bool = False
+    is_array: bool = False  # plain numbers: none of them is a time or a code for "missing"
+    index_columns: list[str] = field(default_factory=list)  # times or labels, never channels
+    notes: list[str] = field(default_factory=list)
+
+    def error(self, message: str, row: object = None) -> InputError:
+        place = self.source if row is None else f"{self.source}, {self.row_word} {row}"
+        return InputError(f"{place}: {message}")
+
+    def find(self, names: Names, keyword: str) -> list[str]:
+        """The columns that an option names, in any letter case, apart or between commas."""
+        known = {name.casefold(): name for name in self.cells} | {name: name for name in self.cells}
+        found = []
+        for given in listed(names):
+            for name in [given] if given.casefold() in known else map(str.strip, given.split(",")):
+                if match := known.get(name, known.get(name.casefold())):
+                    found.append(match)
+                elif name.lower() != "none" or keyword == "columns":
+                    raise self.error(
+                        f"{option(keyword)} names {name!r}, but the columns are "
+                        f"{some(self.cells.columns, 20)}."
+                    )
+        return list(dict.fromkeys(found))
+
+
+def some(names: Iterable[object], most: int = 8) -> str:
+    """A list for a message, cut short if it is long."""
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Stripped text in Unicode's plain forms (no-break spaces, full-width digits); "" if empty."""
+    text = column.astype(TEXT).fillna("")
+    if (unusual := text.str.contains(r"[^\x00-\x7f]")).any():
+        text = text.mask(unusual, text[unusual].str.normalize("NFKC"))
+    return text.str.strip()
+
+
+def spread(column: pd.Series, most: int = 200) -> pd.Series:
+    """Cells from all along a column, enough to tell its kind."""
+    return column.iloc[:: max(1, len(column) // most)]

@@ -1,0 +1,72 @@
+"""An Excel workbook as a grid of cells."""
+
+import io
+import warnings
+import zipfile
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+
+from lab.errors import InputError
+from lab.tables.reading import limits
+from lab.tables.reading.options import ReadOptions, option
+from lab.tables.reading.sheet import some
+
+Rows = Iterable[Sequence[object]]
+
+
+def workbook_grid(raw: bytes, source: str, options: ReadOptions) -> tuple[pd.DataFrame, str]:
+    """The cells of the one sheet that holds a table, indexed by row number, and its name."""
+    with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
+        sheets = _xlsx_sheets(raw, source) if raw.startswith(b"PK") else _xls_sheets(raw)
+        if options.sheet is not None and options.sheet not in sheets:
+            raise InputError(
+                f"{source} has no sheet {options.sheet!r}. Its sheets are {some(sheets, 20)}."
+            )
+        names = list(sheets) if options.sheet is None else [options.sheet]
+        grids = {name: _grid(sheets[name], source) for name in names}
+    counts = {name: _rows_with_digits(grid) for name, grid in grids.items()}
+    # A cover or a sheet of notes is short beside the data.
+    tables = [name for name in names if counts[name] >= min(20, max(counts.values()) / 4)]
+    if len(tables) > 1 and max(counts.values()):
+        raise InputError(
+            f"{source} has tables on several sheets: {some(tables)}. "
+            f"Choose one with {option('sheet', tables[0])}."
+        )
+    return grids[tables[0]], tables[0]
+
+
+def _xlsx_sheets(raw: bytes, source: str) -> dict[str, Rows]:
+    import openpyxl
+
+    with zipfile.ZipFile(io.BytesIO(raw)) as archive:
+        limits.check_bytes(sum(member.file_size for member in archive.infolist()), source)
+        for name in archive.namelist():  # counting cells is far quicker than parsing them
+            if name.startswith("xl/worksheets/"):
+                cells = archive.read(name).count(b"</c>")
+                limits.check_shape(cells, 1, source, limits.MAX_WORKBOOK_CELLS)
+    book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
+    for sheet in book.worksheets:
+        sheet.reset_dimensions()  # many writers state them wrongly
+    return {sheet.title: sheet.iter_rows(values_only=True) for sheet in book.worksheets}
+
+
+def _xls_sheets(raw: bytes) -> dict[str, Rows]:
+    frames = pd.read_excel(io.BytesIO(raw), None, header=None, dtype=object, na_filter=False)
+    return {name: frame.to_numpy().tolist() for name, frame in frames.items()}
+
+
+def _grid(rows: Rows, source: str) -> pd.DataFrame:
+    filled: dict[int, dict[int, object]] = {}
+    for number, row in enumerate(rows, 1):
+        if cells := {at: cell for at, cell in enumerate(row) if cell not in (None, "")}:
+            filled[number] = cells
+    columns = sorted({at for cells in filled.values() for at in cells})
+    limits.check_shape(len(filled), len(columns), source, limits.MAX_WORKBOOK_CELLS)
+    table = [[cells.get(at) for at in columns] for cells in filled.values()]
+    return pd.DataFrame(table, index=list(filled), dtype=object)
+
+
+def _rows_with_digits(grid: pd.DataFrame) -> int:
+    rows = grid.head(500).to_numpy()
+    return sum(any(str(cell).lstrip("-$€£")[:1].isdigit() for cell in row) for row in rows)

@@ -1,0 +1,82 @@
+"""Writes a table in full precision, so that no spreadsheet takes its text for a formula."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lab.errors import InputError
+from lab.files import PathLike, atomic_path
+
+FORMATS = (".csv", ".tsv", ".parquet", ".xlsx")
+EXCEL_ROWS, EXCEL_COLUMNS = 1_048_576, 16_384
+
+
+def check_format(path: PathLike) -> None:
+    """Refuse a name whose format cannot be written."""
+    if Path(path).suffix.lower() not in FORMATS:
+        raise InputError(f"{path} cannot be written: its name must end in {', '.join(FORMATS)}.")
+
+
+def write_table(frame: pd.DataFrame, path: PathLike) -> None:
+    """Write the columns, without the index, in the format that the suffix names."""
+    check_format(path)
+    suffix = Path(path).suffix.lower()
+    if suffix == ".xlsx" and (len(frame) >= EXCEL_ROWS or frame.shape[1] > EXCEL_COLUMNS):
+        raise InputError(
+            f"{path}: {len(frame):,} rows of {frame.shape[1]:,} columns do not fit on an Excel "
+            "sheet. Write .csv or .parquet."
+        )
+    with atomic_path(path) as scratch:
+        if suffix == ".parquet":
+            frame.rename(columns=str).to_parquet(scratch, index=False)
+        elif suffix == ".xlsx":
+            _write_workbook(frame, scratch)
+        else:
+            _defused(frame).to_csv(scratch, sep="\t" if suffix == ".tsv" else ",", index=False)
+
+
+def csv_text(frame: pd.DataFrame) -> str:
+    """What `write_table` would put in a .csv file."""
+    return _defused(frame).to_csv(index=False)
+
+
+def _as_text(cell: Any) -> Any:
+    """Put an apostrophe before what a spreadsheet would evaluate. The reader takes it off."""
+    return f"'{cell}" if isinstance(cell, str) and re.match(r"'*\s*[=+\-@]", cell) else cell
+
+
+def _defused(frame: pd.DataFrame) -> pd.DataFrame:
+    safe = frame.rename(columns=_as_text)
+    for at, dtype in enumerate(frame.dtypes):
+        if dtype.kind in "OU":
+            safe.isetitem(at, frame.iloc[:, at].map(_as_text))
+    return safe
+
+
+def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("data")
+
+    def cell(value: Any) -> Any:
+        if pd.isna(value):
+            return None
+        if isinstance(value, str):
+            typed = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", value))
+            typed.data_type = "s"
+        elif isinstance(value, float) and abs(value) != float("inf"):
+            typed = WriteOnlyCell(sheet, repr(float(value)))  # openpyxl would keep only 16 digits
+            typed.data_type = "n"
+        else:
+            return value
+        return typed
+
+    sheet.append([cell(str(name)) for name in frame.columns])
+    for row in frame.itertuples(index=False):
+        sheet.append([cell(value) for value in row])
+    book.save(path)
