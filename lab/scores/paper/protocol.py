@@ -1,0 +1,130 @@
+"""The authors' protocol: draw windows, score them, and repeat."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lab.arrays import Array, as_tensor
+from lab.devices import Device, resolve_device
+from lab.errors import InputError
+from lab.scores.paper.moments import autocorrelation_gap, cross_correlation_gap, marginal_gap
+from lab.scores.paper.networks import discriminative_score, predictive_score
+from lab.scores.paper.score import Score
+from lab.scores.paper.signature import signature_mmd
+
+_MIN_WINDOWS, _MIN_STEPS = 10, 6
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How much work goes into the scores. The defaults are the authors'.
+
+    Each repeat takes `draws` windows a side. Scores compare only at equal draws and epochs.
+    """
+
+    draws: int = 10_000
+    repeats: int = 10
+    floor_repeats: int = 10
+    classifier_epochs: int = 30
+    predictor_epochs: int = 50
+    signature_features: int = 256
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            least = {"draws": _MIN_WINDOWS, "floor_repeats": 0}.get(name, 1)
+            if value < least:
+                raise InputError(f"`{name}` must be at least {least}, but it is {value}.")
+
+
+EFFORTS = {"paper": Effort(), "quick": Effort(640, 2, 2, 8, 12, 64)}
+
+_MEASURES: dict[str, Callable[[Tensor, Tensor, Effort, torch.Generator], Tensor]] = {
+    "discriminative": lambda x, y, e, g: discriminative_score(x, y, e.classifier_epochs, g),
+    "predictive": lambda x, y, e, g: predictive_score(x, y, e.predictor_epochs, g),
+    "sig_mmd": lambda x, y, e, g: signature_mmd(x, y, e.signature_features, g),
+    "autocorrelation_lag1": lambda x, y, *_: autocorrelation_gap(x, y, 1),
+    "autocorrelation_lag5": lambda x, y, *_: autocorrelation_gap(x, y, 5),
+    "cross_correlation_lag0": lambda x, y, *_: cross_correlation_gap(x, y, 0),
+    "cross_correlation_lag5": lambda x, y, *_: cross_correlation_gap(x, y, 5),
+    "marginal": lambda x, y, *_: marginal_gap(x, y),
+}
+NAMES = tuple(_MEASURES)
+
+
+def paper_scores(
+    real: Array,
+    synthetic: Array,
+    *,
+    effort: str | Effort = "quick",
+    names: Iterable[str] = NAMES,
+    paired: bool = False,
+    seed: int = 0,
+    device: Device = "auto",
+    **sizes: int,
+) -> dict[str, Score]:
+    """Score `synthetic` (B', T, d) against `real` (B, T, d), both scaled as for training.
+
+    `effort` is "quick", "paper" or an `Effort`, and `sizes` replace its fields: `repeats=3`.
+    Real windows are drawn with replacement; synthetic ones too, but only if they are too few.
+    `paired` says that synthetic[i] reconstructs real[i], and draws the two together.
+    A repeat depends on `seed` alone: not on which other scores or repeats were asked for.
+    """
+    names = tuple(names)
+    if unknown := [name for name in names if name not in NAMES]:
+        raise InputError(f"There is no score {unknown[0]!r}. Choose from: {', '.join(NAMES)}.")
+    if isinstance(effort, str) and effort not in EFFORTS:
+        raise InputError(f"`effort` must be one of {', '.join(EFFORTS)}, but it is {effort!r}.")
+    work = replace(EFFORTS[effort] if isinstance(effort, str) else effort, **sizes)
+    x, y = _checked(real, synthetic, paired, resolve_device(device))
+
+    def repeat(name: str, floor: bool, index: int) -> float:
+        random = np.random.default_rng([seed, floor, index])
+        first, second = (
+            _draw_halves(x, work.draws, random)
+            if floor
+            else _draw(x, y, work.draws, paired, random)
+        )
+        generator = torch.Generator().manual_seed(int(random.integers(2**63)))
+        return _MEASURES[name](first, second, work, generator).item()
+
+    return {
+        name: Score(
+            tuple(map(partial(repeat, name, False), range(work.repeats))),
+            tuple(map(partial(repeat, name, True), range(work.floor_repeats))),
+        )
+        for name in names
+    }
+
+
+def _draw(
+    real: Tensor, synthetic: Tensor, count: int, paired: bool, random: np.random.Generator
+) -> tuple[Tensor, Tensor]:
+    chosen = random.integers(len(real), size=count)
+    others = chosen if paired else random.choice(len(synthetic), count, len(synthetic) < count)
+    return real[chosen], synthetic[others]
+
+
+def _draw_halves(real: Tensor, count: int, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+    first, second = np.array_split(random.permutation(len(real)), 2)
+    return _draw(real[first], real[second], count, False, random)
+
+
+def _checked(
+    real: Array, synthetic: Array, paired: bool, device: torch.device
+) -> tuple[Tensor, Tensor]:
+    x = as_tensor(real, "real", ("B", "T", "d")).detach().to(device, torch.float32)
+    y = as_tensor(synthetic, "synthetic", ("B", "T", "d")).detach().to(device, torch.float32)
+    shapes = f"their shapes are {tuple(x.shape)} and {tuple(y.shape)}"
+    if x.shape[1:] != y.shape[1:] or (paired and len(x) != len(y)):
+        sizes = "windows, steps and channels" if paired else "steps and channels"
+        raise InputError(f"`real` and `synthetic` must have as many {sizes}, but {shapes}.")
+    if min(len(x), len(y)) < _MIN_WINDOWS or x.shape[1] < _MIN_STEPS:
+        raise InputError(
+            f"`real` and `synthetic` each need {_MIN_WINDOWS} windows of {_MIN_STEPS} steps "
+            f"or more, but {shapes}."
+        )
+    return x, y
