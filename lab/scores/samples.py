@@ -1,0 +1,101 @@
+"""A real and a synthetic source, cut into the disjoint windows that every score compares."""
+
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+
+from lab.errors import InputError
+from lab.scores.baselines import BASELINES
+from lab.scores.view import View
+from lab.tables.behaviour import holds_short_series
+from lab.tables.reading import ReadOptions, read_table
+from lab.tables.space import stack_of
+from lab.tables.table import Series, Table
+from lab.tables.windows import Windows
+
+DEFAULT_WINDOW = 20
+MAX_WINDOWS = 2000
+_SHORTEST_WINDOW = 4
+_LONGEST_WHOLE_PATH = 256
+SYNTHETIC, REAL = "synthetic", "real against real"
+
+
+@dataclass(frozen=True)
+class Samples:
+    """`real` and `synthetic` are (B, T, columns) in the `view`; the rest is in the data's units."""
+
+    view: View
+    real: np.ndarray
+    synthetic: np.ndarray
+    real_windows: Windows
+    real_raw: np.ndarray
+    synthetic_raw: np.ndarray
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(
+        cls, real: Table, synthetic: Table, window: int | None, rng: np.random.Generator
+    ) -> Self:
+        extra = ", ".join(name for name in synthetic.channels if name not in real.channels)
+        notes = [f"Not scored, as the real data lacks them: {extra}."] if extra else []
+        window = _default_window(real, synthetic) if window is None else window
+        if window < _SHORTEST_WINDOW:
+            raise InputError(
+                f"Scoring needs windows of at least {_SHORTEST_WINDOW} steps, not {window}."
+            )
+        cuts, raws = [], []
+        for name, table in (("real", real), ("synthetic", synthetic)):
+            try:
+                cut = Windows.cut(
+                    [stack_of(table, real.channels).values], table, window, at_least=1
+                )
+            except InputError as error:
+                raise InputError(f"In the {name} data: {error}") from error
+            starts = cut.disjoint()
+            if len(starts) > MAX_WINDOWS:
+                starts = np.sort(rng.choice(starts, MAX_WINDOWS, replace=False))
+            cuts.append(cut)
+            raws.append(cut.take(starts))
+            notes += [f"In the {name} data: {note}" for note in cut.notes]
+        view = View.fit(real)
+        return cls(view, view(raws[0]), view(raws[1]), cuts[0], raws[0], raws[1], tuple(notes))
+
+    def pairs(self, rng: np.random.Generator) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Real windows beside each rival: the sample, other real windows, and the baselines."""
+        first_half = rng.permutation(len(self.real)) % 2 == 0
+        pairs = {
+            SYNTHETIC: (self.real, self.synthetic),
+            REAL: (self.real[first_half], self.real[~first_half]),
+        }
+        for name, generate in BASELINES.items():
+            made = generate(self.real, len(self.synthetic), rng)
+            pairs[name] = (self.real, self.view.centred(made))
+        return pairs
+
+
+def read_both(real: Any, synthetic: Any, options: ReadOptions | None = None) -> tuple[Table, Table]:
+    """Both sources as tables, with `options` applied to the real one.
+
+    An array has no names, so its channels take those of the other source, in order.
+    """
+    tables = [read_table(real, options), read_table(synthetic)]
+    for index, source in ((1, synthetic), (0, real)):
+        names = tables[1 - index].channels
+        is_file = isinstance(source, str | PathLike)
+        is_array = str(source).endswith(".npy") if is_file else hasattr(source, "__dlpack__")
+        if is_array and len(tables[index].channels) == len(names):
+            tables[index] = replace(tables[index], channels=names)
+    return tables[0], tables[1]
+
+
+def windows_table(windows: np.ndarray, channels: tuple[str, ...]) -> Table:
+    return Table(tuple(Series(str(i), window) for i, window in enumerate(windows)), channels)
+
+
+def _default_window(real: Table, synthetic: Table) -> int:
+    """Whole paths if the real series are short ones, and otherwise 20 steps or as many as fit."""
+    lengths = (np.median([len(s.values) for s in table.series]) for table in (real, synthetic))
+    longest = _LONGEST_WHOLE_PATH if holds_short_series(real) else DEFAULT_WINDOW
+    return int(min(longest, *lengths))

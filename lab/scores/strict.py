@@ -1,0 +1,136 @@
+"""The strict AUC: how well gradient-boosted trees tell real windows from synthetic ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.model_selection import StratifiedKFold
+
+from lab.errors import InputError
+from lab.scores.samples import SYNTHETIC, Samples, read_both, windows_table
+from lab.scores.view import View
+
+FOLDS = 5
+MIN_WINDOWS = 2 * FOLDS
+_MAX_PAIRS = 200  # of channels, in one block of correlations
+
+
+@dataclass(frozen=True)
+class Score:
+    """A figure and its standard error."""
+
+    value: float
+    spread: float
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __str__(self) -> str:
+        return f"{self.value:.3f} ± {self.spread:.3f}"
+
+
+def strict_auc(
+    real: np.ndarray, synthetic: np.ndarray, channels: Sequence[str] | None = None, seed: int = 0
+) -> Score:
+    """Cross-validated AUC on (B, T, d) windows in the data's units. They must not overlap.
+
+    0.5 is chance and 1 is always told apart; well under 0.5 points to copies. Price bars, found
+    through the names in `channels`, are scored as gap, body, wicks and log volume.
+    """
+    real, synthetic = np.asarray(real, float), np.asarray(synthetic, float)
+    if real.ndim != 3 or real.shape[1:] != synthetic.shape[1:] or real.shape[1] < 4:
+        raise InputError(
+            "`real` and `synthetic` must be (B, T, d) with the same T >= 4 and d, "
+            f"but their shapes are {real.shape} and {synthetic.shape}."
+        )
+    names = tuple(channels or map(str, range(real.shape[2])))
+    if len(names) != real.shape[2]:
+        raise InputError(f"{len(names)} channels are named, but the windows have {real.shape[2]}.")
+    for name, windows in (("real", real), ("synthetic", synthetic)):
+        if not np.isfinite(windows).all():
+            raise InputError(f"`{name}` holds NaN or infinite values.")
+    view = View.fit(windows_table(real, names))
+    return viewed_auc(view(real), view(synthetic), view, seed)
+
+
+def strict_aucs(
+    real: Any, synthetic: Any, window: int | None = None, seed: int = 0, *, references: bool = True
+) -> dict[str, Score]:
+    """The strict AUC of "synthetic", from two tables, frames, arrays or files.
+
+    With `references`, also of "real against real", "resampled rows" and "Gaussian copula".
+    """
+    rng = np.random.default_rng(seed)
+    samples = Samples.of(*read_both(real, synthetic), window, rng)
+    pairs = samples.pairs(rng) if references else {SYNTHETIC: (samples.real, samples.synthetic)}
+    return {name: viewed_auc(*pair, samples.view, seed) for name, pair in pairs.items()}
+
+
+def viewed_auc(real: np.ndarray, rival: np.ndarray, view: View, seed: int) -> Score:
+    """The strict AUC of windows that are already in `view`, on equally many of each."""
+    size = min(len(real), len(rival))
+    if size < MIN_WINDOWS:
+        raise InputError(f"The AUC needs {MIN_WINDOWS} windows of each kind, but has {size}.")
+    rng = np.random.default_rng(seed)
+    windows = np.concatenate([side[rng.permutation(len(side))[:size]] for side in (real, rival)])
+    features, labels = summaries(windows, view), np.repeat([0, 1], size)
+    trees = HistGradientBoostingClassifier(
+        max_leaf_nodes=8,
+        max_bins=63,
+        max_features=0.3,
+        min_samples_leaf=int(np.clip(size // 10, 2, 20)),
+        early_stopping=False,
+        random_state=seed,
+    )
+    odds = np.empty(2 * size)
+    for train, test in StratifiedKFold(FOLDS).split(features, labels):
+        odds[test] = trees.fit(features[train], labels[train]).decision_function(features[test])
+    return _auc(odds[:size], odds[size:])
+
+
+def summaries(viewed: np.ndarray, view: View) -> np.ndarray:
+    """(B, features): means, spreads, extremes and correlations at lags 0 and 1, of each window's
+    channels and absolute returns."""
+    changes = np.diff(viewed, axis=1, prepend=viewed[:, 1:2])
+    channels = np.concatenate([viewed, changes[..., view.where("walk")]], axis=-1)
+    moves = [viewed[..., view.where("return")], changes[..., view.where("level", "walk")]]
+    if view.where("wick"):
+        moves.append(view.price_returns(viewed)[..., :1])
+        moves[-1] = np.pad(moves[-1], ((0, 0), (viewed.shape[1] - moves[-1].shape[1], 0), (0, 0)))
+    sizes = np.abs(np.concatenate(moves, axis=-1))
+    both = np.concatenate([channels, sizes], axis=-1)
+    blocks = [both] if both.shape[2] ** 2 <= _MAX_PAIRS else [channels, sizes]
+    # Rounding drops float noise, such as that in the mean of a centred volume.
+    means = both.mean(axis=1) * (np.abs(both.mean(axis=1)) > 1e-9 * both.std(axis=1))
+    features = [means, both.std(axis=1), both.min(axis=1), both.max(axis=1)]
+    features += [_correlations(block) for block in blocks]
+    return np.concatenate(features, axis=1).astype(np.float32)
+
+
+def _correlations(block: np.ndarray) -> np.ndarray:
+    """Within each window, at lags 0 and 1. Many channels are paired only with their neighbours."""
+    width = block.shape[2]
+    centred = (block - block.mean(axis=1, keepdims=True)) * (
+        np.ptp(block, axis=1, keepdims=True) > 0
+    )
+    unit = centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-300)
+    features = []
+    for shift in range(min(width, max(2, _MAX_PAIRS // max(width, 1)))):
+        partner = np.roll(unit, -shift, axis=2)
+        features.append(np.einsum("btc,btc->bc", unit[:, :-1], partner[:, 1:]))
+        if 0 < shift <= width // 2:
+            features.append(np.einsum("btc,btc->bc", unit, partner))
+    return np.concatenate(features, axis=1) if features else np.empty((len(block), 0))
+
+
+def _auc(negatives: np.ndarray, positives: np.ndarray) -> Score:
+    """The Mann-Whitney AUC of two equally large samples, with DeLong's standard error."""
+    size = len(negatives)
+    pooled = rankdata(np.concatenate([negatives, positives]))
+    beats = (pooled[size:] - rankdata(positives)) / size
+    beaten = (pooled[:size] - rankdata(negatives)) / size
+    variance = (beats.var(ddof=1) + beaten.var(ddof=1)) / size
+    return Score(float(beats.mean()), float(np.sqrt(variance)))

@@ -1,0 +1,173 @@
+"""The rhythm of a table's time column: which gaps are holes, and which stamps come next."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from lab.errors import InputError
+from lab.tables.table import Table
+
+SECOND = 10**6  # dates are handled as microseconds since a Monday
+DAY = 86_400 * SECOND
+WEEK = 7 * DAY
+_MONDAY = np.datetime64("1970-01-05", "us")
+LONGEST_HOLIDAY = 7  # working days; the lunar new year closes some exchanges for that long
+_WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+
+
+class Calendar(BaseModel, frozen=True):
+    """A clock that ticks every `step`: a plain number, microseconds or months, by `unit`.
+
+    If the clock rests, as at night or on weekends, `sessions` holds the [first, last) ticks of
+    the week at which it runs. Up to `tolerance` ticks may be missing between neighbouring rows.
+    """
+
+    unit: Literal["row", "number", "time", "month"] = "row"
+    step: float = 1
+    end: float = -1
+    sessions: tuple[tuple[int, int], ...] = ()
+    month_rule: str = "MS"
+    day_of_month: int = 1
+    tolerance: int = 0
+
+    @classmethod
+    def fit(cls, table: Table) -> Self:
+        indexes = [series.times for series in table.series if series.times is not None]
+        if not any(len(index) > 1 for index in indexes):
+            return cls()
+        stamps = np.concatenate([_numbers(index) for index in indexes])
+        within = np.ones(len(stamps), bool)
+        within[np.cumsum([len(index) for index in indexes]) - 1] = False
+        before, after = stamps[within], stamps[np.roll(within, 1)]
+        step = np.quantile(after - before, 0.5, method="lower")
+
+        fields: dict[str, Any] = {"unit": "time", "step": step, "end": stamps.max()}
+        if not isinstance(indexes[0], pd.DatetimeIndex):
+            fields |= {"unit": "number", "step": float(f"{step:.10g}")}
+        elif (step >= 28 * DAY and np.mean(after - before == step) < 0.9) or step == 365 * DAY:
+            fields |= {"unit": "month", "step": round(step / DAY / 30.44), **_month_rule(stamps)}
+        else:
+            fields["sessions"] = _sessions(stamps, int(step))
+        missing = cls(**fields)._missing(before, after)
+        if np.mean(missing > 0) > 0.02:  # an irregular clock: only an unusual gap is a hole
+            fields["tolerance"] = int(min(20, 3 * (np.quantile(missing, 0.9) + 1)))
+        return cls(**fields)
+
+    def holes(self, times: pd.Index) -> np.ndarray:
+        """For each row but the first: whether a hole lies between it and the row before."""
+        stamps = _numbers(times)
+        return self._missing(stamps[:-1], stamps[1:]) > self.tolerance
+
+    def following(self, length: int, start: Any = None) -> pd.Index:
+        """`length` stamps, from the first tick at or after `start`, or else after the data."""
+        ticks = np.arange(length)
+        try:
+            if self.unit in ("row", "number"):
+                first = self.end + self.step if start is None else float(start)
+                whole = float(first).is_integer() and float(self.step).is_integer()
+                numbers = first + self.step * ticks
+                return pd.Index(numbers.astype(np.int64) if whole else numbers.round(12))
+            given = None if start is None else pd.Timestamp(str(start)).tz_localize(None)
+            if self.unit == "month":
+                return self._months(length, given)
+            return _dates(self._times(ticks, given))
+        except (ValueError, TypeError, OverflowError) as error:
+            wanted = "a number" if self.unit in ("row", "number") else "a date, as in 2030-01-31"
+            raise InputError(
+                f"Cannot lay out {length} steps from {start or 'the end of the data'}: {error}. "
+                f"The start must be {wanted}."
+            ) from error
+
+    def describe(self) -> str:
+        if self.unit in ("row", "number"):
+            return f"steps of {self.step:g}"
+        if self.unit == "month":
+            return "monthly" if self.step == 1 else f"every {self.step:g} months"
+        units = ("week", WEEK), ("day", DAY), ("hour", DAY // 24), ("minute", 60 * SECOND)
+        name, size = next((u for u in units if self.step % u[1] == 0), ("second", SECOND))
+        text = f"every {name}" if self.step == size else f"every {self.step / size:g} {name}s"
+        if self.sessions and self.step == DAY:
+            return "on " + ", ".join(_WEEKDAYS[day] for day in self._open_ticks())
+        return f"{text}, during the data's own hours" if self.sessions else text
+
+    def _open_ticks(self) -> np.ndarray:
+        return np.concatenate([np.arange(*session) for session in self.sessions])
+
+    def _count(self, stamps: Any) -> Any:
+        """How many ticks the clock has made, up to and including the one at each stamp."""
+        ticks = self._open_ticks()
+        weeks, rest = np.divmod(stamps, WEEK)
+        return weeks * len(ticks) + np.searchsorted(ticks, rest // int(self.step), "right")
+
+    def _missing(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """The number of ticks that should lie between neighbouring rows. Holidays count as 0."""
+        size = self.step * 30.44 * DAY if self.unit == "month" else self.step
+        elapsed = np.round((after - before) / size)
+        if not self.sessions:
+            return elapsed - 1
+        working = self._count(after) - self._count(before)
+        closure = (elapsed > working) | (after - before >= DAY)
+        per_day = len(self._open_ticks()) / 5
+        return np.where(closure & (working - 1 <= LONGEST_HOLIDAY * per_day), 0, working - 1)
+
+    def _times(self, ticks: np.ndarray, start: pd.Timestamp | None) -> np.ndarray:
+        step, end = int(self.step), int(self.end)
+        first = end + step if start is None else int(_numbers(pd.DatetimeIndex([start]))[0])
+        if not self.sessions:
+            return first + step * ticks
+        phase = end % step
+        first += (phase - first) % step
+        open_ticks = self._open_ticks()
+        weeks, index = np.divmod(self._count(first - step) + ticks, len(open_ticks))
+        return weeks * WEEK + open_ticks[index] * step + phase
+
+    def _months(self, length: int, start: pd.Timestamp | None) -> pd.Index:
+        end, step = _dates(np.array([int(self.end)]))[0], int(self.step)
+        month = (end if start is None else start).normalize().replace(day=1)
+        dates = pd.date_range(month, periods=(length + 1) * step, freq=self.month_rule)[::step]
+        shift = np.minimum(self.day_of_month, dates.days_in_month) - 1
+        dates = dates + pd.to_timedelta(shift, unit="D")
+        return (dates[1:] if start is None else dates[dates >= start])[:length]
+
+
+def _numbers(times: pd.Index) -> np.ndarray:
+    if isinstance(times, pd.DatetimeIndex):
+        return (times.to_numpy().astype("datetime64[us]") - _MONDAY).astype(np.int64)
+    return times.to_numpy(np.float64)
+
+
+def _dates(stamps: np.ndarray) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex(_MONDAY + stamps.astype("timedelta64[us]"))
+
+
+def _month_rule(stamps: np.ndarray) -> dict[str, Any]:
+    """Where in its month a row falls, as a pandas frequency and a day counted from it."""
+    dates = _dates(np.unique(stamps))
+    day = int(np.median(dates.day))
+    if dates.is_month_end.all():
+        return {"month_rule": "ME"}
+    if dates.day.nunique() > 1 and (dates.weekday < 5).all() and not 4 < day < 26:
+        return {"month_rule": "BME" if day >= 26 else "BMS"}
+    return {"day_of_month": day}
+
+
+def _sessions(stamps: np.ndarray, step: int) -> tuple[tuple[int, int], ...]:
+    """The runs of ticks in a week at which rows usually occur; empty if the clock never rests."""
+    stamps = np.unique(stamps)
+    days = np.unique(stamps // DAY)
+    if step < SECOND or DAY % step or len(days) < 2:
+        return ()
+    counts = np.bincount(stamps % WEEK // step, minlength=WEEK // step).reshape(7, -1)
+    if days[-1] - days[0] >= 27:
+        is_open = counts >= 0.4 * counts.max()
+    else:  # too few weeks to judge each weekday alone
+        hours = counts.sum(axis=0) >= 0.3 * counts.sum(axis=0).max()
+        skipped = np.setdiff1d(np.arange(days[0], days[-1]) % 7, days % 7)
+        rests = not counts[5:].any() and (not hours.all() or 5 in skipped)
+        is_open = np.outer(np.arange(7) < (5 if rests else 7), hours)
+    edges = np.flatnonzero(np.diff(is_open.ravel(), prepend=False, append=False)).reshape(-1, 2)
+    if is_open.all() or len(edges) > 28:  # scattered ticks are chance, not opening hours
+        return ()
+    return tuple((int(first), int(last)) for first, last in edges)

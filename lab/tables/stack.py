@@ -1,0 +1,62 @@
+"""All the series of a table in one array, so that many short ones cost no more than one long."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from lab.tables.calendar import Calendar
+from lab.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Stack:
+    """`values` is (rows, channels). For each row, `series` numbers its series, `step` counts from
+    that series' first row, and `follows` says whether the row above is its predecessor in time."""
+
+    values: np.ndarray
+    series: np.ndarray
+    step: np.ndarray
+    follows: np.ndarray
+
+    @classmethod
+    def of(cls, table: Table) -> Self:
+        lengths = np.array([len(series.values) for series in table.series])
+        firsts = np.cumsum(lengths) - lengths
+        step = np.arange(lengths.sum()) - np.repeat(firsts, lengths)
+        follows = step > 0
+        calendar = Calendar.fit(table)
+        for first, series in zip(firsts, table.series, strict=True):
+            if series.times is not None and len(series.times) > 1:
+                follows[first + 1 : first + len(series.times)] = ~calendar.holes(series.times)
+        values = np.concatenate([series.values for series in table.series], dtype=np.float64)
+        return cls(values, np.repeat(np.arange(len(lengths)), lengths), step, follows)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.bincount(self.series)
+
+    def previous(self, column: np.ndarray) -> np.ndarray:
+        """Each row's predecessor in `column`, or NaN."""
+        return np.where(self.follows, np.roll(column, 1), np.nan)
+
+    def changes(self, column: np.ndarray) -> np.ndarray:
+        return column - self.previous(column)
+
+    def per_series(self, array: np.ndarray, statistic: str) -> np.ndarray:
+        """A pandas statistic, such as "mean", of each series' rows in `array`, skipping NaN."""
+        groups = (pd.Series if array.ndim == 1 else pd.DataFrame)(array).groupby(self.series)
+        return groups.agg(statistic).to_numpy()
+
+    def split(self, array: np.ndarray) -> list[np.ndarray]:
+        return np.split(array, np.cumsum(self.lengths)[:-1])
+
+
+def finite(array: np.ndarray) -> np.ndarray:
+    return array[np.isfinite(array)]
+
+
+def log_if(take_log: bool, array: np.ndarray) -> np.ndarray:
+    """The logarithm, with NaN for what has none, or else `array` itself."""
+    return np.log(np.where(array > 0, array, np.nan)) if take_log else array

@@ -1,0 +1,77 @@
+"""Windows of consecutive rows, held as start indices so that memory does not grow with length."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from lab.errors import InputError
+from lab.tables.stack import Stack
+from lab.tables.table import Table
+
+MIN_WINDOWS = 8
+
+
+@dataclass(frozen=True)
+class Windows:
+    """`rows[start : start + length]` is a window, for each of the increasing `starts`."""
+
+    rows: np.ndarray
+    starts: np.ndarray
+    length: int
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def cut(
+        cls, encoded: list[np.ndarray], table: Table, length: int, *, at_least: int = MIN_WINDOWS
+    ) -> Self:
+        """Every window that stays in one series and covers no missing cell and no hole in time."""
+        if length < 2:
+            raise InputError(f"A window needs at least 2 steps, but {length} was asked for.")
+        stack, rows = Stack.of(table), np.concatenate(encoded)
+        usable = np.isfinite(rows).all(axis=1) & np.isfinite(stack.values).all(axis=1)
+        continues = usable & stack.follows & np.roll(usable, 1)
+        index = np.arange(len(rows))
+        run = np.where(usable, index - np.maximum.accumulate(np.where(continues, 0, index)) + 1, 0)
+        starts = (np.flatnonzero(run >= length) - length + 1).astype(np.int64)
+
+        # A first row that only serves as the base of the first change is not a loss.
+        spent = int(not usable[stack.step == 0].any())
+        lost = int(np.maximum(stack.lengths - spent - length + 1, 0).sum()) - len(starts)
+        if len(starts) < at_least:
+            cause = " Missing cells or holes in time break up the rest." if lost > 0 else ""
+            advice = "use a shorter window or more data" if length > 2 else "use more data"
+            raise InputError(
+                f"Windows of {length} steps need at least {length + spent + at_least - 1} "
+                f"consecutive complete rows, or {at_least} series of {length + spent}. The longest "
+                f"run here has {run.max() + spent}: {advice}.{cause}"
+            )
+        notes = _skipped(table, np.setdiff1d(stack.series, stack.series[starts]), length)
+        if lost > 0:
+            notes.append(
+                f"{lost:,} of {lost + len(starts):,} windows are left out, because they would "
+                "cover a missing cell or a hole in time."
+            )
+        return cls(rows, starts, length, tuple(notes))
+
+    def take(self, starts: np.ndarray) -> np.ndarray:
+        """The (len(starts), length, width) windows that begin at `starts`."""
+        return self.rows[starts[:, None] + np.arange(self.length)]
+
+    def disjoint(self) -> np.ndarray:
+        """The starts of as many windows as fit without sharing a row."""
+        successor = np.searchsorted(self.starts, self.starts + self.length)
+        chosen, index = [], 0
+        while index < len(successor):
+            chosen.append(index)
+            index = successor[index]
+        return self.starts[chosen]
+
+
+def _skipped(table: Table, numbers: np.ndarray, length: int) -> list[str]:
+    if not len(numbers):
+        return []
+    shown = [table.series[number] for number in numbers[:10]]
+    names = ", ".join(f"{series.name} ({len(series.values)} rows)" for series in shown)
+    more = f" and {len(numbers) - len(shown):,} more" if len(numbers) > len(shown) else ""
+    return [f"Skipped, for want of a complete window of {length} steps: {names}{more}."]
