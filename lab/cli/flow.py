@@ -1,0 +1,108 @@
+"""`lab flow`: move one cloud of points onto another."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from lab.cli import reading_options as reading
+from lab.files import atomic_path, check_output
+
+if TYPE_CHECKING:
+    from lab.clouds import Snapshot
+
+_CLOUD = "A point file, a picture, or blob, rings, heart, spiral, moons, gaussian or mixture."
+_JUDGED_POINTS = 2000  # exact W2 is slow beyond this
+
+
+def command(
+    source: Annotated[str, typer.Argument(help=f"The points to move. {_CLOUD}")],
+    target: Annotated[str, typer.Argument(help="Where to move them, given in the same way.")],
+    out: Annotated[
+        Path,
+        Option(
+            help="The moved points: .csv, .tsv, .parquet, .xlsx or .npy. The animation goes "
+            "beside them as .html; name an .html file, and they go beside it as .csv."
+        ),
+    ],
+    divergence: Annotated[str, Option(help="kkl, kale or mmd.")] = "kkl",
+    steps: Annotated[int | None, Option(help="The most steps to take.")] = None,
+    bandwidth: Annotated[
+        float | None, Option(help="In the data's units. By default it starts wide and narrows.")
+    ] = None,
+    kernel: Annotated[str, Option(help="gaussian, laplace, matern, imq or energy.")] = "gaussian",
+    alpha: Annotated[float, Option(help="KKL's regularisation, between 0 and 1.")] = 0.01,
+    lam: Annotated[float, Option(help="KALE's regularisation.")] = 0.001,
+    optimizer: Annotated[str | None, Option(help="lbfgs (the default) or descent.")] = None,
+    step_size: Annotated[float | None, Option(help="Descend with this fixed step.")] = None,
+    noise: Annotated[float, Option(help="Descend with this much noise, in the data's units.")] = 0,
+    features: Annotated[int | None, Option(help="Approximate with N random features.")] = None,
+    count: Annotated[
+        int | None, Option(help="Points in a shape or picture. By default, the file's, or 240.")
+    ] = None,
+    seed: Annotated[int, Option(help="For shapes, noise and random features.")] = 0,
+    device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace existing outputs.")] = False,
+    columns: reading.Columns = None,
+    decimal: reading.Decimal = None,
+    header_line: reading.HeaderLine = None,
+    separator: reading.Separator = None,
+    sheet: reading.Sheet = None,
+    encoding: reading.Encoding = None,
+) -> None:
+    """Move SOURCE onto TARGET. Write the moved points, and an animation that opens offline."""
+    options = reading.read_options(locals())
+
+    from tqdm import tqdm
+
+    from lab.cli.flow_files import check_points_format, read_clouds, write_points
+    from lab.clouds import flow, w2
+    from lab.plots.flow_animation import PLAYBACK, flow_animation
+
+    points_path, page = out, out.with_suffix(".html") if out.name else out
+    if out.suffix.lower() == ".html":
+        points_path, page = out.with_suffix(".csv"), out
+    for path in (points_path, page):
+        check_output(path, overwrite=overwrite)
+    check_points_format(points_path)
+    start, goal = read_clouds(source, target, count, seed, options)
+    for note in (*start.notes, *goal.notes):
+        typer.echo(f"note: {note}", err=True)
+
+    with tqdm(unit="step", disable=None, leave=False) as bar:
+
+        def show(snapshot: "Snapshot") -> None:
+            bar.total = snapshot.steps
+            bar.update(snapshot.step - bar.n)
+
+        result = flow(
+            start.values,
+            goal.values,
+            divergence,
+            steps,
+            bandwidth,
+            kernel=kernel,
+            alpha=alpha,
+            lam=lam,
+            optimizer=optimizer,
+            step_size=step_size,
+            noise=noise,
+            features=features,
+            seed=seed,
+            device=device,
+            on_step=show,
+        )
+    write_points(result.particles, start.columns, points_path)
+    with atomic_path(page) as scratch:
+        figure = flow_animation(result, columns=start.columns)
+        figure.write_html(scratch, config={"displaylogo": False}, animation_opts=PLAYBACK)
+
+    typer.echo(result.message)
+    width = f" at bandwidth {result.bandwidth:.3g}" if result.bandwidth else ""
+    method = f", by {features} random features" if features else ""
+    typer.echo(f"{divergence.upper()} is {result.values[-1]:.3g}{width}{method}.")
+    if max(len(start.values), len(goal.values)) <= _JUDGED_POINTS:
+        before, after = w2(start.values, goal.values), w2(result.particles, goal.values)
+        typer.echo(f"W2 went from {before:.3g} to {after:.3g}.")
+    typer.echo(f"Wrote {points_path} and {page}.")

@@ -1,0 +1,38 @@
+"""Checks on scalar settings."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral
+from typing import Any
+
+from torch import Tensor
+
+from lab.errors import InputError
+
+
+def positive(value: Any, name: str, *, below: float = math.inf, or_zero: bool = False) -> float:
+    """Return `value` as a float in (0, below), or raise an error that names it."""
+    if isinstance(value, Tensor) and value.requires_grad:
+        raise InputError(f"`{name}` cannot be differentiated. Pass a plain number.")
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not (0 < number < below or (or_zero and number == 0)):
+        wanted = "a positive number" if below == math.inf else f"strictly between 0 and {below:g}"
+        raise InputError(f"`{name}` must be {'zero or ' * or_zero}{wanted}, but it is {value!r}.")
+    return number
+
+
+def whole(value: Any, name: str, least: int = 1) -> int:
+    """Return `value` as an int no smaller than `least`."""
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"`{name}` must be a whole number from {least} up, but it is {value!r}.")
+    return int(value)
+
+
+def one_of(value: Any, name: str, choices: Collection[str]) -> str:
+    """Return the choice that `value` names, in any case."""
+    if not isinstance(value, str) or value.lower() not in choices:
+        raise InputError(f"`{name}` must be one of {', '.join(choices)}, but it is {value!r}.")
+    return value.lower()

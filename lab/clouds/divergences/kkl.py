@@ -1,0 +1,79 @@
+"""The regularised kernel Kullback-Leibler divergence of Chazal, Korba and Bach (2024).
+
+With S_p = E_p[phi phi'] and G = alpha S_p + (1 - alpha) S_q,
+
+    KKL = tr S_p log S_p - tr S_p log G.
+
+Its first variation is phi' W phi, with W = log S_p - log G - alpha Dlog_G[S_p] in p and
+W = -(1 - alpha) Dlog_G[S_p] in q. The matrices here are held in the eigenbasis of G.
+"""
+
+import math
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from lab.clouds.cloud import Cloud
+from lab.clouds.divergences.comparison import FeatureComparison, Side, second_moment
+from lab.clouds.kernel import Kernel
+from lab.errors import InputError
+
+# Eigenvalues of S_p below this are rounding. The logarithm treats them all alike.
+_FLOOR = 1e-15
+
+
+class KKL(FeatureComparison):
+    def __init__(
+        self, p: Cloud, q: Cloud, kernel: Kernel, alpha: float, features: int | None, seed: int
+    ) -> None:
+        super().__init__(p, q, kernel, features, seed)
+        self.alpha, phi = alpha, self.features.values
+        if (torch.linalg.vector_norm(phi, dim=1) - 1).abs().max() > 1e-6:
+            raise InputError(
+                "KKL needs a `kernel` with k(a, a) = 1. Divide yours by sqrt(k(a, a) k(b, b))."
+            )
+        own = second_moment(self.phi[0], p.weights)
+        mixture = second_moment(self.phi[1], (1 - alpha) * q.weights).add_(own, alpha=alpha)
+        spectrum, self.basis = torch.linalg.eigh(mixture)
+        # S_p = root' root. With fewer points than features, root root' is the smaller matrix.
+        self.root = None
+        if len(p) < len(own):
+            self.root = (p.weights.sqrt()[:, None] * self.phi[0]) @ self.basis
+            self.own = self.root.T @ self.root
+        else:
+            self.own = self.basis.T @ own @ self.basis
+        # G >= alpha S_p, which keeps ratios bounded where G's eigenvalues are lost in rounding.
+        self.spectrum = spectrum.maximum(alpha * self.own.diagonal().clamp_min(_FLOOR))
+        small = self.own if self.root is None else self.root @ self.root.T
+        self.own_spectrum, self.own_basis = torch.linalg.eigh(small)
+
+    def value(self) -> Tensor:
+        entropy = self.own_spectrum @ self.own_spectrum.clamp_min(_FLOOR).log()
+        return (entropy - self.own.diagonal() @ self.spectrum.log()).clamp_min(0)
+
+    def potential(self, phi: Tensor, side: Side) -> Tensor:
+        return (self.slopes(phi, side) * phi).sum(1) / 2
+
+    def slopes(self, phi: Tensor, side: Side) -> Tensor:
+        operator = (self.alpha - 1) * self._log_derivative if side else self._operator
+        return torch.linalg.multi_dot([phi, self.basis, operator, self.basis.T]).mul_(2)
+
+    @cached_property
+    def _log_derivative(self) -> Tensor:
+        """Dlog_G[S_p]: S_p times (log g_i - log g_j) / (g_i - g_j), entry by entry."""
+        g = self.spectrum
+        lower = torch.minimum(g[:, None], g)
+        excess = (g[:, None] - g).abs_().div_(lower).clamp_min_(1e-300)
+        return excess.log1p().div_(excess).div_(lower).mul_(self.own)
+
+    @cached_property
+    def _operator(self) -> Tensor:
+        """W in p, less the value -log(alpha) - 1 that it takes far from both clouds."""
+        spectrum = self.own_spectrum.clamp_min(_FLOOR)
+        above_floor, vectors = (spectrum / _FLOOR).log(), self.own_basis
+        if self.root is not None:
+            vectors = self.root.T @ vectors / spectrum.sqrt()
+        operator = self._log_derivative.addmm(vectors * above_floor, vectors.T, beta=-self.alpha)
+        operator.diagonal().add_(math.log(self.alpha * _FLOOR) + 1 - self.spectrum.log())
+        return operator

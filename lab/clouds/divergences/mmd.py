@@ -1,0 +1,77 @@
+"""The squared maximum mean discrepancy, summed over blocks of the Gram matrix."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import combinations_with_replacement, product, starmap
+
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from lab.clouds.cloud import Cloud
+from lab.clouds.distances import blocks
+from lab.clouds.divergences.comparison import Comparison, Side
+from lab.clouds.kernel import Kernel
+from lab.errors import InputError
+
+_BLOCK = 256
+
+
+class MMD(Comparison):
+    """MMD^2 = c' K c, where K is the joint Gram matrix and c the weights of p - q."""
+
+    def __init__(self, p: Cloud, q: Cloud, kernel: Kernel) -> None:
+        super().__init__(p, q, kernel)
+        self.points = torch.cat([p.points, q.points])
+        self.charges = torch.cat([p.weights, -q.weights])
+        self._parts = blocks(self.points, _BLOCK)
+        self._total: Tensor | None = None  # the gradient's sweep leaves the value behind
+
+    def value(self) -> Tensor:
+        total = self._total
+        if total is None:
+            total = sum(starmap(self._term, self._pairs()), self.points.new_zeros(()))
+        if total < -1e-6 * self.kernel(self.points[:_BLOCK], self.points[-1:]).abs().max() - 1e-12:
+            raise InputError("`kernel` is not positive definite on these points.")
+        return total.clamp_min(0)
+
+    def gradient(self, side: Side = 0) -> Tensor:
+        return self._gradients.split([len(cloud) for cloud in self.clouds])[side]
+
+    def first_variation(self, points: Tensor, side: Side = 0) -> Tensor:
+        witness = points.new_zeros(len(points))
+        for i, j in product(blocks(points, _BLOCK), self._parts):
+            witness[i] += self.kernel(points[i], self.points[j]) @ self.charges[j]
+        return (-2 if side else 2) * witness
+
+    def velocity(self, points: Tensor) -> Tensor:
+        slope = torch.zeros_like(points)
+        for i, j in product(blocks(points, _BLOCK), self._parts):
+            slope[i] += self.kernel.pull_back(points[i], self.points[j], self.charges[j])[1]
+        return -2 * slope
+
+    def kernel_term(self) -> Tensor:
+        with torch.enable_grad():
+            terms = [checkpoint(self._term, i, j, use_reentrant=False) for i, j in self._pairs()]
+            return torch.stack(terms).sum()
+
+    def _pairs(self) -> Iterator[tuple[slice, slice]]:
+        """The blocks on and above the diagonal. Those above it count twice."""
+        return combinations_with_replacement(self._parts, 2)
+
+    def _term(self, i: slice, j: slice) -> Tensor:
+        gram = self.kernel(self.points[i], self.points[j])
+        return (1 if i == j else 2) * self.charges[i] @ gram @ self.charges[j]
+
+    @cached_property
+    def _gradients(self) -> Tensor:
+        gradients, total = torch.zeros_like(self.points), self.points.new_zeros(())
+        for i, j in self._pairs():
+            rows, columns = (1 if i == j else 2) * self.charges[i], self.charges[j]
+            weights = torch.outer(rows, columns)
+            gram, in_i, in_j = self.kernel.pull_back(self.points[i], self.points[j], weights)
+            gradients[i] += in_i
+            gradients[j] += in_j
+            total += rows @ gram @ columns
+        self._total = total
+        return gradients

@@ -1,0 +1,1 @@
+"""Particle flows: descending a divergence with the points themselves."""

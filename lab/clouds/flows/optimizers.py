@@ -1,0 +1,88 @@
+"""Ways to go downhill. Each is an iterator of states, at about one evaluation a step."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lab.clouds.divergences.comparison import Comparison
+
+_MEMORY = 20
+_TRIALS = 10
+
+
+@dataclass(frozen=True)
+class State:
+    """Particles (n, d), with the divergence and its gradient there."""
+
+    particles: Tensor
+    value: float
+    gradient: Tensor
+    comparison: Comparison
+
+
+Evaluate = Callable[[Tensor, State | None], State]
+
+
+def descent(
+    evaluate: Evaluate, state: State, step_size: float, noise: Callable[[], Tensor | None]
+) -> Iterator[State]:
+    """x <- x + step_size velocity(x + noise), the noise injection of Arbel et al. (2019)."""
+    while True:
+        x, offset = state.particles, noise()
+        velocity = (
+            -len(x) * state.gradient if offset is None else state.comparison.velocity(x + offset)
+        )
+        state = evaluate(x + step_size * velocity, state)
+        yield state
+
+
+def lbfgs(evaluate: Evaluate, state: State, length: float) -> Iterator[State]:
+    """L-BFGS with backtracking, until no step lowers the value.
+
+    No particle moves further than `length` in a step, so none is thrown beyond the kernel's reach.
+    """
+    history: deque[tuple[Tensor, Tensor]] = deque(maxlen=_MEMORY)
+    while state.gradient.any():
+        direction = _newton_direction(state.gradient, history) if history else -state.gradient
+        longest = float(direction.flatten(1).norm(dim=1).max())
+        direction = direction * (min(1, length / longest) if history else 0.1 * length / longest)
+        reached = _backtrack(evaluate, state, direction)
+        if reached is None:
+            if not history:
+                return
+            history.clear()
+            continue
+        move = (reached.particles - state.particles).flatten()
+        turn = (reached.gradient - state.gradient).flatten()
+        if move @ turn > 1e-10 * move.norm() * turn.norm():
+            history.append((move, turn))
+        state = reached
+        yield state
+
+
+def _newton_direction(gradient: Tensor, history: deque[tuple[Tensor, Tensor]]) -> Tensor:
+    """The two-loop recursion, written as two triangular solves (Byrd, Nocedal and Schnabel)."""
+    moves, turns = (torch.stack(column) for column in zip(*history, strict=True))
+    products, g = moves @ turns.T, gradient.reshape(-1, 1)
+    first = torch.linalg.solve_triangular(products, moves @ g, upper=True)
+    scaled = (g - turns.T @ first) * (products[-1, -1] / turns[-1].square().sum())
+    remainder = products.diagonal()[:, None] * first - turns @ scaled
+    second = torch.linalg.solve_triangular(products.T, remainder, upper=False)
+    return -(scaled + moves.T @ second).view_as(gradient)
+
+
+def _backtrack(evaluate: Evaluate, state: State, direction: Tensor) -> State | None:
+    """The first point along `direction` that meets Armijo's condition, shrinking by parabolas."""
+    slope, length = float((state.gradient * direction).sum()), 1.0
+    for _ in range(_TRIALS):
+        if -slope * length <= 1e-13 * state.value:  # the gain would be lost in rounding
+            break
+        trial = evaluate(state.particles + length * direction, state)
+        rise = trial.value - state.value
+        if rise < 1e-4 * length * slope:
+            return trial
+        length *= min(0.5, max(0.1, -slope * length / (2 * (rise - slope * length))))
+    return None

@@ -1,0 +1,117 @@
+"""A flow as an iterator of snapshots. Stopping it is just not asking for the next one."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from lab.clouds.bandwidth import typical_distance
+from lab.clouds.cloud import Cloud
+from lab.clouds.flows.guard import Guard
+from lab.clouds.flows.optimizers import State, descent, lbfgs
+from lab.clouds.flows.settings import Settings, Stage
+from lab.clouds.flows.snapshot import Snapshot
+from lab.clouds.transport import sliced_w2
+from lab.errors import DivergedError
+
+_ZERO = 1e-13  # a value that only rounding keeps from zero
+
+
+class Run:
+    """Moves p onto q. Iterating gives step 0, then each step. The last snapshot has a status."""
+
+    def __init__(self, p: Cloud, q: Cloud, settings: Settings) -> None:
+        self.source, self.target, self.settings = p.points, q, settings
+        self.stages = settings.stages(p, q)
+        self.steps, self.step = self.stages[-1].end, 0
+        self.generator = torch.Generator(p.points.device).manual_seed(settings.divergence.seed)
+
+    @torch.no_grad()
+    def __iter__(self) -> Iterator[Snapshot]:
+        state = self._evaluate(self.stages[0], self.source, None)
+        snapshot = self._snapshot(self.stages[0], state)
+        # Each snapshot waits for the next, since only then is it known not to be the last.
+        try:
+            for following in self._advance(state):
+                yield snapshot
+                snapshot = following
+        except DivergedError:
+            yield snapshot
+            raise
+        yield self._concluded(snapshot)
+
+    def _advance(self, state: State) -> Iterator[Snapshot]:
+        if self.steps == 0:
+            return
+        for stage in self.stages:
+            particles = state.particles if state.value < _ZERO else self._separated(state.particles)
+            if particles is not state.particles or stage is not self.stages[0]:
+                state = self._evaluate(stage, particles, state)
+            for reached in self._descend(stage, state):
+                state, self.step = reached, self.step + 1
+                yield self._snapshot(stage, state)
+                if self.step >= stage.end:
+                    break
+
+    def _descend(self, stage: Stage, start: State) -> Iterator[State]:
+        evaluate = partial(self._evaluate, stage)
+        if stage.step_size is None:
+            yield from lbfgs(evaluate, start, stage.length)
+            return
+        guard = Guard(start, self.target, stage.length, self.settings.noise)
+        for state in descent(evaluate, start, stage.step_size, self._noise):
+            if fault := guard.fault(state, is_last=self.step + 1 == stage.end):
+                raise DivergedError(
+                    f"The flow diverged at step {self.step + 1}: {fault}. Use a step size below "
+                    f"{stage.step_size:.3g}, or the optimizer 'lbfgs', which needs none."
+                )
+            yield state
+
+    def _evaluate(self, stage: Stage, particles: Tensor, last: State | None) -> State:
+        if not particles.abs().max() < 1e150:
+            raise DivergedError(f"The flow overflowed at step {self.step + 1}. Use a smaller step.")
+        comparison = self.settings.divergence(
+            Cloud.uniform(particles), self.target, stage.kernel, last.comparison if last else None
+        )
+        gradient = comparison.gradient()
+        return State(particles, float(comparison.value()), gradient, comparison)
+
+    def _noise(self) -> Tensor | None:
+        """Noise that fades to nothing over the first three quarters of the run."""
+        level = self.settings.noise * (1 - self.step / (0.75 * self.steps))
+        return level * self._normal() if level > 0 else None
+
+    def _normal(self) -> Tensor:
+        return torch.empty_like(self.source).normal_(generator=self.generator)
+
+    def _separated(self, particles: Tensor) -> Tensor:
+        """Nudge apart particles that coincide: they would share one velocity for ever."""
+        length = self.stages[-1].length
+        cells = ((particles - particles[0]) / (1e-6 * length)).round()
+        _, cell, counts = cells.unique(dim=0, return_inverse=True, return_counts=True)
+        if len(counts) == len(particles):
+            return particles
+        return particles + 1e-2 * length * self._normal() * (counts[cell] > 1)[:, None]
+
+    def _snapshot(self, stage: Stage, state: State) -> Snapshot:
+        return Snapshot(
+            step=self.step,
+            steps=self.steps,
+            particles=state.particles.clone(),
+            value=state.value,
+            bandwidth=stage.bandwidth,
+            step_size=stage.step_size,
+            comparison=state.comparison,
+        )
+
+    def _concluded(self, last: Snapshot) -> Snapshot:
+        if last.step == self.steps:
+            return replace(last, status="finished", message=f"Took all {self.steps} steps.")
+        reason = f"after {last.step} steps: no step lowers the value any further."
+        size = typical_distance(self.target, self.target)
+        if sliced_w2(last.particles, self.target.points) < size / 4:
+            return replace(last, status="converged", message=f"Converged {reason}")
+        advice = "The particles are still far from the target. Try another bandwidth."
+        return replace(last, status="stalled", message=f"Stalled {reason} {advice}")

@@ -1,0 +1,63 @@
+"""The bandwidths and step size of a flow that was given none.
+
+A narrow kernel sees detail but cannot pull from afar, so the bandwidth starts near the distance
+that is left to go, and halves down to the target's own grain. Particles that have already
+settled therefore start at the narrow end, and stay where they are.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from lab.clouds.bandwidth import typical_distance
+from lab.clouds.cholesky import pivoted_cholesky
+from lab.clouds.cloud import Cloud
+from lab.clouds.distances import squared_distances, thinned
+from lab.clouds.divergences.choice import Divergence
+from lab.clouds.kernels import KernelLike, make_kernel
+from lab.clouds.transport import sliced_w2
+
+_SAMPLE = 1024
+_AFFORDABLE_RANK = 600
+
+
+def bandwidth_ladder(p: Cloud, q: Cloud, kernel: KernelLike) -> list[float]:
+    """Bandwidths for moving p onto q, widest first."""
+    x, y, centre = p.points, q.points, q.points.mean(0)
+    straggler = float((x - centre).norm(dim=1).max() - (y - centre).norm(dim=1).max())
+    widest = max(3 * sliced_w2(x, y), abs(straggler))
+    narrowest = _narrowest(p, q, kernel)
+    halvings = int(math.log2(max(widest / narrowest, 1)))
+    return [narrowest * 2**power for power in range(halvings, -1, -1)]
+
+
+def default_step_size(divergence: Divergence, bandwidth: float) -> float:
+    """A fixed step that is stable, from the scale of each divergence's curvature."""
+    if divergence.name == "kkl":
+        return 0.25 * bandwidth**2 / (1 - math.log(divergence.alpha))
+    if divergence.name == "kale":
+        return bandwidth**2 * divergence.lam / (1 + divergence.lam)
+    return bandwidth**2 / 2
+
+
+def _narrowest(p: Cloud, q: Cloud, kernel: KernelLike) -> float:
+    """An eighth of the target's radius, or wider if its points are sparse or their rank is high."""
+    y = q.points
+    if (y == y[0]).all():
+        return typical_distance(p, q) / 8
+    radius = typical_distance(q, q) / math.sqrt(2)
+    spacing = _spacing(thinned(y, max(2, min(len(p), _SAMPLE))))
+    bandwidth = min(max(radius / 8, 2 * spacing), radius / 2)
+    sample = thinned(y, _SAMPLE)
+    while len(y) > _SAMPLE and bandwidth < radius / 2:
+        if pivoted_cholesky(make_kernel(kernel, bandwidth), sample, _AFFORDABLE_RANK):
+            break
+        bandwidth *= math.sqrt(2)
+    return bandwidth
+
+
+def _spacing(points: Tensor) -> float:
+    """The median distance from a point to its nearest neighbour."""
+    squares = squared_distances(points, points).fill_diagonal_(torch.inf)
+    return float(squares.amin(1).median().sqrt())
