@@ -8,20 +8,28 @@ import pandas as pd
 from lab.tables.reading.options import ReadOptions
 from lab.tables.reading.sheet import Sheet
 
-# English, German, French, Spanish, Italian, Portuguese and Dutch, by their first letters.
+# English, German, French, Spanish, Italian, Portuguese and Dutch.
+_MONTH_NAMES = (
+    "january januar jänner janvier enero gennaio janeiro januari",
+    "february februar février fevrier febrero febbraio fevereiro februari",
+    "march märz mrz mars marzo março maart mrt",
+    "april avril abril aprile",
+    "may mai mayo maggio maio mei",
+    "june juni juin junio giugno junho",
+    "july juli juillet julio luglio julho",
+    "august août aout agosto augustus",
+    "september septembre septiembre settembre setembro",
+    "october oktober octobre octubre ottobre outubro",
+    "november novembre noviembre novembro",
+    "december dezember décembre decembre diciembre dicembre dezembro",
+)
+# Each name, whole or cut to three or four letters, to the English that strptime knows.
 MONTHS = {
-    "jan": "jan|jän|ene|gen",
-    "feb": "feb|f[eé]v",
-    "mar": "m[aä]r|mrz|mrt|maa",
-    "apr": "a[pvb]r",
-    "may": "ma[yig]|mei",
-    "jun": "jun|juin|giu",
-    "jul": "jul|juil|lug",
-    "aug": "aug|ao[uû]|ago",
-    "sep": "se[pt]",
-    "oct": "o[cktu]t",
-    "nov": "nov",
-    "dec": "d[eé][cz]|dic",
+    name[:length]: names[:3]
+    for names in _MONTH_NAMES
+    for name in names.split()
+    for length in (3, 4, None)
+    if name[:length] != "jui"
 }
 FORMATS = ["%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y"]
 FORMATS += ["%Y %m", "%m %Y", "%b %Y", "%Y %b", "%b %y", "%G w %V %u"]
@@ -32,7 +40,7 @@ ORDERS = {
 }
 
 
-def read_days(sheet: Sheet, name: str, text: pd.Series, options: ReadOptions) -> pd.Series:
+def read_days(sheet: Sheet, text: pd.Series, options: ReadOptions) -> pd.Series:
     """Midnight of each day, or NaT. Each distinct spelling is parsed once."""
     codes, spellings = pd.factorize(text)
     plain = pd.Series([_plain(spelling) for spelling in spellings], dtype=object)
@@ -47,7 +55,7 @@ def read_days(sheet: Sheet, name: str, text: pd.Series, options: ReadOptions) ->
                 differs = readings[orders[0]] != readings[orders[1]]
                 at = int((codes == differs.idxmax()).argmax())
                 raise sheet.error(
-                    f"{text.iloc[at]!r} in column {name!r} may have the day or the month first. "
+                    f"{text.iloc[at]!r} in column {text.name!r} may have the day or the month first. "
                     "Set --day-first or --month-first (day_first=True or False in Python).",
                     text.index[at],
                 )
@@ -59,19 +67,15 @@ def read_days(sheet: Sheet, name: str, text: pd.Series, options: ReadOptions) ->
 def _plain(spelling: str) -> str:
     """Numbers and English month names between single spaces."""
     text = re.sub(r"(?<=\d)(st|nd|rd|th|er)\b|\bde\b|\bof\b|[年月日년월일]", " ", spelling.lower())
-    text = re.sub(r"^\s*(mon|tue|wed|thu|fri|sat|sun)[a-z]*", "", text)
-    text = " ".join(re.findall(r"\d+|[^\W\d_]+", text))
+    text = re.sub(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*", "", text)
+    text = " ".join(re.findall(r"\d+|[^\W\d_]+|\?", text))
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", text)
     text = re.sub(r"^(\d{4}) m (\d+)$", r"\1 \2", text)
     text = re.sub(r"^(\d{4} w \d+)$", r"\1 1", text)
     text = re.sub(r"^(?:q ([1-4])|([1-4]) q) (\d\d|\d{4})$", r"\3 q \1\2", text)
     if quarter := re.fullmatch(r"(\d\d|\d{4}) q ([1-4])", text):
-        return f"{list(MONTHS)[3 * int(quarter[2]) - 3]} {quarter[1]}"
-    return re.sub(r"[^\W\d]{3,}", lambda word: _month(word[0]), text)
-
-
-def _month(word: str) -> str:
-    return next((month for month, starts in MONTHS.items() if re.match(starts, word)), word)
+        return f"{_MONTH_NAMES[3 * int(quarter[2]) - 3][:3]} {quarter[1]}"
+    return re.sub(r"[^\W\d]{3,}", lambda word: MONTHS.get(word[0], word[0]), text)
 
 
 def _parse(plain: pd.Series, formats: list[str]) -> pd.Series:

@@ -9,8 +9,8 @@ from lab.tables.reading.dates import Times
 from lab.tables.reading.names import clean_label
 from lab.tables.reading.numbers import is_numeric
 from lab.tables.reading.options import ReadOptions, option
-from lab.tables.reading.sheet import TEXT, Sheet
-from lab.tables.reading.vocabulary import IDENTIFIER, SERIES, is_called
+from lab.tables.reading.sheet import TEXT, Sheet, as_text, spread
+from lab.tables.reading.vocabulary import IDENTIFIER, SERIES, SURELY_SERIES, is_called
 
 
 def find_labels(
@@ -65,45 +65,51 @@ def _repeats(keys: list) -> int:
 
 
 def _choose(sheet: Sheet, free: list[str], times: Times | None, options: ReadOptions) -> list[str]:
-    """A column with a telling name, then whichever labels explain why times repeat."""
-    cells, rows = sheet.cells, len(sheet.cells)
+    """Whichever labels explain why times repeat, or else a column with a telling name."""
+    codes = _candidates(sheet, free, options)
+    named = [name for name in codes if is_called(name, SERIES)]
+    if times is not None and codes and (chosen := _explain_repeats(times, dict(codes), named)):
+        return chosen
+    return [name for name in named if _is_label(sheet.cells[name], codes[name], options)][:1]
+
+
+def _candidates(sheet: Sheet, free: list[str], options: ReadOptions) -> dict[str, np.ndarray]:
+    """The columns that could be labels, each as integer codes."""
     codes = {}
     for name in free:
-        numeric = is_numeric(cells[name], options)
-        if not numeric or name in sheet.index_columns or is_called(name, f"{SERIES}|{IDENTIFIER}"):
-            code, labels = pd.factorize(cells[name].astype(TEXT).fillna(""))
-            whole = not numeric or not labels.str.contains(r"[.,]\d*[1-9]").any()
-            if whole and any(labels) and (len(labels) < rows or sheet.is_array):
+        column = sheet.cells[name]
+        numeric = is_numeric(column, options)
+        likely = name in sheet.index_columns or is_called(name, f"{SERIES}|{IDENTIFIER}")
+        tenors = as_text(spread(column)).str.fullmatch(r"\d+ ?[A-Za-z]+").all()  # 3M, 10Y
+        if likely or tenors or not numeric:
+            code, labels = pd.factorize(column.astype(TEXT).fillna(""))
+            fractional = numeric and labels.str.contains(r"[.,]\d*[1-9]").any()
+            recurs = len(labels) < len(column) or (name == "path" and numeric)
+            if recurs and any(labels) and not fractional:
                 codes[name] = code
-    named = [name for name in codes if is_called(name, SERIES)]
-    if times is None:
-        return [name for name in named if _is_label(cells[name], codes[name], options)][:1]
+    return codes
+
+
+def _explain_repeats(times: Times, codes: dict[str, np.ndarray], named: list[str]) -> list[str]:
     keys = [times.values] + ([] if times.offsets is None else [times.offsets])
-    chosen: list[str] = []
-    repeats = _repeats(keys)
+    repeats, many = _repeats(keys), len(times.values) / 10
+    chosen = []
     while codes and repeats:
         left = {name: _repeats([*keys, code]) for name, code in codes.items()}
+        # Among equals take the fewest labels, since a free-text column tells any rows apart.
         best = min(left, key=lambda name: (name not in named, left[name], codes[name].max()))
-        if best not in named and repeats < rows / 10:
+        if best not in named and repeats < many:
             break  # a few repeats are a fault in the data, not further series
         code = codes.pop(best)
         if left[best] < repeats:
             chosen.append(best)
             keys.append(code)
             repeats = left[best]
-    if repeats >= rows / 10:
-        chosen = [name for name in chosen if name in named]
-    return (
-        chosen
-        or [name for name in named if not is_numeric(cells[name], options)][:1]
-        or [
-            name for name in named if _is_label(cells[name], pd.factorize(cells[name])[0], options)
-        ][:1]
-    )
+    return chosen if repeats < many else [name for name in chosen if name in named]
 
 
 def _is_label(column: pd.Series, codes: np.ndarray, options: ReadOptions) -> bool:
-    """Numbers under "stock" or "sensor" may be readings. As labels they come in blocks."""
-    in_blocks = np.count_nonzero(np.diff(codes)) == codes.max()
-    sure = is_called(str(column.name), ".* (id|code|no|number)|path")
-    return sure or not is_numeric(column, options) or (in_blocks and codes.max() < len(codes) / 5)
+    """Numbers under "stock" or "sensor" may be readings. As labels they come in long blocks."""
+    in_blocks = np.count_nonzero(np.diff(codes)) == codes.max() < len(codes) / 5
+    sure = is_called(str(column.name), SURELY_SERIES)
+    return bool(sure or in_blocks or not is_numeric(column, options))

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from lab.tables.reading.channels import leave_out, read_channels
-from lab.tables.reading.dates import Times, decode_stamps
+from lab.tables.reading.dates import Times
 from lab.tables.reading.labels import find_labels
 from lab.tables.reading.names import distinct
+from lab.tables.reading.numeric_times import decode_stamps
 from lab.tables.reading.options import ReadOptions
 from lab.tables.reading.ordering import ordered_series
 from lab.tables.reading.sheet import Sheet
@@ -46,7 +47,7 @@ def sheet_table(sheet: Sheet, options: ReadOptions) -> Table:
         tuple(channels),
         _time_name(sheet, time_columns, channels),
         " ".join(series_columns) or None,
-        tuple(dict.fromkeys(filter(None, sheet.notes))),
+        tuple(dict.fromkeys(sheet.notes)),
     )
 
 
@@ -73,7 +74,7 @@ def _echoes(sheet: Sheet, name: str, values: np.ndarray, times: Times) -> bool:
             return bool((getattr(times.values.dt, part) == values).all())
     if not (sheet.headerless or is_called(name, TIME_LIKE)):
         return False
-    decoded = decode_stamps(pd.Series(values, index=times.values.index), serial=False)
+    decoded = decode_stamps(pd.Series(values, index=times.values.index), name)
     return decoded is not None and bool(((decoded[0] - times.values).dt.days.abs() <= 31).all())
 
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from itertools import accumulate
 
-from lab.tables.reading.vocabulary import BAR_FIELDS, TIME_LIKE, is_called
+from lab.tables.reading.vocabulary import BAR_FIELDS, TIME, TIME_LIKE, is_called
 
 
 def clean_label(text: str) -> str:
@@ -37,7 +37,7 @@ def column_names(rows: list[list[str]]) -> tuple[list[str], str | None]:
     complete = [row for row in rows if all(row[1:]) and len(set(row)) == len(row)]
     ticker = None
     if complete or len(rows) == 1:
-        names = max(complete or rows, key=lambda row: any(is_called(c, TIME_LIKE) for c in row))
+        names = max(complete or rows, key=_likeness_to_names)
         if sum(is_called(name, BAR_FIELDS) for name in names) > 1:
             repeated = [row for row in rows if row is not names and len(set(row[1:])) == 1]
             ticker = next((row[-1] for row in repeated if row[0] in ("Ticker", row[-1])), None)
@@ -46,6 +46,14 @@ def column_names(rows: list[list[str]]) -> tuple[list[str], str | None]:
         names = [" ".join(filter(None, parts)) for parts in zip(*spanned, rows[-1], strict=True)]
     names = index_names + names[len(index_names) :]
     return distinct([name or f"column {at}" for at, name in enumerate(names, 1)]), ticker
+
+
+def _likeness_to_names(row: list[str]) -> tuple[bool, int, bool]:
+    return (
+        any(is_called(cell, TIME) for cell in row),
+        -sum(cell[:1].isdigit() for cell in row),
+        any(is_called(cell, TIME_LIKE) for cell in row),
+    )
 
 
 def _only_leading(rows: list[list[str]]) -> bool:

@@ -25,7 +25,8 @@ def ordered_series(
         times = _across_clock_changes(sheet, times, offsets[rows])
     if (times[1:] > times[:-1]).all():
         return Series(name, values, pd.Index(times))
-    sheet.notes.append("Rows were put in time order." if (times[1:] < times[:-1]).any() else "")
+    if (times[1:] < times[:-1]).any():
+        sheet.notes.append("Rows were put in time order.")
     order = np.argsort(times, kind="stable")
     times, values, rows = times[order], values[order], rows[order]
     again = np.flatnonzero(times[1:] == times[:-1]) + 1

@@ -19,8 +19,8 @@ from lab.tables.reading.frames import array_sheet, frame_sheet
 from lab.tables.reading.header import grid_sheet
 from lab.tables.reading.options import ReadOptions
 from lab.tables.reading.sheet import Sheet
-from lab.tables.reading.text import text_grid
-from lab.tables.reading.workbook import workbook_grid
+from lab.tables.reading.text import text_cells
+from lab.tables.reading.workbook import workbook_cells
 
 UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 SUFFIXES = {".csv", ".tsv", ".txt", ".tab", ".dat", ".xlsx", ".xlsm", ".xls", ".parquet", ".npy"}
@@ -102,10 +102,5 @@ def _sheet(raw: bytes, path: Path, options: ReadOptions) -> Sheet:
         file = ParquetFile(io.BytesIO(raw))
         limits.check_shape(file.metadata.num_rows, file.metadata.num_columns, source)
         return frame_sheet(file.read().to_pandas(), source, name)
-    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        grid, title = workbook_grid(raw, source, options)
-        sheet = Sheet(grid, source, name, "row", notes=[f"Read the sheet {title!r}."])
-    else:
-        grid, separator = text_grid(raw, source, options)
-        sheet = Sheet(grid, source, name, separator=separator)
-    return grid_sheet(sheet, options)
+    cells = workbook_cells if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) else text_cells
+    return grid_sheet(cells(raw, source, name, options), options)

@@ -11,28 +11,28 @@ import pandas as pd
 from lab.errors import InputError
 from lab.tables.reading.limits import check_shape
 from lab.tables.reading.options import ReadOptions, option
-from lab.tables.reading.sheet import TEXT
+from lab.tables.reading.sheet import TEXT, Sheet
 
-# What spreadsheets and shells save in. A short file cannot tell rarer code pages from these.
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251"]
-ENCODINGS += ["gb18030", "cp932", "cp949"]
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# Offered only for whole words outside ASCII: a lone £ or ° would be taken for one of these.
+OTHER_SCRIPTS = ["cp1251", "gb18030", "cp932", "cp949"]
 SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
-SAMPLE_CHARACTERS = 500_000
+SAMPLE_SIZE = 500_000
 
 
-def text_grid(raw: bytes, source: str, options: ReadOptions) -> tuple[pd.DataFrame, str]:
-    """Every cell as text, indexed by line number, and the separator."""
-    text = _decode(raw, source, options.encoding).replace("\0", "").lstrip("\ufeff")
+def text_cells(raw: bytes, source: str, name: str, options: ReadOptions) -> Sheet:
+    """Every cell as text, indexed by line number."""
+    text, encoding = _decode(raw, source, options.encoding)
     if not text or text.isspace():
         raise InputError(f"{source} is empty.")
     if re.match(r'\s*(<\?xml|<!doctype|<html|<table|\{\s*"|\[\s*[\[{])', text[:100], re.I):
         raise InputError(f"{source} holds HTML, XML or JSON, not a table. Save it as CSV.")
-    lines = text[:SAMPLE_CHARACTERS].splitlines()[:300]
+    lines = text[:SAMPLE_SIZE].splitlines()[:300]
     given = options.separator
     separator = SEPARATORS.get(given, given) if given else _separator(lines)
     if separator == " ":
         text = re.sub(r"(?m)^#", "", text)  # numpy.savetxt marks its header so
-    lines += text[-SAMPLE_CHARACTERS:].splitlines()[-100:]
+    lines += text[-SAMPLE_SIZE:].splitlines()[-100:]
     width = max(_widths(lines, separator))
     check_shape(max(text.count("\n"), text.count("\r")), width, source)
     try:
@@ -51,19 +51,25 @@ def text_grid(raw: bytes, source: str, options: ReadOptions) -> tuple[pd.DataFra
             f"{source} cannot be split into cells at {separator!r} ({cause}). Look for a stray "
             f"quote or separator there, or set {option('separator')}."
         ) from error
-    return grid.set_axis(range(1, len(grid) + 1)), separator
+    sheet = Sheet(grid.set_axis(range(1, len(grid) + 1)), source, name, separator=separator)
+    if not (options.encoding or encoding.startswith("utf") or raw.isascii()):
+        sheet.notes.append(f"Read as {encoding}. If names look wrong, set {option('encoding')}.")
+    return sheet
 
 
-def _decode(raw: bytes, source: str, encoding: str | None) -> str:
-    match = charset_normalizer.from_bytes(
-        raw, cp_isolation=[encoding] if encoding else ENCODINGS, threshold=1.0 if encoding else 0.5
-    ).best()
+def _decode(raw: bytes, source: str, encoding: str | None) -> tuple[str, str]:
+    usual = ENCODINGS + OTHER_SCRIPTS * bool(re.search(rb"[\x80-\xff]{3}", raw[:SAMPLE_SIZE]))
+    matches = charset_normalizer.from_bytes(
+        raw, cp_isolation=[encoding] if encoding else usual, threshold=float("inf")
+    )
+    # Columns of digits look like noise in any encoding, so valid UTF-8 must not lose on looks.
+    match = next((m for m in matches if "utf_8" in m.could_be_from_charset), matches.best())
     if match is None:
         raise InputError(
             f"{source} is not text in {encoding or 'a usual encoding'}, nor a workbook, Parquet "
             f"or .npy file. If it is text, set {option('encoding')}."
         )
-    return str(match)
+    return str(match).replace("\0", "").lstrip("\ufeff"), match.encoding
 
 
 def _widths(lines: list[str], separator: str) -> list[int]:

@@ -10,13 +10,13 @@ import pandas as pd
 from lab.errors import InputError
 from lab.tables.reading import limits
 from lab.tables.reading.options import ReadOptions, option
-from lab.tables.reading.sheet import some
+from lab.tables.reading.sheet import Sheet, some
 
 Rows = Iterable[Sequence[object]]
 
 
-def workbook_grid(raw: bytes, source: str, options: ReadOptions) -> tuple[pd.DataFrame, str]:
-    """The cells of the one sheet that holds a table, indexed by row number, and its name."""
+def workbook_cells(raw: bytes, source: str, stem: str, options: ReadOptions) -> Sheet:
+    """The cells of the one sheet that holds a table, indexed by row number."""
     with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
         sheets = _xlsx_sheets(raw, source) if raw.startswith(b"PK") else _xls_sheets(raw)
         if options.sheet is not None and options.sheet not in sheets:
@@ -33,7 +33,8 @@ def workbook_grid(raw: bytes, source: str, options: ReadOptions) -> tuple[pd.Dat
             f"{source} has tables on several sheets: {some(tables)}. "
             f"Choose one with {option('sheet', tables[0])}."
         )
-    return grids[tables[0]], tables[0]
+    notes = [f"Read the sheet {tables[0]!r}."] if len(sheets) > 1 else []
+    return Sheet(grids[tables[0]], source, stem, "row", notes=notes)
 
 
 def _xlsx_sheets(raw: bytes, source: str) -> dict[str, Rows]:
