@@ -44,7 +44,7 @@ class ExponentialRule(NamedTuple):
 
 
 class IntegralRules(NamedTuple):
-    """For |H| <= reach[n], with D(Y) = -i(HY - YH) and L' = E* L E, the integral is
+    """For |H^4|_F^(1/4) <= reach[n], with D(Y) = -i(HY - YH) and L' = E* L E, the integral is
 
     sum over j <= n of weights[n, j] D^j (L + (-1)^j L').
     """
@@ -72,15 +72,18 @@ def exponential_rule(itemsize: int) -> ExponentialRule:
 
 @cache
 def integral_rules(itemsize: int) -> IntegralRules:
-    """Fit each rule by least squares on the spectrum of D, which is iz with |z| <= 2 |H|."""
+    """Fit each rule by least squares on the spectrum of D: iz, with z a gap in that of H.
+
+    No gap exceeds 2^(7/8) |H^4|_F^(1/4).
+    """
     most = _MOST_INTEGRAL_TERMS[itemsize]
     reach, weights = np.zeros(most), np.zeros((most, most))
     nodes = np.cos(np.linspace(0, np.pi / 2, 64))
     for terms in range(1, most + 1):
         # The two-point Hermite rule errs by `constant` z^(2 terms); a fit, 2^(2 terms - 1) less.
         constant = factorial(terms) ** 2 / (factorial(2 * terms) * factorial(2 * terms + 1))
-        reach[terms - 1] = (_INTEGRAL_TOLERANCE[itemsize] / (2 * constant)) ** (0.5 / terms)
-        widest = 2 * reach[terms - 1]
+        widest = 2 * (_INTEGRAL_TOLERANCE[itemsize] / (2 * constant)) ** (0.5 / terms)
+        reach[terms - 1] = widest / 2 ** (7 / 8)
         z, j = widest * nodes[:, None], np.arange(terms)
         ends = 2 * np.where(j % 2, np.sin(z / 2), np.cos(z / 2))
         basis = (-1.0) ** (j // 2) * nodes[:, None] ** j * ends

@@ -4,6 +4,7 @@ numba's own vectoriser cannot keep a tile of a matrix in registers. With this ty
 read as scalar code, and each operation is one vector instruction.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -17,9 +18,11 @@ from numba.extending import intrinsic, models, overload, register_model
 
 _FEATURES = numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
 _AVX512, _AVX = "+avx512vl" in _FEATURES, "+avx" in _FEATURES
-import os
-VECTOR_BYTES = int(os.environ.get("VB", 64)) if _AVX512 else 32 if _AVX else 16
+# Zen 4 splits 64-byte operations in two, so there they only double the load on the cache.
+_FULL_WIDTH = _AVX512 and binding.get_host_cpu_name() != "znver4"
+VECTOR_BYTES = 64 if _FULL_WIDTH else 32 if _AVX else 16
 REGISTERS = 16 if _AVX and not _AVX512 else 32
+VECTORS_PER_LINE = 64 // VECTOR_BYTES
 FUSE = ("contract",)  # lets a multiplication and an addition become one instruction
 
 
@@ -41,10 +44,10 @@ def lane_count(dtype: np.dtype) -> int:
     return VECTOR_BYTES // dtype.itemsize
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+def aligned(shape: tuple[int, ...], dtype: np.dtype, *, zeroed: bool = False) -> np.ndarray:
     """Scalars of shape (*shape, lanes), aligned so that `vectors` can view them."""
-    size = int(np.prod(shape)) * VECTOR_BYTES
-    raw = np.empty(size + VECTOR_BYTES, np.uint8)
+    size = math.prod(shape) * VECTOR_BYTES
+    raw = (np.zeros if zeroed else np.empty)(size + VECTOR_BYTES, np.uint8)
     start = -raw.ctypes.data % VECTOR_BYTES
     return raw[start : start + size].view(dtype).reshape(*shape, lane_count(dtype))
 
@@ -81,7 +84,7 @@ def _broadcast(context: Any, builder: ir.IRBuilder, value: Any, kind: Any, lanes
 
 @intrinsic
 def splat(_: Any, array: Any, number: Any) -> Any:
-    """`number` in every lane of a vector like those of `array`."""
+    """`number` in every lane of a vector like those that `array` holds."""
 
     def emit(context: Any, builder: ir.IRBuilder, _: Any, arguments: Any) -> ir.Value:
         return _broadcast(context, builder, arguments[1], number, array.dtype)
@@ -100,6 +103,20 @@ def largest(_: Any, lanes: Any) -> Any:
         name = f"llvm.vector.reduce.umax.v{lanes.count}{integer}"
         reduce = builder.module.declare_intrinsic(name, fnty=ir.FunctionType(integer, [bits.type]))
         return builder.bitcast(builder.call(reduce, [bits]), context.get_value_type(lanes.scalar))
+
+    return lanes.scalar(lanes), emit
+
+
+@intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    """The sum of a vector's lanes."""
+
+    def emit(context: Any, builder: ir.IRBuilder, _: Any, arguments: Any) -> ir.Value:
+        scalar = context.get_value_type(lanes.scalar)
+        name = f"llvm.vector.reduce.fadd.v{lanes.count}f{lanes.scalar.bitwidth}"
+        signature = ir.FunctionType(scalar, [scalar, arguments[0].type])
+        reduce = builder.module.declare_intrinsic(name, fnty=signature)
+        return builder.call(reduce, [scalar(0), arguments[0]], fastmath=("reassoc",))
 
     return lanes.scalar(lanes), emit
 

@@ -1,6 +1,6 @@
 """Complex matrix algebra on vectors of paths, in three real products instead of four.
 
-A complex matrix is a (3, m, m) array of planes: P = Re + Im, Q = Re - Im and R = Re. Then
+A complex matrix is a run of three planes: P = Re + Im, Q = Re - Im and R = Re. Then
 
     P(AB) = 2 R(A) R(B) - Q(A) Q(B),      Q(AB) = 2 R(A) R(B) - P(A) P(B).
 
@@ -16,10 +16,16 @@ from lab.paths.cpu.lanes import splat
 from lab.paths.cpu.product import subtract_product, twice_product
 
 P, Q, R = 0, 1, 2
-Matrix = Any  # numba's array of vectors has no Python class
+Matrix = Any  # `Planes` exist only in compiled code
 
 # These functions allocate nothing, so they skip reference counting and Python entry points.
 inner = njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
+
+
+@inner
+def slot(work: Any, index: int) -> Matrix:
+    """One matrix of a run of them."""
+    return work[3 * index]
 
 
 @inner
@@ -37,25 +43,31 @@ def set_entry(out: Matrix, i: int, j: int, p: Any, q: Any) -> None:
 @inner
 def complete(out: Matrix) -> None:
     """Fill plane R from P and Q."""
-    for i in range(out.shape[1]):
-        for j in range(out.shape[1]):
+    for i in range(out.m):
+        for j in range(out.m):
             out[R, i, j] = 0.5 * (out[P, i, j] + out[Q, i, j])
 
 
 @inner
 def complete_hermitian(out: Matrix) -> None:
     """Fill plane R from P."""
-    for i in range(out.shape[1]):
+    for i in range(out.m):
         for j in range(i + 1):
             out[R, i, j] = out[R, j, i] = 0.5 * (out[P, i, j] + out[P, j, i])
 
 
 @inner
-def copy_planes(out: Matrix, source: Matrix) -> None:
-    """Copy planes P and Q."""
-    for i in range(out.shape[1]):
-        for j in range(out.shape[1]):
-            out[P, i, j], out[Q, i, j] = source[P, i, j], source[Q, i, j]
+def copy(out: Matrix, source: Matrix) -> None:
+    for i in range(out.m):
+        for j in range(out.m):
+            set_entry(out, i, j, source[P, i, j], source[Q, i, j])
+
+
+@inner
+def stow(out: Any, source: Matrix) -> None:
+    """Copy planes P and Q alone, from which `copy` restores the matrix."""
+    for e in range(out.m * out.m):
+        out[P, e], out[Q, e] = source[P, e], source[Q, e]
 
 
 @inner
@@ -98,8 +110,8 @@ def make_unitary(out: Matrix, e: Matrix, scratch: Matrix) -> None:
     """out = e (3 - e* e) / 2: a Newton step from a nearly unitary e to the nearest unitary."""
     twice_product(out[R], e[R].T, e[R])
     subtract_product(out[P], e[P].T, e[Q], out[R])
-    for i in range(e.shape[1]):
-        for j in range(e.shape[1]):
+    for i in range(e.m):
+        for j in range(e.m):
             diagonal = splat(e, 1.5 if i == j else 0.0)
             set_entry(scratch, i, j, diagonal - 0.5 * out[P, i, j], diagonal - 0.5 * out[P, j, i])
     multiply(out, e, scratch)

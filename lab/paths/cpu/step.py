@@ -7,16 +7,15 @@ import math
 from typing import Any
 
 from lab.paths.approximations import SQUARINGS_PER_PROJECTION, ExponentialRule, IntegralRules
-from lab.paths.cpu.lanes import largest, splat
+from lab.paths.cpu.lanes import VECTORS_PER_LINE, largest, splat
 from lab.paths.cpu.matrices import (
     Matrix,
     P,
     Q,
     R,
-    complete,
     complete_hermitian,
     conjugate,
-    copy_planes,
+    copy,
     inner,
     make_unitary,
     multiply,
@@ -24,35 +23,68 @@ from lab.paths.cpu.matrices import (
     multiply_hermitian,
     set_entry,
     set_pair,
+    slot,
 )
+from lab.paths.cpu.planes import GROUP, prefetch
 
 STEP_SLOTS = 4
 
 
 @inner
-def apply_map(h: Matrix, planes: Any, increment: Any) -> None:
-    """h = sum over c of increment[c] planes[:, :, c], with `planes` the map's (m, m, d) plane P."""
-    for i in range(h.shape[1]):
-        for j in range(i + 1):
-            upper = lower = splat(h, 0.0)
-            for c in range(len(increment)):
-                upper += planes[i, j, c] * increment[c]
-                lower += planes[j, i, c] * increment[c]
-            set_pair(h, i, j, upper, lower)
+def apply_map(h: Matrix, planes: Any, increment: Any, soon: Matrix) -> None:
+    """h = sum over c of increment[c] H_c, given each H_c's flat plane P in `planes`.
+
+    This loop leaves the memory bus idle, so it also fetches two planes that are needed `soon`.
+    """
+    for group in range(planes.shape[1] // GROUP):
+        e = group * GROUP
+        for ahead in range(2 * e, 2 * (e + GROUP), VECTORS_PER_LINE):
+            prefetch(soon, ahead)
+        s0 = s1 = s2 = s3 = splat(h, 0.0)
+        for c in range(len(increment)):
+            s0 += planes[c, e] * increment[c]
+            s1 += planes[c, e + 1] * increment[c]
+            s2 += planes[c, e + 2] * increment[c]
+            s3 += planes[c, e + 3] * increment[c]
+        h[P, e], h[P, e + 1], h[P, e + 2], h[P, e + 3] = s0, s1, s2, s3
+    complete_hermitian(h)
+
+
+@inner
+def add_increment_gradient(out: Any, at_h: Matrix, planes: Any) -> None:
+    """The transpose of `apply_map` in the increment."""
+    for c in range(len(out)):
+        s0 = s1 = s2 = s3 = splat(at_h, 0.0)
+        for group in range(planes.shape[1] // GROUP):
+            e = group * GROUP
+            s0 += planes[c, e] * at_h[P, e]
+            s1 += planes[c, e + 1] * at_h[P, e + 1]
+            s2 += planes[c, e + 2] * at_h[P, e + 2]
+            s3 += planes[c, e + 3] * at_h[P, e + 3]
+        out[c] += (s0 + s1) + (s2 + s3)
+
+
+@inner
+def add_map_gradient(out: Any, at_h: Matrix, increment: Any) -> None:
+    """The transpose of `apply_map` in the map, lane by lane."""
+    for c in range(len(increment)):
+        weight = increment[c]
+        for e in range(at_h.m * at_h.m):
+            out[c, e] += weight * at_h[P, e]
 
 
 @inner
 def powers(h: Matrix, work: Any) -> float:
-    """Put H^2 and H^4 in work[0] and work[1]. Return |H^4|_F^(1/4), a tight bound on |H|."""
-    h2, h4 = work[0], work[1]
+    """Put H^2 and H^4 in the first two slots. Return |H^4|_F^(1/4), a tight bound on |H|."""
+    h2, h4 = slot(work, 0), slot(work, 1)
     multiply_commuting(h2, h, h)
     complete_hermitian(h2)
     multiply_commuting(h4, h2, h2)
     complete_hermitian(h4)
     total = splat(h, 0.0)
-    for i in range(h.shape[1]):
+    for i in range(h.m):
         row = splat(h, 0.0)
-        for j in range(h.shape[1]):
+        for j in range(h.m):
             row += h4[P, i, j] * h4[P, i, j]
         total += row
     return math.sqrt(math.sqrt(math.sqrt(largest(total))))
@@ -67,8 +99,8 @@ def halvings(norm: float, reach: float) -> int:
 @inner
 def small_exponential(e: Matrix, h: Matrix, scale: float, rule: ExponentialRule, work: Any) -> None:
     """e = exp(i scale H), for scale |H| within the rule's reach. Follows `powers`."""
-    h2, h4, factor, tail = work[0], work[1], work[2], work[3]
-    m, y = h.shape[1], scale * scale
+    h2, h4, factor, tail = slot(work, 0), slot(work, 1), slot(work, 2), slot(work, 3)
+    m, y = h.m, scale * scale
 
     t0, t1, t2 = splat(h, rule.t0 * y**2), splat(h, rule.t1 * y**3), splat(h, rule.t2 * y**4)
     for i in range(m):
@@ -101,12 +133,11 @@ def small_exponential(e: Matrix, h: Matrix, scale: float, rule: ExponentialRule,
 @inner
 def square(e: Matrix, done: int, work: Any) -> None:
     """e = e e, after `done` squarings before it."""
-    multiply(work[0], e, e)
+    multiply(slot(work, 0), e, e)
     if (done + 1) % SQUARINGS_PER_PROJECTION:
-        copy_planes(e, work[0])
-        complete(e)
+        copy(e, slot(work, 0))
     else:
-        make_unitary(e, work[0], work[1])
+        make_unitary(e, slot(work, 0), slot(work, 1))
 
 
 @inner
@@ -135,13 +166,13 @@ def short_integral(
     degree = 0
     while degree < len(rules.reach) - 1 and rules.reach[degree] < scale * norm:
         degree += 1
-    hy = work[0]
+    hy = slot(work, 0)
     for power in range(degree, -1, -1):
         weight = rules.weights[degree, power] * scale**power
         first, last = splat(h, weight), splat(h, -weight if power % 2 else weight)
         if power < degree:
             multiply_hermitian(hy, h, out)
-        for i in range(h.shape[1]):
+        for i in range(h.m):
             for j in range(i + 1):
                 upper = first * before[P, i, j] + last * after[P, i, j]
                 lower = first * before[P, j, i] + last * after[P, j, i]
@@ -169,13 +200,13 @@ def long_integral(
     norm = powers(h, work)
     squarings = halvings(norm, rule.reach)
     small_exponential(e, h, 0.5**squarings, rule, work)
-    moved = work[2]
-    conjugate(moved, before, e, work[0])
+    moved = slot(work, 2)
+    conjugate(moved, before, e, slot(work, 0))
     short_integral(out, h, 0.5**squarings, norm, before, moved, rules, work)
     for done in range(squarings):
-        conjugate(moved, out, e, work[0])
-        for i in range(h.shape[1]):
-            for j in range(h.shape[1]):
+        conjugate(moved, out, e, slot(work, 0))
+        for i in range(h.m):
+            for j in range(h.m):
                 out[P, i, j] = 0.5 * (out[P, i, j] + moved[P, i, j])
         complete_hermitian(out)
         square(e, done, work)
