@@ -2,5 +2,6 @@
 
 from lab.paths.development import develop
 from lab.paths.epcfd import EPCFD
+from lab.paths.two_sample import two_sample_test
 
-__all__ = ["EPCFD", "develop"]
+__all__ = ["EPCFD", "develop", "two_sample_test"]

@@ -1,0 +1,78 @@
+"""`lab test`: whether two tables of series have one law."""
+
+import json
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lab.cli import reading_options as reading
+from lab.errors import InputError
+
+
+class MapChoice(StrEnum):
+    random = "random"
+    optimised = "optimised"
+
+
+def command(
+    a: Annotated[Path, typer.Argument(metavar="A", help="A table, or a folder of them.")],
+    b: Annotated[Path, typer.Argument(metavar="B", help="Another, with the channels of A.")],
+    window: Annotated[
+        int | None, typer.Option(min=2, help="Steps in a window: 20, or whole short paths.")
+    ] = None,
+    maps: Annotated[
+        MapChoice, typer.Option(help="Optimised maps learn on half the data, and test the rest.")
+    ] = MapChoice.random,
+    permutations: Annotated[int, typer.Option(min=1, help="Random relabellings.")] = 999,
+    level: Annotated[float, typer.Option(help="The accepted rate of false alarms.")] = 0.05,
+    seed: Annotated[int, typer.Option(min=0, help="Fixes the maps and the permutations.")] = 0,
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")] = "auto",
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,
+    time_column: reading.TimeColumn = None,
+    series_column: reading.SeriesColumn = None,
+    columns: reading.Columns = None,
+    day_first: reading.DayFirst = None,
+    decimal: reading.Decimal = None,
+    missing: reading.Missing = None,
+    header_line: reading.HeaderLine = None,
+    separator: reading.Separator = None,
+    sheet: reading.Sheet = None,
+    encoding: reading.Encoding = None,
+) -> None:
+    """Test whether two tables of series come from one law. Reading options apply to both."""
+    options = reading.read_options(locals())
+    if not 1 / (permutations + 1) <= level < 1:
+        raise InputError(
+            f"--level must be below 1, and at least {1 / (permutations + 1):.3g}, the smallest "
+            f"p-value that {permutations:,} --permutations can give. It is {level:g}."
+        )
+
+    from lab.scores.same_law import compare_tables
+    from lab.tables.reading import read_table
+
+    tables = read_table(a, options), read_table(b, options)
+    test = compare_tables(
+        *tables, window, maps=maps.value, permutations=permutations, seed=seed, device=device
+    )
+    result, differ = test.result, test.result.pvalue <= level
+    if as_json:
+        figures = asdict(test)
+        typer.echo(json.dumps({**figures.pop("result"), "differ": differ, **figures}, indent=2))
+        return
+    blocks = f", permuted in blocks of {test.block:,}" if test.block > 1 else ""
+    shown = "; ".join(name for name, pvalue in result.views.items() if pvalue <= level)
+    lines = [
+        f"Tested {result.sizes[0]:,} windows of A against {result.sizes[1]:,} of B, "
+        f"of {test.window} steps each{blocks}.",
+        f"Channels: {', '.join(test.columns)}.",
+        *test.notes,
+        f"statistic = {result.statistic:.2f}, p = {result.pvalue:.3g} "
+        f"({permutations:,} permutations, {maps} maps)",
+        f"A and B differ at level {level:g}. It shows in: {shown}."
+        if differ
+        else f"No difference was found at level {level:g}. That does not prove there is none.",
+    ]
+    typer.echo("\n".join(lines))
