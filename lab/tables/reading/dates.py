@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from lab.tables.reading.days import MONTHS, read_days
 from lab.tables.reading.options import ReadOptions
-from lab.tables.reading.sheet import TEXT, Sheet, as_text, spread
+from lab.tables.reading.sheet import TEXT, Sheet, as_text, matches, plain_floats, spread
 from lab.tables.reading.vocabulary import TIME_LIKE, TIME_OF_DAY, is_called
 
 _MONTH = rf"(?:{'|'.join(MONTHS)})\.?"
@@ -44,21 +44,24 @@ def duration(seconds: np.ndarray | pd.Series) -> np.ndarray:
 
 
 def looks_dated(text: pd.Series) -> pd.Series:
-    return text.str.fullmatch(f"(?:{DAY}|{CLOCK})")
+    return matches(text, f"{DAY}|{CLOCK}")
 
 
 def stamp_kind(column: pd.Series) -> str | None:
     """Whether most cells are a "date", with or without a time of day, or only a "clock" time."""
     if column.dtype.kind in "mM" or isinstance(column.dtype, pd.PeriodDtype):
         return "clock" if column.dtype.kind == "m" else "date"
-    if column.dtype.kind in "biufc":
+    name, cells = str(column.name), spread(column)
+    if column.dtype.kind in "biufc" or not (
+        is_called(name, TIME_LIKE) or plain_floats(cells) is None
+    ):
         return None
-    name, text = str(column.name), as_text(spread(column))
+    text = as_text(cells)
     if (text := text[text != ""]).empty:
         return None
     # Between points, 18.00.00 and 01.2024 are times only under a name that says so.
     dotted = is_called(name, TIME_OF_DAY) and text.str.fullmatch(DOTTED_CLOCK).all()
-    if text.str.fullmatch(CLOCK).mean() > 0.5 or (
+    if matches(text, CLOCK).mean() > 0.5 or (
         dotted and text.str.contains(".00", regex=False).any()
     ):
         return "clock"

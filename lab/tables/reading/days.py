@@ -55,8 +55,8 @@ def read_days(sheet: Sheet, text: pd.Series, options: ReadOptions) -> pd.Series:
                 differs = readings[orders[0]] != readings[orders[1]]
                 at = int((codes == differs.idxmax()).argmax())
                 raise sheet.error(
-                    f"{text.iloc[at]!r} in column {text.name!r} may have the day or the month first. "
-                    "Set --day-first or --month-first (day_first=True or False in Python).",
+                    f"{text.iloc[at]!r} in column {text.name!r} may have the day or the month "
+                    "first. Set --day-first or --month-first (day_first=True or False in Python).",
                     text.index[at],
                 )
             sheet.notes.append(f"Dates such as {example} were read {orders[0]}.")

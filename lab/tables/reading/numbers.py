@@ -9,7 +9,7 @@ from pandas.api.types import is_complex_dtype, is_numeric_dtype
 from lab.errors import InputError
 from lab.tables.reading import numerals
 from lab.tables.reading.options import ReadOptions, listed, option
-from lab.tables.reading.sheet import Sheet, as_text, spread
+from lab.tables.reading.sheet import Sheet, as_text, matches, plain_floats, spread
 
 
 class Spelled(NamedTuple):
@@ -31,6 +31,8 @@ def is_numeric(column: pd.Series, options: ReadOptions) -> bool:
         return not is_complex_dtype(column)
     if column.dtype.kind in "mM":
         return False
+    if (values := plain_floats(spread(column))) is not None and not np.isnan(values).all():
+        return True
     for cells in spread(column), column:  # a sparse column needs the closer look
         text = as_text(cells)
         text = text[~numerals.is_missing(text, options)]
@@ -46,18 +48,22 @@ def is_numeric(column: pd.Series, options: ReadOptions) -> bool:
 
 def read_numbers(sheet: Sheet, names: list[str], options: ReadOptions) -> dict[str, np.ndarray]:
     """Each column as float64. The decimal mark comes from the column, else from its neighbours."""
-    typed = {name: _typed_cells(sheet.cells[name]) for name in names}
+    plain = {name: _plain(sheet.cells[name], options) for name in names}
+    typed = {name: _typed_cells(sheet.cells[name]) for name in names if plain[name] is None}
     spelled = {
-        name: _spelled(sheet, sheet.cells[name][~typed[name]], options)
-        for name in names
-        if not typed[name].all()
+        name: _spelled(sheet, sheet.cells[name][~cells], options)
+        for name, cells in typed.items()
+        if not cells.all()
     }
     all_marks = {mark for column in spelled.values() for mark in column.marks}
+    if any((np.modf(values)[0] > 0).any() for values in plain.values() if values is not None):
+        all_marks.add(".")
     codes = pd.to_numeric(pd.Series(listed(options.missing), dtype=object), errors="coerce")
     numbers = {}
     for name in names:
-        column, values = sheet.cells[name], np.full(len(sheet.cells), np.nan)
-        if typed[name].any():
+        column, values = sheet.cells[name], plain[name]
+        if values is None:
+            values = np.full(len(column), np.nan)
             values[typed[name]] = column[typed[name]].to_numpy(np.float64, na_value=np.nan)
         if name in spelled:
             parsed = _parse(sheet, name, spelled[name], all_marks, options)
@@ -67,6 +73,17 @@ def read_numbers(sheet: Sheet, names: list[str], options: ReadOptions) -> dict[s
             raise _bad_cell(sheet, name, column.index[np.isinf(values).argmax()])
         numbers[name] = values
     return numbers
+
+
+def _plain(column: pd.Series, options: ReadOptions) -> np.ndarray | None:
+    """The quick way, unless the points in the column might all mark thousands."""
+    values = None if options.decimal == "," else plain_floats(column)
+    if values is not None and column.str.contains(".", regex=False).any():
+        cells = spread(column).dropna()
+        dotted = cells[cells.str.contains(".", regex=False)]
+        if matches(dotted, numerals.GRAMMARS[","]).all():
+            return None
+    return values
 
 
 def _typed_cells(column: pd.Series) -> np.ndarray:
@@ -84,7 +101,7 @@ def _spelled(sheet: Sheet, column: pd.Series, options: ReadOptions) -> Spelled:
     if unit:
         sheet.notes.append(f"{column.name} is in {unit}, as written.")
     grammars = numerals.GRAMMARS.items()
-    return Spelled(text, {mark: text.str.fullmatch(grammar) for mark, grammar in grammars})
+    return Spelled(text, {mark: matches(text, grammar) for mark, grammar in grammars})
 
 
 def _parse(

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lab.tables.reading.options import ReadOptions, listed
+from lab.tables.reading.sheet import matches
 
 MISSING = {"", ".", "..", "...", "-", "--", "---", "–", "—", "?", "na", "n/a", "n.a.", "n/d", "nd"}
 MISSING |= {"nan", "-nan", "nat", "<na>", "null", "none", "nil", "missing", "\\n", "#n/a n/a"}
@@ -44,7 +45,7 @@ def is_missing(text: pd.Series, options: ReadOptions) -> pd.Series:
 
 
 def looks_numeric(text: pd.Series) -> pd.Series:
-    return text.str.fullmatch(f"(?:{NUMBER})")
+    return matches(text, NUMBER)
 
 
 def endings(text: pd.Series) -> set[str]:
@@ -77,5 +78,5 @@ def parse(text: pd.Series, mark: str) -> pd.Series:
         text = text.str.replace(groups, "", regex=True)
     if mark == ",":
         text = text.str.replace(",", ".", regex=False)
-    values = pc.cast(pa.array(text), pa.float64())  # rounds correctly, which pandas does not
+    values = pc.cast(pa.array(text), pa.float64())
     return pd.Series(np.asarray(values), index=text.index)

@@ -3,7 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from lab.errors import InputError
 from lab.tables.reading.options import Names, listed, option
@@ -55,9 +58,27 @@ def some(names: Iterable[object], most: int = 8) -> str:
 def as_text(column: pd.Series) -> pd.Series:
     """Stripped text in Unicode's plain forms (no-break spaces, full-width digits); "" if empty."""
     text = column.astype(TEXT).fillna("")
-    if (unusual := text.str.contains(r"[^\x00-\x7f]")).any():
+    if (unusual := ~np.asarray(pc.string_is_ascii(pa.array(text)))).any():
         text = text.mask(unusual, text[unusual].str.normalize("NFKC"))
     return text.str.strip()
+
+
+def matches(text: pd.Series, pattern: str) -> pd.Series:
+    """`text.str.fullmatch`, without pandas parsing a long pattern again on every call."""
+    found = pc.match_substring_regex(pa.array(text), f"^(?:{pattern})$")
+    return pd.Series(np.asarray(found), index=text.index)
+
+
+def plain_floats(column: pd.Series) -> np.ndarray | None:
+    """The values, if every cell is empty, NA or a number as programs write it. Most columns are."""
+    if column.dtype != TEXT:
+        return None
+    cells = pa.array(column)
+    cells = pc.if_else(pc.is_in(cells, pa.array(["", "NA"], cells.type)), None, cells)
+    try:
+        return np.asarray(pc.cast(cells, pa.float64())).copy()  # rounds correctly, unlike pandas
+    except pa.ArrowInvalid:
+        return None
 
 
 def spread(column: pd.Series, most: int = 200) -> pd.Series:

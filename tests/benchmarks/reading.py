@@ -1,0 +1,62 @@
+"""Time to read a million bars in several spellings, beside pandas on the plain file."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from lab.tables.reading import read_table
+
+ROWS, TICKERS = 1_000_000, 200
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
+def write_files(folder: Path) -> dict[str, Path]:
+    rng = np.random.default_rng(0)
+    bars = pd.DataFrame(
+        rng.uniform(10, 500, (ROWS, 4)).round(2), columns=["Open", "High", "Low", "Close"]
+    ).assign(Volume=rng.integers(0, 10**8, ROWS))
+    minutes = pd.date_range("2020-01-01", periods=ROWS, freq="min", name="Date")
+    days = pd.bdate_range("2000-01-01", periods=ROWS // TICKERS)
+    tickers = [f"T{at}" for at in range(TICKERS)]
+    by_minute = bars.set_axis(minutes)
+    long = bars.set_axis(pd.MultiIndex.from_product([days, tickers], names=["Date", "Ticker"]))
+    writers = {
+        "CSV, ISO times": by_minute.to_csv,
+        f"CSV, {TICKERS} tickers, long": long.to_csv,
+        "CSV, Unix milliseconds": bars.set_axis(minutes.as_unit("ms").astype("int64")).to_csv,
+        "CSV, day first, decimal commas, newest first": partial(
+            by_minute[::-1].to_csv, sep=";", decimal=",", date_format="%d.%m.%Y %H:%M"
+        ),
+        "Parquet": by_minute.to_parquet,
+    }
+    paths = {label: folder / str(at) for at, label in enumerate(writers)}
+    for label, write in writers.items():
+        write(paths[label])
+    return paths
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        paths = write_files(Path(folder))
+        plain = seconds(partial(pd.read_csv, paths["CSV, ISO times"], parse_dates=["Date"]))
+        print(f"| {ROWS:,} rows, 5 channels | MB | CPU seconds | × pandas on the first file |")
+        print("| --- | --- | --- | --- |")
+        for label, path in paths.items():
+            took = seconds(partial(read_table, path))
+            print(
+                f"| {label} | {path.stat().st_size / 1e6:.0f} | {took:.1f} | {took / plain:.1f} |"
+            )
+
+
+if __name__ == "__main__":
+    main()
