@@ -42,7 +42,7 @@ SLOTS = STEP_SLOTS + 5
 
 
 def _entry_point(function: Callable[..., None]) -> Any:
-    """Compile to run without the GIL. After editing a callee, touch this file to clear the cache."""
+    """Compile to run without the GIL. numba checks its cache against this file alone."""
     compiled = njit(nogil=True, _nrt=False, error_model="numpy")(function)
     with suppress(RuntimeError):  # no folder is writable, so each process compiles afresh
         compiled.enable_caching()

@@ -1,0 +1,117 @@
+"""The PCF-GAN paper's training runs: its settings for each data set and each model."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import PositiveInt
+
+from lab.datasets import paper_windows
+from lab.experiments.parameters import Parameters
+from lab.gans import RECIPES, Recipe, Training
+
+ModelName = Literal[
+    "pcfgan", "rgan", "timegan", "cotgan", "no_recovery", "no_regularisation", "no_embedding", "default"
+]
+TRAINING_SHARE = 0.8
+
+MODEL_TITLES = {
+    "pcfgan": "PCF-GAN",
+    "rgan": "RGAN",
+    "timegan": "TimeGAN",
+    "cotgan": "COT-GAN",
+    "no_recovery": "PCF-GAN, no recovery loss",
+    "no_regularisation": "PCF-GAN, no regularisation loss",
+    "no_embedding": "PCF-GAN, no embedding",
+    "default": "The lab's default recipe",
+}
+DATA_TITLES = {
+    "ou": "simulated Ornstein-Uhlenbeck paths",
+    "rough_volatility": "simulated rough volatility",
+    "sample": "the shipped sample of five stocks (not the paper's data)",
+    "stocks": "the paper's ten stocks",
+    "air": "Beijing air quality",
+    "eeg": "EEG eye state",
+}
+
+_RECIPES = {
+    "pcfgan": RECIPES["paper"],
+    "no_recovery": RECIPES["paper"].with_(recovery_weight=0),
+    "no_regularisation": RECIPES["paper"].with_(regularisation_weight=0),
+    "no_embedding": RECIPES["basic"],
+} | {name: RECIPES[name] for name in ("rgan", "timegan", "cotgan")}
+
+# Where a data set's settings differ from those for Stock.
+_SHORTER = {"steps": 20_000, "average_from": 16_000}
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "ou": _SHORTER | {"batch": 256, "noise_channels": 2, "noise_scale": 0.3, "squash": False},
+    "rough_volatility": {"noise_scale": 0.025, "recovery_weight": 50},
+    "air": _SHORTER | {"recovery_weight": 50},
+    "eeg": {"noise_channels": 8, "n_maps": 8, "recovery_weight": 50},
+}
+_QUICK_STEPS = {"ou": 150, "rough_volatility": 8, "sample": 200, "stocks": 200, "air": 40, "eeg": 40}
+
+
+class TrainingParameters(Parameters):
+    """`checkpoint` is a model file to save to, and to resume from if it exists."""
+
+    checkpoint: str | None = None
+
+
+class GanParameters(TrainingParameters):
+    """`repeats` is how often each score is drawn; None means the profile's own number."""
+
+    model: ModelName = "pcfgan"
+    repeats: PositiveInt | None = None
+
+
+class StockParameters(GanParameters):
+    data: Literal["sample", "stocks"] = "sample"
+
+
+def paper_recipe(data: str, model: str) -> Recipe:
+    """The paper's settings, for windows that are already scaled as the paper scales them."""
+    if model == "default":
+        return RECIPES["default"]
+    recipe = _RECIPES[model].with_(scaling="none", **_SETTINGS.get(data, {}))
+    return recipe.with_(recovery_weight=0) if model == "no_recovery" else recipe
+
+
+class Experiment:
+    """One model on one of the paper's data sets. It trains on a random 80% of the windows."""
+
+    def __init__(self, data: str, model: str, parameters: TrainingParameters) -> None:
+        self.data, self.model, self.parameters = data, model, parameters
+        self.windows, self.channels = paper_windows(data, parameters.seed)
+        order = np.random.default_rng(parameters.seed).permutation(len(self.windows))
+        seen, unseen = np.split(order, [round(TRAINING_SHARE * len(order))])
+        self.held_out = self.windows[unseen]
+
+        recipe = paper_recipe(data, model)
+        self.full_steps = recipe.steps
+        steps = parameters.steps or (_QUICK_STEPS[data] if self.is_quick else recipe.steps)
+        checkpoint = parameters.checkpoint
+        self.training = Training(
+            self.windows[seen],
+            seed=parameters.seed,
+            recipe=recipe,
+            steps=steps,
+            pretraining=min(recipe.pretraining, steps // 5),
+            device=parameters.device,
+            out=checkpoint,
+            resume=checkpoint is not None and Path(checkpoint).exists(),
+        )
+
+    @property
+    def is_quick(self) -> bool:
+        return self.parameters.profile == "quick"
+
+    def describe(self) -> str:
+        """Which data, model and profile this is."""
+        steps = self.training.header.recipe.steps
+        share = "the full schedule" if steps == self.full_steps else f"of {self.full_steps:,}"
+        return (
+            f"Data: {DATA_TITLES[self.data]}; windows x steps x channels = {self.windows.shape}.\n"
+            f"Model: {MODEL_TITLES[self.model]}. Profile: {self.parameters.profile}, "
+            f"{steps:,} steps ({share}). Seed: {self.parameters.seed}."
+        )

@@ -1,0 +1,147 @@
+"""A trained model, as its user sees it: samples and reconstructions in the data's own units."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from lab.devices import Device, resolve_device
+from lab.errors import InputError
+from lab.files import PathLike
+from lab.gans import model_file
+from lab.gans.draws import Draws, checked_seed
+from lab.gans.objectives import build_objective
+from lab.gans.sources import kind_of, table_of
+from lab.tables.windows import Windows
+
+MOST_VALUES = 200_000_000  # in one call of `sample`: 1.6 GB of float64
+_ROWS_AT_ONCE = 100_000
+
+
+class Model:
+    """What `lab.fit` returns and `lab.load` opens."""
+
+    def __init__(
+        self, header: model_file.Header, tensors: dict[str, Tensor], device: Device = "auto"
+    ) -> None:
+        self.header, self.tensors, self.device = header, tensors, resolve_device(device)
+        self.objective = build_objective(header.recipe, header.shape, header.seed)
+        self.objective.load_state_dict(
+            {name.removeprefix("kept."): t for name, t in tensors.items() if name[:5] == "kept."}
+        )
+        self.objective.to(self.device).requires_grad_(False)
+
+    def __repr__(self) -> str:
+        header = self.header
+        return (
+            f"<Model {header.recipe.objective!r} after {header.step:,} steps: "
+            f"windows of {header.window} over {', '.join(header.space.channels)}>"
+        )
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """The losses at every training step."""
+        steps = pd.RangeIndex(1, self.header.step + 1, name="step")
+        return pd.DataFrame(self.tensors["history"].numpy(), steps, list(self.objective.losses))
+
+    def sample(
+        self,
+        n: int,
+        length: int | None = None,
+        seed: int | None = None,
+        *,
+        start: Mapping[str, float] | None = None,
+        start_time: Any = None,
+    ) -> Any:
+        """`n` new series of `length` steps (by default, the training window).
+
+        A model of a table gives a table: `path`, the time, then the channels. A model of an array
+        gives an (n, length, d) array. `start` gives channels their starting values, and
+        `start_time` is the first date; by default the dates follow the data's last.
+        """
+        values = self.sample_array(n, length, seed, start=start)
+        return self._as(self.header.returns, values, start_time)
+
+    def sample_array(
+        self,
+        n: int,
+        length: int | None = None,
+        seed: int | None = None,
+        *,
+        start: Mapping[str, float] | None = None,
+    ) -> np.ndarray:
+        """Like `sample`, but always an (n, length, channels) array."""
+        length, seed = self.header.window if length is None else length, checked_seed(seed)
+        for name, size in {"n": n, "length": length}.items():
+            if not isinstance(size, Integral) or size < 1:
+                raise InputError(f"`{name}` must be a whole number, 1 or more, but it is {size!r}.")
+        if (values := int(n) * int(length) * len(self.header.space.channels)) > MOST_VALUES:
+            raise InputError(
+                f"{n:,} series of {length:,} steps are {values:,} numbers, and the limit is "
+                f"{MOST_VALUES:,}. Sample in several calls, each with its own seed."
+            )
+        draws, most = Draws(self.device).seed(seed), max(1, _ROWS_AT_ONCE // length)
+        z = [self.objective.generate(min(most, n - i), length, draws).cpu() for i in range(0, n, most)]
+        return self.header.space.decode(torch.cat(z).numpy(), np.random.default_rng(seed), start)
+
+    def reconstruct(self, data: Any, seed: int = 0, **reading: Any) -> Any:
+        """Pass real windows through the encoder and the generator: G(F(X)).
+
+        A (B, T, d) array comes back in the same shape. A table is cut into disjoint windows, and
+        comes back with their numbers in `path`, their series and their own times.
+        """
+        space, kind = self.header.space, kind_of(data)
+        table = table_of(data, reading, space.channels)
+        whole = kind != "table" and np.ndim(data) == 3
+        encoded = space.encode(table, np.random.default_rng(seed))
+        if whole:
+            length = len(encoded[0])
+            starts = length * np.arange(len(encoded))
+            # A first step that has no predecessor is no change from itself.
+            windows = Windows(np.nan_to_num(np.concatenate(encoded)), starts, length)
+        else:
+            windows = Windows.cut(encoded, table, self.header.window, at_least=1)
+            starts = windows.disjoint()
+        draws, real = Draws(self.device).seed(seed), torch.from_numpy(windows.take(starts))
+        z = [
+            self.objective.reconstruct(part.to(self.device), draws).cpu()
+            for part in real.split(max(1, _ROWS_AT_ONCE // windows.length))
+        ]
+        result = self._as(kind, space.restore(torch.cat(z).numpy(), table, starts))
+        if kind == "tensor":
+            return result.to(data.device, data.dtype if data.is_floating_point() else None)
+        return _with_own_labels(result, table, starts, windows.length) if kind == "table" else result
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write one file that holds all that sampling and resuming need."""
+        model_file.write(path, self.header, self.tensors, overwrite=overwrite)
+
+    def _as(self, kind: str, values: np.ndarray, start_time: Any = None) -> Any:
+        if kind == "table":
+            return self.header.space.frame(values, start_time)
+        return torch.from_numpy(values).float().to(self.device) if kind == "tensor" else values
+
+
+def load(path: PathLike, device: Device = "auto") -> Model:
+    """Open a model file, whatever device it was trained on."""
+    header, tensors = model_file.read(path)
+    if not all(torch.isfinite(tensor).all() for tensor in tensors.values()):
+        raise InputError(f"{path} is damaged: it holds NaN or infinite weights.")
+    try:
+        return Model(header, tensors, device)
+    except RuntimeError as error:
+        raise InputError(f"{path} is damaged: its tensors do not match its header.") from error
+
+
+def _with_own_labels(frame: pd.DataFrame, table: Any, starts: np.ndarray, length: int) -> pd.DataFrame:
+    rows = (starts[:, None] + np.arange(length)).ravel()
+    if all(series.times is not None for series in table.series):
+        frame.isetitem(1, np.concatenate([series.times for series in table.series])[rows])
+    if len(table.series) > 1:
+        names = np.repeat([s.name for s in table.series], [len(s.values) for s in table.series])
+        frame.insert(1, table.series_column or "series", names[rows], allow_duplicates=True)
+    return frame

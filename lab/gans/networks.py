@@ -1,0 +1,72 @@
+"""The paper's recurrent networks, which its baselines share. Paths are (B, T, channels)."""
+
+import torch
+from torch import Tensor, nn
+
+from lab.gans.draws import Draws
+from lab.gans.recipe import Recipe
+
+LAYERS = 2
+
+
+class Recurrent(nn.Module):
+    """Linear, leaky ReLU, a two-layer LSTM, tanh, linear: a path to a path, causally."""
+
+    def __init__(self, inputs: int, width: int, outputs: int) -> None:
+        super().__init__()
+        self.first = nn.Linear(inputs, width)
+        self.lstm = nn.LSTM(width, width, LAYERS, batch_first=True)
+        self.last = nn.Linear(width, outputs)
+        self.apply(_initialise)
+
+    def forward(self, paths: Tensor) -> Tensor:
+        return self.last(self.lstm(nn.functional.leaky_relu(self.first(paths)))[0].tanh())
+
+
+class Generator(nn.Module):
+    """An LSTM driven by Brownian motion, whose first state comes from noise too."""
+
+    def __init__(self, recipe: Recipe, outputs: int) -> None:
+        super().__init__()
+        self.inputs, self.scale = recipe.noise_channels, recipe.noise_scale
+        self.hidden, self.cell = (_FirstState(self.inputs, recipe.width) for _ in range(2))
+        self.lstm = nn.LSTM(self.inputs, recipe.width, LAYERS, batch_first=True)
+        self.squash = nn.Tanh() if recipe.squash else nn.Identity()
+        self.last = nn.Linear(recipe.width, outputs, bias=False)
+        self.apply(_initialise)
+
+    def noise(self, n: int, length: int, draws: Draws) -> Tensor:
+        return self.scale * draws.normal(n, length, self.inputs).cumsum(1)
+
+    def forward(self, noise: Tensor, draws: Draws) -> Tensor:
+        start = self.scale * draws.normal(len(noise), self.inputs)
+        return self.last(self.squash(self.lstm(noise, (self.hidden(start), self.cell(start)))[0]))
+
+    def sample(self, n: int, length: int, draws: Draws) -> Tensor:
+        return self(self.noise(n, length, draws), draws)
+
+
+class _FirstState(nn.Module):
+    """A small residual network from (B, inputs) to an LSTM state (layers, B, width)."""
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.first, self.middle = nn.Linear(inputs, width), nn.Linear(width, width)
+        self.last = nn.Linear(width, LAYERS * width)
+
+    def forward(self, noise: Tensor) -> Tensor:
+        hidden = self.first(noise).relu()
+        hidden = hidden + self.middle(hidden).relu()
+        return torch.stack(self.last(hidden).tanh().chunk(LAYERS, dim=1))
+
+
+def _initialise(layer: nn.Module) -> None:
+    if isinstance(layer, nn.Linear):
+        nn.init.xavier_uniform_(layer.weight, gain=nn.init.calculate_gain("relu"))
+    for name, weight in layer.named_parameters(recurse=False):
+        if name.startswith("weight_ih"):
+            nn.init.kaiming_normal_(weight)
+        elif name.startswith("weight_hh"):
+            nn.init.orthogonal_(weight)
+        elif name.startswith("bias"):
+            nn.init.zeros_(weight)

@@ -1,0 +1,72 @@
+"""The paper's PCF-GAN, whose embedding F is both the critic and the generator's inverse.
+
+generator loss       Lg   = EPCFD^2_M (F(X), F(G(Z)))
+recovery loss        Lr   = mean (Z - F(G(Z)))^2
+regularisation loss  Lreg = EPCFD^2_M'(F(X), Z)
+
+M ascends Lg and M' ascends Lreg; F descends -Lg + l1 Lr + l2 Lreg; G descends Lg.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import mse_loss
+
+from lab.gans.adam import Adam
+from lab.gans.draws import Draws
+from lab.gans.networks import Generator, Recurrent
+from lab.gans.objectives.base import Objective, Shape, Turn
+from lab.gans.recipe import Recipe
+
+
+class Autoencoder(Objective):
+    losses = ("generator", "recovery", "regularisation")
+    reconstructs = True
+
+    def __init__(self, recipe: Recipe, shape: Shape) -> None:
+        super().__init__(recipe, shape)
+        self.generator = Generator(recipe, shape.channels)
+        self.embedding = Recurrent(shape.channels, recipe.width, recipe.noise_channels)
+        self.distance = self._distance(recipe.noise_channels)
+        self.noise_distance = self._distance(recipe.noise_channels)
+
+    def optimisers(self) -> dict[str, Adam]:
+        return {
+            "generator": self._network_adam(self.generator),
+            "embedding": self._network_adam(self.embedding, carry=self.recipe.carry_gradient),
+            "maps": self._map_adam(self.distance, self.noise_distance),
+        }
+
+    def train_step(self, turn: Turn) -> tuple[Tensor, ...]:
+        for _ in range(self.recipe.critic_steps):
+            recovery, regularisation = self._train_critic(turn)
+        with torch.no_grad():
+            real = self.embedding(turn.real())
+        fake = self.embedding(self.generate(self.recipe.batch, self.shape.length, turn.draws))
+        loss = self.distance.unchecked(real, fake)
+        turn.descend(loss, "generator")
+        return loss, recovery, regularisation
+
+    def _train_critic(self, turn: Turn) -> tuple[Tensor, Tensor]:
+        noise = self.generator.noise(self.recipe.batch, self.shape.length, turn.draws)
+        with torch.no_grad():
+            both = torch.cat([turn.real(), self.generator(noise, turn.draws)])
+        real, fake = self.embedding(both).chunk(2)
+
+        def distances(real: Tensor, fake: Tensor) -> tuple[Tensor, Tensor]:
+            return self.distance.unchecked(real, fake), self.noise_distance.unchecked(real, noise)
+
+        turn.descend(-torch.add(*distances(real.detach(), fake.detach())), "maps")
+        apart, regularisation = distances(real, fake)  # by the maps just updated
+        recovery = mse_loss(fake, noise)
+        penalty = (
+            self.recipe.recovery_weight * recovery
+            + self.recipe.regularisation_weight * regularisation
+        )
+        turn.descend(penalty - apart, "embedding")
+        return recovery, regularisation
+
+    def generate(self, n: int, length: int, draws: Draws) -> Tensor:
+        return self.generator.sample(n, length, draws)
+
+    def reconstruct(self, real: Tensor, draws: Draws) -> Tensor:
+        return self.generator(self.embedding(real), draws)

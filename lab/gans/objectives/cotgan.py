@@ -1,0 +1,70 @@
+"""COT-GAN (Xu, Wenliang, Munn and Acciaio, 2020): entropic transport under a learnt causal cost.
+
+cost(x, y) = |x - y|^2 + mean over t of h_t(y) . (M_(t+1)(x) - M_t(x))
+loss       = W(x, y) + W(x', y') - W(x, x') - W(y, y')
+
+The critics h and M ascend the loss, less a penalty that keeps M a martingale on real data.
+"""
+
+import torch
+from torch import Tensor
+
+from lab.gans.adam import Adam
+from lab.gans.draws import Draws
+from lab.gans.networks import Generator, Recurrent
+from lab.gans.objectives.base import Objective, Shape, Turn
+from lab.gans.recipe import Recipe
+
+SINKHORN_ITERATIONS = 10
+MARTINGALE_WEIGHT = 10.0
+
+
+def transport_cost(cost: Tensor, iterations: int = SINKHORN_ITERATIONS) -> Tensor:
+    """sum(plan * cost) for the entropic plan at epsilon 1 between uniform weights: (..., n, n)."""
+    columns = torch.zeros_like(cost[..., :1, :])
+    for _ in range(iterations):
+        rows = -(columns - cost).logsumexp(-1, keepdim=True)
+        columns = -(rows - cost).logsumexp(-2, keepdim=True)
+    return ((rows + columns - cost).exp() * cost).sum((-2, -1)) / cost.shape[-1]
+
+
+class COTGAN(Objective):
+    losses = ("generator", "martingale")
+
+    def __init__(self, recipe: Recipe, shape: Shape) -> None:
+        super().__init__(recipe, shape)
+        self.generator = Generator(recipe, shape.channels)
+        self.h, self.m = (Recurrent(shape.channels, recipe.width, recipe.width) for _ in range(2))
+
+    def optimisers(self) -> dict[str, Adam]:
+        return {
+            "generator": self._network_adam(self.generator),
+            "critics": self._network_adam(self.h, self.m),
+        }
+
+    def train_step(self, turn: Turn) -> tuple[Tensor, ...]:
+        size = 2 * self.recipe.batch, self.shape.length
+        for _ in range(self.recipe.critic_steps):
+            with torch.no_grad():
+                fake = self.generate(*size, turn.draws)
+            loss, penalty = self._losses(turn.real(), turn.real(), *fake.chunk(2))
+            turn.descend(MARTINGALE_WEIGHT * penalty - loss, "critics")
+        loss, _ = self._losses(turn.real(), turn.real(), *self.generate(*size, turn.draws).chunk(2))
+        turn.descend(loss, "generator")
+        return loss, penalty
+
+    def _losses(self, x: Tensor, x2: Tensor, y: Tensor, y2: Tensor) -> tuple[Tensor, Tensor]:
+        # Real and generated batches go through apart: the generator's update skips the real ones.
+        m_x, m_x2 = self.m(torch.cat([x, x2])).chunk(2)
+        h_y, h_y2 = self.h(torch.cat([y, y2])).chunk(2)
+        left, right = (torch.stack(side).flatten(2) for side in ([x, x2, x, y], [y, y2, x2, y2]))
+        moves = torch.stack([m_x, m_x2, m_x, self.m(y)]).diff(dim=2)
+        tests = torch.stack([h_y, h_y2, self.h(x2), h_y2])[:, :, :-1]
+        squares = left.square().sum(2)[:, :, None] + right.square().sum(2)[:, None]
+        causal = moves.flatten(2) @ tests.flatten(2).mT / moves.shape[2]
+        w = transport_cost(squares - 2 * left @ right.mT + causal)
+        drift = m_x.diff(dim=1).mean(0) / (m_x.std((0, 1)) + 1e-6)
+        return w[0] + w[1] - w[2] - w[3], drift.abs().sum(1).mean()
+
+    def generate(self, n: int, length: int, draws: Draws) -> Tensor:
+        return self.generator.sample(n, length, draws)

@@ -1,0 +1,1 @@
+from lab.gans.objectives.basic import Basic as Features

@@ -1,0 +1,99 @@
+"""TimeGAN (Yoon, Jarrett and van der Schaar, 2019): a GAN in the latent space of an autoencoder.
+
+The embedder E and the recovery network R train first, then the supervisor S learns to predict the
+next latent step, and then all train jointly. Samples are R(S(G(Z))); reconstruction is R(E(X)).
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import mse_loss
+
+from lab.gans.adam import Adam
+from lab.gans.draws import Draws
+from lab.gans.networks import Generator, Recurrent
+from lab.gans.objectives.base import Objective, Shape, Turn
+from lab.gans.objectives.rgan import cross_entropy
+from lab.gans.recipe import Recipe
+
+_GOOD_ENOUGH_CRITIC = 0.15  # below this loss the critic waits for the generator
+
+
+class TimeGAN(Objective):
+    losses = ("generator", "recovery", "supervised")
+    reconstructs = True
+
+    def __init__(self, recipe: Recipe, shape: Shape) -> None:
+        super().__init__(recipe, shape)
+        width, latent = recipe.width, shape.channels
+        self.generator = Generator(recipe, latent)
+        self.embedder = nn.Sequential(Recurrent(shape.channels, width, latent), nn.Sigmoid())
+        self.supervisor = nn.Sequential(Recurrent(latent, width, latent), nn.Sigmoid())
+        self.recovery = Recurrent(latent, width, shape.channels)
+        self.critic = Recurrent(latent, width, 1)
+
+    def optimisers(self) -> dict[str, Adam]:
+        return {
+            "autoencoder": self._network_adam(self.embedder, self.recovery),
+            "supervisor": self._network_adam(self.supervisor),
+            "generator": self._network_adam(self.generator),
+            "critic": self._network_adam(self.critic),
+        }
+
+    def phase(self, step: int) -> int:
+        return (step >= self.recipe.pretraining) + (step >= 2 * self.recipe.pretraining)
+
+    def train_step(self, turn: Turn) -> tuple[Tensor, ...]:
+        if self.phase(turn.step) < 2:
+            recovery, supervised = self._autoencoder_losses(turn.real())
+            if self.phase(turn.step) == 0:
+                turn.descend(10 * recovery.sqrt(), "autoencoder")
+            else:
+                turn.descend(supervised, "supervisor")
+            return torch.zeros_like(recovery), recovery, supervised
+        for _ in range(2):
+            real = turn.real()
+            adversarial = self._train_generator(turn, real)
+            recovery, supervised = self._autoencoder_losses(real)
+            turn.descend(10 * recovery.sqrt() + 0.1 * supervised, "autoencoder")
+        self._train_critic(turn)
+        return adversarial, recovery, supervised
+
+    def _autoencoder_losses(self, real: Tensor) -> tuple[Tensor, Tensor]:
+        latent = self.embedder(real)
+        return mse_loss(self.recovery(latent), real), self._supervised(latent)
+
+    def _supervised(self, latent: Tensor) -> Tensor:
+        return mse_loss(self.supervisor(latent)[:, :-1], latent[:, 1:])
+
+    def _fake_latents(self, draws: Draws) -> Tensor:
+        """G(Z) and S(G(Z)), as one batch."""
+        raw = self.generator.sample(self.recipe.batch, self.shape.length, draws).sigmoid()
+        return torch.cat([raw, self.supervisor(raw)])
+
+    def _train_generator(self, turn: Turn, real: Tensor) -> Tensor:
+        with torch.no_grad():
+            latent = self.embedder(real)
+        latents = self._fake_latents(turn.draws)
+        adversarial = 2 * cross_entropy(self.critic(latents), real=True)
+        fake = self.recovery(latents[len(real) :])
+        moments = (fake.mean(0) - real.mean(0)).abs() + (_spread(fake) - _spread(real)).abs()
+        loss = adversarial + 100 * self._supervised(latent).sqrt() + 100 * moments.mean()
+        turn.descend(loss, "generator", "supervisor")
+        return adversarial
+
+    def _train_critic(self, turn: Turn) -> None:
+        with torch.no_grad():
+            latents = torch.cat([self.embedder(turn.real()), self._fake_latents(turn.draws)])
+        on_real, on_fake = self.critic(latents).tensor_split([self.recipe.batch])
+        loss = cross_entropy(on_real, real=True) + 2 * cross_entropy(on_fake, real=False)
+        turn.descend(loss.clamp(min=_GOOD_ENOUGH_CRITIC), "critic")
+
+    def generate(self, n: int, length: int, draws: Draws) -> Tensor:
+        return self.recovery(self.supervisor(self.generator.sample(n, length, draws).sigmoid()))
+
+    def reconstruct(self, real: Tensor, draws: Draws) -> Tensor:
+        return self.recovery(self.embedder(real))
+
+
+def _spread(paths: Tensor) -> Tensor:
+    return (paths.var(0) + 1e-6).sqrt()

@@ -1,0 +1,82 @@
+"""Everything that defines a training run, apart from its data, seed and length."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, ValidationError
+
+from lab.errors import InputError
+
+
+class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """The defaults are the paper's settings for its Stock data.
+
+    No schedule depends on `steps`, so a run that is stopped and extended equals a longer one.
+    """
+
+    objective: Literal["features", "autoencoder", "basic", "rgan", "timegan", "cotgan"]
+    scaling: Literal["auto", "minmax", "none"] = "minmax"
+    steps: int = Field(30_000, ge=1)
+    batch: int = Field(64, ge=2, le=65_536)
+
+    width: int = Field(32, ge=1, le=2048)
+    noise_channels: int = Field(5, ge=1, le=2048)
+    noise_scale: PositiveFloat = 0.05
+    squash: bool = True  # a tanh before the generator's last layer
+
+    n_maps: int = Field(6, ge=1, le=1024)
+    order: int = Field(10, ge=1, le=128)
+    recovery_weight: NonNegativeFloat = 400.0
+    regularisation_weight: NonNegativeFloat = 1.0
+    carry_gradient: bool = True  # the embedding adds each gradient to its last, clipped one
+
+    critic_steps: int = Field(2, ge=1)
+    pretraining: int = Field(1_000, ge=0)  # steps of each of TimeGAN's two first phases
+    learning_rate: PositiveFloat = 1e-3
+    map_learning_rate: PositiveFloat = 5e-3
+    betas: tuple[float, float] = (0.0, 0.9)
+    decay: float = Field(0.97, gt=0, le=1)  # of the networks' rate, every 500 steps
+    average_from: int | None = Field(25_000, ge=0)  # keep the plain mean of weights from here on
+
+    def with_(self, **changes: Any) -> "Recipe":
+        """A checked copy with some settings changed."""
+        try:
+            return Recipe(**self.model_dump() | changes)
+        except ValidationError as error:
+            faults = "; ".join(
+                f"`{fault['loc'][0]}` is not a setting"
+                if fault["type"] == "extra_forbidden"
+                else f"`{fault['loc'][0]}`: {fault['msg'].lower()}"
+                for fault in error.errors()
+            )
+            raise InputError(f"{faults}.") from None
+
+
+RECIPES = {
+    "default": Recipe(
+        objective="features",
+        scaling="auto",
+        steps=5_000,
+        batch=128,
+        width=64,
+        noise_channels=16,
+        n_maps=4,
+        order=5,
+        learning_rate=2e-3,
+        betas=(0.5, 0.99),
+        decay=0.85,
+        average_from=None,
+    ),
+    "paper": Recipe(objective="autoencoder"),
+    "basic": Recipe(objective="basic"),
+    "rgan": Recipe(objective="rgan"),
+    "timegan": Recipe(objective="timegan"),
+    "cotgan": Recipe(objective="cotgan", critic_steps=1),
+}
+
+
+def named_recipe(recipe: str | Recipe) -> Recipe:
+    if isinstance(recipe, Recipe):
+        return recipe
+    if recipe not in RECIPES:
+        raise InputError(f"There is no recipe {recipe!r}. Choose one of: {', '.join(RECIPES)}.")
+    return RECIPES[recipe]

@@ -1,0 +1,181 @@
+"""From a user's data to a model: `fit` in one call, or `Training` step by step."""
+
+import hashlib
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm.auto import tqdm
+
+from lab.devices import Device, device_name, resolve_device
+from lab.errors import InputError
+from lab.files import PathLike, check_output
+from lab.gans.draws import checked_seed
+from lab.gans.model import Model, load
+from lab.gans.model_file import Header
+from lab.gans.recipe import Recipe, named_recipe
+from lab.gans.sources import kind_of, table_of
+from lab.gans.trainer import Snapshot, Trainer
+from lab.paths.development import Backend
+from lab.tables import summary
+from lab.tables.reading import ReadOptions
+from lab.tables.space import ModelSpace
+from lab.tables.windows import Windows
+
+DEFAULT_WINDOW = 20
+CHECKPOINT_SECONDS = 30
+_PROGRESS = ("step", "seconds", "cpu_seconds")  # what the header records of the trainer
+
+
+class Training:
+    """A training run. Iterating it trains and yields snapshots; to pause, stop asking.
+
+    `data` is a path, several paths, a DataFrame or an array. `window` is 20 by default, or T for
+    a (B, T, d) array. `recipe` is a name in `RECIPES`, and `kinds` overrides how channels are
+    modelled. Further keywords are fields of `Recipe`, such as `learning_rate`, or of
+    `ReadOptions`, such as `day_first`.
+
+    With `out`, the model is saved there every 30 seconds and whenever iteration ends, also by
+    Ctrl-C or a blow-up. `resume` continues the run in that file up to `steps` in all; settings
+    that are not given again are then the file's.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        window: int | None = None,
+        seed: int | None = None,
+        *,
+        steps: int | None = None,
+        recipe: str | Recipe | None = None,
+        kinds: Mapping[str, str] | None = None,
+        device: Device = "auto",
+        backend: Backend = "auto",
+        out: PathLike | None = None,
+        resume: bool = False,
+        overwrite: bool = False,
+        **settings: Any,
+    ) -> None:
+        self.out, self._overwrite, self.device = out, overwrite, resolve_device(device)
+        earlier = _earlier_run(out, resume, overwrite)
+        reading = {f.name: settings.pop(f.name) for f in fields(ReadOptions) if f.name in settings}
+        if earlier:
+            window = earlier.header.window if window is None else window
+            seed = earlier.header.seed if seed is None else seed
+        chosen = named_recipe(recipe or (earlier.header.recipe if earlier else "default"))
+        chosen = chosen.with_(**settings, **({} if steps is None else {"steps": steps}))
+        seed = checked_seed(seed or 0)
+
+        self.table = table_of(data, reading)
+        lengths = {len(series.values) for series in self.table.series}
+        if window is None:
+            window = max(lengths) if getattr(data, "ndim", 0) == 3 else DEFAULT_WINDOW
+        if not isinstance(window, Integral):
+            raise InputError(f"`window` must be a whole number, but it is {window!r}.")
+        if earlier and not kinds:
+            space = earlier.header.space
+        else:
+            space = ModelSpace.fit(self.table, chosen.scaling, kinds)
+        encoded = space.encode(self.table, np.random.default_rng(seed))
+        self.windows = Windows.cut(encoded, self.table, window)
+        self.header = Header(
+            recipe=chosen,
+            space=space,
+            window=int(window),
+            aligned=lengths == {window},
+            returns=kind_of(data),
+            seed=seed,
+            step=0,
+            data=self._digest(),
+        )
+        self.trainer = Trainer(chosen, self.header.shape, self.windows, seed, self.device, backend)
+        if earlier:
+            self._take_over(earlier)
+
+    def describe(self) -> list[str]:
+        """How the data was read and what will be trained, a line each."""
+        header, done = self.header, self.trainer.step
+        return [
+            *summary.describe(self.table),
+            *header.space.describe(),
+            *self.windows.notes,
+            f"Training on {len(self.windows.starts):,} windows of {header.window} steps, "
+            f"on {device_name(self.device)}" + (f", from step {done:,}." if done else "."),
+        ]
+
+    def __iter__(self) -> Iterator[Snapshot]:
+        saved = time.monotonic()
+        try:
+            for snapshot in self.trainer.run():
+                if time.monotonic() - saved > CHECKPOINT_SECONDS:
+                    self._save()
+                    saved = time.monotonic()
+                yield snapshot
+        finally:
+            self._save()
+
+    def run(self, *, progress: bool = True) -> Model:
+        """Train to the end, with a bar that shows the losses and the time left."""
+        done, steps = self.trainer.step, self.header.recipe.steps
+        with tqdm(total=max(steps, done), initial=done, unit="step", disable=not progress) as bar:
+            for snapshot in self:
+                bar.set_postfix(snapshot.losses, refresh=False)
+                bar.update(snapshot.step - bar.n)
+        return self.model()
+
+    def model(self) -> Model:
+        """The model as it stands, which further training leaves alone."""
+        state = self.trainer.state_dict() | {"history": torch.from_numpy(self.trainer.history)}
+        tensors = {name: tensor.to("cpu", copy=True) for name, tensor in state.items()}
+        header = self.header.model_copy(update={k: getattr(self.trainer, k) for k in _PROGRESS})
+        return Model(header, tensors, self.device)
+
+    def _save(self) -> None:
+        if self.out is not None and self.trainer.step:
+            self.model().save(self.out, overwrite=self._overwrite)
+            self._overwrite = False
+
+    def _digest(self) -> str:
+        digest = hashlib.sha256(self.windows.starts.tobytes())
+        for series in self.table.series:
+            digest.update(np.nan_to_num(series.values).tobytes())
+        return digest.hexdigest()
+
+    def _take_over(self, earlier: Model) -> None:
+        differences = earlier.header.differences(self.header)
+        if not differences and earlier.header.space != self.header.space:
+            differences = ["other kinds of channel"]
+        if differences:
+            raise InputError(
+                f"{self.out} cannot be resumed: it was trained with {'; '.join(differences)}."
+            )
+        state = dict(earlier.tensors)
+        self.trainer.history = state.pop("history").numpy()
+        for name in _PROGRESS:
+            setattr(self.trainer, name, getattr(earlier.header, name))
+        self.trainer.load_state_dict(state)
+
+
+def fit(
+    data: Any,
+    window: int | None = None,
+    seed: int | None = None,
+    *,
+    progress: bool = True,
+    **options: Any,
+) -> Model:
+    """Train a model on `data` and return it. The arguments are those of `Training`."""
+    return Training(data, window, seed, **options).run(progress=progress)
+
+
+def _earlier_run(out: PathLike | None, resume: bool, overwrite: bool) -> Model | None:
+    if out is None:
+        if resume:
+            raise InputError("`resume` needs `out`, the model file to continue.")
+        return None
+    check_output(out, overwrite=overwrite or resume)
+    return load(out, "cpu") if resume else None
