@@ -33,7 +33,7 @@ def command(
     ] = None,
     kernel: Annotated[str, Option(help="gaussian, laplace, matern, imq or energy.")] = "gaussian",
     alpha: Annotated[float, Option(help="KKL's regularisation, between 0 and 1.")] = 0.01,
-    lam: Annotated[float, Option(help="KALE's regularisation.")] = 0.001,
+    lam: Annotated[float, Option(help="KALE's regularisation.")] = 0.01,
     optimizer: Annotated[str | None, Option(help="lbfgs (the default) or descent.")] = None,
     step_size: Annotated[float | None, Option(help="Descend with this fixed step.")] = None,
     noise: Annotated[float, Option(help="Descend with this much noise, in the data's units.")] = 0,

@@ -14,7 +14,7 @@ from lab.clouds.kernel import Kernel
 from lab.errors import InputError
 
 DIVERGENCES = ("kkl", "kale", "mmd")
-ALPHA, LAM = 0.01, 0.001
+ALPHA, LAM = 0.01, 0.01
 
 
 @dataclass

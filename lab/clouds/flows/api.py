@@ -66,6 +66,7 @@ def flow_steps(
     alpha, lam: the regularisation of KKL and of KALE.
     optimizer: "lbfgs", or "descent" for x <- x + step_size * velocity(x), where the velocity is
         -n times the value's gradient. A `step_size` or `noise` implies "descent".
+    step_size: a fixed one. By default each step's size is searched for, so the value never rises.
     noise: the velocity is read this far, as a standard deviation, from each particle. It fades out.
     features: approximate KKL or KALE with this many random features.
     seed: for noise, random features, and the nudge that separates coincident particles.

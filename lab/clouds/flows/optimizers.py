@@ -1,5 +1,6 @@
 """Ways to go downhill. Each is an iterator of states, at about one evaluation a step."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from lab.clouds.divergences.comparison import Comparison
 
-_MEMORY = 20
+_MEMORY = 40
 _TRIALS = 10
 
 
@@ -26,7 +27,7 @@ class State:
 Evaluate = Callable[[Tensor, State | None], State]
 
 
-def descent(
+def fixed_steps(
     evaluate: Evaluate, state: State, step_size: float, noise: Callable[[], Tensor | None]
 ) -> Iterator[State]:
     """x <- x + step_size velocity(x + noise), the noise injection of Arbel et al. (2019)."""
@@ -39,17 +40,29 @@ def descent(
         yield state
 
 
+def searched_steps(evaluate: Evaluate, state: State, length: float) -> Iterator[State]:
+    """Steps along the velocity, of Barzilai and Borwein's size, while they lower the value."""
+    size = 0.1 * _size_to_move(length, state.gradient)
+    while reached := _backtrack(evaluate, state, -size * state.gradient):
+        move, turn = reached.particles - state.particles, reached.gradient - state.gradient
+        curvature = float((move * turn).sum() / move.square().sum())
+        size = min(
+            1 / curvature if curvature > 0 else math.inf, _size_to_move(length, reached.gradient)
+        )
+        state = reached
+        yield state
+
+
 def lbfgs(evaluate: Evaluate, state: State, length: float) -> Iterator[State]:
     """L-BFGS with backtracking, until no step lowers the value.
 
     No particle moves further than `length` in a step, so none is thrown beyond the kernel's reach.
     """
     history: deque[tuple[Tensor, Tensor]] = deque(maxlen=_MEMORY)
-    while state.gradient.any():
+    while True:
         direction = _newton_direction(state.gradient, history) if history else -state.gradient
-        longest = float(direction.flatten(1).norm(dim=1).max())
-        direction = direction * (min(1, length / longest) if history else 0.1 * length / longest)
-        reached = _backtrack(evaluate, state, direction)
+        size = _size_to_move(length, direction)
+        reached = _backtrack(evaluate, state, direction * (min(1, size) if history else 0.1 * size))
         if reached is None:
             if not history:
                 return
@@ -61,6 +74,12 @@ def lbfgs(evaluate: Evaluate, state: State, length: float) -> Iterator[State]:
             history.append((move, turn))
         state = reached
         yield state
+
+
+def _size_to_move(length: float, direction: Tensor) -> float:
+    """The multiple of `direction` that moves its fastest particle by `length`."""
+    fastest = float(direction.norm(dim=1).max())
+    return length / fastest if fastest else 0.0
 
 
 def _newton_direction(gradient: Tensor, history: deque[tuple[Tensor, Tensor]]) -> Tensor:

@@ -1,6 +1,6 @@
 """A flow as an iterator of snapshots. Stopping it is just not asking for the next one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -10,12 +10,14 @@ from torch import Tensor
 from lab.clouds.bandwidth import typical_distance
 from lab.clouds.cloud import Cloud
 from lab.clouds.flows.guard import Guard
-from lab.clouds.flows.optimizers import State, descent, lbfgs
+from lab.clouds.flows.optimizers import State, fixed_steps, lbfgs, searched_steps
+from lab.clouds.flows.schedule import overhang
 from lab.clouds.flows.settings import Settings, Stage
 from lab.clouds.flows.snapshot import Snapshot
 from lab.clouds.transport import sliced_w2
 from lab.errors import DivergedError
 
+_RETRIES = 2
 _ZERO = 1e-13  # a value that only rounding keeps from zero
 
 
@@ -43,11 +45,9 @@ class Run:
         yield self._concluded(snapshot)
 
     def _advance(self, state: State) -> Iterator[Snapshot]:
-        if self.steps == 0:
-            return
-        for stage in self.stages:
+        for index, stage in enumerate(self._stages(lambda: state.particles)):
             particles = state.particles if state.value < _ZERO else self._separated(state.particles)
-            if particles is not state.particles or stage is not self.stages[0]:
+            if particles is not state.particles or index > 0:
                 state = self._evaluate(stage, particles, state)
             for reached in self._descend(stage, state):
                 state, self.step = reached, self.step + 1
@@ -55,17 +55,28 @@ class Run:
                 if self.step >= stage.end:
                     break
 
+    def _stages(self, particles: Callable[[], Tensor]) -> Iterator[Stage]:
+        """The planned stages. If narrowing would strand a particle, the ladder is climbed again."""
+        waiting, retries = list(self.stages), _RETRIES
+        while waiting and self.step < self.steps:
+            yield waiting.pop(0)
+            stranded = waiting and overhang(particles(), self.target.points) > 3 * waiting[0].length
+            if stranded and retries:
+                waiting = self.settings.stages(Cloud.uniform(particles()), self.target, self.step)
+                self.steps, retries = waiting[-1].end, retries - 1
+
     def _descend(self, stage: Stage, start: State) -> Iterator[State]:
         evaluate = partial(self._evaluate, stage)
         if stage.step_size is None:
-            yield from lbfgs(evaluate, start, stage.length)
+            optimizer = lbfgs if self.settings.optimizer == "lbfgs" else searched_steps
+            yield from optimizer(evaluate, start, stage.length)
             return
         guard = Guard(start, self.target, stage.length, self.settings.noise)
-        for state in descent(evaluate, start, stage.step_size, self._noise):
+        for state in fixed_steps(evaluate, start, stage.step_size, self._noise):
             if fault := guard.fault(state, is_last=self.step + 1 == stage.end):
                 raise DivergedError(
                     f"The flow diverged at step {self.step + 1}: {fault}. Use a step size below "
-                    f"{stage.step_size:.3g}, or the optimizer 'lbfgs', which needs none."
+                    f"{stage.step_size:.3g}, or leave it out to have it chosen."
                 )
             yield state
 

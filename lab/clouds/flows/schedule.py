@@ -1,7 +1,7 @@
 """The bandwidths and step size of a flow that was given none.
 
 A narrow kernel sees detail but cannot pull from afar, so the bandwidth starts near the distance
-that is left to go, and halves down to the target's own grain. Particles that have already
+that is left to go, and narrows down to the target's own grain. Particles that have already
 settled therefore start at the narrow end, and stay where they are.
 """
 
@@ -24,16 +24,22 @@ _AFFORDABLE_RANK = 600
 
 def bandwidth_ladder(p: Cloud, q: Cloud, kernel: KernelLike) -> list[float]:
     """Bandwidths for moving p onto q, widest first."""
-    x, y, centre = p.points, q.points, q.points.mean(0)
-    straggler = float((x - centre).norm(dim=1).max() - (y - centre).norm(dim=1).max())
-    widest = max(3 * sliced_w2(x, y), abs(straggler))
-    narrowest = _narrowest(p, q, kernel)
-    halvings = int(math.log2(max(widest / narrowest, 1)))
-    return [narrowest * 2**power for power in range(halvings, -1, -1)]
+    widest = max(1.5 * sliced_w2(p.points, q.points), abs(overhang(p.points, q.points)))
+    ladder = [_narrowest(p, q, kernel)]
+    # Small steps near the end leave the fewest particles stuck on the wrong part of the target.
+    while (wider := ladder[-1] * (math.sqrt(2) if len(ladder) < 7 else 2)) <= widest:
+        ladder.append(wider)
+    return ladder[::-1]
 
 
-def default_step_size(divergence: Divergence, bandwidth: float) -> float:
-    """A fixed step that is stable, from the scale of each divergence's curvature."""
+def overhang(x: Tensor, y: Tensor) -> float:
+    """How much further x reaches from the centre of y than y itself does."""
+    centre = y.mean(0)
+    return float((x - centre).norm(dim=1).max() - (y - centre).norm(dim=1).max())
+
+
+def stable_step_size(divergence: Divergence, bandwidth: float) -> float:
+    """A fixed step for noisy descent, from the scale of each divergence's curvature."""
     if divergence.name == "kkl":
         return 0.25 * bandwidth**2 / (1 - math.log(divergence.alpha))
     if divergence.name == "kale":
@@ -48,9 +54,9 @@ def _narrowest(p: Cloud, q: Cloud, kernel: KernelLike) -> float:
         return typical_distance(p, q) / 8
     radius = typical_distance(q, q) / math.sqrt(2)
     spacing = _spacing(thinned(y, max(2, min(len(p), _SAMPLE))))
-    bandwidth = min(max(radius / 8, 2 * spacing), radius / 2)
+    bandwidth = min(max(radius / 8, 2 * spacing), radius)
     sample = thinned(y, _SAMPLE)
-    while len(y) > _SAMPLE and bandwidth < radius / 2:
+    while len(y) > _SAMPLE and bandwidth < radius:
         if pivoted_cholesky(make_kernel(kernel, bandwidth), sample, _AFFORDABLE_RANK):
             break
         bandwidth *= math.sqrt(2)

@@ -6,19 +6,22 @@ from lab.clouds.bandwidth import typical_distance
 from lab.clouds.checks import one_of, positive, whole
 from lab.clouds.cloud import Cloud
 from lab.clouds.divergences.choice import Divergence
-from lab.clouds.flows.schedule import bandwidth_ladder, default_step_size
+from lab.clouds.flows.schedule import bandwidth_ladder, stable_step_size
 from lab.clouds.kernel import Kernel
 from lab.clouds.kernels import KernelLike, RadialKernel, make_kernel, takes_bandwidth
 from lab.errors import InputError
 
 OPTIMIZERS = ("lbfgs", "descent")
 
-_STEPS_A_STAGE = {"lbfgs": 30, "descent": 200}
+_STEPS_A_STAGE = {"lbfgs": 35, "descent": 100}
 
 
 @dataclass(frozen=True)
 class Stage:
-    """Descent at one bandwidth, up to step `end`. `length` is the kernel's reach."""
+    """Descent at one bandwidth, up to step `end`. `length` is the kernel's reach.
+
+    Without a `step_size`, each step's length is searched for.
+    """
 
     kernel: Kernel
     bandwidth: float | None
@@ -53,18 +56,18 @@ class Settings:
                 "`step_size` and `noise` are for the optimizer 'descent', not 'lbfgs'."
             )
 
-    def stages(self, p: Cloud, q: Cloud) -> list[Stage]:
-        """One stage for each bandwidth. The last gets whatever steps the others leave."""
+    def stages(self, p: Cloud, q: Cloud, taken: int = 0) -> list[Stage]:
+        """A stage for each bandwidth, after `taken` steps. The last gets what the others leave."""
         bandwidths: list[float | None] = [self.bandwidth]
         if self.bandwidth is None and takes_bandwidth(self.kernel):
             bandwidths = [*bandwidth_ladder(p, q, self.kernel)]
         usual = _STEPS_A_STAGE[str(self.optimizer)]
-        total = usual * max(len(bandwidths) + 4, 10) if self.steps is None else self.steps
+        total = usual * max(len(bandwidths) + 1, 8) if self.steps is None else self.steps - taken
         each = min(usual, total // (len(bandwidths) + 1))
         if each == 0:
             bandwidths = bandwidths[:1]
         ends = [each * (index + 1) for index in range(len(bandwidths) - 1)] + [total]
-        return [self._stage(p, q, h, end) for h, end in zip(bandwidths, ends, strict=True)]
+        return [self._stage(p, q, h, taken + end) for h, end in zip(bandwidths, ends, strict=True)]
 
     def _stage(self, p: Cloud, q: Cloud, bandwidth: float | None, end: int) -> Stage:
         kernel = make_kernel(self.kernel, bandwidth)
@@ -73,8 +76,8 @@ class Settings:
         else:
             length = typical_distance(p, q) / 2
         step_size = self.step_size
-        if self.optimizer == "descent" and step_size is None:
+        if self.noise and step_size is None:
             if bandwidth is None:
-                raise InputError("Descent with this `kernel` needs a `step_size`.")
-            step_size = default_step_size(self.divergence, bandwidth)
+                raise InputError("`noise` with this `kernel` needs a `step_size`.")
+            step_size = stable_step_size(self.divergence, bandwidth)
         return Stage(kernel, bandwidth, length, step_size, end)
