@@ -1,0 +1,138 @@
+"""From notebooks' names and a grid of parameters to a list of runs."""
+
+import ast
+import hashlib
+import itertools
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nbformat
+
+from lab.errors import InputError
+from lab.files import bundled
+
+CHECKPOINT = "checkpoint"
+_LONGEST_LABEL = 100
+
+
+@dataclass(frozen=True)
+class Notebook:
+    """A notebook's text, the defaults in its parameters cell, and a digest of its code."""
+
+    name: str
+    text: str
+    defaults: dict[str, Any]
+    version: str
+
+    @classmethod
+    def read(cls, path: Path) -> "Notebook":
+        try:
+            text = path.read_text(encoding="utf-8")
+            code = [c for c in nbformat.reads(text, as_version=4).cells if c.cell_type == "code"]
+            declared = [c.source for c in code if "parameters" in c.metadata.get("tags", [])]
+            defaults = _assignments("\n".join(declared))
+        except (ValueError, SyntaxError, AttributeError, nbformat.ValidationError) as error:
+            raise InputError(
+                f"{path} is not a notebook whose parameters cell assigns plain values: {error}"
+            ) from error
+        return cls(path.stem, text, defaults, _digest([cell.source for cell in code]))
+
+
+@dataclass(frozen=True)
+class Run:
+    """One execution. `parameters` holds only what differs from the notebook's defaults."""
+
+    notebook: Notebook
+    parameters: dict[str, Any]
+
+    @property
+    def label(self) -> str:
+        """The parameters as a file name that no other parameters share."""
+        spelt = ",".join(f"{name}={value}" for name, value in sorted(self.parameters.items()))
+        safe = re.sub(r"[^a-z0-9_=,.-]+", "_", spelt.lower())[:_LONGEST_LABEL]
+        if safe != spelt or safe.count("=") != len(self.parameters):
+            return f"{safe}-{_digest(sorted(self.parameters.items()))}"
+        return safe or "defaults"
+
+    def __str__(self) -> str:
+        return f"{self.notebook.name} [{self.label}]"
+
+
+def plan_runs(names: Sequence[str], grid: Mapping[str, Sequence[Any]]) -> list[Run]:
+    """A run for each named notebook, or for all, at each point of the grid.
+
+    A notebook takes the grid's parameters that it declares. One that none declares is an error.
+    """
+    shipped = sorted(bundled("notebooks").glob("*.ipynb"))
+    paths = dict.fromkeys(_find(name, shipped).resolve() for name in names) or shipped
+    notebooks = [Notebook.read(path) for path in paths]
+    if len({notebook.name for notebook in notebooks}) < len(notebooks):
+        raise InputError("Two of these notebooks have the same file name. Rename one.")
+    known = sorted({name for notebook in notebooks for name in notebook.defaults} - {CHECKPOINT})
+    if unknown := [name for name in grid if name not in known]:
+        raise InputError(
+            f"Unknown parameter `{unknown[0]}`. The chosen notebooks take: {', '.join(known)}."
+        )
+    runs = {}
+    for notebook in notebooks:
+        axes = [[(name, v) for v in grid[name]] for name in grid if name in notebook.defaults]
+        for point in itertools.product(*axes):
+            run = Run(notebook, {name: v for name, v in point if v != notebook.defaults[name]})
+            runs[str(run)] = run
+    return list(runs.values())
+
+
+def parse_grid(options: Iterable[str]) -> dict[str, list[Any]]:
+    """["model=rgan,timegan", "seed=0..2"] -> {"model": ["rgan", "timegan"], "seed": [0, 1, 2]}"""
+    grid: dict[str, list[Any]] = {}
+    for option in options:
+        name, _, text = (part.strip() for part in option.partition("="))
+        # A comma inside brackets belongs to a list, which is one value.
+        pieces = re.findall(r"(?:\[.*?\]+|[^,])+", text)
+        values = [value for piece in pieces for value in _values(piece.strip())]
+        if not (name and values):
+            raise InputError(f"Write a parameter as NAME=VALUE or NAME=A,B,..., not {option!r}.")
+        if name in grid:
+            raise InputError(f"`{name}` is given twice. List its values once: {name}=A,B.")
+        grid[name] = values
+    return grid
+
+
+def _values(text: str) -> list[Any]:
+    if span := re.fullmatch(r"(\d+)\.\.(\d+)", text):
+        return list(range(int(span[1]), int(span[2]) + 1))
+    words = {"true": True, "false": False, "none": None, "null": None}
+    try:
+        return [json.loads(json.dumps(ast.literal_eval(text)))]
+    except (ValueError, SyntaxError, TypeError):
+        return [words.get(text, text)]
+
+
+def _find(name: str, shipped: Sequence[Path]) -> Path:
+    if name.endswith(".ipynb") and Path(name).is_file():
+        return Path(name)
+    stem = name.removesuffix(".ipynb")
+    exact = [path for path in shipped if stem.zfill(2) in (path.stem, path.stem.split("_")[0])]
+    matches = exact or [path for path in shipped if stem in path.stem]
+    if len(matches) != 1:
+        problem = "Several notebooks match" if matches else "No notebook matches"
+        choices = ", ".join(path.stem for path in matches or shipped)
+        raise InputError(f"{problem} {name!r}. Choose from: {choices}.")
+    return matches[0]
+
+
+def _assignments(source: str) -> dict[str, Any]:
+    return {
+        ast.unparse(target): ast.literal_eval(node.value)
+        for node in ast.parse(source).body
+        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value
+        for target in (node.targets if isinstance(node, ast.Assign) else [node.target])
+    }
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:8]
