@@ -10,9 +10,10 @@ from typing import Literal, Self
 import numpy as np
 
 from lab.errors import InputError
+from lab.tables.bars import Bars
 from lab.tables.behaviour import holds_short_series
 from lab.tables.choice import choose_parts
-from lab.tables.parts import Bars, Fixed, Multiple, Part, Track, Volume
+from lab.tables.parts import Fixed, Multiple, Part, Track, Volume
 from lab.tables.space import stack_of
 from lab.tables.stack import Stack
 from lab.tables.table import Table
@@ -79,6 +80,12 @@ class View:
         steady = viewed[:, 1:].copy()
         steady[..., walks] = np.diff(viewed[..., walks], axis=1)
         return steady
+
+    @property
+    def price_names(self) -> list[str]:
+        """The channels that `price_returns` are of."""
+        moving = (self.columns[index] for index in self.where("return", "walk"))
+        return [self.channels[column.part.channel] for column in moving if column.index == 0]
 
     def price_returns(self, viewed: np.ndarray) -> np.ndarray:
         """(B, T', prices): the close-to-close change of everything that wanders."""

@@ -1,12 +1,14 @@
-"""Finding price bars and volumes among a table's channels."""
+"""Price bars: their coordinates, and finding them and volumes among a table's channels."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
-from lab.tables.parts import Bars
+from lab.tables.part import BasePart, Paths, walk
+from lab.tables.stack import Stack, log_if
 
 _WORDS = {
     "open": "open opening first o eröffnung erster ouverture apertura abertura 开盘 开盘价",
@@ -19,6 +21,45 @@ _WORDS = {
 _ROLES = {word: role for role, words in _WORDS.items() for word in words.split()}
 _FILLERS = {"price", "px", "prc", "trade"}
 _ORDER = ("open", "high", "low", "close")
+
+
+class Bars(BasePart, frozen=True):
+    """Price bars, whose `channel` is the close, as the gap from the last close, the body and the
+    two wicks. Any coordinates with non-negative wicks make a valid bar."""
+
+    kind: Literal["bars"] = "bars"
+    open: int
+    high: int
+    low: int
+    log: bool
+
+    @property
+    def channels(self) -> tuple[int, ...]:
+        return (self.open, self.high, self.low, self.channel)
+
+    def origins(self, stack: Stack, pinned: bool) -> np.ndarray:
+        if pinned:
+            return stack.values[:, self.open]
+        return stack.previous(stack.values[:, self.channel])
+
+    def coordinates(self, stack: Stack) -> list[np.ndarray]:
+        open_, high, low, close = log_if(self.log, stack.values[:, self.channels]).T
+        upper, lower = high - np.maximum(open_, close), np.minimum(open_, close) - low
+        gap = open_ - stack.previous(close)
+        return [gap, close - open_, np.maximum(upper, 0), np.maximum(lower, 0)]
+
+    def restore(self, coordinates: list[np.ndarray], origin: np.ndarray, paths: Paths) -> None:
+        gap, body, upper, lower = coordinates
+        steps = np.stack([gap, body], axis=-1).reshape(len(gap), -1)
+        prices = walk(steps, origin, log=self.log, pinned=paths.pinned)
+        open_, close = prices[:, 0::2], prices[:, 1::2]
+        top, bottom = np.maximum(open_, close), np.minimum(open_, close)
+        high = top * np.exp(upper) if self.log else top + upper
+        low = bottom * np.exp(-lower) if self.log else bottom - lower
+        paths.values[..., self.channels] = np.stack([open_, high, low, close], axis=-1)
+
+    def describe(self, names: Sequence[str]) -> str:
+        return f"price bars, as gap, body and wicks{' in logs' if self.log else ''}; always valid"
 
 
 def _role(name: str) -> tuple[str | None, tuple[str, ...]]:

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
+from scipy.ndimage import label
 
 from lab.errors import InputError
 from lab.tables.table import Table
@@ -49,7 +50,9 @@ class Calendar(BaseModel, frozen=True):
         elif (step >= 28 * DAY and np.mean(after - before == step) < 0.9) or step == 365 * DAY:
             fields |= {"unit": "month", "step": round(step / DAY / 30.44), **_month_rule(stamps)}
         else:
-            fields["sessions"] = _sessions(stamps, int(step))
+            if DAY < step < 6 * DAY and np.mean(after - before == step) < 0.9:
+                fields["step"] = DAY  # some days of each week, such as Monday and Thursday
+            fields["sessions"] = _sessions(stamps, int(fields["step"]))
         missing = cls(**fields)._missing(before, after)
         if np.mean(missing > 0) > 0.02:  # an irregular clock: only an unusual gap is a hole
             fields["tolerance"] = int(min(20, 3 * (np.quantile(missing, 0.9) + 1)))
@@ -148,7 +151,7 @@ def _month_rule(stamps: np.ndarray) -> dict[str, Any]:
     day = int(np.median(dates.day))
     if dates.is_month_end.all():
         return {"month_rule": "ME"}
-    if dates.day.nunique() > 1 and (dates.weekday < 5).all() and not 4 < day < 26:
+    if dates.day.nunique() > 1 and (dates.day_of_week < 5).all() and not 4 < day < 26:
         return {"month_rule": "BME" if day >= 26 else "BMS"}
     return {"day_of_month": day}
 
@@ -167,6 +170,9 @@ def _sessions(stamps: np.ndarray, step: int) -> tuple[tuple[int, int], ...]:
         skipped = np.setdiff1d(np.arange(days[0], days[-1]) % 7, days % 7)
         rests = not counts[5:].any() and (not hours.all() or 5 in skipped)
         is_open = np.outer(np.arange(7) < (5 if rests else 7), hours)
+    if step < DAY:  # a few ticks that happen to be empty in a few weeks are no closure
+        runs, _ = label(~is_open.ravel())
+        is_open = is_open.ravel() | (np.bincount(runs)[runs] * counts.max() < 8)
     edges = np.flatnonzero(np.diff(is_open.ravel(), prepend=False, append=False)).reshape(-1, 2)
     if is_open.all() or len(edges) > 28:  # scattered ticks are chance, not opening hours
         return ()

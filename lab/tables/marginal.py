@@ -79,7 +79,8 @@ def _body(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     size = len(ordered)
     distinct, counts = np.unique(ordered, return_counts=True)
     is_atom = counts >= (1 if is_discrete(ordered) else max(4, size // 3000))
-    is_atom[[0, -1]] |= counts[[0, -1]] >= 4  # a pile at either end is a floor or a ceiling
+    # A pile at either end, or even one value on a natural bound, is a floor or a ceiling.
+    is_atom[[0, -1]] |= (counts[[0, -1]] >= 4) | (distinct[[0, -1]] == natural_bounds(ordered))
     ends = np.cumsum(counts)
 
     reach = -ndtri(np.clip(5 / size, 0.001, 0.25))

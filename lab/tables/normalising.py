@@ -7,12 +7,13 @@ import numpy as np
 from pydantic import BaseModel
 
 from lab.errors import InputError
-from lab.tables.bars import valid_bars
+from lab.tables.bars import Bars, valid_bars
 from lab.tables.behaviour import decimals
 from lab.tables.choice import choose_parts
 from lab.tables.marginal import Marginal
 from lab.tables.origins import Origins, with_given
-from lab.tables.parts import Bars, Multiple, Part, Paths, Track
+from lab.tables.part import Paths
+from lab.tables.parts import Multiple, Part, Track
 from lab.tables.stack import Stack, finite
 
 
@@ -124,6 +125,12 @@ class Normalising(BaseModel, frozen=True):
             part = self.parts[coordinate.part]
             is_level = isinstance(part, Track) and not part.moves and part.base is None
             if is_level and part.channel in start:
+                least, most = coordinate.law.values[0], coordinate.law.values[-1]
+                if not least <= start[part.channel] <= most:
+                    raise InputError(
+                        f"{self.names[part.channel]!r} stays between {least:.4g} and {most:.4g}, "
+                        f"so it cannot start at {start[part.channel]:g}."
+                    )
                 # Conditioning a Gaussian autoregression on its first value shifts it just so.
                 wanted = coordinate.law.to_scores(np.full(len(z), start[part.channel]), rng)
                 fading = coordinate.memory ** np.arange(z.shape[1])

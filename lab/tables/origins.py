@@ -7,8 +7,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from lab.errors import InputError
+from lab.tables.bars import Bars
 from lab.tables.marginal import Marginal, significant
-from lab.tables.parts import Bars, Fixed, Multiple, Part, Track, Volume
+from lab.tables.parts import Fixed, Multiple, Part, Track, Volume
 from lab.tables.stack import Stack, finite
 
 _RECENT_ROWS = 20
@@ -69,7 +70,8 @@ def with_given(
     start: Mapping[int, float],
 ) -> list[np.ndarray]:
     """`origins`, with those replaced that `start` sets. It maps channel numbers to values."""
-    origins, levels = list(origins), {}
+    origins = list(origins)
+    levels: dict[int, np.ndarray] = {}
     for index, part in enumerate(parts):
         # The close sets a bar's level; failing that, whichever of its prices is given.
         channel = next((c for c in (part.channel, *part.channels) if c in start), None)
@@ -80,6 +82,8 @@ def with_given(
             must_be_positive = isinstance(part, Volume) or getattr(part, "log", False)
             if must_be_positive and start[channel] <= 0:
                 raise InputError(f"The starting value of {names[channel]!r} must be positive.")
+            if getattr(part, "non_negative", False) and start[channel] < 0:
+                raise InputError(f"The starting value of {names[channel]!r} cannot be negative.")
             if base is None:
                 origins[index] = value
             elif base in levels and (isinstance(part, Multiple) or getattr(part, "moves", False)):
