@@ -20,7 +20,7 @@ def gaussian_copula(windows: np.ndarray, count: int, rng: np.random.Generator) -
     scores = ndtri(levels)[ranks]
     scores /= np.maximum(np.linalg.norm(scores, axis=1, keepdims=True), 1e-12)
     # With scores' = QR, the rows of R' noise have the scores' correlation, even if it is singular.
-    root = np.linalg.qr(scores.T, mode="r")
+    root = np.asarray(np.linalg.qr(scores.T, mode="r"))
     drawn = ndtr(root.T @ rng.standard_normal((len(root), count)))
     values = [np.interp(u, levels, cell) for u, cell in zip(drawn, np.sort(cells), strict=True)]
     return np.transpose(values).reshape(count, *windows.shape[1:])

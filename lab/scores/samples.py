@@ -29,9 +29,11 @@ class Samples:
     view: View
     real: np.ndarray
     synthetic: np.ndarray
-    real_windows: Windows
+    real_table: Table
+    real_starts: np.ndarray
     real_raw: np.ndarray
     synthetic_raw: np.ndarray
+    synthetic_table: Table
     notes: tuple[str, ...]
 
     @classmethod
@@ -45,22 +47,30 @@ class Samples:
             raise InputError(
                 f"Scoring needs windows of at least {_SHORTEST_WINDOW} steps, not {window}."
             )
-        cuts, raws = [], []
+        raws, firsts = [], []
         for name, table in (("real", real), ("synthetic", synthetic)):
             try:
-                cut = Windows.cut(
-                    [stack_of(table, real.channels).values], table, window, at_least=1
-                )
+                cut = raw_windows(table, real.channels, window)
             except InputError as error:
                 raise InputError(f"In the {name} data: {error}") from error
             starts = cut.disjoint()
             if len(starts) > MAX_WINDOWS:
                 starts = np.sort(rng.choice(starts, MAX_WINDOWS, replace=False))
-            cuts.append(cut)
+            firsts.append(starts)
             raws.append(cut.take(starts))
             notes += [f"In the {name} data: {note}" for note in cut.notes]
         view = View.fit(real)
-        return cls(view, view(raws[0]), view(raws[1]), cuts[0], raws[0], raws[1], tuple(notes))
+        return cls(
+            view,
+            view(raws[0]),
+            view(raws[1]),
+            real,
+            firsts[0],
+            raws[0],
+            raws[1],
+            synthetic,
+            tuple(notes),
+        )
 
     def pairs(self, rng: np.random.Generator) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Real windows beside each rival: the sample, other real windows, and the baselines."""
@@ -88,6 +98,11 @@ def read_both(real: Any, synthetic: Any, options: ReadOptions | None = None) -> 
         if is_array and len(tables[index].channels) == len(names):
             tables[index] = replace(tables[index], channels=names)
     return tables[0], tables[1]
+
+
+def raw_windows(table: Table, channels: tuple[str, ...], length: int) -> Windows:
+    """Every window of these channels, in the data's units."""
+    return Windows.cut([stack_of(table, channels).values], table, length, at_least=1)
 
 
 def windows_table(windows: np.ndarray, channels: tuple[str, ...]) -> Table:

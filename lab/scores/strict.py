@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.model_selection import StratifiedKFold
 
 from lab.errors import InputError
 from lab.scores.samples import SYNTHETIC, Samples, read_both, windows_table
@@ -71,6 +69,9 @@ def strict_aucs(
 
 def viewed_auc(real: np.ndarray, rival: np.ndarray, view: View, seed: int) -> Score:
     """The strict AUC of windows that are already in `view`, on equally many of each."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+    from sklearn.model_selection import StratifiedKFold
+
     size = min(len(real), len(rival))
     if size < MIN_WINDOWS:
         raise InputError(f"The AUC needs {MIN_WINDOWS} windows of each kind, but has {size}.")
@@ -127,10 +128,13 @@ def _correlations(block: np.ndarray) -> np.ndarray:
 
 
 def _auc(negatives: np.ndarray, positives: np.ndarray) -> Score:
-    """The Mann-Whitney AUC of two equally large samples, with DeLong's standard error."""
+    """The Mann-Whitney AUC of two equally large samples, with its standard error.
+
+    DeLong's variance is doubled: in cross-validation each window is both taught and tested.
+    """
     size = len(negatives)
     pooled = rankdata(np.concatenate([negatives, positives]))
     beats = (pooled[size:] - rankdata(positives)) / size
     beaten = (pooled[:size] - rankdata(negatives)) / size
-    variance = (beats.var(ddof=1) + beaten.var(ddof=1)) / size
+    variance = 2 * (beats.var(ddof=1) + beaten.var(ddof=1)) / size
     return Score(float(beats.mean()), float(np.sqrt(variance)))

@@ -1,0 +1,53 @@
+"""`lab evaluate`: judge a synthetic sample against real data."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lab.cli import reading_options as reading
+from lab.errors import InputError
+from lab.files import check_output
+
+
+def command(
+    real: Annotated[Path, typer.Argument(help="The real data: a file, or a folder of files.")],
+    synthetic: Annotated[Path, typer.Argument(help="The sample, as `lab sample` writes it.")],
+    out: Annotated[Path | None, typer.Option(help="The HTML report to write.")] = None,
+    window: Annotated[
+        int | None, typer.Option(help="Steps in a window. [default: 20, or whole short paths]")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="For the random splits.")] = 0,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the report.")] = False,
+    time_column: reading.TimeColumn = None,
+    series_column: reading.SeriesColumn = None,
+    columns: reading.Columns = None,
+    day_first: reading.DayFirst = None,
+    decimal: reading.Decimal = None,
+    missing: reading.Missing = None,
+    header_line: reading.HeaderLine = None,
+    separator: reading.Separator = None,
+    sheet: reading.Sheet = None,
+    encoding: reading.Encoding = None,
+) -> None:
+    """Judge a synthetic sample against real data. The reading options apply to REAL."""
+    options = reading.read_options(locals())
+    if out is not None:
+        if out.resolve() in (real.resolve(), synthetic.resolve()):
+            raise InputError(f"{out} is one of the inputs. Give the report another name.")
+        check_output(out, overwrite=overwrite)
+
+    from lab.scores import evaluate
+
+    report = evaluate(real, synthetic, window=window, seed=seed, options=options)
+    if out is not None:
+        report.to_html(out, overwrite=overwrite)
+    if as_json:
+        typer.echo(json.dumps(report.to_dict(), indent=2))
+        return
+    table = report.to_frame().to_string(float_format="{:.3f}".format, na_rep="-")
+    typer.echo("\n".join([str(report), "", table, *report.samples.notes]))
+    if out is not None:
+        typer.echo(f"\nWrote {out}")
