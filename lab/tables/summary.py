@@ -49,13 +49,12 @@ def summarize(table: Table) -> dict[str, Any]:
     }
 
 
-def _figures(values: np.ndarray) -> dict[str, float | None]:
+def _figures(values: np.ndarray) -> dict[str, float]:
     present = values[~np.isnan(values)]
-    figures = (present[0], present[-1], present.mean()) if len(present) else (None, None, None)
-    named = zip(("first", "last", "mean"), figures, strict=True)
-    return {key: None if x is None else float(x) for key, x in named} | {
-        "missing": len(values) - len(present)
-    }
+    if not len(present):
+        return {}
+    figures = [*present[[0, -1]].tolist(), float(present.mean())]
+    return dict(zip(("first", "last", "mean"), figures, strict=True))
 
 
 def _span(table: Table) -> tuple[Any, Any]:

@@ -14,8 +14,9 @@ from lab.tables.reading.sheet import TEXT, Sheet, as_text, matches, plain_floats
 from lab.tables.reading.vocabulary import TIME_LIKE, TIME_OF_DAY, is_called
 
 _MONTH = rf"(?:{'|'.join(MONTHS)})\.?"
+_MIDDLE = r"(?:-\d\d?-|/\d\d?/|\. ?\d\d?\. ?)"
 _DAYS = (
-    r"\d{1,4}(?:-\d\d?-|/\d\d?/|\. ?\d\d?\. ?)\d\d?(?:\d\d)?",  # 2024-01-31, 31.01.24
+    rf"\d{{4}}{_MIDDLE}\d\d?|\d\d?{_MIDDLE}\d\d(?:\d\d)?",  # 2024-01-31, 31.01.24
     r"\d{4}(?:[-/]|-?m|[ -]?w| ?[年년] ?)\d\d?|\d\d?[-/]\d{4}",  # 2024-01, 2024M01, 2024-W05
     r"\d{4}[ :-]?q[1-4]|(?:q[1-4]|[1-4]q)[ /'-]*\d\d(?:\d\d)?",  # 2024Q1, Q1 2024
     rf"(?:\d{{1,4}}(?:st|nd|rd|th|er)?[ ./-]*(?:de )?)?{_MONTH}(?:[ ,/'-]+(?:de )?|\d)\d+",

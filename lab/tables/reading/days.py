@@ -93,18 +93,26 @@ def _parse(plain: pd.Series, formats: list[str]) -> pd.Series:
 def _plausible_orders(
     readings: dict[str, pd.Series], example: str, options: ReadOptions
 ) -> list[str]:
-    """The orders that explain the most dates; among those, the ones that space them evenly."""
+    """The orders that explain the most dates; of those, the sorted and evenly spaced."""
     if options.day_first is not None:
         return ["day first" if options.day_first else "month first"]
     most = max(reading.count() for reading in readings.values())
     orders = [order for order, reading in readings.items() if reading.count() == most]
     if "." in example and "day first" in orders and "month first" in orders:
         orders.remove("month first")  # no country writes the month first between points
-    even = [order for order in orders if _is_even(readings[order])]
-    orders = even if even and most >= 10 else orders
+    if most >= 10:
+        orders = [order for order in orders if _is_sorted(readings[order])] or orders
+        unevenness = {order: _unevenness(readings[order]) for order in orders}
+        if (least := min(unevenness.values())) <= 7:
+            orders = [order for order in orders if unevenness[order] <= max(4, 1.5 * least)]
     return [order for order in orders if order != "year first"] or orders
 
 
-def _is_even(days: pd.Series) -> bool:
+def _is_sorted(days: pd.Series) -> bool:
+    return days.dropna().is_monotonic_increasing or days.dropna().is_monotonic_decreasing
+
+
+def _unevenness(days: pd.Series) -> float:
+    """The longest gap over the usual one: about 4 for trading days, 1 for months."""
     gaps = np.diff(np.unique(days.dropna().to_numpy())).astype(float)
-    return len(gaps) > 0 and gaps.max() <= 7 * np.median(gaps)
+    return float(gaps.max() / np.median(gaps)) if len(gaps) else 1.0

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 
 from lab.tables.reading.dates import looks_dated
 from lab.tables.reading.numerals import is_missing, looks_numeric
@@ -10,17 +11,18 @@ from lab.tables.reading.sheet import as_text
 from lab.tables.reading.vocabulary import TIME_LIKE, TOTALS, is_called
 
 EDGE_ROWS = 300  # a title or notes are looked for this far from each end
+EDGE_CELLS = 30_000  # and less far in a very wide table
 
 
 class Edges:
     """A cell is a value (a number or a date), text, or missing. Masks are (rows, columns)."""
 
     def __init__(self, grid: pd.DataFrame, options: ReadOptions) -> None:
-        if len(grid) > 2 * EDGE_ROWS:
-            grid = pd.concat([grid.head(EDGE_ROWS), grid.tail(EDGE_ROWS)])
+        depth = np.clip(EDGE_CELLS // grid.shape[1], 30, EDGE_ROWS)
+        if len(grid) > 2 * depth:
+            grid = grid.iloc[np.r_[:depth, -depth:0]]
         self.lines = grid.index
-        self.cells = np.where(grid.isna(), "", grid.to_numpy(dtype=object))
-        flat = as_text(pd.Series(self.cells.ravel(), dtype=object))
+        flat = as_text(pd.Series(grid.to_numpy(dtype=object).ravel(), dtype=object))
         self.cells = flat.to_numpy(dtype=object).reshape(grid.shape)
 
         def mask(flags: pd.Series) -> np.ndarray:
@@ -43,7 +45,7 @@ class Edges:
     def header_rows(self) -> list[int]:
         """The block of names nearest above the first run of clean data."""
         clean = (self.strays == 0) & self.full
-        runs = np.convolve(clean, np.ones(3), "full")[2:] * clean
+        runs = sliding_window_view(np.r_[clean, False, False], 3).cumprod(1).sum(1)
         start = int(runs.argmax()) if clean.any() else len(clean)
         rows = [row for row in range(start) if self._is_names(row)]
         # Words amid the first rows of data are bad cells, not another header.
@@ -90,7 +92,10 @@ class Edges:
         return bool(adjacent and (self.filled[upper] == self.filled[lower]).all())
 
     def _heads(self, row: int) -> bool:
-        spans = self.filled[row].sum() > 1 and not self.filled[row, 0] and not self.values[row]
+        """Whether the row belongs to the header below it, perhaps as merged cells over groups."""
+        below = self.cells[row + 1, self.filled[row + 1]]
+        grouped = not self.filled[row, 0] or len(set(below)) < len(below)
+        spans = grouped and self.filled[row].sum() > 1 and not self.values[row]
         return bool(spans or self._is_names(row))
 
     def _is_numbering(self) -> bool:

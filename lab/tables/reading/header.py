@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from lab.tables.reading.dates import looks_dated
 from lab.tables.reading.edges import Edges
@@ -17,7 +19,7 @@ from lab.tables.reading.vocabulary import TIME, is_called
 def grid_sheet(sheet: Sheet, options: ReadOptions) -> Sheet:
     """`sheet` holds every cell of a file. The result holds its data rows."""
     filled = _filled(sheet.cells)
-    grid = sheet.cells.loc[filled.any(1), filled.any(0)]
+    grid = sheet.cells if filled.all() else sheet.cells.loc[filled.any(1), filled.any(0)]
     if grid.empty:
         raise sheet.error("it is empty.")
     edges = Edges(grid, options)
@@ -46,9 +48,10 @@ def grid_sheet(sheet: Sheet, options: ReadOptions) -> Sheet:
     ):
         if len(lines):
             sheet.notes.append(f"{label}: {sheet.row_word}{'s' * (len(lines) > 1)} {some(lines)}.")
-    header = _written(grid.loc[edges.lines[rows]]).to_numpy(dtype=object)
-    used = _filled(body).any(0) | (header[-2:] != "").any(0)  # a wide title adds no columns
-    body, header = body.loc[:, used], header[:, used]
+    header = _written(grid.loc[edges.lines[rows]])
+    in_body = filled[sheet.cells.index.isin(body.index)][:, filled.any(0)].any(0)
+    if not (used := in_body | (header[-2:] != "").any(0)).all():  # a wide title adds no columns
+        body, header = body.loc[:, used], header[:, used]
     if not rows:
         names = [f"x{at}" for at in range(body.shape[1])]
         return replace(sheet, cells=body.set_axis(names, axis=1).infer_objects(), headerless=True)
@@ -60,13 +63,18 @@ def grid_sheet(sheet: Sheet, options: ReadOptions) -> Sheet:
     return replace(sheet, cells=cells, name=ticker or sheet.name)
 
 
-def _written(cells: pd.DataFrame) -> pd.DataFrame:
-    return cells.astype(TEXT).fillna("")
+def _written(cells: pd.DataFrame) -> np.ndarray:
+    """A few rows as text, exactly as they were written."""
+    values = cells.to_numpy(dtype=object)
+    return np.where(pd.isna(values), "", values).astype(str)
 
 
 def _filled(grid: pd.DataFrame) -> np.ndarray:
-    columns = [grid[name].astype(TEXT).fillna("").str.strip() != "" for name in grid]
-    return np.array([column.to_numpy(bool) for column in columns], bool, ndmin=2).T
+    """Which cells hold more than spaces."""
+    columns = [pa.array(grid[name].astype(TEXT)) for name in grid]
+    chunks = [chunk for column in columns for chunk in getattr(column, "chunks", [column])]
+    cells = pc.utf8_trim_whitespace(pa.chunked_array(chunks, pa.large_string()))
+    return np.asarray(pc.not_equal(cells, "").fill_null(False)).reshape(grid.shape[::-1]).T
 
 
 def _turned(grid: pd.DataFrame, edges: Edges) -> pd.DataFrame | None:
@@ -89,17 +97,17 @@ def _turned(grid: pd.DataFrame, edges: Edges) -> pd.DataFrame | None:
 
 def _without_repeats(sheet: Sheet, body: pd.DataFrame, header: np.ndarray) -> pd.DataFrame:
     """Files joined end to end repeat their header. Under a title, it starts another table."""
-    for row in header:
-        same = body[body.iloc[:, 0].astype(TEXT).fillna("") == row[0]]
-        lines = same.index[(_written(same) == row).all(axis=1)]
-        above = body.iloc[np.maximum(body.index.get_indexer(lines) - 1, 0)]
-        if (titled := (_filled(above).sum(1) == 1) & (body.shape[1] > 2)).any():
-            raise sheet.error(
-                "a second table starts here. Keep one table in the file.",
-                above.index[titled.argmax()],
-            )
-        body = body.drop(lines) if len(lines) else body
-    return body
+    first = body.iloc[:, 0].astype(TEXT).fillna("")
+    suspects = np.flatnonzero(first.isin(header[:, 0]))
+    if not len(suspects):
+        return body
+    repeats = suspects[(_written(body.iloc[suspects])[:, None] == header).all(2).any(1)]
+    above = body.iloc[np.setdiff1d(repeats - 1, [-1, *repeats])]
+    if (titled := (_filled(above).sum(1) == 1) & (body.shape[1] > 2)).any():
+        raise sheet.error(
+            "a second table starts here. Keep one table in the file.", above.index[titled.argmax()]
+        )
+    return body.drop(body.index[repeats])
 
 
 def _mend_short_header(sheet: Sheet, body: pd.DataFrame, header: np.ndarray) -> np.ndarray:

@@ -4,12 +4,13 @@ import unicodedata
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from lab.tables.reading.dates import Times
 from lab.tables.reading.names import clean_label
 from lab.tables.reading.numbers import is_numeric
 from lab.tables.reading.options import ReadOptions, option
-from lab.tables.reading.sheet import TEXT, Sheet, as_text, spread
+from lab.tables.reading.sheet import TEXT, Sheet, as_text, plain_floats, spread
 from lab.tables.reading.vocabulary import IDENTIFIER, SERIES, SURELY_SERIES, is_called
 
 
@@ -80,14 +81,20 @@ def _candidates(sheet: Sheet, free: list[str], options: ReadOptions) -> dict[str
         column = sheet.cells[name]
         numeric = is_numeric(column, options)
         likely = name in sheet.index_columns or is_called(name, f"{SERIES}|{IDENTIFIER}")
-        tenors = as_text(spread(column)).str.fullmatch(r"\d+ ?[A-Za-z]+").all()  # 3M, 10Y
-        if likely or tenors or not numeric:
+        if likely or not numeric or _are_tenors(spread(column)):
             code, labels = pd.factorize(column.astype(TEXT).fillna(""))
             fractional = numeric and labels.str.contains(r"[.,]\d*[1-9]").any()
             recurs = len(labels) < len(column) or (name == "path" and numeric)
             if recurs and any(labels) and not fractional:
                 codes[name] = code
     return codes
+
+
+def _are_tenors(cells: pd.Series) -> bool:
+    """Labels such as 3M and 10Y, which could pass for numbers."""
+    if is_numeric_dtype(cells) or plain_floats(cells) is not None:
+        return False
+    return bool(as_text(cells).str.fullmatch(r"\d+ ?[A-Za-z]+").all())
 
 
 def _explain_repeats(times: Times, codes: dict[str, np.ndarray], named: list[str]) -> list[str]:

@@ -26,17 +26,18 @@ def sheet_table(sheet: Sheet, options: ReadOptions) -> Table:
     free = [name for name in sheet.cells if name not in time_columns]
     series_columns, labels = find_labels(sheet, free, times, options)
     free = [name for name in free if name not in series_columns]
-    one_series = labels is not None or options.series_column is not None
-    if not one_series and (tickers := split_tickers(free)) and options.columns:
+    may_be_wide = labels is None and options.series_column is None
+    tickers = split_tickers(free) if may_be_wide else {}
+    if tickers and options.columns:
         options = _bars_asked_for(sheet, tickers, options)
     columns = read_channels(sheet, free, options)
-    if times is not None and not options.columns and len(columns) > 1:
+    if times is not None and not options.columns:
         echoes = [name for name, values in columns.items() if _echoes(sheet, name, values, times)]
-        leave_out(sheet, echoes, "the time again")
-        columns = {
-            name: values for name, values in columns.items() if name not in echoes
-        } or columns
-    tickers = {} if one_series else split_tickers(list(columns))
+        if len(echoes) < len(columns):
+            leave_out(sheet, echoes, "the time again")
+            columns = {name: values for name, values in columns.items() if name not in echoes}
+    if may_be_wide and not tickers:  # a column that was left out may have hidden the pattern
+        tickers = split_tickers(list(columns))
     channels, parts = _wide(columns, tickers) if tickers else _long(sheet, columns, labels)
     empty = {name for name, _, values in parts if np.isnan(values).all()}
     leave_out(sheet, sorted(empty), "series without values")
@@ -94,13 +95,13 @@ def _wide(
     columns: dict[str, np.ndarray], tickers: dict[str, dict[str, str]]
 ) -> tuple[list[str], Parts]:
     """A ticker has no row where all its cells are empty, just as in a long file."""
-    first = next(iter(tickers.values()))
-    channels = list(dict.fromkeys([*first, *(name for bars in tickers.values() for name in bars)]))
+    read = [(field, column) for bars in tickers.values() for field, column in bars.items()]
+    channels = list(dict.fromkeys(field for field, column in read if column in columns))
     absent = np.full_like(next(iter(columns.values())), np.nan)
     parts = []
     for ticker in sorted(tickers, key=_natural):
         bars = tickers[ticker]
-        values = np.column_stack([columns[bars[c]] if c in bars else absent for c in channels])
+        values = np.column_stack([columns.get(bars.get(name, ""), absent) for name in channels])
         rows = np.flatnonzero(~np.isnan(values).all(axis=1))
         parts.append((ticker, rows, values[rows]))
     return channels, parts

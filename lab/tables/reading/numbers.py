@@ -1,9 +1,12 @@
 """Columns of numbers. Each cell is read with certainty, or named in an error."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.api.types import is_complex_dtype, is_numeric_dtype
 
 from lab.errors import InputError
@@ -56,7 +59,7 @@ def read_numbers(sheet: Sheet, names: list[str], options: ReadOptions) -> dict[s
         if not cells.all()
     }
     all_marks = {mark for column in spelled.values() for mark in column.marks}
-    if any((np.modf(values)[0] > 0).any() for values in plain.values() if values is not None):
+    if any((np.modf(abs(values))[0] > 0).any() for values in plain.values() if values is not None):
         all_marks.add(".")
     codes = pd.to_numeric(pd.Series(listed(options.missing), dtype=object), errors="coerce")
     numbers = {}
@@ -78,11 +81,11 @@ def read_numbers(sheet: Sheet, names: list[str], options: ReadOptions) -> dict[s
 def _plain(column: pd.Series, options: ReadOptions) -> np.ndarray | None:
     """The quick way, unless the points in the column might all mark thousands."""
     values = None if options.decimal == "," else plain_floats(column)
-    if values is not None and column.str.contains(".", regex=False).any():
-        cells = spread(column).dropna()
-        dotted = cells[cells.str.contains(".", regex=False)]
-        if matches(dotted, numerals.GRAMMARS[","]).all():
-            return None
+    if values is None or not pc.any(pc.match_substring(pa.array(column), ".")).as_py():
+        return values
+    dotted = (cell for cell in pa.array(spread(column)).drop_null().to_pylist() if "." in cell)
+    if all(re.fullmatch(numerals.GRAMMARS[","], cell) for cell in dotted):
+        return None
     return values
 
 

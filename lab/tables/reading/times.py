@@ -56,11 +56,10 @@ def _from_column(sheet: Sheet, name: str, options: ReadOptions) -> Times:
             return times
         sheet.notes.append(f"{name} has no dates, so it is counted in seconds.")
         steps, day = times.values.diff(), 86_400
-        if steps.abs().median() < day / 4 and times.values.max() <= day:  # a log past midnight
-            midnights = (steps < -0.75 * day).cumsum() - (steps > 0.75 * day).cumsum()
-            if (times.values + day * midnights).is_unique:
-                return Times(times.values + day * (midnights - midnights.min()))
-        return Times(times.values)
+        midnights = (steps < -0.75 * day).cumsum() - (steps > 0.75 * day).cumsum()
+        running = times.values + day * (midnights - midnights.min())  # a log may pass midnight
+        ordered = running.is_monotonic_increasing or running.is_monotonic_decreasing
+        return Times(running if ordered else times.values)
     numbers = column_numbers(sheet, name, options)
     if decoded := decode_stamps(numbers, name):
         sheet.notes.append(f"{name} was read as {decoded[1]}.")
