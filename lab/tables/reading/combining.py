@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from lab.errors import InputError
 from lab.tables.reading.names import distinct
 from lab.tables.reading.options import option
@@ -27,7 +29,7 @@ def combine(sources: list[str], tables: list[Table]) -> Table:
             )
     series, notes, partial = [], [], []
     for table in tables:
-        positions = [_position(table, name) for name in shared]
+        positions = np.array([_position(table, name) for name in shared])
         series += [replace(one, values=one.values[:, positions]) for one in table.series]
         partial += [name for at, name in enumerate(table.channels) if at not in positions]
     for note in dict.fromkeys(note for table in tables for note in table.notes):

@@ -101,7 +101,11 @@ def _plausible_orders(
     if "." in example and "day first" in orders and "month first" in orders:
         orders.remove("month first")  # no country writes the month first between points
     if most >= 10:
-        orders = [order for order in orders if _is_sorted(readings[order])] or orders
+        in_order = [order for order in orders if _is_sorted(readings[order])]
+        spans = {order: readings[order].max() - readings[order].min() for order in orders}
+        if not in_order and "year first" in spans and 3 * spans["year first"] < max(spans.values()):
+            return ["year first"]  # days taken for years would stretch over three decades
+        orders = in_order or orders
         unevenness = {order: _unevenness(readings[order]) for order in orders}
         if (least := min(unevenness.values())) <= 7:
             orders = [order for order in orders if unevenness[order] <= max(4, 1.5 * least)]

@@ -38,7 +38,7 @@ class Edges:
         # By row, within the columns that hold values:
         self.values = value[:, self.value_columns].sum(1)
         self.strays = self.text[:, self.value_columns].sum(1)
-        self.has_date = self.dated[:, self.date_columns].any(1)
+        self.has_date = self.dated[:, self.date_columns].sum(1) > 0
         usual = np.median(self.values[body]) if body.any() else 1
         self.full = self.values * 2 > usual
 

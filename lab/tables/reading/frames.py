@@ -18,12 +18,12 @@ def frame_sheet(data: pd.DataFrame | pd.Series, source: str, name: str) -> Sheet
         data = data.to_frame("value" if data.name is None else data.name)
     if data.empty:
         raise InputError(f"{source} is empty.")
-    check_shape(*data.shape, source)
+    check_shape(len(data), data.shape[1], source)
     levels = range(data.columns.nlevels)
     names, ticker = column_names(
         [[str(label) for label in data.columns.get_level_values(at)] for at in levels]
     )
-    index = {}
+    index: dict[str, pd.Index] = {}
     for at in range(data.index.nlevels):
         level, is_last = data.index.get_level_values(at), at == data.index.nlevels - 1
         if level.name is not None:

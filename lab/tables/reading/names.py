@@ -42,10 +42,15 @@ def column_names(rows: list[list[str]]) -> tuple[list[str], str | None]:
             repeated = [row for row in rows if row is not names and len(set(row[1:])) == 1]
             ticker = next((row[-1] for row in repeated if row[0] in ("Ticker", row[-1])), None)
     else:
-        spanned = [list(accumulate(row, lambda left, cell: cell or left)) for row in rows[:-1]]
+        spanned = [list(accumulate(row, _or_left)) for row in rows[:-1]]
         names = [" ".join(filter(None, parts)) for parts in zip(*spanned, rows[-1], strict=True)]
     names = index_names + names[len(index_names) :]
     return distinct([name or f"column {at}" for at, name in enumerate(names, 1)]), ticker
+
+
+def _or_left(left: str, cell: str) -> str:
+    """A merged cell is written once, in its leftmost column."""
+    return cell or left
 
 
 def _likeness_to_names(row: list[str]) -> tuple[bool, int, bool]:

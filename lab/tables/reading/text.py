@@ -22,7 +22,14 @@ SAMPLE_SIZE = 500_000
 
 def text_cells(raw: bytes, source: str, name: str, options: ReadOptions) -> Sheet:
     """Every cell as text, indexed by line number."""
-    text, encoding = _decode(raw, source, options.encoding)
+    encoding = options.encoding or _encoding(raw)
+    try:
+        text = raw.decode(encoding).replace("\0", "").lstrip("\ufeff")
+    except UnicodeError as error:
+        raise InputError(
+            f"{source} is not text in {options.encoding or 'a usual encoding'}, nor a workbook, "
+            f"Parquet or .npy file. If it is text, set {option('encoding')}."
+        ) from error
     if not text or text.isspace():
         raise InputError(f"{source} is empty.")
     if re.match(r'\s*(<\?xml|<!doctype|<html|<table|\{\s*"|\[\s*[\[{])', text[:100], re.I):
@@ -57,19 +64,12 @@ def text_cells(raw: bytes, source: str, name: str, options: ReadOptions) -> Shee
     return sheet
 
 
-def _decode(raw: bytes, source: str, encoding: str | None) -> tuple[str, str]:
+def _encoding(raw: bytes) -> str:
     usual = ENCODINGS + OTHER_SCRIPTS * bool(re.search(rb"[\x80-\xff]{3}", raw[:SAMPLE_SIZE]))
-    matches = charset_normalizer.from_bytes(
-        raw, cp_isolation=[encoding] if encoding else usual, threshold=float("inf")
-    )
+    matches = charset_normalizer.from_bytes(raw, cp_isolation=usual, threshold=float("inf"))
     # Columns of digits look like noise in any encoding, so valid UTF-8 must not lose on looks.
-    match = next((m for m in matches if "utf_8" in m.could_be_from_charset), matches.best())
-    if match is None:
-        raise InputError(
-            f"{source} is not text in {encoding or 'a usual encoding'}, nor a workbook, Parquet "
-            f"or .npy file. If it is text, set {option('encoding')}."
-        )
-    return str(match).replace("\0", "").lstrip("\ufeff"), match.encoding
+    valid_utf8 = any("utf_8" in match.could_be_from_charset for match in matches)
+    return "utf_8" if valid_utf8 or not matches else matches[0].encoding
 
 
 def _widths(lines: list[str], separator: str) -> list[int]:

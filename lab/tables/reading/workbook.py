@@ -59,7 +59,10 @@ def _xls_sheets(raw: bytes) -> dict[str, Rows]:
 
 def _grid(rows: Rows, source: str) -> pd.DataFrame:
     filled: dict[int, dict[int, object]] = {}
+    seen = 0
     for number, row in enumerate(rows, 1):
+        seen += len(row)  # with the blanks before a far-off cell
+        limits.check_shape(seen, 1, source)
         if cells := {at: cell for at, cell in enumerate(row) if cell not in (None, "")}:
             filled[number] = cells
     columns = sorted({at for cells in filled.values() for at in cells})

@@ -81,6 +81,9 @@ def test_a_guessed_encoding_is_named_and_can_be_set(read):
     raw = "Wartość,b\n1,2\n".encode("cp1250")
     assert "--encoding" in read(raw).notes[0]
     assert read(raw, encoding="cp1250").channels == ("Wartość", "b")
+    assert read("a\n1\n", encoding="utf-8-sig").channels == ("a",)
+    with pytest.raises(InputError, match="not text in utf-8"):
+        read(raw, encoding="utf-8")
 
 
 def test_skipped_lines_are_named(read):

@@ -157,7 +157,7 @@ def test_a_pandas_series_and_a_table(bars):
 @pytest.mark.parametrize(
     "source",
     [
-        *(np.zeros((2, 2, 2, 2)), np.zeros(0), np.ones(3) * 1j, [[1], [1, 2]], [], None),
+        *(np.zeros((2, 2, 2, 2)), np.zeros(0), np.ones(3) * 1j, [[[1], [1, 2]]], [], None),
         *(pd.DataFrame(), pd.DataFrame({"a": ["x", "y"]}), np.array([1, np.inf]), "nowhere.csv"),
     ],
 )
