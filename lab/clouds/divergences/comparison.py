@@ -1,6 +1,7 @@
 """What every divergence offers once it has been evaluated on two clouds."""
 
 from abc import ABC, abstractmethod
+from itertools import product
 from typing import Literal
 
 import torch
@@ -93,7 +94,10 @@ class FeatureComparison(Comparison):
 
 def second_moment(phi: Tensor, weights: Tensor) -> Tensor:
     """sum_i weights_i phi_i phi_i', from (n, r) to (r, r), without a second copy of `phi`."""
-    total = phi.new_zeros(phi.shape[1], phi.shape[1])
-    for part in blocks(phi, 2048):
-        total.addmm_(phi[part].T, weights[part, None] * phi[part])
-    return total
+    rank = phi.shape[1]
+    lower, band = phi.new_zeros(rank, rank), max(64, rank // 8) if phi.is_cpu else rank
+    # torch has no symmetric product, so bands of rows stop at the diagonal.
+    for part, start in product(blocks(phi, 2048), range(0, rank, band)):
+        end = start + band
+        lower[start:end, :end].addmm_(phi[part, start:end].T * weights[part], phi[part, :end])
+    return lower.tril_().add_(lower.tril(-1).T)

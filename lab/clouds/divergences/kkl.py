@@ -39,8 +39,9 @@ class KKL(FeatureComparison):
         # S_p = root' root. With fewer points than features, root root' is the smaller matrix.
         self.root = None
         if len(p) < len(own):
-            self.root = (p.weights.sqrt()[:, None] * self.phi[0]) @ self.basis
-            self.own = self.root.T @ self.root
+            rotated = self.phi[0] @ self.basis
+            self.own = second_moment(rotated, p.weights)
+            self.root = rotated.mul_(p.weights.sqrt()[:, None])
         else:
             self.own = self.basis.T @ own @ self.basis
         # G >= alpha S_p, which keeps ratios bounded where G's eigenvalues are lost in rounding.

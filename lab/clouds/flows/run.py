@@ -1,6 +1,6 @@
 """A flow as an iterator of snapshots. Stopping it is just not asking for the next one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -45,24 +45,23 @@ class Run:
         yield self._concluded(snapshot)
 
     def _advance(self, state: State) -> Iterator[Snapshot]:
-        for index, stage in enumerate(self._stages(lambda: state.particles)):
+        waiting, retries = list(self.stages), _RETRIES
+        while waiting and self.step < self.steps:
+            stage = waiting.pop(0)
             particles = state.particles if state.value < _ZERO else self._separated(state.particles)
-            if particles is not state.particles or index > 0:
+            if particles is not state.particles or stage is not self.stages[0]:
                 state = self._evaluate(stage, particles, state)
             for reached in self._descend(stage, state):
                 state, self.step = reached, self.step + 1
                 yield self._snapshot(stage, state)
                 if self.step >= stage.end:
                     break
-
-    def _stages(self, particles: Callable[[], Tensor]) -> Iterator[Stage]:
-        """The planned stages. If narrowing would strand a particle, the ladder is climbed again."""
-        waiting, retries = list(self.stages), _RETRIES
-        while waiting and self.step < self.steps:
-            yield waiting.pop(0)
-            stranded = waiting and overhang(particles(), self.target.points) > 3 * waiting[0].length
-            if stranded and retries:
-                waiting = self.settings.stages(Cloud.uniform(particles()), self.target, self.step)
+            # If narrowing would strand a particle, the ladder is climbed again.
+            stray = overhang(state.particles, self.target.points)
+            if waiting and retries and stray > 3 * waiting[0].length:
+                waiting = self.settings.stages(
+                    Cloud.uniform(state.particles), self.target, self.step
+                )
                 self.steps, retries = waiting[-1].end, retries - 1
 
     def _descend(self, stage: Stage, start: State) -> Iterator[State]:
