@@ -62,7 +62,7 @@ def command(
         figures = asdict(test)
         typer.echo(json.dumps({**figures.pop("result"), "differ": differ, **figures}, indent=2))
         return
-    blocks = f", permuted in blocks of {test.block:,}" if test.block > 1 else ""
+    blocks = f", permuted in {test.blocks} blocks a side" if test.blocks else ""
     shown = "; ".join(name for name, pvalue in result.views.items() if pvalue <= level)
     lines = [
         f"Tested {result.sizes[0]:,} windows of A against {result.sizes[1]:,} of B, "

@@ -43,7 +43,7 @@ def two_sample_test(
     *,
     permutations: int = 999,
     maps: Maps = "random",
-    block: int = 1,
+    blocks: int | None = None,
     n_maps: int = 6,
     order: int = 5,
     steps: int = 50,
@@ -53,36 +53,40 @@ def two_sample_test(
 
         pvalue = (1 + the number of permuted statistics >= the observed one) / (1 + permutations)
 
-    Paths must be independent. Consecutive windows of one series are not: `block` makes runs of
-    that many paths move together, and leaves out an incomplete last run. "optimised" maps take
-    `steps` of gradient ascent on half of each sample, and the other half is tested.
-    The work is done on `device`, by default that of the inputs.
+    Paths must be independent. Consecutive windows of one series are not: `blocks` cuts each sample
+    into that many runs of consecutive paths, leaves out the last fifth of each, and permutes them
+    whole. "optimised" maps take `steps` of gradient ascent on half of each sample, and the other
+    half is tested. The work is done on `device`, by default that of the inputs.
     """
     if maps not in ("random", "optimised"):
         raise InputError(f"`maps` must be 'random' or 'optimised', but it is {maps!r}.")
-    for name, count in {"permutations": permutations, "block": block, "steps": steps}.items():
-        if count < 1:
-            raise InputError(f"`{name}` must be at least 1, but it is {count}.")
-    first, second = _checked(x, y, least=block * (4 if maps == "optimised" else 2))
+    least = 4 if maps == "optimised" else 2
+    limits = {"permutations": (permutations, 1), "steps": (steps, 1), "blocks": (blocks, least)}
+    for name, (count, limit) in limits.items():
+        if count is not None and count < limit:
+            raise InputError(f"`{name}` must be at least {limit}, but it is {count}.")
+    first, second = _checked(x, y, blocks or least)
     given = next((a.device for a in (x, y) if isinstance(a, Tensor)), "cpu")
     place = resolve_device(given if device is None else device)
     random = np.random.default_rng(seed)
 
-    parts = [_split(paths, block, maps == "optimised", random) for paths in (first, second)]
-    (train_x, test_x), (train_y, test_y) = parts
-    pooled = np.concatenate([train_x, train_y, test_x, test_y])
-    n, m = len(test_x) // block, len(test_y) // block
+    (train_x, test_x, units_x), (train_y, test_y, units_y) = (
+        _split(paths, blocks or len(paths), maps == "optimised", random)
+        for paths in (first, second)
+    )
+    parts = [train_x, train_y, np.concatenate([test_x, test_y])]
+    n, m = len(units_x), len(units_y)
     tests = {}
-    for name, view in views(pooled, random):
-        *training, tested = (
-            torch.from_numpy(view).to(place).split([len(train_x), len(train_y), (n + m) * block])
-        )
+    for name, view in views(np.concatenate(parts), random):
+        *training, tested = torch.from_numpy(view).to(place).split([len(part) for part in parts])
         distance = EPCFD(view.shape[2], n_maps, order, seed=int(random.integers(2**63))).to(place)
         if maps == "optimised":
             for _ in ascend(distance, training[0], training[1], steps, random, rate=0.05):
                 pass
-        blocks = features(distance, tested).unflatten(0, (n + m, block)).mean(1)
-        tests[name] = Relabelling(blocks, n)
+        lifted = features(distance, tested)
+        if blocks:
+            lifted = torch.stack([run.mean(0) for run in lifted.split(units_x + units_y)])
+        tests[name] = Relabelling(lifted, n)
 
     sizes = (len(test_x), len(test_y))
     if not tests:  # every value of each channel is the same
@@ -134,9 +138,12 @@ def _checked(x: Array, y: Array, least: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _split(
-    paths: np.ndarray, block: int, train: bool, random: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Paths to train on, if any, and paths to test, both in whole blocks."""
-    count = len(paths) // block
-    chosen = np.repeat(random.permutation(count) < (count // 2 if train else 0), block)
-    return paths[: len(chosen)][chosen], paths[: len(chosen)][~chosen]
+    paths: np.ndarray, units: int, train: bool, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, list[int]]:
+    """Cut `paths` into `units` runs: those to train on, those to test, and the latter's sizes."""
+    edges = np.arange(units + 1) * len(paths) // units
+    sizes = np.diff(edges) - np.diff(edges) // 5  # the gap that is left parts a run from the next
+    unit = np.repeat(np.arange(units), np.diff(edges))
+    kept = np.arange(len(paths)) < (edges[:-1] + sizes)[unit]
+    trains = random.permutation(units) < (units // 2 if train else 0)
+    return paths[kept & trains[unit]], paths[kept & ~trains[unit]], sizes[~trains].tolist()

@@ -21,12 +21,12 @@ _BLOCKS = {"random": 8, "optimised": 12}
 
 @dataclass(frozen=True)
 class TableTest:
-    """The test's result, and what was tested: `columns`, in windows that moved in blocks."""
+    """The test's result, and what was tested: `columns`, in windows permuted in `blocks`."""
 
     result: TwoSampleResult
     columns: tuple[str, ...]
     window: int
-    block: int
+    blocks: int | None
     notes: tuple[str, ...]
 
 
@@ -52,7 +52,8 @@ def compare_tables(
         holds_short_series(table) and len(windows) <= len(table.series)
         for table, windows in ((a, first), (b, second))
     )
-    block = 1 if separate else max(1, min(len(first), len(second)) // _BLOCKS.get(maps, 1))
+    # With as many blocks on each side, the level holds even if one side's vary more.
+    blocks = None if separate else min(len(first), len(second), _BLOCKS.get(maps, 0))
 
     view = View.fit(a)
     # The view leaves out what is constant in A, which B need not match.
@@ -63,9 +64,9 @@ def compare_tables(
     for windows in (first, second):
         viewed = view(windows)
         samples.append(np.concatenate([viewed, windows[:, -viewed.shape[1] :, unmatched]], axis=2))
-    result = two_sample_test(samples[0], samples[1], maps=maps, block=block, **options)
+    result = two_sample_test(samples[0], samples[1], maps=maps, blocks=blocks, **options)
     columns = (*(column.name for column in view.columns), *(a.channels[i] for i in unmatched))
-    return TableTest(result, columns, window, block, tuple(notes))
+    return TableTest(result, columns, window, blocks, tuple(notes))
 
 
 def _disjoint_windows(
