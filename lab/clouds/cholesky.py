@@ -55,7 +55,7 @@ def pivoted_cholesky(kernel: Kernel, points: Tensor, limit: int) -> tuple[Tensor
     generator = torch.Generator(points.device).manual_seed(0)
     while True:
         lowest, highest = torch.stack(residual.aminmax()).tolist()
-        if lowest < -1e-6 * scale or scale == 0:
+        if not lowest > -1e-6 * scale:
             raise InputError("`kernel` is not positive definite on these points.")
         rank = len(pivots)
         if highest <= TOLERANCE * scale:

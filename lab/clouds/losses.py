@@ -16,7 +16,7 @@ from lab.clouds.autograd import differentiable_value
 from lab.clouds.bandwidth import typical_distance
 from lab.clouds.cloud import as_clouds, like_tensors, tensors_among
 from lab.clouds.divergences.choice import ALPHA, LAM, Divergence
-from lab.clouds.kernels import Bandwidth, KernelLike, make_kernel, takes_bandwidth
+from lab.clouds.kernels import Bandwidth, KernelLike, RadialKernel, make_kernel, takes_bandwidth
 
 
 def mmd(
@@ -86,7 +86,8 @@ def _loss(
     kernel: KernelLike,
     bandwidth: Bandwidth | None,
 ) -> Any:
-    p, q = as_clouds(x, y, x_weights, y_weights, any_shape=callable(kernel))
+    is_own = not isinstance(kernel, str | RadialKernel)
+    p, q = as_clouds(x, y, x_weights, y_weights, any_shape=is_own)
     if bandwidth is None and takes_bandwidth(kernel):
         bandwidth = typical_distance(p, q) / 2
     value = differentiable_value(divergence, p, q, make_kernel(kernel, bandwidth))

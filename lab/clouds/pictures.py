@@ -49,8 +49,10 @@ def _shades(path: Path) -> np.ndarray:
         kinds = ", ".join(_FORMATS)
         raise InputError(f"{path.name} cannot be read as a picture ({kinds}).") from error
     if picture.has_transparency_data:
-        paper = Image.new("RGBA", picture.size, "white")
-        picture = Image.alpha_composite(paper, picture.convert("RGBA"))
+        ink = picture.convert("RGBA")
+        picture = Image.alpha_composite(Image.new("RGBA", ink.size, "white"), ink)
+        if picture.convert("L").getextrema() == (255, 255):  # a white shape on a clear ground
+            picture = ImageOps.invert(ink.getchannel("A"))
     grey = picture.convert("F")
     grey.thumbnail(_WORKING_SIZE, Image.Resampling.BOX)
     return np.asarray(grey)

@@ -1,6 +1,7 @@
 """Speed and memory of KKL, KALE and MMD against dense baselines, as ratios within one run.
 
 python tests/benchmarks/clouds.py
+python tests/benchmarks/clouds.py features    # the error of random features instead
 """
 
 import resource
@@ -107,9 +108,9 @@ def main():
     )
     x, y = rings(1000)
     against_dense("KKL, 1,000 a side, against dense", lab.kkl, dense_kkl, x, y, ALPHA, BANDWIDTH)
-    against_dense(
-        "KALE, the same, against dense Newton", lab.kale, dense_kale, x, y, LAM, BANDWIDTH
-    )
+    for where, start in (("near the rings", x), ("collapsed", torch.tensor(shape("blob", 1000)))):
+        name = f"KALE, 1,000 a side, {where}, against dense Newton"
+        against_dense(name, lab.kale, dense_kale, start, y, LAM, BANDWIDTH)
     x, y = torch.from_numpy(np.random.default_rng(0).normal(size=(2, 1000, 10)))
     name = "KKL at full rank (d = 10), against dense"
     against_dense(name, lab.kkl, dense_kkl, x, y + 0.5, ALPHA, 2.0, repeats=2)
@@ -119,5 +120,23 @@ def main():
         row(f"{name.upper()} flow onto the rings, no settings", f"{seconds:.1f} s", "", outcome)
 
 
+def feature_errors():
+    """Relative errors of random features, as root mean squares over three seeds."""
+    x, y = torch.from_numpy(np.random.default_rng(0).normal(size=(2, 400, 10)))
+    row("divergence", "features", "value", "gradient")
+    row(*["---"] * 4)
+    for loss in (lab.kkl, lab.kale):
+        exact = with_gradient(loss, x + 0.5, y)
+        for count in (64, 256, 1024):
+            draws = [
+                with_gradient(partial(loss, features=count, seed=s), x + 0.5, y) for s in range(3)
+            ]
+            errors = [
+                (torch.stack(found) - true).norm() / (3**0.5 * true.norm())
+                for true, *found in zip(exact, *draws, strict=True)
+            ]
+            row(loss.__name__.upper(), str(count), *(f"{error:.0%}" for error in errors))
+
+
 if __name__ == "__main__":
-    main()
+    feature_errors() if sys.argv[1:] == ["features"] else main()

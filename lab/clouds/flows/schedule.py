@@ -39,7 +39,7 @@ def overhang(x: Tensor, y: Tensor) -> float:
 
 
 def stable_step_size(divergence: Divergence, bandwidth: float) -> float:
-    """A fixed step for noisy descent, from the scale of each divergence's curvature."""
+    """A fixed step that is safe, from the scale of each divergence's curvature."""
     if divergence.name == "kkl":
         return 0.25 * bandwidth**2 / (1 - math.log(divergence.alpha))
     if divergence.name == "kale":

@@ -60,7 +60,7 @@ class Settings:
         """A stage for each bandwidth, after `taken` steps. The last gets what the others leave."""
         bandwidths: list[float | None] = [self.bandwidth]
         if self.bandwidth is None and takes_bandwidth(self.kernel):
-            bandwidths = [*bandwidth_ladder(p, q, self.kernel)]
+            bandwidths = [*self._ladder(p, q)]
         usual = _STEPS_A_STAGE[str(self.optimizer)]
         total = usual * max(len(bandwidths) + 1, 8) if self.steps is None else self.steps - taken
         each = min(usual, total // (len(bandwidths) + 1))
@@ -68,6 +68,12 @@ class Settings:
             bandwidths = bandwidths[:1]
         ends = [each * (index + 1) for index in range(len(bandwidths) - 1)] + [total]
         return [self._stage(p, q, h, taken + end) for h, end in zip(bandwidths, ends, strict=True)]
+
+    def _ladder(self, p: Cloud, q: Cloud) -> list[float]:
+        """A fixed step narrows the bandwidth only as far as that step can bear."""
+        widest, *rest = bandwidth_ladder(p, q, self.kernel)
+        least = (self.step_size or 0) / 3
+        return [widest, *(h for h in rest if stable_step_size(self.divergence, h) >= least)]
 
     def _stage(self, p: Cloud, q: Cloud, bandwidth: float | None, end: int) -> Stage:
         kernel = make_kernel(self.kernel, bandwidth)

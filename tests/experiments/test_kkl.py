@@ -1,0 +1,36 @@
+"""The measuring that the KKL notebooks rest on. The notebooks themselves run the experiments."""
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+import lab
+from lab.clouds import shape, w2
+from lab.experiments.kkl_claims import Claim, averaged, cross_distance, verdicts
+from lab.experiments.kkl_race import race, steps_to
+
+X, Y = shape("blob", 20), shape("rings", 30)
+
+
+def test_cross_distance_is_the_rms_over_all_pairs():
+    assert cross_distance(X, Y) == pytest.approx(np.sqrt(cdist(X, Y, "sqeuclidean").mean()))
+
+
+def test_curves_hold_means_and_standard_deviations():
+    curve = averaged("", [5, 10], [[1, 2, 3], [7]])
+    assert (curve["mean"], curve["spread"]) == ([2, 7], [1, 0])
+
+
+def test_a_failed_claim_is_said_to_fail():
+    lines = verdicts([Claim("a", 1, 2), Claim("b", 2, 1), Claim("c", np.nan, 1)]).splitlines()
+    assert [line.startswith("holds") for line in lines] == [True, False, False]
+
+
+def test_a_race_measures_true_steps_and_reports_divergence():
+    good = {"divergence": "mmd", "steps": 33, "bandwidth": 0.5}
+    traces = race(X, Y, {"good": good, "bad": {**good, "step_size": 1e4}}, "cpu")
+    trace = traces["good"]
+    assert (trace["steps"][0], trace["steps"][-1]) == (0, 33)
+    assert trace["w2"][-1] == pytest.approx(w2(lab.flow(X, Y, **good).particles, Y), rel=1e-3)
+    assert 0 < steps_to(trace, 0.5) < 33
+    assert [trace["diverged"], traces["bad"]["diverged"]] == [False, True]
