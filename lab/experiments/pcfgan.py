@@ -11,7 +11,14 @@ from lab.experiments.parameters import Parameters
 from lab.gans import RECIPES, Recipe, Training
 
 ModelName = Literal[
-    "pcfgan", "rgan", "timegan", "cotgan", "no_recovery", "no_regularisation", "no_embedding", "default"
+    "pcfgan",
+    "rgan",
+    "timegan",
+    "cotgan",
+    "no_recovery",
+    "no_regularisation",
+    "no_embedding",
+    "default",
 ]
 TRAINING_SHARE = 0.8
 
@@ -49,7 +56,14 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "air": _SHORTER | {"recovery_weight": 50},
     "eeg": {"noise_channels": 8, "n_maps": 8, "recovery_weight": 50},
 }
-_QUICK_STEPS = {"ou": 150, "rough_volatility": 8, "sample": 200, "stocks": 200, "air": 40, "eeg": 40}
+_QUICK_STEPS = {
+    "ou": 150,
+    "rough_volatility": 8,
+    "sample": 200,
+    "stocks": 200,
+    "air": 40,
+    "eeg": 40,
+}
 
 
 class TrainingParameters(Parameters):

@@ -41,9 +41,14 @@ class Adam(nn.Module):
         self.register_buffer("count", torch.zeros(()))
 
     @torch.no_grad()
+    def defer(self, gradients: Sequence[Tensor]) -> None:
+        """Add `gradients` to what is carried into the next update."""
+        self.carried += _flat(gradients)
+
+    @torch.no_grad()
     def descend(self, gradients: Sequence[Tensor], step: Tensor) -> None:
         """Move the weights against `gradients`, at the rate for the training step `step`."""
-        gradient = torch.cat([part.reshape(-1) for part in gradients])
+        gradient = _flat(gradients)
         if self.carry:
             gradient = self.carried.add_(gradient)
         if self.clip:
@@ -56,3 +61,7 @@ class Adam(nn.Module):
         change = rate * self.mean / ((self.square / (1 - second**self.count)).sqrt() + 1e-8)
         parts = zip(change.split(self.sizes), self.weights, strict=True)
         torch._foreach_sub_(self.weights, [part.view_as(weight) for part, weight in parts])
+
+
+def _flat(parts: Sequence[Tensor]) -> Tensor:
+    return torch.cat([part.reshape(-1) for part in parts])

@@ -36,7 +36,9 @@ class GraphedSteps:
         if self.calls == WARM_UP_STEPS:
             self.graph = torch.cuda.CUDAGraph()
             self.graph.register_generator_state(self.generator)
-            with torch.cuda.graph(self.graph, stream=self.stream, capture_error_mode="thread_local"):
+            with torch.cuda.graph(
+                self.graph, stream=self.stream, capture_error_mode="thread_local"
+            ):
                 self.losses = self.update()
         self.graph.replay()
         return self.losses

@@ -85,7 +85,10 @@ class Model:
                 f"{MOST_VALUES:,}. Sample in several calls, each with its own seed."
             )
         draws, most = Draws(self.device).seed(seed), max(1, _ROWS_AT_ONCE // length)
-        z = [self.objective.generate(min(most, n - i), length, draws).cpu() for i in range(0, n, most)]
+        z = [
+            self.objective.generate(min(most, n - i), length, draws).cpu()
+            for i in range(0, n, most)
+        ]
         return self.header.space.decode(torch.cat(z).numpy(), np.random.default_rng(seed), start)
 
     def reconstruct(self, data: Any, seed: int = 0, **reading: Any) -> Any:
@@ -114,7 +117,9 @@ class Model:
         result = self._as(kind, space.restore(torch.cat(z).numpy(), table, starts))
         if kind == "tensor":
             return result.to(data.device, data.dtype if data.is_floating_point() else None)
-        return _with_own_labels(result, table, starts, windows.length) if kind == "table" else result
+        return (
+            _with_own_labels(result, table, starts, windows.length) if kind == "table" else result
+        )
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write one file that holds all that sampling and resuming need."""
@@ -137,7 +142,9 @@ def load(path: PathLike, device: Device = "auto") -> Model:
         raise InputError(f"{path} is damaged: its tensors do not match its header.") from error
 
 
-def _with_own_labels(frame: pd.DataFrame, table: Any, starts: np.ndarray, length: int) -> pd.DataFrame:
+def _with_own_labels(
+    frame: pd.DataFrame, table: Any, starts: np.ndarray, length: int
+) -> pd.DataFrame:
     rows = (starts[:, None] + np.arange(length)).ravel()
     if all(series.times is not None for series in table.series):
         frame.isetitem(1, np.concatenate([series.times for series in table.series])[rows])

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import leaky_relu
 
 from lab.gans.draws import Draws
 from lab.gans.recipe import Recipe
@@ -20,7 +21,7 @@ class Recurrent(nn.Module):
         self.apply(_initialise)
 
     def forward(self, paths: Tensor) -> Tensor:
-        return self.last(self.lstm(nn.functional.leaky_relu(self.first(paths)))[0].tanh())
+        return self.last(self.lstm(leaky_relu(self.first(paths)))[0].tanh())
 
 
 class Generator(nn.Module):
@@ -55,8 +56,8 @@ class _FirstState(nn.Module):
         self.last = nn.Linear(width, LAYERS * width)
 
     def forward(self, noise: Tensor) -> Tensor:
-        hidden = self.first(noise).relu()
-        hidden = hidden + self.middle(hidden).relu()
+        hidden = leaky_relu(self.first(noise))
+        hidden = (hidden + leaky_relu(self.middle(hidden))).tanh()
         return torch.stack(self.last(hidden).tanh().chunk(LAYERS, dim=1))
 
 
@@ -68,5 +69,5 @@ def _initialise(layer: nn.Module) -> None:
             nn.init.kaiming_normal_(weight)
         elif name.startswith("weight_hh"):
             nn.init.orthogonal_(weight)
-        elif name.startswith("bias"):
+        elif name == "bias":
             nn.init.zeros_(weight)

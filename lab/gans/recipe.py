@@ -27,7 +27,10 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     order: int = Field(10, ge=1, le=128)
     recovery_weight: NonNegativeFloat = 400.0
     regularisation_weight: NonNegativeFloat = 1.0
-    carry_gradient: bool = True  # the embedding adds each gradient to its last, clipped one
+    # What the embedding adds to each new gradient: nothing; its last, clipped gradient, as the
+    # authors' code does; or that and its gradient of the generator's loss, which steadies training.
+    embedding_gradient: Literal["cleared", "carried", "shared"] = "shared"
+    noise_maps: Literal["ascend", "descend"] = "ascend"  # the paper's text, or its authors' code
 
     critic_steps: int = Field(2, ge=1)
     pretraining: int = Field(1_000, ge=0)  # steps of each of TimeGAN's two first phases

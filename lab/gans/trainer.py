@@ -1,7 +1,7 @@
 """The one training loop: batches, updates, weight averaging, and the guard against blow-ups."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -78,13 +78,18 @@ class Trainer(nn.Module):
         chosen = self.draws.integers(len(self._starts), count or self.recipe.batch)
         return self._rows[self._starts[chosen, None] + self._offsets]
 
-    def descend(self, loss: Tensor, *optimisers: str, ascend: tuple[str, ...] = ()) -> None:
-        chosen = {name: self.optimisers[name] for name in (*optimisers, *ascend)}
+    def descend(
+        self, loss: Tensor, *optimisers: str, ascend: Sequence[str] = (), defer: Sequence[str] = ()
+    ) -> None:
+        chosen = {name: self.optimisers[name] for name in (*optimisers, *ascend, *defer)}
         weights = [weight for adam in chosen.values() for weight in adam.weights]
         gradients = iter(torch.autograd.grad(loss, weights, materialize_grads=True))
         for name, adam in chosen.items():
             own = [next(gradients) for _ in adam.weights]
-            adam.descend(torch._foreach_neg(own) if name in ascend else own, self.clock)
+            if name in defer:
+                adam.defer(own)
+            else:
+                adam.descend(torch._foreach_neg(own) if name in ascend else own, self.clock)
 
     def run(self) -> Iterator[Snapshot]:
         """Train up to the recipe's steps. An error or Ctrl-C rolls back to the last snapshot."""

@@ -39,8 +39,9 @@ class EPCFD(nn.Module):
         EPCFD^2(X, Y) = (1/k) sum_j |mean_x U_j(x) - mean_y U_j(y)|_F^2
 
     U_j is the development, by map j, of a path with time and origin added. `first_point` adds that
-    multiple of the same distance between the first points alone; PCF-GAN uses 0.1. Without a
-    `seed` the maps are drawn from torch's global generator, as any module's weights are.
+    multiple of the same distance between the first points alone; PCF-GAN uses 0.1. `unbiased`
+    takes off what a finite sample adds on average; the result can then be slightly negative.
+    Without a `seed` the maps come from torch's global generator, as any module's weights do.
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class EPCFD(nn.Module):
         order: int = 10,
         *,
         first_point: float = 0.0,
+        unbiased: bool = False,
         seed: int | None = None,
         backend: Backend = "auto",
     ) -> None:
@@ -58,6 +60,7 @@ class EPCFD(nn.Module):
             if size < 1:
                 raise InputError(f"`{name}` must be at least 1, but it is {size}.")
         self.channels, self.first_point, self.backend = channels, first_point, backend
+        self.unbiased = unbiased
         generator = None if seed is None else torch.Generator().manual_seed(seed)
         # Real and imaginary parts as a last axis, so that .double() and optimisers just work.
         initial = random_maps(n_maps, channels + 1, order, generator)
@@ -105,7 +108,11 @@ class EPCFD(nn.Module):
 
         def distance(x: Tensor, y: Tensor) -> Tensor:
             phi_x, phi_y = (develop_unchecked(z, maps, self.backend).mean(0) for z in (x, y))
-            return torch.view_as_real(phi_x - phi_y).square().sum() / len(maps)
+            value = _mean_square(phi_x - phi_y)
+            if self.unbiased:  # every development has squared norm m
+                for phi, count in ((phi_x, len(x)), (phi_y, len(y))):
+                    value = value - (maps.shape[-1] - _mean_square(phi)) / (count - 1)
+            return value
 
         total = distance(x, y)
         if self.first_point:
@@ -124,12 +131,18 @@ class EPCFD(nn.Module):
             raise InputError(
                 f"`{name}` has {points.shape[2]} channel(s), but this EPCFD takes {self.channels}."
             )
+        if self.unbiased and len(points) < 2:
+            raise InputError(f"`{name}` needs at least two paths for an unbiased distance.")
         if times is None:
             return with_time_and_origin(points)
         stamps = as_tensor(_per_path(name, times, points), f"{name}_times", ("B", "T"))
         if (stamps.diff() < 0).any():
             raise InputError(f"`{name}_times` must not decrease along a path.")
         return with_time_and_origin(points, stamps)
+
+
+def _mean_square(matrices: Tensor) -> Tensor:
+    return torch.view_as_real(matrices).square().sum() / len(matrices)
 
 
 def _per_path(name: str, times: Array, paths: Tensor) -> Tensor:

@@ -4,7 +4,8 @@ generator loss       Lg   = EPCFD^2_M (F(X), F(G(Z)))
 recovery loss        Lr   = mean (Z - F(G(Z)))^2
 regularisation loss  Lreg = EPCFD^2_M'(F(X), Z)
 
-M ascends Lg and M' ascends Lreg; F descends -Lg + l1 Lr + l2 Lreg; G descends Lg.
+M ascends Lg; F descends -Lg + l1 Lr + l2 Lreg; G descends Lg. M' ascends Lreg in the paper's text,
+and descends it in the code that gave the paper's figures: see `Recipe.noise_maps`.
 """
 
 import torch
@@ -30,20 +31,22 @@ class Autoencoder(Objective):
         self.noise_distance = self._distance(recipe.noise_channels)
 
     def optimisers(self) -> dict[str, Adam]:
+        carry = self.recipe.embedding_gradient != "cleared"
         return {
             "generator": self._network_adam(self.generator),
-            "embedding": self._network_adam(self.embedding, carry=self.recipe.carry_gradient),
+            "embedding": self._network_adam(self.embedding, carry=carry),
             "maps": self._map_adam(self.distance, self.noise_distance),
         }
 
     def train_step(self, turn: Turn) -> tuple[Tensor, ...]:
         for _ in range(self.recipe.critic_steps):
             recovery, regularisation = self._train_critic(turn)
-        with torch.no_grad():
+        shared = self.recipe.embedding_gradient == "shared"
+        with torch.set_grad_enabled(shared):
             real = self.embedding(turn.real())
         fake = self.embedding(self.generate(self.recipe.batch, self.shape.length, turn.draws))
         loss = self.distance.unchecked(real, fake)
-        turn.descend(loss, "generator")
+        turn.descend(loss, "generator", defer=["embedding"] if shared else [])
         return loss, recovery, regularisation
 
     def _train_critic(self, turn: Turn) -> tuple[Tensor, Tensor]:
@@ -55,7 +58,9 @@ class Autoencoder(Objective):
         def distances(real: Tensor, fake: Tensor) -> tuple[Tensor, Tensor]:
             return self.distance.unchecked(real, fake), self.noise_distance.unchecked(real, noise)
 
-        turn.descend(-torch.add(*distances(real.detach(), fake.detach())), "maps")
+        apart, regularisation = distances(real.detach(), fake.detach())
+        sign = -1 if self.recipe.noise_maps == "ascend" else 1
+        turn.descend(sign * regularisation - apart, "maps")
         apart, regularisation = distances(real, fake)  # by the maps just updated
         recovery = mse_loss(fake, noise)
         penalty = (

@@ -1,6 +1,7 @@
 """What a model must say about itself: its networks and its losses. The trainer does the rest."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
@@ -34,8 +35,13 @@ class Turn(Protocol):
     def real(self) -> Tensor:
         """A fresh batch of real windows."""
 
-    def descend(self, loss: Tensor, *optimisers: str, ascend: tuple[str, ...] = ()) -> None:
-        """Update the named optimisers' weights, all from one backward pass."""
+    def descend(
+        self, loss: Tensor, *optimisers: str, ascend: Sequence[str] = (), defer: Sequence[str] = ()
+    ) -> None:
+        """Update the named optimisers' weights, all from one backward pass.
+
+        Those in `ascend` move the other way. Those in `defer` keep their gradient for later.
+        """
 
 
 class Objective(nn.Module, ABC):

@@ -1,0 +1,184 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import lab
+from lab.paths import torch_backend
+from lab.paths.cpu import backend as cpu_backend
+from lab.paths.cpu import threads
+from tests.paths.oracle import by_matrix_exp, problem, relative_errors, with_gradients
+
+BACKENDS = ["numba", "torch"]
+each_backend = pytest.mark.parametrize("backend", BACKENDS)
+
+problems = st.builds(
+    problem,
+    batch=st.integers(1, 19),
+    length=st.integers(2, 9),
+    channels=st.integers(1, 4),
+    order=st.integers(1, 17),
+    scale=st.sampled_from([1e-3, 0.05, 0.3, 2.0]),
+    seed=st.integers(0, 1000),
+)
+
+
+@each_backend
+def test_matches_the_reference_case(reference, backend):
+    case = {key: np.array(value) for key, value in reference["epcfd"].items()}
+    length = case["x"].shape[1]
+    path = np.column_stack([np.arange(1, length + 1) / length, case["x"][0]])
+    path = np.vstack([np.zeros(3), path])
+    found = lab.develop(path[None], case["maps_real"] + 1j * case["maps_imag"], backend=backend)
+    expected = case["development_of_x0_real"] + 1j * case["development_of_x0_imag"]
+    assert isinstance(found, np.ndarray)
+    np.testing.assert_allclose(found[0], expected, atol=1e-12)
+
+
+@each_backend
+@pytest.mark.parametrize(
+    ("dtype", "values", "gradients"), [(torch.float64, 1e-11, 1e-11), (torch.float32, 1e-5, 1e-4)]
+)
+@given(problems)
+def test_values_and_gradients_match_float64_autograd(backend, dtype, values, gradients, case):
+    errors = relative_errors(*case, dtype=dtype, backend=backend)
+    assert errors[0] < values
+    assert max(errors[1:]) < gradients
+
+
+@each_backend
+@pytest.mark.parametrize("scale", [0.01, 0.1, 0.5, 1.5, 30, 3e3, 1e6])
+def test_increments_of_any_size_keep_float32_accuracy(backend, scale):
+    errors = relative_errors(*problem(9, 21, 6, 10, scale), dtype=torch.float32, backend=backend)
+    assert errors[0] < 2e-5
+    assert max(errors[1:]) < 1e-4
+
+
+@each_backend
+def test_stays_unitary_when_even_float64_has_lost_the_phase(backend):
+    u = lab.develop(*problem(3, 4, 2, 4, 1e20), backend=backend)
+    torch.testing.assert_close(u @ u.mH, torch.eye(4).to(u).expand_as(u), atol=1e-9, rtol=0)
+
+
+@each_backend
+def test_a_thousand_steps_stay_accurate(backend):
+    errors = relative_errors(*problem(2, 1000, 2, 10, 0.03), dtype=torch.float32, backend=backend)
+    assert max(errors) < 2e-4
+
+
+@each_backend
+@given(problems)
+def test_is_unitary_multiplicative_and_inverted_by_reversal(backend, case):
+    paths, maps = case
+
+    def develop(points):
+        return lab.develop(points, maps, backend=backend)
+
+    u, middle = develop(paths), paths.shape[1] // 2
+    torch.testing.assert_close(u @ u.mH, torch.eye(u.shape[-1]).to(u).expand_as(u))
+    torch.testing.assert_close(develop(paths[:, : middle + 1]) @ develop(paths[:, middle:]), u)
+    torch.testing.assert_close(develop(paths.flip(1)), u.mH)
+
+
+@given(problems, st.floats(0, 1))
+def test_ignores_speed_and_starting_level(case, fraction):
+    paths, maps = case
+    between = paths[:, :-1].lerp(paths[:, 1:], fraction)
+    slower = torch.cat([torch.stack([paths[:, :-1], between], 2).flatten(1, 2), paths[:, -1:]], 1)
+    torch.testing.assert_close(lab.develop(slower + 3, maps), lab.develop(paths, maps))
+
+
+def test_order_one_is_the_ordinary_characteristic_function():
+    paths, maps = problem(5, 7, 3, 1, 1.0)
+    phase = (paths[:, -1] - paths[:, 0]) @ maps.imag[:, :, 0, 0].T
+    torch.testing.assert_close(lab.develop(paths, maps)[..., 0, 0], torch.exp(1j * phase))
+
+
+@each_backend
+def test_one_point_develops_to_the_identity(backend):
+    u, at_paths, _ = with_gradients(*problem(2, 1, 2, 3, 1.0), backend=backend)
+    torch.testing.assert_close(u, torch.eye(3).to(u).expand_as(u))
+    assert not at_paths.any()
+
+
+@each_backend
+@pytest.mark.parametrize("wanted", [0, 1])
+def test_either_gradient_can_be_asked_for_alone(backend, wanted):
+    case = problem(5, 6, 2, 4, 0.3)
+    gradients = []
+    for develop in (by_matrix_exp, lambda *pair: lab.develop(*pair, backend=backend)):
+        inputs = [part.clone().requires_grad_(i == wanted) for i, part in enumerate(case)]
+        develop(inputs[0], (inputs[1] - inputs[1].mH) / 2).mH.real.square().sum().backward()
+        gradients.append(inputs[wanted].grad)
+    torch.testing.assert_close(*gradients)
+
+
+@each_backend
+def test_saving_memory_changes_nothing(backend, monkeypatch):
+    case = problem(11, 9, 2, 10, 0.2)
+    roomy = with_gradients(*case, backend=backend)
+    monkeypatch.setattr(cpu_backend, "TAPE_BYTES", 0)
+    monkeypatch.setattr(torch_backend, "CHUNK_ENTRIES", 7000)
+    torch.testing.assert_close(with_gradients(*case, backend=backend), roomy)
+
+
+@pytest.mark.parametrize("openmp", [True, False])
+def test_threads_change_nothing_even_with_two_callers(openmp, monkeypatch):
+    cases = [problem(40, 12, 3, 10, 0.2, seed) for seed in range(6)]
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    alone = [with_gradients(*case) for case in cases]
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    if not openmp:
+        monkeypatch.setattr(threads, "_openmp_parallel", None)
+    with ThreadPoolExecutor(2) as pool:
+        together = list(pool.map(lambda case: with_gradients(*case), cases))
+    torch.testing.assert_close(together, alone, atol=0, rtol=0)
+
+
+def test_a_failure_in_any_thread_reaches_the_caller(monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    with pytest.raises(ZeroDivisionError):
+        threads.in_threads(lambda: 1 / 0, 2)
+
+
+@each_backend
+def test_a_second_derivative_is_refused_even_for_a_linear_loss(backend):
+    paths, maps = problem(2, 4, 2, 3, 0.5)
+    loss = lab.develop(paths.requires_grad_(), maps, backend=backend).real.sum()
+    (gradient,) = torch.autograd.grad(loss, paths, create_graph=True)
+    with pytest.raises(NotImplementedError, match="second derivative"):
+        (gradient.square().sum() + paths.sum()).backward()
+
+
+def test_backward_can_run_twice_and_after_the_result_was_changed_in_place():
+    paths, maps = problem(3, 4, 2, 3, 0.5)
+    loss = lab.develop(paths.requires_grad_(), maps).mul_(2).real.sum()
+    expected = torch.autograd.grad(2 * by_matrix_exp(paths, maps).real.sum(), paths)
+    for _ in range(2):
+        lab.develop(paths + paths.square(), maps)  # would overwrite a buffer that was shared
+        torch.testing.assert_close(torch.autograd.grad(loss, paths, retain_graph=True), expected)
+
+
+PATHS, MAPS = problem(2, 4, 2, 3, 1.0)
+
+
+@pytest.mark.parametrize(
+    ("paths", "maps", "message"),
+    [
+        (PATHS[0], MAPS, "`paths` must be a non-empty array of shape"),
+        (PATHS[:0], MAPS, "`paths` must be a non-empty"),
+        (PATHS * np.nan, MAPS, "`paths` holds NaN"),
+        (PATHS * 1e200, MAPS, "`paths`.*overflow"),
+        (PATHS * 1j, MAPS, "`paths` must be real"),
+        (PATHS, MAPS[0], "`maps` must be a non-empty array of shape"),
+        (PATHS, MAPS[:, :1], r"`maps` must have shape \(k, 2, m, m\)"),
+        (PATHS, MAPS * np.nan, "`maps` holds NaN"),
+        (PATHS, 1j * MAPS, "`maps` must be anti-Hermitian"),
+    ],
+)
+def test_bad_arguments_are_named(paths, maps, message):
+    with pytest.raises(ValueError, match=message):
+        lab.develop(paths, maps)
