@@ -1,5 +1,6 @@
 """Several flows between the same two clouds, measured against steps and against seconds."""
 
+import base64
 import time
 from typing import Any, TypedDict
 
@@ -11,7 +12,7 @@ from lab.devices import resolve_device
 from lab.errors import DivergedError
 from lab.experiments.kkl_claims import rounded
 
-_PICTURED = (0.02, 0.15, 1.0)  # shares of a run's steps
+_PICTURED = (0.08, 1.0)  # shares of a run's steps
 
 
 class Trace(TypedDict):
@@ -24,7 +25,7 @@ class Trace(TypedDict):
     w2: list[float]
     energy: list[float]
     strays: float  # the share of particles that end over 0.1 from every target point
-    pictures: dict[str, list[list[float]]]  # the particles, by step
+    pictures: dict[str, str]  # the packed particles, by step
 
 
 Race = dict[str, Trace]
@@ -35,6 +36,23 @@ def race(
 ) -> Race:
     """Run `methods`, which map a label to the settings of a flow."""
     return {label: _trace(source, target, settings, device) for label, settings in methods.items()}
+
+
+def packed(points: np.ndarray) -> str:
+    """Points in the plane as short text, precise enough to draw."""
+    return base64.b64encode(points.astype("<f2").tobytes()).decode()
+
+
+def unpacked(text: str) -> np.ndarray:
+    return np.frombuffer(base64.b64decode(text), "<f2").reshape(-1, 2).astype(float)
+
+
+def pictures(traces: Race) -> dict[str, dict[str, np.ndarray]]:
+    """The stored particles of each flow, by step."""
+    return {
+        label: {step: unpacked(text) for step, text in trace["pictures"].items()}
+        for label, trace in traces.items()
+    }
 
 
 def steps_to(trace: Trace, share: float) -> float:
@@ -76,5 +94,5 @@ def _trace(source: np.ndarray, target: np.ndarray, settings: dict[str, Any], dev
         w2=rounded([w2(cloud, target) for cloud in clouds.values()]),
         energy=rounded([mmd(cloud, target, kernel="energy") for cloud in clouds.values()]),
         strays=float((KDTree(target).query(clouds[snapshot.step])[0] > 0.1).mean()),
-        pictures={str(step): clouds[step].round(3).tolist() for step in pictured},
+        pictures={str(step): packed(clouds[step]) for step in pictured},
     )

@@ -47,29 +47,32 @@ def band_panels(
         axes = figure.get_subplot(**place)
         corner = {"x": axes.xaxis.domain[1] + 0.005, "y": axes.yaxis.domain[1], "yanchor": "top"}
         figure.update_layout({legend: {**corner, "xanchor": "left", "tracegroupgap": 0}})
-    figure.update_xaxes(
-        title=x_title, type="log" if log_x else "linear", dtick="D2" if log_x else None
-    )
+    figure.update_xaxes(title={"text": x_title, "standoff": 4, "font_size": 13})
+    if log_x:
+        figure.update_xaxes(type="log", tickvals=next(iter(panels.values()))[0]["x"])
     return styled(figure, title, height=330 * rows).update_layout(margin_r=120)
 
 
-def race_pictures(target: np.ndarray, traces: Records, title: str) -> go.Figure:
-    """A column for each flow: its particles at a few steps, over the target."""
-    rows = max(len(trace["pictures"]) for trace in traces.values())
+def race_pictures(target: np.ndarray, pictures: Records, title: str) -> go.Figure:
+    """A column for each flow: its particles at a few steps, over the target.
+
+    A label starts with its divergence, as in "KKL, L-BFGS".
+    """
+    rows = max(map(len, pictures.values()))
     figure = make_subplots(
         rows,
-        len(traces),
-        column_titles=[label.replace(", ", "<br>") for label in traces],
+        len(pictures),
+        column_titles=[label.replace(", ", "<br>") for label in pictures],
         horizontal_spacing=0.005,
         vertical_spacing=0.05,
     )
     low, high = target.min(0) - 0.3, target.max(0) + 0.3
-    for column, trace in enumerate(traces.values(), 1):
-        colour = DIVERGENCE_COLOURS[trace["divergence"]]
-        for row, (step, points) in enumerate(trace["pictures"].items(), 1):
+    for column, (label, moments) in enumerate(pictures.items(), 1):
+        colour = DIVERGENCE_COLOURS[label.split(",")[0].lower()]
+        for row, (step, points) in enumerate(moments.items(), 1):
             marks = [
                 dots(target, MUTED, "target", 3),
-                dots(np.array(points), colour, "particles", 3),
+                dots(points, colour, "particles", 3),
             ]
             figure.add_traces(marks, rows=row, cols=column)
             axes = figure.get_subplot(row, column)
@@ -79,7 +82,7 @@ def race_pictures(target: np.ndarray, traces: Records, title: str) -> go.Figure:
     bare = {"showgrid": False, "showticklabels": False, "showline": False, "constrain": "domain"}
     figure.update_xaxes(bare).update_yaxes(bare)
     aspect = (high - low)[1] / (high - low)[0]
-    height = round(150 + rows * (30 + 920 / len(traces) * aspect))
+    height = round(150 + rows * (30 + 920 / len(pictures) * aspect))
     margin = {"l": 10, "r": 10, "t": 110, "b": 40}
     return styled(figure, title, height).update_layout(
         showlegend=False, margin=margin, title_y=0.98
@@ -106,7 +109,7 @@ def race_curves(traces: Records, title: str) -> go.Figure:
     figure.update_layout(
         xaxis3_title="steps",
         xaxis4_title="seconds of computing",
-        yaxis={"title": "W2", "dtick": "D2"},
+        yaxis={"title": "W2", "tickvals": [0.01, 0.03, 0.1, 0.3, 1], "exponentformat": "none"},
         yaxis3_title="energy distance",
     )
     return styled(figure, title, height=580)

@@ -24,7 +24,10 @@ _AFFORDABLE_RANK = 600
 
 def bandwidth_ladder(p: Cloud, q: Cloud, kernel: KernelLike) -> list[float]:
     """Bandwidths for moving p onto q, widest first."""
-    widest = max(1.5 * sliced_w2(p.points, q.points), abs(overhang(p.points, q.points)))
+    gap = sliced_w2(p.points, q.points)
+    # Clouds that overlap without matching look close in projection, yet need the whole view.
+    overlapping = min(8 * gap, typical_distance(q, q))
+    widest = max(1.5 * gap, overlapping, abs(overhang(p.points, q.points)))
     ladder = [_narrowest(p, q, kernel)]
     # Small steps near the end leave the fewest particles stuck on the wrong part of the target.
     while (wider := ladder[-1] * (math.sqrt(2) if len(ladder) < 7 else 2)) <= widest:
