@@ -1,0 +1,27 @@
+"""Who may use the dashboard. `panel serve` listens on every interface, and has no login."""
+
+import ipaddress
+import os
+from importlib.resources import files
+
+from bokeh.document import Document
+
+OPT_IN = "LAB_ALLOW_REMOTE"
+
+
+def admit(document: Document) -> bool:
+    """Whether to serve this visitor. If not, `document` becomes the page that says why."""
+    request = getattr(document.session_context, "request", None)
+    if request is None or os.environ.get(OPT_IN) == "1" or is_loopback(request.remote_ip):
+        return True
+    # Plain HTML, since Bokeh refuses a remote origin the websocket that would draw anything else.
+    document.template = (files(__package__) / "assets" / "refusal.html").read_text("utf-8")
+    return False
+
+
+def is_loopback(peer: str | None) -> bool:
+    try:
+        address = ipaddress.ip_address(peer or "")
+    except ValueError:
+        return False
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback

@@ -1,0 +1,131 @@
+"""The Flows tab's controls, and what they do to the race."""
+
+import io
+from dataclasses import replace
+from typing import Any
+
+import panel as pn
+
+from lab.clouds import ALPHA, DIVERGENCES, LAM, SHAPES
+from lab.dashboard.flows.figures import Arena, Curves
+from lab.dashboard.flows.lane import Position
+from lab.dashboard.flows.race import Frame, Race
+from lab.dashboard.flows.scene import DEFAULT_COUNT, PointFile, Settings
+from lab.dashboard.picker import Picker
+from lab.dashboard.tab import Tab
+from lab.dashboard.uploads import Upload
+from lab.dashboard.widgets import LOOK, Text, button
+from lab.tables.writing import csv_text
+
+STEPS_PER_SECOND = 30  # at most: a faster race would be over before it could be watched
+
+
+class FlowsTab(Tab):
+    def __init__(self, device: pn.widgets.Select) -> None:
+        super().__init__(Race(), device, period=1 / STEPS_PER_SECOND)
+        shapes: dict[str, str | PointFile] = {name: name for name in SHAPES}
+        self.source = Picker("Source", shapes, "blob", self._read_points, self.configure)
+        self.target = Picker("Target", shapes, "rings", self._read_points, self.configure)
+
+        number, automatic = pn.widgets.FloatInput, {"value": None, "placeholder": "automatic"}
+        self.count = pn.widgets.IntInput(label="Particles", value=DEFAULT_COUNT, step=20, **LOOK)
+        self.bandwidth = number(label="Bandwidth", step=0.01, **automatic, **LOOK)
+        self.alpha = number(label="Alpha", value=ALPHA, step=0.001, **LOOK)
+        self.lam = number(label="Lambda", value=LAM, step=0.001, **LOOK)
+        optimizers = {"L-BFGS": "lbfgs", "Descent": "descent"}
+        self.optimizer = pn.widgets.Select(label="Optimiser", options=optimizers, **LOOK)
+        self.step_size = number(label="Step size", step=1e-4, disabled=True, **automatic, **LOOK)
+        for widget in self._plain_settings().values():
+            widget.param.watch(self.configure, "value")
+
+        self.step = button("Step", self._step)
+        self.field = pn.widgets.Toggle(label="Velocity field", **LOOK)
+        self.field.param.watch(self._switch_field, "value")
+        self.timeline = pn.widgets.IntSlider(start=0, end=1, show_value=False, **LOOK)
+        self.timeline.param.watch(self._scrub, "value")
+        self._following = False
+        self.download = pn.widgets.FileDownload(
+            label="Download points", filename="points.csv", callback=self._points, **LOOK
+        )
+
+        self.arenas = {name: Arena(name) for name in DIVERGENCES}
+        self.readings = {name: Text(role="reading", **LOOK) for name in DIVERGENCES}
+        self.values, self.distances = Curves("value"), Curves("w2")
+
+    def settings(self) -> Settings:
+        values = {name: widget.value for name, widget in self._plain_settings().items()}
+        return replace(Settings(self.source.value, self.target.value), **values)
+
+    def draw(self, frame: Frame) -> None:
+        for name, arena in self.arenas.items():
+            particles = frame.moment.positions[name].particles
+            arena.draw(frame.moment.scene, particles, frame.arrows.get(name))
+
+    def describe(self, frame: Frame | None, running: bool, busy: bool) -> None:
+        self.status.text = _status(frame, running, busy)
+        self.step_size.disabled = self.optimizer.value != "descent"
+        self.download.disabled = frame is None
+        if frame is None:
+            return
+        self.notes.text = "\n".join(frame.moment.scene.notes)
+        for name, reading in self.readings.items():
+            measured = (m.positions[name].w2 for m in frame.moments[::-1] if m.step <= _step(frame))
+            distance = next(value for value in measured if value is not None)
+            reading.text = _reading(frame.moment.positions[name], distance)
+        for curves in (self.values, self.distances):
+            curves.draw(frame.moments, None if frame.is_latest else _step(frame))
+        if frame.is_latest and (running or not busy):  # never while it is being dragged
+            self._following = True
+            self.timeline.param.update(end=max(_step(frame), 1), value=_step(frame))
+            self._following = False
+
+    def faults(self, frame: Frame | None) -> list[str]:
+        positions = frame.moment.positions if frame else {}
+        failed = (name for name in positions if positions[name].status in ("diverged", "stalled"))
+        return [f"{name.upper()}: {positions[name].message}" for name in failed]
+
+    def _plain_settings(self) -> dict[str, Any]:
+        names = ("count", "bandwidth", "alpha", "lam", "optimizer", "step_size", "device")
+        return {name: getattr(self, name) for name in names}
+
+    async def _read_points(self, upload: Upload) -> PointFile | None:
+        return await self.read(upload, PointFile.read)
+
+    def _step(self) -> None:
+        self.worker.pause()
+        self.worker.submit("step", self.job.advance)
+
+    def _switch_field(self, event: Any) -> None:
+        self.worker.submit("field", lambda: self.job.show_field(event.new))
+
+    def _scrub(self, event: Any) -> None:
+        if not self._following:
+            self.worker.pause()
+            self.worker.submit("show", lambda: self.job.show(event.new))
+
+    def _points(self) -> io.StringIO:
+        return io.StringIO(csv_text(self.job.frame.points()))
+
+
+def _step(frame: Frame) -> int:
+    return frame.moment.step
+
+
+def _status(frame: Frame | None, running: bool, busy: bool) -> str:
+    if frame is None:
+        return "Preparing…" if busy else "Not ready."
+    step = _step(frame)
+    if running:
+        return f"Running: step {step:,}."
+    if not frame.is_latest:
+        return f"Step {step:,} of {frame.moments[-1].step:,}. Start goes on from here."
+    if busy:
+        return "Pausing…" if step else "Preparing…"
+    if all(position.status != "running" for position in frame.moment.positions.values()):
+        return f"Ended at step {step:,}. Start takes more steps."
+    return f"Paused at step {step:,}." if step else "Ready. Press Start."
+
+
+def _reading(position: Position, distance: float) -> str:
+    ending = "" if position.status == "running" else f" · {position.status}"
+    return f"W2 {distance:.3g} · bandwidth {position.bandwidth:.2g}{ending}"

@@ -1,0 +1,69 @@
+"""One visitor's page: sending it frames no faster than it draws them, and ending its work."""
+
+import asyncio
+import functools
+import signal
+import sys
+from collections.abc import Sequence
+
+import panel as pn
+import torch
+from bokeh.core.properties import Int
+from bokeh.model import DataModel
+from bokeh.models import CustomJS, Spacer
+
+from lab.dashboard.tab import Tab
+
+TICK_MILLISECONDS = 25
+FRAMES_IN_FLIGHT = 2
+
+
+class Receipts(DataModel):
+    """The number of frames that the server has sent, and that the browser has painted."""
+
+    sent = Int(0)
+    painted = Int(0)
+
+
+class Session:
+    """Draws whichever of `tabs` is open in `switch`. `marker` must be somewhere in the page."""
+
+    def __init__(self, tabs: Sequence[Tab], switch: pn.Tabs) -> None:
+        self.tabs, self.switch, self.document = tabs, switch, pn.state.curdoc
+        self.receipts = Receipts(name="receipts")
+        receipt = "const n = cb_obj.sent; requestAnimationFrame(() => { cb_obj.painted = n })"
+        self.receipts.js_on_change("sent", CustomJS(code=receipt))
+        self.marker = pn.pane.Bokeh(Spacer(tags=[self.receipts]), visible=False)
+
+    def serve(self) -> None:
+        """Begin once a browser has loaded the page: a bare request for it starts nothing."""
+        if self.document and self.document.session_context:
+            pn.state.onload(self._begin)
+            pn.state.on_session_destroyed(self._end)
+
+    def _begin(self) -> None:
+        _prepare_process()
+        self.document.add_periodic_callback(self._tick, TICK_MILLISECONDS)
+
+    def _tick(self) -> None:
+        if not self.document.session_context.session.connection_count:
+            self._end(None)  # Bokeh itself would take up to 30 s to notice
+            self.receipts.painted = self.receipts.sent  # in case the browser comes back
+        elif self.receipts.sent - self.receipts.painted < FRAMES_IN_FLIGHT:
+            with pn.io.hold():
+                if self.tabs[self.switch.active].refresh():
+                    self.receipts.sent += 1
+
+    def _end(self, context: object) -> None:
+        for tab in self.tabs:
+            tab.worker.abandon()
+
+
+@functools.cache
+def _prepare_process() -> None:
+    # Torch's threads spin between operations, so a core is left for the server and the browser.
+    torch.set_num_threads(max(1, torch.get_num_threads() - 1))
+    if sys.platform != "win32":
+        # Ctrl-C takes SIGTERM's way out, between callbacks and not as an exception inside one.
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGINT, loop.stop)

@@ -1,0 +1,91 @@
+"""What both tabs have: a worker, Start, Pause and Reset, a status line and a place for errors."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import panel as pn
+
+from lab.dashboard.uploads import Contents, Upload
+from lab.dashboard.widgets import LOOK, Text, button
+from lab.dashboard.worker import Worker
+from lab.errors import LabError
+
+_SECONDS_BETWEEN_READINGS = 0.25  # numbers that change faster cannot be read
+
+
+class Tab(ABC):
+    """Its job's `frame` is replaced, never changed, so the page can read it without a lock."""
+
+    def __init__(self, job: Any, device: pn.widgets.Select, period: float = 0.0) -> None:
+        self.job, self.device, self.worker = job, device, Worker(job, period)
+        self.start = button("Start", self._start, "primary")
+        self.pause = button("Pause", self.worker.pause)
+        self.reset = button("Reset", self._reset)
+        self.status, self.alert = Text(role="status", **LOOK), Text(role="alert", **LOOK)
+        self.notes = Text(role="note", **LOOK)
+        self._opened, self._refusal = False, ""
+        self._drawn = self._described = self._mode = None
+        self._described_at = 0.0
+
+    def refresh(self) -> bool:
+        """Bring the page up to date, and return whether anything changed."""
+        if not self._opened:
+            self._opened = True
+            self.configure()
+        running, busy = self.worker.running, self.worker.busy
+        mode: Any = (running, busy, self.worker.error, self._refusal)
+        frame, now = self.job.frame, time.monotonic()
+        due = not running or now - self._described_at > _SECONDS_BETWEEN_READINGS
+        describe = mode != self._mode or (due and frame is not self._described)
+        draw = frame is not self._drawn
+        if draw:
+            self._drawn = frame
+            self.draw(frame)
+        if describe:
+            self._mode, self._described, self._described_at = mode, frame, now
+            self.start.disabled, self.pause.disabled = running, not running
+            errors = (self._refusal, self.worker.error, *self.faults(frame))
+            self.alert.text = "\n".join(filter(None, errors))
+            self.describe(frame, running, busy)
+        return draw or describe
+
+    def configure(self, *events: object) -> None:
+        """Hand the job the settings that the controls now show."""
+        self._refusal, settings = "", self.settings()
+        self.worker.submit("configure", lambda: self.job.configure(settings))
+
+    async def read(self, upload: Upload, reader: Callable[[Path], Contents]) -> Contents | None:
+        """The upload's contents. If it is refused, the page says why and all else stays."""
+        try:
+            return await asyncio.to_thread(upload.read, reader)
+        except LabError as error:
+            self._refusal = str(error)
+            return None
+
+    def faults(self, frame: Any) -> list[str]:
+        """What has gone wrong without stopping the job."""
+        return []
+
+    @abstractmethod
+    def settings(self) -> Any: ...
+
+    @abstractmethod
+    def draw(self, frame: Any) -> None:
+        """Update what moves at every frame. `frame` is None while there is nothing to show."""
+
+    @abstractmethod
+    def describe(self, frame: Any, running: bool, busy: bool) -> None:
+        """Update the words and the controls."""
+
+    def _start(self) -> None:
+        self._refusal = ""
+        self.worker.start()
+
+    def _reset(self) -> None:
+        self._refusal = ""
+        self.worker.pause()
+        self.worker.submit("reset", self.job.reset)

@@ -1,0 +1,1 @@
+"""The Training tab: a generative model learns a table of time series."""

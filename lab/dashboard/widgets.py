@@ -1,0 +1,85 @@
+"""The page's building blocks, in one look."""
+
+import base64
+import html
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import panel as pn
+import param
+from panel.custom import JSComponent
+from panel.viewable import Viewable
+
+from lab.dashboard.uploads import MAX_BYTES, Upload
+from lab.devices import available_devices, device_name, resolve_device
+
+_ASSETS = Path(__file__).parent / "assets"
+STYLE = (_ASSETS / "style.css").read_text("utf-8")
+FILL: dict[str, Any] = {"sizing_mode": "stretch_width", "margin": 0}
+LOOK: dict[str, Any] = {**FILL, "stylesheets": [STYLE]}
+
+_CARD = {"background": "white", "border": "1px solid #dde2e8", "border-radius": "8px"}
+
+
+class Text(JSComponent):
+    """Words that change. They are never read as markup, and cost the page no new layout."""
+
+    text = param.String()
+    role = param.Selector(objects=["note", "heading", "reading", "status", "alert"])
+
+    _esm = _ASSETS / "text.js"
+
+
+class UploadButton(JSComponent):
+    purpose = param.String()
+    disabled = param.Boolean()
+    max_bytes = param.Integer(MAX_BYTES)
+
+    _esm = _ASSETS / "upload.js"
+
+    def __init__(self, purpose: str, receive: Callable[[Upload], Awaitable[None]]) -> None:
+        super().__init__(purpose=purpose, margin=0, align="end", stylesheets=[STYLE])
+        self._receive = receive
+
+    def _handle_msg(self, data: Any) -> None:
+        upload = Upload(data["name"], data["size"], base64.b64decode(data["base64"]))
+        pn.state.execute(partial(self._receive, upload))
+
+
+def device_select() -> pn.widgets.Select:
+    """This machine's devices by name, with the best one chosen."""
+    names = {f"{device_name(resolve_device(d))} ({d})": d for d in available_devices()}
+    return pn.widgets.Select(options=names, width=320, margin=0, stylesheets=[STYLE])
+
+
+def button(label: str, press: Callable[[], object], color: str = "default") -> pn.widgets.Button:
+    return pn.widgets.Button(label=label, color=color, on_click=lambda _: press(), **LOOK)
+
+
+def words(text: str, colour: str = "#5a6875", size: int = 12, weight: int = 400) -> Viewable:
+    """Words that do not change."""
+    font = {"color": colour, "font-size": f"{size}px", "font-weight": str(weight)}
+    return pn.pane.HTML(html.escape(text), styles={**font, "line-height": "1.3"}, **FILL)
+
+
+def heading(text: str, colour: str = "#22303c") -> Viewable:
+    return words(text, colour, size=14, weight=600)
+
+
+def explained(control: Viewable, line: str) -> Viewable:
+    """A control above the line that says what it does."""
+    return column(control, words(line, size=11), gap=3)
+
+
+def row(*parts: Any, gap: int = 10, **styles: str) -> pn.Row:
+    return pn.Row(*parts, styles={"gap": f"{gap}px", **styles}, **FILL)
+
+
+def column(*parts: Any, gap: int = 10, **styles: str) -> pn.Column:
+    return pn.Column(*parts, styles={"gap": f"{gap}px", "min-width": "0", **styles}, **FILL)
+
+
+def card(*parts: Any, gap: int = 2, **styles: str) -> pn.Column:
+    return column(*parts, gap=gap, padding="10px 12px", **_CARD, **styles)

@@ -1,0 +1,124 @@
+"""A thread that drives one job, so that the page never waits for a computation."""
+
+import atexit
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import Protocol
+
+from lab.errors import LabError
+
+Task = Callable[[], object]
+
+_busy: set["Worker"] = set()
+
+
+class Job(Protocol):
+    def advance(self) -> bool:
+        """Take one step, and return whether there are more."""
+
+    def settle(self) -> None:
+        """Fill in what was too slow to work out at every step."""
+
+
+class Worker:
+    """Runs commands and steps one at a time, with at least `period` seconds from step to step.
+
+    Only `join` ever blocks, and there is a thread only while there is work. A failure pauses the
+    job, and leaves its message in `error`.
+    """
+
+    def __init__(self, job: Job, period: float = 0.0) -> None:
+        self.job, self.period = job, period
+        self.running, self.error = False, ""
+        self._commands: dict[str, Task] = {}
+        self._unsettled, self._due = False, 0.0
+        self._changed = threading.Condition()
+        self._thread: threading.Thread | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._thread is not None
+
+    def start(self) -> None:
+        with self._changed:
+            self.running, self.error = True, ""
+            self._wake()
+
+    def pause(self) -> None:
+        with self._changed:
+            self.running = False
+            self._changed.notify()
+
+    def submit(self, kind: str, command: Task) -> None:
+        """Run `command` before the next step. It replaces a waiting command of the same `kind`."""
+        with self._changed:
+            self._commands.pop(kind, None)
+            self._commands[kind] = command
+            self._wake()
+
+    def abandon(self) -> None:
+        """Do nothing more after the current task, until asked again."""
+        with self._changed:
+            self._commands.clear()
+            self._unsettled = False
+            self.pause()
+
+    def join(self) -> None:
+        """Wait until there is nothing left to do."""
+        if thread := self._thread:
+            thread.join()
+
+    def _wake(self) -> None:
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._work, name="lab-dashboard", daemon=True)
+            _busy.add(self)
+            self._thread.start()
+        self._changed.notify()
+
+    def _work(self) -> None:
+        while task := self._next_task():
+            try:
+                task()
+            except LabError as error:
+                self._fail(str(error))
+            except Exception as error:  # such as a GPU out of memory: the page must outlive it
+                logging.getLogger(__name__).exception("A dashboard job failed.")
+                self._fail(f"The computation failed. {type(error).__name__}: {error}")
+
+    def _next_task(self) -> Task | None:
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self._commands or not self.running, self._due - time.monotonic()
+            )
+            if self._commands:
+                self._unsettled, self.error = True, ""
+                return self._commands.pop(next(iter(self._commands)))
+            if self.running:
+                self._unsettled, self._due = True, time.monotonic() + self.period
+                return self._advance
+            if self._unsettled:
+                self._unsettled = False
+                return self.job.settle
+            self._thread = None
+            _busy.discard(self)
+            return None
+
+    def _advance(self) -> None:
+        if not self.job.advance():
+            self.pause()
+
+    def _fail(self, message: str) -> None:
+        with self._changed:
+            self.running, self.error = False, message
+
+
+@atexit.register
+def _end_all() -> None:
+    """Python aborts if it shuts down while a daemon thread is inside torch."""
+    workers = list(_busy)
+    for worker in workers:
+        worker.abandon()
+    for worker in workers:
+        worker.join()
