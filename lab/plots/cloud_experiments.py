@@ -29,7 +29,7 @@ def band_panels(
         place = {"row": index // 2 + 1, "col": index % 2 + 1}
         legend = f"legend{index + 2}"
         for curve, colour in zip(curves, PALETTE, strict=False):
-            x, mean, spread = (np.float32(curve[part]) for part in ("x", "mean", "spread"))
+            x, mean, spread = (np.array(curve[part], "f4") for part in ("x", "mean", "spread"))
             band = go.Scatter(
                 x=np.r_[x, x[::-1]],
                 y=np.r_[mean + spread, (mean - spread).clip(0)[::-1]],

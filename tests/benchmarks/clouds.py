@@ -75,9 +75,12 @@ def row(*cells):
     print("|", " | ".join(cells), "|", flush=True)
 
 
-def against_dense(name, loss, dense, x, y, *settings, repeats=5):
-    ours, (value, gradient) = timed(partial(with_gradient, loss, x, y, *settings), repeats)
-    theirs, (true_value, true_gradient) = timed(partial(dense, x, y, *settings), 2)
+def against_dense(name, loss, dense, x, y, *settings, repeats=3):
+    ours = theirs = float("inf")
+    for _ in range(2):  # in turns, so that a change in the machine's pace falls on both
+        seconds, (value, gradient) = timed(partial(with_gradient, loss, x, y, *settings), repeats)
+        baseline, (true_value, true_gradient) = timed(partial(dense, x, y, *settings), 1)
+        ours, theirs = min(ours, seconds), min(theirs, baseline)
     errors = f"{abs(value - true_value):.0e}, {(gradient - true_gradient).abs().max():.0e}"
     outcome = f"{theirs / ours:.2f}x as fast; value and gradient differ by {errors}"
     row(name, f"{ours:.3f} s", f"{theirs:.3f} s", outcome)
@@ -113,7 +116,7 @@ def main():
         against_dense(name, lab.kale, dense_kale, start, y, LAM, BANDWIDTH)
     x, y = torch.from_numpy(np.random.default_rng(0).normal(size=(2, 1000, 10)))
     name = "KKL at full rank (d = 10), against dense"
-    against_dense(name, lab.kkl, dense_kkl, x, y + 0.5, ALPHA, 2.0, repeats=2)
+    against_dense(name, lab.kkl, dense_kkl, x, y + 0.5, ALPHA, 2.0, repeats=1)
     for name in ("kkl", "kale"):
         seconds, result = timed(partial(lab.flow, shape("blob"), shape("rings"), name), 1)
         outcome = f"final W2 {w2(result.particles, result.target):.4f} in {result.steps} steps"

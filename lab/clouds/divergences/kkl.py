@@ -53,6 +53,16 @@ class KKL(FeatureComparison):
         entropy = self.own_spectrum @ self.own_spectrum.clamp_min(_FLOOR).log()
         return (entropy - self.own.diagonal() @ self.spectrum.log()).clamp_min(0)
 
+    def gradient(self, side: Side = 0) -> Tensor:
+        if side or self.root is None:
+            return super().gradient(side)
+        # root log S_p = log(root root') root, so W need not be formed.
+        p, vectors = self.clouds[0], self.own_basis
+        rows = (vectors * self._own_logarithms()) @ vectors.T @ self.root
+        rows.addmm_(self.root, self._log_derivative, alpha=-self.alpha)
+        rows.addcmul_(self.root, self._diagonal()).mul_(2 * p.weights.sqrt()[:, None])
+        return self.features.pull_back(p.points, rows @ self.basis.T)
+
     def potential(self, phi: Tensor, side: Side) -> Tensor:
         return (self.slopes(phi, side) * phi).sum(1) / 2
 
@@ -71,10 +81,18 @@ class KKL(FeatureComparison):
     @cached_property
     def _operator(self) -> Tensor:
         """W in p, less the value -log(alpha) - 1 that it takes far from both clouds."""
-        spectrum = self.own_spectrum.clamp_min(_FLOOR)
-        above_floor, vectors = (spectrum / _FLOOR).log(), self.own_basis
+        vectors = self.own_basis
         if self.root is not None:
-            vectors = self.root.T @ vectors / spectrum.sqrt()
-        operator = self._log_derivative.addmm(vectors * above_floor, vectors.T, beta=-self.alpha)
-        operator.diagonal().add_(math.log(self.alpha * _FLOOR) + 1 - self.spectrum.log())
+            vectors = self.root.T @ vectors / self.own_spectrum.clamp_min(_FLOOR).sqrt()
+        scaled = vectors * self._own_logarithms()
+        operator = self._log_derivative.addmm(scaled, vectors.T, beta=-self.alpha)
+        operator.diagonal().add_(self._diagonal())
         return operator
+
+    def _own_logarithms(self) -> Tensor:
+        """The eigenvalues of log S_p above its floor, which are zero on its null space."""
+        return (self.own_spectrum / _FLOOR).clamp_min(1).log()
+
+    def _diagonal(self) -> Tensor:
+        """The part of `_operator` that is diagonal: the floor, the constant and -log G."""
+        return math.log(self.alpha * _FLOOR) + 1 - self.spectrum.log()
