@@ -1,0 +1,77 @@
+"""Launches the kernels. Nothing is read back from the device, so a CUDA graph can hold it all."""
+
+from typing import Any, NamedTuple
+
+import torch
+import triton
+from torch import Tensor
+
+from lab.errors import InputError
+from lab.paths import torch_backend
+from lab.paths.gpu import sweeps
+from lab.paths.gpu.step import rule_table
+from lab.paths.gpu.tiles import SIZE
+
+# One warp spills registers. Four load each operand twice as often, and fewer programs fit at once.
+_OPTIONS = {"num_warps": 2, "enable_fp_fusion": True}
+
+
+class Saved(NamedTuple):
+    """The arguments that both kernels share, as `sweeps.forward` describes them."""
+
+    paths: Tensor
+    maps: Tensor
+    bits: Tensor
+    developments: Tensor
+
+
+def forward(
+    paths: Tensor, maps: Tensor, for_backward: bool
+) -> tuple[Tensor, Saved | torch_backend.Saved]:
+    if not (paths.is_cuda or triton.knobs.runtime.interpret):
+        raise InputError(f"`backend` 'triton' runs on CUDA, but `paths` is on {paths.device}.")
+    n_maps, _, order, _ = maps.shape
+    if order > SIZE.value:
+        return torch_backend.forward(paths, maps, for_backward)
+    saved = Saved(
+        paths.contiguous(),
+        _interleaved(maps),
+        bits=paths.new_full((len(paths), n_maps), 8 * paths.itemsize, dtype=torch.int32),
+        developments=paths.new_empty(len(paths), n_maps, order, order, 2),
+    )
+    _launch(sweeps.forward, saved)
+    return torch.view_as_complex(saved.developments), saved
+
+
+def backward(
+    saved: Saved | torch_backend.Saved, gradient: Tensor, for_paths: bool, for_maps: bool
+) -> tuple[Tensor | None, Tensor | None]:
+    if isinstance(saved, torch_backend.Saved):
+        return torch_backend.backward(saved, gradient, for_paths, for_maps)
+    paths, maps = saved.paths, saved.maps
+    batch, length, channels = paths.shape
+    # Each pair of a path and a map has its own sums, so the totals do not depend on scheduling.
+    at_steps = paths.new_zeros((batch, len(maps), length + 1, channels) if for_paths else 1)
+    at_hermitian = paths.new_zeros((batch, *maps.shape[:-1]) if for_maps else 1)
+    wanted = int(for_paths), int(for_maps)
+    _launch(sweeps.backward, saved, _interleaved(gradient), at_steps, at_hermitian, *wanted)
+
+    at_maps = None
+    if for_maps:
+        half = at_hermitian.sum(0) / 2
+        at_maps = torch.complex(half.mT - half, half.mT + half)
+    return at_steps.sum(1).diff(dim=1) if for_paths else None, at_maps
+
+
+def _interleaved(matrices: Tensor) -> Tensor:
+    return torch.view_as_real(matrices.resolve_conj().contiguous())
+
+
+def _launch(kernel: Any, saved: Saved, *more: Tensor | int) -> None:
+    """Run `kernel` in the paths' precision, and then in float64 where that was not enough."""
+    paths = saved.paths
+    sizes = len(saved.maps), *paths.shape[1:], saved.maps.shape[2]
+    with torch.cuda.device_of(paths):  # Triton launches on the current device
+        for dtype in dict.fromkeys([paths.dtype, torch.float64]):
+            rules = rule_table(dtype, paths.device)
+            kernel[(saved.bits.numel(),)](rules, *saved, *more, *sizes, **_OPTIONS)

@@ -1,0 +1,94 @@
+"""The Triton back end without a GPU: interpreted, and compiled ahead of time."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+from unittest.mock import MagicMock
+
+import pytest
+import torch
+
+import lab
+from tests.paths.oracle import problem
+
+triton = pytest.importorskip("triton")
+
+ROOT = Path(__file__).parents[2]
+
+
+def interpreted(*arguments):
+    """Triton chooses its interpreter on import, so that takes a process of its own."""
+    environment = os.environ | {"TRITON_INTERPRET": "1", "CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run(
+        [sys.executable, *arguments], cwd=ROOT, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_the_kernels_pass_their_tests_in_the_interpreter():
+    report = interpreted("-m", "pytest", "-q", "-m", "not gpu", "tests/gpu/test_kernel.py")
+    assert " passed" in report
+    assert "skipped" not in report
+
+
+def test_the_benchmark_runs():
+    report = interpreted("-m", "tests.benchmarks.gpu", "--smoke")
+    for row in ("matrix_exp", "torch.compile", "triton", "paper"):
+        assert re.search(rf"^\|.*{row}.* ms", report, re.MULTILINE)
+
+
+def compiled_for(capability, monkeypatch):
+    """Every kernel that the back end launches, compiled from its real arguments and options."""
+    from triton.backends.compiler import GPUTarget
+
+    from lab.paths.gpu import backend, sweeps
+
+    driver, kernels = MagicMock(), {}
+    driver.get_current_device.return_value = f"sm_{capability}"
+    driver.get_current_target.return_value = GPUTarget("cuda", capability, 32)
+    monkeypatch.setattr(triton.runtime.driver, "_active", driver)
+    monkeypatch.setattr(backend, "triton", MagicMock())  # admits tensors that are not on CUDA
+    run = triton.JITFunction.run
+
+    def compile_only(kernel, *arguments, **options):
+        binary = run(kernel, *arguments, **options | {"warmup": True})
+        kernels[binary.hash] = binary
+
+    monkeypatch.setattr(type(sweeps.forward), "run", compile_only)
+    for dtype in (torch.float32, torch.float64):
+        for size in (1, 16):  # the sizes for which Triton would otherwise compile anew
+            paths, maps = problem(size, size + 1, size, size, 1.0, n_maps=size)
+            u, saved = backend.forward(paths.to(dtype), maps.to(dtype.to_complex()), True)
+            backend.backward(saved, u, size == 1, True)
+    return list(kernels.values())
+
+
+@pytest.mark.parametrize("capability", [80, 90])
+def test_compiles_without_tf32_and_keeps_its_matrices_on_chip(capability, monkeypatch, tmp_path):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    kernels = compiled_for(capability, monkeypatch)
+    assert len(kernels) == 6  # forward and backward, in float32, its float64 redo, and float64
+    for kernel in kernels:
+        assert f".target sm_{capability}" in kernel.asm["ptx"]
+        assert not re.search(r"mma\S*tf32", kernel.asm["ptx"])
+        binary = tmp_path / "kernel.cubin"
+        binary.write_bytes(kernel.asm["cubin"])
+        command = [triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", binary]
+        usage = re.search(r"REG:\d+ STACK:(\d+)", subprocess.check_output(command, text=True))
+        print(f"sm_{capability}", kernel.name, *list(kernel.src.signature.values())[:2], usage[0])
+        assert usage[1] == "0"  # nothing is spilled
+
+
+def test_paths_on_the_cpu_are_refused():
+    with pytest.raises(lab.InputError, match="'triton' runs on CUDA, but `paths` is on cpu"):
+        lab.develop(*problem(2, 3, 2, 3, 1.0), backend="triton")
+
+
+def test_without_triton_the_error_says_how_to_get_it(monkeypatch):
+    monkeypatch.delitem(sys.modules, "lab.paths.gpu", raising=False)
+    monkeypatch.setitem(sys.modules, "triton", None)
+    with pytest.raises(lab.LabError, match=r"pip install 'divergence-lab\[gpu\]'"):
+        lab.develop(*problem(2, 3, 2, 3, 1.0), backend="triton")
