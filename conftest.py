@@ -3,12 +3,15 @@
 import os
 from pathlib import Path
 
+import pytest
+
 # Figures are checked through the numbers printed beside them.
 UNCOMPARED_OUTPUTS = (
     "application/vnd.plotly.v1+json",
     "application/vnd.divergence-lab.record+json",
     "stderr",
 )
+NOTEBOOK_DATA = {"05_air_quality_pcfgan": "air", "06_eeg_pcfgan": "eeg"}
 
 
 def pytest_configure(config):
@@ -20,3 +23,14 @@ def pytest_configure(config):
 def pytest_collectstart(collector):
     if hasattr(collector, "skip_compare"):
         collector.skip_compare += UNCOMPARED_OUTPUTS
+
+
+def pytest_collection_modifyitems(items):
+    """Tests download nothing, so a notebook whose data is not in the cache is skipped."""
+    for item in items:
+        if name := NOTEBOOK_DATA.get(item.path.stem):
+            from lab.datasets import is_cached
+
+            if not is_cached(name):
+                reason = f"the {name} data is not in the cache: see docs/data.md"
+                item.add_marker(pytest.mark.skip(reason=reason))

@@ -4,9 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lab.errors import DivergedError as DivergedError
-    from lab.errors import InputError as InputError
-    from lab.errors import LabError as LabError
+    from lab.clouds import flow, kale, kkl, mmd
+    from lab.errors import DivergedError, InputError, LabError
+    from lab.gans import fit, load
+    from lab.paths import EPCFD, develop, two_sample_test
+    from lab.scores import evaluate
 
 # Names load on first use, so that `lab --help` and `lab inspect` do not wait for torch.
 _HOMES = {
@@ -24,7 +26,21 @@ _HOMES = {
     "InputError": "lab.errors",
     "DivergedError": "lab.errors",
 }
-__all__ = list(_HOMES)
+__all__ = [
+    "EPCFD",
+    "DivergedError",
+    "InputError",
+    "LabError",
+    "develop",
+    "evaluate",
+    "fit",
+    "flow",
+    "kale",
+    "kkl",
+    "load",
+    "mmd",
+    "two_sample_test",
+]
 
 
 def __getattr__(name: str) -> Any:

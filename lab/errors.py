@@ -1,5 +1,7 @@
 """Errors meant for the user. The command line and the dashboard show them without a traceback."""
 
+from typing import Any
+
 
 class LabError(Exception):
     """A failure whose message names the cause and, where there is one, the way out."""
@@ -10,4 +12,6 @@ class InputError(LabError, ValueError):
 
 
 class DivergedError(LabError, ArithmeticError):
-    """An iteration blew up or failed to converge."""
+    """An iteration blew up or failed to converge. After training, `model` is the last good one."""
+
+    model: Any = None

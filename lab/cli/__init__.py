@@ -1,11 +1,10 @@
 """The `lab` command. Each subcommand has a module, and imports heavy libraries only when run."""
 
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
+from lab.cli import demo, evaluate, fit, flow, inspect, reproduce, sample, test
 from lab.errors import LabError
 
 app = typer.Typer(
@@ -15,14 +14,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for name in ("demo", "inspect", "fit", "sample", "evaluate", "test", "flow", "reproduce"):
-    if find_spec(f"lab.cli.{name}"):
-        app.command(name)(import_module(f"lab.cli.{name}").command)
-
-
-@app.callback()
-def _group() -> None:
-    pass
+for module in (demo, inspect, fit, sample, evaluate, test, flow, reproduce):
+    app.command(module.__name__.rpartition(".")[2])(module.command)
 
 
 def main() -> None:

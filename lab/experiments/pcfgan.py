@@ -1,5 +1,6 @@
 """The PCF-GAN paper's training runs: its settings for each data set and each model."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,7 +9,7 @@ from pydantic import PositiveInt
 
 from lab.datasets import paper_windows
 from lab.experiments.parameters import Parameters
-from lab.gans import RECIPES, Recipe, Training
+from lab.gans import RECIPES, Model, Recipe, Training
 
 ModelName = Literal[
     "pcfgan",
@@ -29,7 +30,7 @@ MODEL_TITLES = {
     "cotgan": "COT-GAN",
     "no_recovery": "PCF-GAN, no recovery loss",
     "no_regularisation": "PCF-GAN, no regularisation loss",
-    "no_embedding": "PCF-GAN, no embedding",
+    "no_embedding": "Basic PCF-GAN (no embedding)",
     "default": "The lab's default recipe",
 }
 DATA_TITLES = {
@@ -56,13 +57,14 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "air": _SHORTER | {"recovery_weight": 50},
     "eeg": {"noise_channels": 8, "n_maps": 8, "recovery_weight": 50},
 }
-_QUICK_STEPS = {
-    "ou": 150,
-    "rough_volatility": 8,
-    "sample": 200,
-    "stocks": 200,
-    "air": 40,
-    "eeg": 40,
+# What the quick profile changes. It shows the machinery at work, and reproduces nothing.
+_QUICK: dict[str, dict[str, Any]] = {
+    "ou": {"steps": 500, "batch": 64, "n_maps": 4, "order": 4, "learning_rate": 0.01},
+    "rough_volatility": {"steps": 20, "batch": 16, "n_maps": 2},
+    "sample": {"steps": 300, "batch": 32, "n_maps": 3},
+    "stocks": {"steps": 300, "batch": 32, "n_maps": 3},
+    "air": {"steps": 100, "batch": 32, "n_maps": 3},
+    "eeg": {"steps": 100, "batch": 32, "n_maps": 3},
 }
 
 
@@ -73,9 +75,10 @@ class TrainingParameters(Parameters):
 
 
 class GanParameters(TrainingParameters):
-    """`repeats` is how often each score is drawn; None means the profile's own number."""
+    """Each score takes `draws` windows a side, `repeats` times. None is the profile's number."""
 
     model: ModelName = "pcfgan"
+    draws: PositiveInt | None = None
     repeats: PositiveInt | None = None
 
 
@@ -103,29 +106,43 @@ class Experiment:
 
         recipe = paper_recipe(data, model)
         self.full_steps = recipe.steps
-        steps = parameters.steps or (_QUICK_STEPS[data] if self.is_quick else recipe.steps)
+        recipe = recipe.with_(**_QUICK[data]) if self.is_quick else recipe
+        steps = parameters.steps or recipe.steps
+        if model == "timegan":
+            recipe = recipe.with_(pretraining=min(recipe.pretraining, steps // 5))
         checkpoint = parameters.checkpoint
-        self.training = Training(
+        self._start = partial(
+            Training,
             self.windows[seen],
             seed=parameters.seed,
             recipe=recipe,
             steps=steps,
-            pretraining=min(recipe.pretraining, steps // 5),
             device=parameters.device,
-            out=checkpoint,
-            resume=checkpoint is not None and Path(checkpoint).exists(),
         )
+        resume = checkpoint is not None and Path(checkpoint).exists()
+        self.training = self._start(out=checkpoint, resume=resume)
 
     @property
     def is_quick(self) -> bool:
         return self.parameters.profile == "quick"
 
+    @property
+    def untrained(self) -> Model:
+        return self._start().model()
+
+    def moment_gap(self, model: Model) -> float:
+        """The mean absolute error of a model's means and spreads, over steps and channels."""
+        real, generated = self.windows, model.sample_array(1000, seed=0)
+        gaps = real.mean(0) - generated.mean(0), real.std(0) - generated.std(0)
+        return float(np.abs(gaps).mean())
+
     def describe(self) -> str:
         """Which data, model and profile this is."""
         steps = self.training.header.recipe.steps
-        share = "the full schedule" if steps == self.full_steps else f"of {self.full_steps:,}"
+        share = f"the full schedule has {self.full_steps:,}"
+        smaller = ", with smaller batches and fewer maps" if self.is_quick else ""
         return (
             f"Data: {DATA_TITLES[self.data]}; windows x steps x channels = {self.windows.shape}.\n"
             f"Model: {MODEL_TITLES[self.model]}. Profile: {self.parameters.profile}, "
-            f"{steps:,} steps ({share}). Seed: {self.parameters.seed}."
+            f"{steps:,} steps ({share}){smaller}. Seed: {self.parameters.seed}."
         )

@@ -45,8 +45,7 @@ class Model:
     @property
     def history(self) -> pd.DataFrame:
         """The losses at every training step."""
-        steps = pd.RangeIndex(1, self.header.step + 1, name="step")
-        return pd.DataFrame(self.tensors["history"].numpy(), steps, list(self.objective.losses))
+        return history_frame(self.tensors["history"].numpy(), self.objective.losses)
 
     def sample(
         self,
@@ -129,6 +128,10 @@ class Model:
         if kind == "table":
             return self.header.space.frame(values, start_time)
         return torch.from_numpy(values).float().to(self.device) if kind == "tensor" else values
+
+
+def history_frame(losses: np.ndarray, names: tuple[str, ...]) -> pd.DataFrame:
+    return pd.DataFrame(losses, pd.RangeIndex(1, len(losses) + 1, name="step"), list(names))
 
 
 def load(path: PathLike, device: Device = "auto") -> Model:

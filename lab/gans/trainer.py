@@ -16,7 +16,7 @@ from lab.gans.recipe import Recipe
 from lab.paths.development import Backend
 from lab.tables.windows import Windows
 
-LARGEST_WEIGHT = 1e3  # healthy weights stay below 100; saturated networks can hide larger ones
+LARGEST_WEIGHT = 100  # a saturated network can blow up with every loss finite
 GPU_STEPS_PER_SNAPSHOT = 25  # a snapshot waits for the device
 AVERAGING = 10  # the running average of weights reaches back over about 1/10 of the run
 PREPARATION_WINDOWS = 2048
@@ -68,6 +68,12 @@ class Trainer(nn.Module):
         self._starts = torch.as_tensor(windows.starts, device=device)
         self._offsets = torch.arange(shape.length, device=device)
         self._averaged = list(self.kept.parameters()), list(self.live.parameters())
+        self._guarded = [
+            weight
+            for name, adam in self.optimisers.items()
+            if name != "maps"
+            for weight in adam.weights
+        ]
         self.live.prepare(self.real(PREPARATION_WINDOWS))
         self.kept.load_state_dict(self.live.state_dict())
         self._advance: Callable[[], Tensor] = self._update
@@ -143,8 +149,9 @@ class Trainer(nn.Module):
     @torch.no_grad()
     def _check(self, losses: np.ndarray, first: int) -> None:
         broken = np.flatnonzero(~np.isfinite(losses).all(axis=1))
-        largest = torch.cat([weight.flatten() for weight in self._averaged[1]]).abs().max()
-        if len(broken) or not largest <= LARGEST_WEIGHT:
+        largest = torch.cat([weight.flatten() for weight in self._guarded]).abs().max()
+        total = torch.cat([weight.flatten() for weight in self._averaged[1]]).sum()
+        if len(broken) or not (largest <= LARGEST_WEIGHT and total.isfinite()):
             step = first + 1 + broken[0] if len(broken) else self.step
             raise DivergedError(
                 f"Training blew up at step {step}; the model of step {first} is kept. "

@@ -2,20 +2,22 @@
 
 import hashlib
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
+from contextlib import closing
 from dataclasses import fields
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from tqdm.auto import tqdm
 
 from lab.devices import Device, device_name, resolve_device
-from lab.errors import InputError
+from lab.errors import DivergedError, InputError
 from lab.files import PathLike, check_output
 from lab.gans.draws import checked_seed
-from lab.gans.model import Model, load
+from lab.gans.model import Model, history_frame, load
 from lab.gans.model_file import Header
 from lab.gans.recipe import Recipe, named_recipe
 from lab.gans.sources import kind_of, table_of
@@ -107,7 +109,7 @@ class Training:
             f"on {device_name(self.device)}" + (f", from step {done:,}." if done else "."),
         ]
 
-    def __iter__(self) -> Iterator[Snapshot]:
+    def __iter__(self) -> Generator[Snapshot, None, None]:
         saved = time.monotonic()
         try:
             for snapshot in self.trainer.run():
@@ -115,17 +117,37 @@ class Training:
                     self._save()
                     saved = time.monotonic()
                 yield snapshot
-        finally:
+        except DivergedError as error:
+            error.model = self.model()
             self._save()
+            raise
+        finally:
+            if self.trainer.step:
+                self._save()
 
-    def run(self, *, progress: bool = True) -> Model:
-        """Train to the end, with a bar that shows the losses and the time left."""
+    def with_progress_bar(self) -> Generator[Snapshot, None, None]:
+        """Iterate under a bar that shows the losses and the time left."""
         done, steps = self.trainer.step, self.header.recipe.steps
-        with tqdm(total=max(steps, done), initial=done, unit="step", disable=not progress) as bar:
-            for snapshot in self:
+        with (
+            tqdm(total=max(steps, done), initial=done, unit="step") as bar,
+            closing(self.__iter__()) as snapshots,
+        ):
+            for snapshot in snapshots:
                 bar.set_postfix(snapshot.losses, refresh=False)
                 bar.update(snapshot.step - bar.n)
+                yield snapshot
+
+    def run(self, *, progress: bool = True) -> Model:
+        """Train to the end."""
+        with closing(self.with_progress_bar() if progress else self.__iter__()) as snapshots:
+            for _ in snapshots:
+                pass
         return self.model()
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """The losses at every step so far."""
+        return history_frame(self.trainer.history, self.trainer.live.losses)
 
     def model(self) -> Model:
         """The model as it stands, which further training leaves alone."""
@@ -135,7 +157,7 @@ class Training:
         return Model(header, tensors, self.device)
 
     def _save(self) -> None:
-        if self.out is not None and self.trainer.step:
+        if self.out is not None:
             self.model().save(self.out, overwrite=self._overwrite)
             self._overwrite = False
 

@@ -37,7 +37,7 @@ def forward(paths: Tensor, maps: Tensor, for_backward: bool) -> tuple[Tensor, Sa
 
     developments = _identity(maps).expand(len(paths), len(maps), -1, -1)
     for chunk in _chunks(increments, hermitian):
-        e = _small_exponential(_apply(hermitian, chunk) / 2**squarings)
+        e = _small_exponential(_apply(hermitian, chunk) * 0.5**squarings)
         for done in range(squarings):
             e = _square(e, done)
         developments = developments @ _product(e)
@@ -53,7 +53,7 @@ def backward(
     adjoint = (w - w.mH) / 2j
     at_increments, at_hermitian = [], torch.zeros_like(hermitian)
     for chunk in _chunks(increments, hermitian):
-        h = _apply(hermitian, chunk) / 2**squarings
+        h = _apply(hermitian, chunk) * 0.5**squarings
         small = e = _small_exponential(h)
         for done in range(squarings):
             e = _square(e, done)

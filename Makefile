@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: demo test app lint notebooks
+
+demo: .venv/installed  ## train on the stock sample; write synthetic prices and a report to demo/
+	$(BIN)/lab demo
+
+# One process a core, and one thread a process. A notebook's cells must stay in one process.
+test: lint
+	OMP_NUM_THREADS=1 $(BIN)/pytest --nbval --numprocesses auto --maxprocesses 4 --dist loadfile
+
+lint: .venv/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+app: .venv/installed  ## the live dashboard
+	$(BIN)/panel serve apps/flows.py --address 127.0.0.1 --show
+
+notebooks: .venv/installed  ## rerun the notebooks in place; needs Chromium
+	$(BIN)/python tools/refresh_notebooks.py
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	touch $@

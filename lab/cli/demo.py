@@ -1,0 +1,35 @@
+"""`lab demo`: the main job from end to end, on the shipped stock sample."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+DEMO_STEPS = 2_500
+
+
+def command(
+    out: Annotated[Path, typer.Option(help="The folder for the results.")] = Path("demo"),
+    steps: Annotated[int, typer.Option(help="Training steps.")] = DEMO_STEPS,
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:1 or mps.")] = "auto",
+) -> None:
+    """Train on five stocks, and write synthetic prices and a report on them."""
+    from lab.datasets import stock_sample_path
+    from lab.experiments.own_data import RESULTS, save_results
+    from lab.gans import Training
+    from lab.scores import evaluate
+
+    if any((out / name).exists() for name in RESULTS):  # an earlier demo's files are left alone
+        out /= f"{datetime.now():%Y-%m-%d-%H%M%S}"
+    model, samples, page = (out / name for name in RESULTS)
+    training = Training(stock_sample_path(), steps=steps, device=device, out=model)
+    typer.echo("\n".join(training.describe()))
+    typer.echo("The first run on a machine compiles a kernel, which takes about 20 seconds.")
+    trained = training.run()
+    synthetic = trained.sample(1000, seed=0)
+    report = evaluate(training.table, synthetic)
+    save_results(out, trained, synthetic, report)
+    typer.echo(
+        f"{report}\n\nSynthetic series: {samples}\nReal beside synthetic: {page}\nModel: {model}"
+    )

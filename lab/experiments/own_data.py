@@ -1,0 +1,39 @@
+"""A user's own table, from file to results: what its notebook and the demo share."""
+
+from pathlib import Path
+
+import pandas as pd
+from pydantic import Field
+
+from lab.datasets import stock_sample_path
+from lab.experiments.parameters import Parameters
+from lab.files import PathLike, check_output
+from lab.gans import Model
+from lab.scores.report import Report
+from lab.tables.writing import write_table
+
+QUICK_STEPS = 1_000
+RESULTS = ("model.safetensors", "synthetic.csv", "report.html")
+
+
+class OwnDataParameters(Parameters):
+    data: str | None = None
+    window: int = Field(20, ge=4)
+    out: str | None = None
+
+    @property
+    def source(self) -> PathLike:
+        return self.data or stock_sample_path()
+
+    @property
+    def training_steps(self) -> int | None:
+        return self.steps or (QUICK_STEPS if self.profile == "quick" else None)
+
+
+def save_results(folder: PathLike, model: Model, synthetic: pd.DataFrame, report: Report) -> None:
+    """Write the three `RESULTS` into `folder`, replacing nothing but this run's own model."""
+    model_file, samples, page = (Path(folder) / name for name in RESULTS)
+    model.save(model_file)
+    check_output(samples, overwrite=False)
+    report.to_html(page)
+    write_table(synthetic, samples)

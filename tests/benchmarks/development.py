@@ -1,0 +1,108 @@
+"""The CPU kernel against autograd through `matrix_exp`. Run on an idle machine:
+
+python -m tests.benchmarks.development
+"""
+
+import resource
+import statistics
+import subprocess
+import sys
+import time
+from functools import partial
+from unittest.mock import patch
+
+import torch
+
+import lab
+from lab.datasets import paper_windows
+from lab.devices import device_name
+from lab.gans import Training
+from lab.paths import epcfd
+from lab.paths.approximations import exponential_rule, integral_rules
+from lab.paths.cpu import forward
+from tests.paths.oracle import by_matrix_exp, problem
+
+
+def seconds(work, repeats):
+    work()
+    times = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - began)
+    return statistics.median(times)
+
+
+def walks(batch, steps, scale):
+    paths, maps = problem(batch, steps + 1, 6, 10, scale, n_maps=6)
+    return paths.float(), maps.cfloat()
+
+
+def both_passes(develop, paths, maps):
+    inputs = paths.requires_grad_(), maps.requires_grad_()
+    u = develop(*inputs)
+    torch.autograd.grad(u, inputs, torch.ones_like(u))
+
+
+def operations(paths, maps):
+    """The floating-point operations in the kernel's matrix products, for short steps."""
+    norms = torch.from_numpy(forward(paths, maps, False)[1].norms).double()
+    squarings = (norms / exponential_rule(4).reach).log2().ceil().clamp(min=0)
+    degree = torch.bucketize(norms, torch.from_numpy(integral_rules(4).reach))
+    products = 8 + 3 * squarings + 3 + 5 + 3 * degree
+    per_step = 2 * (products.mean() * 10**3 + 4 * 6 * 10**2)
+    return per_step.item() * len(paths) * norms[0].numel()
+
+
+def peak_rate():
+    """Operations a second in a large float32 matrix product, or as given on the command line."""
+    if len(sys.argv) > 1:
+        return float(sys.argv[1]) * 1e9
+    big = torch.randn(2048, 2048)
+    return 2 * 2048**3 / seconds(lambda: big @ big, 5)
+
+
+def compare_developments():
+    windows, peak = torch.from_numpy(paper_windows("sample")[0][:384:3]), peak_rate()
+    cases = {f"random walks, step {scale}": walks(128, 20, scale) for scale in (0.02, 0.1, 0.3)}
+    cases["stock windows"] = epcfd.with_time_and_origin(windows), walks(1, 1, 1)[1]
+    print(f"| paths | matrix_exp, ms | ours, ms | ratio | share of {peak / 1e9:.0f} GFLOP/s |")
+    print("| --- " * 5 + "|")
+    for name, case in cases.items():
+        slow = seconds(partial(both_passes, by_matrix_exp, *case), 3)
+        fast = seconds(partial(both_passes, lab.develop, *case), 100)
+        share = operations(*case) / fast / peak
+        print(f"| {name} | {1e3 * slow:.0f} | {1e3 * fast:.1f} | {slow / fast:.0f} | {share:.0%} |")
+
+
+def compare_training_steps():
+    steps = iter(Training(paper_windows("sample")[0], recipe="paper", scaling="none", device="cpu"))
+    fast = seconds(lambda: next(steps), 40)
+    with patch.object(
+        epcfd, "develop_unchecked", lambda paths, maps, _: by_matrix_exp(paths, maps)
+    ):
+        slow = seconds(lambda: next(steps), 2)
+    print(
+        f"\nA Stock training step: {1e3 * fast:.0f} ms against {1e3 * slow:.0f}: {slow / fast:.0f}x"
+    )
+
+
+def show_growth():
+    for steps in (20, 50, 100, 200, 400, 800):
+        spent = seconds(partial(both_passes, lab.develop, *walks(128, steps, 0.1)), 5)
+        print(f"{steps} steps: {1e3 * spent / steps:.3f} ms a step")
+    code = (
+        "import torch, lab; from lab.paths.epcfd import random_maps;"
+        "paths = torch.randn(10_000, 1001, 6).mul_(0.02).cumsum_(1).requires_grad_();"
+        "lab.develop(paths, random_maps(6, 6, 10).requires_grad_()).real.sum().backward()"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
+    print(f"10,000 paths x 1,000 steps, with both gradients: {peak / 1e9:.2f} GB for the process")
+
+
+if __name__ == "__main__":
+    print(f"{device_name(torch.device('cpu'))}, {torch.get_num_threads()} threads\n")
+    compare_developments()
+    compare_training_steps()
+    show_growth()

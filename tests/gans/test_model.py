@@ -1,0 +1,159 @@
+import json
+import os
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+
+import lab
+from lab.gans.calibration import Calibration
+from lab.gans.stationary import Oscillators
+
+
+def fit(data, steps=2, **options):
+    return lab.fit(data, steps=steps, batch=16, progress=False, device="cpu", **options)
+
+
+def test_samples_are_dated_valid_bars_in_the_datas_units_also_after_a_reload(
+    bar_model, bars, tmp_path
+):
+    bar_model.save(tmp_path / "model")
+    sample = lab.load(tmp_path / "model", "cpu").sample(200, seed=3)
+    pd.testing.assert_frame_equal(sample, bar_model.sample(200, seed=3))
+    assert list(sample) == ["path", "Date", "Open", "High", "Low", "Close", "Volume"]
+    assert bars.Close.min() < sample.Close.median() < bars.Close.max()
+    assert bars.Volume.quantile(0.05) < sample.Volume.median() < bars.Volume.quantile(0.95)
+    body = sample[["Open", "Close"]]
+    assert ((sample.Low > 0) & (sample.Low <= body.min(axis=1))).all()
+    assert ((sample.High >= body.max(axis=1)) & (sample.Volume >= 0)).all()
+    assert (sample.Date > bars.Date.max()).all()
+    assert (sample.Date.dt.day_of_week < 5).all()
+
+
+def test_late_steps_of_a_long_path_behave_like_its_early_ones(bar_model, bars):
+    returns = np.diff(np.log(bar_model.sample_array(2000, 252, seed=0)[..., 3]), axis=1)
+    real = np.log(bars.Close).groupby(bars.Ticker).diff().std()
+    by_step = returns.std(0)
+    assert by_step.max() < 1.35 * by_step.min()  # no seam at any step
+    assert by_step[-20:].mean() == pytest.approx(by_step[:20].mean(), rel=0.05)
+    assert by_step.mean() == pytest.approx(real, rel=0.25)
+    # Returns that remember each other would spread a year's outcomes far wider than real ones.
+    assert returns.sum(1).std() < 1.6 * real * np.sqrt(251)
+
+
+def test_reconstruction_follows_each_window_and_keeps_its_labels(bar_model, bars):
+    rebuilt = bar_model.reconstruct(bars).merge(bars, on=["Ticker", "Date"], suffixes=("", "_real"))
+    assert len(rebuilt) == 2 * 580
+    bodies = np.log(rebuilt.Close / rebuilt.Open), np.log(rebuilt.Close_real / rebuilt.Open_real)
+    assert np.corrcoef(*bodies)[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("recipe", ["default", "paper"])
+@pytest.mark.parametrize("kind", [np.asarray, torch.as_tensor])
+def test_arrays_come_back_as_the_same_kind(kind, recipe, walks):
+    data = kind(1000 + 50 * walks)
+    model = fit(data, recipe=recipe)
+    sample, rebuilt = model.sample(50, length=11), model.reconstruct(data)
+    assert type(sample) is type(rebuilt) is type(data)
+    assert (sample.shape, rebuilt.shape, rebuilt.dtype) == ((50, 11, 1), data.shape, data.dtype)
+    assert 600 < sample.mean() < 1400
+
+
+def test_the_file_holds_no_training_row(bar_model, bars, tmp_path):
+    bar_model.save(tmp_path / "model")
+    content = (tmp_path / "model").read_bytes()
+    assert not any(str(volume).encode() in content for volume in bars.Volume)
+
+
+def test_a_model_replaces_only_an_earlier_state_of_its_own_run(walks, tmp_path):
+    early, late, other = fit(walks, 1), fit(walks, 2), fit(walks, 3, seed=1)
+    path, notes = tmp_path / "model", tmp_path / "notes.txt"
+    notes.write_text("mine")
+    for model in (early, late, late):
+        model.save(path)
+    for model, taken in ((early, path), (other, path), (late, notes)):
+        with pytest.raises(lab.InputError, match="already exists"):
+            model.save(taken)
+    with pytest.raises(lab.InputError, match="already exists"):
+        fit(walks, out=notes)
+    assert (lab.load(path).header.step, notes.read_text()) == (2, "mine")
+    other.save(path, overwrite=True)
+    assert lab.load(path).header.seed == 1
+
+
+def test_a_save_that_is_cut_off_leaves_the_last_checkpoint(walks, tmp_path, monkeypatch):
+    fit(walks, 1).save(tmp_path / "model")
+
+    def full_disk(_):
+        raise OSError("no space")
+
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        fit(walks, 2).save(tmp_path / "model")
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+    assert lab.load(tmp_path / "model").header.step == 1
+
+
+def rewritten(path, model, tensors=None, **changes):
+    with safe_open(path, "pt") as file:
+        ((key, text),) = file.metadata().items()
+    save_file(tensors or model.tensors, path, {key: json.dumps(json.loads(text) | changes)})
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda path, _: path.write_bytes(path.read_bytes()[:-100]), "cut short"),
+        (lambda path, _: path.write_bytes(b""), "not a model file"),
+        (lambda path, _: path.write_bytes(pickle.dumps({"a": 1})), "not a model file"),
+        (lambda path, _: path.unlink(), "no model file"),
+        (lambda path, _: save_file({"a": torch.ones(1)}, path), "not a model from"),
+        (lambda path, model: rewritten(path, model, version=2), "format version 2"),
+        (lambda path, model: rewritten(path, model, recipe=None), "header cannot be read"),
+        (lambda path, model: rewritten(path, model, {"a": torch.ones(1)}), "do not match"),
+        (lambda path, model: rewritten(path, model, {"a": torch.ones(1) / 0}), "infinite"),
+    ],
+)
+def test_a_damaged_or_foreign_file_gets_a_clear_error(spoil, message, bar_model, tmp_path):
+    bar_model.save(path := tmp_path / "model")
+    spoil(path, bar_model)
+    with pytest.raises(lab.InputError, match=message):
+        lab.load(path)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [((0,), "`n`"), ((2.5,), "`n`"), ((1, 0), "`length`"), ((10**9,), "the limit is")],
+)
+def test_bad_sizes_are_refused(arguments, message, bar_model):
+    with pytest.raises(lab.InputError, match=message):
+        bar_model.sample(*arguments)
+
+
+def test_a_model_without_an_encoder_says_so(walks):
+    with pytest.raises(lab.InputError, match="cannot reconstruct"):
+        fit(walks, recipe="rgan").reconstruct(walks)
+
+
+def test_the_oscillators_follow_their_recurrence_across_chunks():
+    bank, white = (
+        Oscillators(6),
+        torch.randn(3, 150, 12, generator=torch.Generator().manual_seed(0)),
+    )
+    a = torch.complex(-bank.log_damping.exp(), bank.frequency).exp()
+    first, *drive = torch.view_as_complex(white.unflatten(2, (6, 2))).unbind(1)
+    states = [first]
+    for noise in drive:
+        states.append(a * states[-1] + (1 - a.abs() ** 2).sqrt() * noise)
+    expected = torch.view_as_real(torch.stack(states, 1)).flatten(2)
+    torch.testing.assert_close(bank(white), expected, atol=1e-4, rtol=0)
+
+
+def test_calibration_undoes_a_rising_distortion():
+    normal = torch.randn(2, 40_000, 4, 2, generator=torch.Generator().manual_seed(0))
+    pilot, fresh = 3 + 0.5 * (normal / 2).sinh()
+    assert (Calibration(pilot)(fresh) - normal[1]).abs().mean() < 0.01

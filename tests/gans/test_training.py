@@ -1,0 +1,175 @@
+import random
+
+import numpy as np
+import pytest
+import torch
+
+import lab
+from lab.datasets import ornstein_uhlenbeck
+from lab.experiments.ou import marginal_table
+from lab.experiments.pcfgan import Experiment, TrainingParameters
+from lab.gans import RECIPES, Training
+from lab.gans.adam import Adam
+
+SMALL = {"batch": 8, "width": 8, "n_maps": 1, "pretraining": 2, "average_from": 5, "device": "cpu"}
+each_recipe = pytest.mark.parametrize("recipe", RECIPES)
+
+
+def fit(data, **options):
+    return lab.fit(data, progress=False, **SMALL | options)
+
+
+def assert_same(first, second):
+    torch.testing.assert_close(first.tensors, second.tensors, atol=0, rtol=0)
+    np.testing.assert_array_equal(first.sample(3, seed=0), second.sample(3, seed=0))
+
+
+@each_recipe
+def test_every_model_trains_with_only_the_required_arguments(recipe, walks):
+    snapshot = next(iter(training := Training(walks, recipe=recipe)))
+    assert np.isfinite(list(snapshot.losses.values())).all()
+    assert snapshot.seconds_left > 0
+    assert training.model().sample(5).shape == (5, 8, 1)
+
+
+@each_recipe
+def test_every_network_learns(recipe, walks):
+    training = Training(walks, recipe=recipe, steps=8, **SMALL)
+    before, after = training.model().tensors, training.run(progress=False).tensors
+    weights = [f"live.{name}" for name, _ in training.trainer.live.named_parameters()]
+    # COT-GAN sees only the increments of M, in which its last bias cancels.
+    still = {name for name in weights if torch.equal(before[name], after[name])}
+    assert still <= {"live.m.last.bias"}
+
+
+@each_recipe
+def test_stopping_and_resuming_gives_exactly_the_unbroken_run(recipe, walks, tmp_path):
+    out = tmp_path / "model"
+    fit(walks, recipe=recipe, steps=3, seed=4, out=out)
+    lab.fit(walks, steps=7, out=out, resume=True, progress=False, device="cpu")
+    resumed = lab.fit(walks, steps=10, out=out, resume=True, progress=False, device="cpu")
+    assert_same(resumed, fit(walks, recipe=recipe, steps=10, seed=4))
+    assert_same(resumed, lab.load(out, "cpu"))
+
+
+def test_the_seed_decides_the_model_and_the_callers_random_state_is_untouched(walks):
+    def states():
+        legacy = np.random.get_state()  # noqa: NPY002
+        return torch.get_rng_state().tolist(), legacy[1].tolist(), legacy[2], random.getstate()
+
+    before = states()
+    first, again, other = (fit(walks, steps=3, seed=seed) for seed in (1, 1, 2))
+    assert_same(first, again)
+    assert not np.array_equal(first.sample(3, seed=0), other.sample(3, seed=0))
+    assert not np.array_equal(first.sample(3), first.sample(3))
+    assert states() == before
+
+
+def test_ctrl_c_in_mid_step_saves_the_last_whole_step(walks, tmp_path, monkeypatch):
+    descend, out = Adam.descend, tmp_path / "model"
+
+    def interrupted(adam, gradients, step):
+        descend(adam, gradients, step)
+        if step == 4:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Adam, "descend", interrupted)
+        fit(walks, steps=9, out=out)
+    assert_same(lab.load(out, "cpu"), fit(walks, steps=4))
+
+
+def test_looking_at_the_model_does_not_disturb_training(walks):
+    training = Training(walks, steps=4, **SMALL)
+    for _ in training:
+        training.model().sample(2)
+    assert_same(training.model(), fit(walks, steps=4))
+
+
+@pytest.mark.parametrize("recipe", ["default", "paper", "rgan"])
+@pytest.mark.parametrize("rate", [300, 1e12])
+def test_a_blow_up_stops_names_the_step_and_keeps_the_last_good_model(
+    recipe, rate, walks, tmp_path
+):
+    out = tmp_path / "model"
+    with pytest.raises(lab.DivergedError, match=r"blew up at step \d+") as caught:
+        fit(walks, recipe=recipe, steps=200, learning_rate=rate, out=out)
+    kept = lab.load(out, "cpu")
+    assert f"step {kept.header.step + 1};" in str(caught.value)
+    assert np.isfinite(kept.sample(4)).all()
+    assert_same(kept, caught.value.model)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"seed": 1}, "seed 0, not 1"), ({"window": 4}, "window 8, not 4"), ({"batch": 9}, "batch 8")],
+)
+def test_only_the_same_run_can_be_resumed(change, message, walks, tmp_path):
+    fit(walks, steps=1, out=(out := tmp_path / "model"))
+    with pytest.raises(lab.InputError, match=message):
+        fit(walks, steps=2, out=out, resume=True, **change)
+    with pytest.raises(lab.InputError, match="other data"):
+        fit(walks + 0.01, steps=2, out=out, resume=True)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"steps": 0}, "`steps`"),
+        ({"stepz": 3}, "`stepz` is not a setting"),
+        ({"recipe": "best"}, "no recipe 'best'"),
+        ({"seed": -1}, "`seed`"),
+        ({"window": 2.5}, "`window`"),
+        ({"window": 50}, "Windows of 50 steps need"),
+        ({"device": "cuda:99"}, "not available"),
+        ({"resume": True}, "needs `out`"),
+    ],
+)
+def test_bad_settings_are_named(options, message, walks):
+    with pytest.raises(lab.InputError, match=message):
+        Training(walks, **options)
+
+
+def test_the_kept_weights_are_the_plain_mean_of_the_last_steps(walks):
+    training = Training(walks, recipe="basic", steps=9, **SMALL)
+    trail = [training.trainer.live.generator.last.weight.detach().clone() for _ in training]
+    kept = training.model().objective.generator.last.weight
+    torch.testing.assert_close(kept, torch.stack(trail[5:]).mean(0))
+
+
+@pytest.mark.parametrize("carry", [False, True])
+def test_adam_is_torchs_with_clipping_and_decay(carry):
+    generator = torch.Generator().manual_seed(0)
+    ours, theirs = (torch.nn.Parameter(torch.ones(3, 2)) for _ in range(2))
+    adam = Adam([ours], 0.1, (0.5, 0.9), decay=0.5, carry=carry)
+    reference = torch.optim.Adam([theirs], 0.1, (0.5, 0.9))
+    for step in (0, 499, 500, 1200):
+        gradient = 6 * torch.randn(3, 2, generator=generator)
+        adam.descend([gradient.clone()], torch.tensor(float(step)))
+        if not carry:
+            reference.zero_grad()
+        theirs.backward(gradient)
+        torch.nn.utils.clip_grad_norm_(theirs, 10)
+        reference.param_groups[0]["lr"] = 0.1 * 0.5 ** (step // 500)
+        reference.step()
+        torch.testing.assert_close(ours, theirs)
+
+
+def test_a_short_run_of_the_basic_model_learns_the_ou_marginals():
+    experiment = Experiment("ou", "no_embedding", TrainingParameters(device="cpu"))
+    real = ornstein_uhlenbeck(4000, seed=99)[..., 0]
+
+    def gaps(model):
+        return marginal_table(real, model.sample(4000, seed=0)[..., 0])["CDF gap"]
+
+    assert gaps(experiment.untrained).max() > 0.8
+    assert gaps(experiment.training.run(progress=False)).max() < 0.2
+
+
+@pytest.mark.parametrize("recipe", ["rgan", "timegan", "cotgan", "paper"])
+def test_each_rival_learns_a_level_and_a_trend(recipe):
+    noise = np.random.default_rng(0).normal(size=(256, 6, 1))
+    real = np.linspace(1, 2, 6)[:, None] + 0.2 * noise
+    options = {"batch": 32, "width": 16, "pretraining": 60, "average_from": None, "order": 3}
+    model = fit(real, recipe=recipe, steps=300, learning_rate=0.005, **options)
+    assert np.abs(model.sample(500, seed=0).mean(0) - real.mean(0)).mean() < 0.12

@@ -1,0 +1,52 @@
+"""What holds for the project as a whole: its notebooks, its imports and its wheel."""
+
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import nbformat
+import pandas as pd
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_a_notebook_was_executed_and_takes_the_common_parameters(path):
+    # nbval would pass a notebook whose outputs were cleared, whatever it computes.
+    notebook = nbformat.read(path, as_version=4)
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
+    assert code[-1].outputs
+    assert notebook.metadata.kernelspec.name == "python3"
+    assert "parameters" in code[0].metadata.tags
+    exec(code[0].source, defaults := {})
+    assert defaults["profile"] == "quick"
+    assert {"seed", "steps", "device"} <= defaults.keys()
+
+
+def test_the_public_names_load_no_plotting_notebook_or_download_library():
+    code = "import sys, lab; [getattr(lab, name) for name in lab.__all__]; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    heavy = {"plotly", "bokeh", "panel", "matplotlib", "IPython", "ipywidgets", "pooch", "yfinance"}
+    assert "lab.gans" in loaded
+    assert not heavy & set(loaded)
+
+
+def test_the_wheel_holds_all_that_the_demo_needs_outside_the_checkout(tmp_path):
+    from hatchling.builders.wheel import WheelBuilder
+
+    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    zipfile.ZipFile(wheel).extractall(tmp_path / "site")
+    code = (
+        "import lab, lab.datasets, lab.plots.report_page as page;"
+        "sample = lab.datasets.stock_sample_path(); print(sample);"
+        "lab.fit(sample, recipe='rgan', steps=1).sample(3).to_csv('out.csv');"
+        "page._TEMPLATES.get_template('page.html')"
+    )
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    sample = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)
+    assert Path(sample.decode().strip()).is_relative_to(tmp_path)
+    assert len(pd.read_csv(tmp_path / "out.csv")) == 60
