@@ -47,10 +47,10 @@ def unpacked(text: str) -> np.ndarray:
     return np.frombuffer(base64.b64decode(text), "<f2").reshape(-1, 2).astype(float)
 
 
-def pictures(traces: Race) -> dict[str, dict[str, np.ndarray]]:
-    """The stored particles of each flow, by step."""
+def pictures(traces: Race, last: int = len(_PICTURED)) -> dict[str, dict[str, np.ndarray]]:
+    """The stored particles of each flow, at its `last` pictured steps."""
     return {
-        label: {step: unpacked(text) for step, text in trace["pictures"].items()}
+        label: {step: unpacked(text) for step, text in list(trace["pictures"].items())[-last:]}
         for label, trace in traces.items()
     }
 

@@ -9,7 +9,7 @@ import numpy as np
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from lab.plots.flow_animation import dots
+from lab.plots.flow_animation import dots, spread
 from lab.plots.style import DIVERGENCE_COLOURS, MUTED, PALETTE, styled, translucent
 
 Records = Mapping[str, Mapping[str, Any]]
@@ -29,10 +29,10 @@ def band_panels(
         place = {"row": index // 2 + 1, "col": index % 2 + 1}
         legend = f"legend{index + 2}"
         for curve, colour in zip(curves, PALETTE, strict=False):
-            x, mean, spread = (np.array(curve[part], "f4") for part in ("x", "mean", "spread"))
+            x, mean, band_width = (np.array(curve[part], "f4") for part in ("x", "mean", "spread"))
             band = go.Scatter(
                 x=np.r_[x, x[::-1]],
-                y=np.r_[mean + spread, (mean - spread).clip(0)[::-1]],
+                y=np.r_[mean + band_width, (mean - band_width).clip(0)[::-1]],
                 mode="none",
                 fill="toself",
                 fillcolor=translucent(colour, 0.12),
@@ -71,7 +71,7 @@ def race_pictures(target: np.ndarray, pictures: Records, title: str) -> go.Figur
         colour = DIVERGENCE_COLOURS[label.split(",")[0].lower()]
         for row, (step, points) in enumerate(moments.items(), 1):
             marks = [
-                dots(target, MUTED, "target", 3),
+                dots(target[spread(len(target), 240)], MUTED, "target", 3),
                 dots(points, colour, "particles", 3),
             ]
             figure.add_traces(marks, rows=row, cols=column)
@@ -102,7 +102,8 @@ def race_curves(traces: Records, title: str) -> go.Figure:
         for (row, y), (col, x) in product(
             enumerate(("w2", "energy"), 1), enumerate(("steps", "seconds"), 1)
         ):
-            curve = go.Scatter(x=trace[x][1:], y=trace[y][1:], mode="lines", line=line, name=label)
+            across, up = np.array([trace[x], trace[y]], "f4")[:, 1:]
+            curve = go.Scatter(x=across, y=up, mode="lines", line=line, name=label)
             figure.add_trace(curve.update(legendgroup=label, showlegend=row == col == 1), row, col)
     logarithmic = {"type": "log", "exponentformat": "power", "dtick": 1}
     figure.update_xaxes(logarithmic).update_yaxes(logarithmic)
@@ -112,4 +113,4 @@ def race_curves(traces: Records, title: str) -> go.Figure:
         yaxis={"title": "W2", "tickvals": [0.01, 0.03, 0.1, 0.3, 1], "exponentformat": "none"},
         yaxis3_title="energy distance",
     )
-    return styled(figure, title, height=580)
+    return styled(figure, title, height=470)
