@@ -12,7 +12,17 @@ from lab.dashboard.training.data import MAX_CHANNELS, MAX_WINDOW
 from lab.dashboard.training.downloads import MOST_PATHS
 from lab.dashboard.training.tab import TrainingTab
 from lab.dashboard.uploads import MAX_MEGABYTES
-from lab.dashboard.widgets import LOOK, card, column, device_select, explained, heading, row, words
+from lab.dashboard.widgets import (
+    LOOK,
+    banner,
+    card,
+    column,
+    device_select,
+    explained,
+    heading,
+    row,
+    words,
+)
 from lab.plots.style import DIVERGENCE_COLOURS, REAL, SYNTHETIC
 
 # The two rows of charts share what the window has left.
@@ -41,7 +51,7 @@ def flows_page(tab: FlowsTab) -> Viewable:
         explained(tab.source.view, "Where the particles begin. A new one starts afresh."),
         explained(
             tab.target.view,
-            f"Where they go. Upload a table of points or a picture, up to {MAX_MEGABYTES} MB.",
+            f"Where they go, in grey. Upload points or a picture, up to {MAX_MEGABYTES} MB.",
         ),
         row(
             explained(tab.count, f"Points in each cloud, up to {MAX_COUNT:,}."),
@@ -86,7 +96,7 @@ def training_page(tab: TrainingTab) -> Viewable:
     controls = [
         explained(
             row(tab.start, tab.pause, tab.reset, gap=6),
-            "Reset discards the model and unlocks the settings.",
+            "Train, hold, or discard the model to change its settings.",
         ),
         explained(
             tab.data.view,
@@ -133,14 +143,8 @@ def dashboard() -> Viewable:
     switch = pn.Tabs(("Flows", flows_page(flows)), ("Training", training_page(training)), **LOOK)
     session = Session([flows, training], switch)
     session.serve()
-    hint = words("The device: flows move to it at once, and training at its next run.", "#c9d3dc")
-    header = row(
-        words("Divergence Lab", "white", size=18, weight=600).clone(align="center"),
-        column(hint, **{"text-align": "right", "align-self": "center"}),
-        device,
-        background="#22303c",
-        padding="8px 16px",
-    )
+    hint = "Where to compute. Flows move at once, and training at its next run."
+    header = banner("Divergence Lab", hint, device)
     return column(header, switch, session.marker, gap=2, **PAGE)
 
 

@@ -5,14 +5,15 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import panel as pn
 
 from lab.dashboard.uploads import Contents, Upload
 from lab.dashboard.widgets import LOOK, Text, button
-from lab.dashboard.worker import Worker
-from lab.errors import LabError
+from lab.dashboard.worker import Worker, plain_message
+
+Activity = Literal["running", "pausing", "working", "idle"]
 
 _SECONDS_BETWEEN_READINGS = 0.25  # numbers that change faster cannot be read
 
@@ -30,15 +31,16 @@ class Tab(ABC):
         self._opened, self._refusal = False, ""
         self._drawn = self._described = self._mode = None
         self._described_at = 0.0
+        self._activity: Activity = "idle"
 
     def refresh(self) -> bool:
         """Bring the page up to date, and return whether anything changed."""
         if not self._opened:
             self._opened = True
             self.configure()
-        running, busy = self.worker.running, self.worker.busy
-        mode: Any = (running, busy, self.worker.error, self._refusal)
-        frame, now = self.job.frame, time.monotonic()
+        self._activity = activity = self._current_activity()
+        running, frame, now = activity == "running", self.job.frame, time.monotonic()
+        mode: Any = (activity, self.worker.error, self._refusal)
         due = not running or now - self._described_at > _SECONDS_BETWEEN_READINGS
         describe = mode != self._mode or (due and frame is not self._described)
         draw = frame is not self._drawn
@@ -50,20 +52,20 @@ class Tab(ABC):
             self.start.disabled, self.pause.disabled = running, not running
             errors = (self._refusal, self.worker.error, *self.faults(frame))
             self.alert.text = "\n".join(filter(None, errors))
-            self.describe(frame, running, busy)
+            self.describe(frame, activity)
         return draw or describe
 
     def configure(self, *events: object) -> None:
         """Hand the job the settings that the controls now show."""
-        self._refusal, settings = "", self.settings()
+        self._refusal, self._mode, settings = "", None, self.settings()
         self.worker.submit("configure", lambda: self.job.configure(settings))
 
     async def read(self, upload: Upload, reader: Callable[[Path], Contents]) -> Contents | None:
         """The upload's contents. If it is refused, the page says why and all else stays."""
         try:
             return await asyncio.to_thread(upload.read, reader)
-        except LabError as error:
-            self._refusal = str(error)
+        except Exception as error:
+            self._refusal = plain_message(error)
             return None
 
     def faults(self, frame: Any) -> list[str]:
@@ -78,11 +80,18 @@ class Tab(ABC):
         """Update what moves at every frame. `frame` is None while there is nothing to show."""
 
     @abstractmethod
-    def describe(self, frame: Any, running: bool, busy: bool) -> None:
+    def describe(self, frame: Any, activity: Activity) -> None:
         """Update the words and the controls."""
 
+    def _current_activity(self) -> Activity:
+        if self.worker.running:
+            return "running"
+        if not self.worker.busy:
+            return "idle"
+        return "pausing" if self._activity in ("running", "pausing") else "working"
+
     def _start(self) -> None:
-        self._refusal = ""
+        self._refusal, self._activity = "", "running"
         self.worker.start()
 
     def _reset(self) -> None:

@@ -32,7 +32,7 @@ class Upload:
                 "The command line takes larger files."
             )
         with TemporaryDirectory() as folder:
-            path = Path(folder) / re.sub(r'[\\/:*?"<>|\x00-\x1f]', "_", self.name)[-60:]
+            path = Path(folder) / re.sub(r"[\\/:\x00]", "_", self.name)[-60:]
             path.write_bytes(self.content)
             try:
                 return reader(path)

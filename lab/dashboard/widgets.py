@@ -58,10 +58,18 @@ def button(label: str, press: Callable[[], object], color: str = "default") -> p
     return pn.widgets.Button(label=label, color=color, on_click=lambda _: press(), **LOOK)
 
 
-def words(text: str, colour: str = "#5a6875", size: int = 12, weight: int = 400) -> Viewable:
+def words(text: str, colour: str = "#5a6875", size: int = 12, weight: int = 400) -> pn.pane.HTML:
     """Words that do not change."""
     font = {"color": colour, "font-size": f"{size}px", "font-weight": str(weight)}
     return pn.pane.HTML(html.escape(text), styles={**font, "line-height": "1.3"}, **FILL)
+
+
+def banner(title: str, line: str, control: Viewable) -> pn.Row:
+    """The bar across the top, with `control` at its right, after the line that explains it."""
+    name, hint = words(title, "white", size=18, weight=600), words(line, "#c9d3dc")
+    hint.styles = hint.styles | {"text-align": "right"}
+    name.align = hint.align = "center"
+    return row(name, hint, control, background="#22303c", padding="8px 16px")
 
 
 def heading(text: str, colour: str = "#22303c") -> Viewable:

@@ -81,11 +81,8 @@ class Worker:
         while task := self._next_task():
             try:
                 task()
-            except LabError as error:
-                self._fail(str(error))
             except Exception as error:  # such as a GPU out of memory: the page must outlive it
-                logging.getLogger(__name__).exception("A dashboard job failed.")
-                self._fail(f"The computation failed. {type(error).__name__}: {error}")
+                self.running, self.error = False, plain_message(error)
 
     def _next_task(self) -> Task | None:
         with self._changed:
@@ -109,9 +106,13 @@ class Worker:
         if not self.job.advance():
             self.pause()
 
-    def _fail(self, message: str) -> None:
-        with self._changed:
-            self.running, self.error = False, message
+
+def plain_message(error: Exception) -> str:
+    """What the page says of `error`. One that was not foreseen is also logged in full."""
+    if isinstance(error, LabError):
+        return str(error)
+    logging.getLogger(__name__).error("A dashboard job failed.", exc_info=error)
+    return f"The computation failed. {type(error).__name__}: {error}"
 
 
 @atexit.register

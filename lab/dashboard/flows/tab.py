@@ -8,11 +8,10 @@ import panel as pn
 
 from lab.clouds import ALPHA, DIVERGENCES, LAM, SHAPES
 from lab.dashboard.flows.figures import Arena, Curves
-from lab.dashboard.flows.lane import Position
 from lab.dashboard.flows.race import Frame, Race
 from lab.dashboard.flows.scene import DEFAULT_COUNT, PointFile, Settings
 from lab.dashboard.picker import Picker
-from lab.dashboard.tab import Tab
+from lab.dashboard.tab import Activity, Tab
 from lab.dashboard.uploads import Upload
 from lab.dashboard.widgets import LOOK, Text, button
 from lab.tables.writing import csv_text
@@ -61,23 +60,22 @@ class FlowsTab(Tab):
             particles = frame.moment.positions[name].particles
             arena.draw(frame.moment.scene, particles, frame.arrows.get(name))
 
-    def describe(self, frame: Frame | None, running: bool, busy: bool) -> None:
-        self.status.text = _status(frame, running, busy)
+    def describe(self, frame: Frame | None, activity: Activity) -> None:
+        self.status.text = _status(frame, activity)
         self.step_size.disabled = self.optimizer.value != "descent"
         self.download.disabled = frame is None
         if frame is None:
             return
+        step, last = frame.moment.step, frame.moments[-1].step
         self.notes.text = "\n".join(frame.moment.scene.notes)
         for name, reading in self.readings.items():
-            measured = (m.positions[name].w2 for m in frame.moments[::-1] if m.step <= _step(frame))
-            distance = next(value for value in measured if value is not None)
-            reading.text = _reading(frame.moment.positions[name], distance)
+            reading.text = _reading(frame, name)
         for curves in (self.values, self.distances):
-            curves.draw(frame.moments, None if frame.is_latest else _step(frame))
-        if frame.is_latest and (running or not busy):  # never while it is being dragged
-            self._following = True
-            self.timeline.param.update(end=max(_step(frame), 1), value=_step(frame))
-            self._following = False
+            curves.draw(frame.moments, None if frame.is_latest else step)
+        self._following, self.timeline.end = True, max(last, 1)
+        if frame.is_latest and activity in ("running", "idle"):  # never while it is being dragged
+            self.timeline.value = step
+        self._following = False
 
     def faults(self, frame: Frame | None) -> list[str]:
         positions = frame.moment.positions if frame else {}
@@ -107,25 +105,26 @@ class FlowsTab(Tab):
         return io.StringIO(csv_text(self.job.frame.points()))
 
 
-def _step(frame: Frame) -> int:
-    return frame.moment.step
-
-
-def _status(frame: Frame | None, running: bool, busy: bool) -> str:
+def _status(frame: Frame | None, activity: Activity) -> str:
     if frame is None:
-        return "Preparing…" if busy else "Not ready."
-    step = _step(frame)
-    if running:
+        return "Not ready." if activity == "idle" else "Preparing…"
+    step = frame.moment.step
+    if activity == "running":
         return f"Running: step {step:,}."
     if not frame.is_latest:
         return f"Step {step:,} of {frame.moments[-1].step:,}. Start goes on from here."
-    if busy:
-        return "Pausing…" if step else "Preparing…"
+    if activity != "idle":
+        return f"{activity.capitalize()}…"
     if all(position.status != "running" for position in frame.moment.positions.values()):
         return f"Ended at step {step:,}. Start takes more steps."
     return f"Paused at step {step:,}." if step else "Ready. Press Start."
 
 
-def _reading(position: Position, distance: float) -> str:
+def _reading(frame: Frame, name: str) -> str:
+    position = frame.moment.positions[name]
+    so_far = [
+        moment.positions[name] for moment in frame.moments if moment.step <= frame.moment.step
+    ]
+    distance = next(earlier.w2 for earlier in reversed(so_far) if earlier.w2 is not None)
     ending = "" if position.status == "running" else f" · {position.status}"
     return f"W2 {distance:.3g} · bandwidth {position.bandwidth:.2g}{ending}"

@@ -52,5 +52,5 @@ def bin_edges(real: np.ndarray) -> np.ndarray:
 
 
 def shares(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """The share of `values` in each bin. The end bins take what lies beyond them."""
-    return np.histogram(values.clip(edges[0], edges[-1]), edges)[0] / values.size
+    """The share of `values` in each bin."""
+    return np.histogram(values, edges)[0] / values.size

@@ -61,7 +61,6 @@ class Frame:
 class Run:
     def __init__(self) -> None:
         self.frame: Frame | None = None
-        self.stepping = False  # whether a first step has been begun
         self._snapshot: Snapshot | None = None
         self._snapshots: Iterator[Snapshot] | None = None
         self._frame_due = self._sample_due = 0.0
@@ -74,17 +73,15 @@ class Run:
 
     def reset(self) -> None:
         self._snapshot = self._snapshots = None
-        self.stepping = False
         try:
             self.frame = self._prepared(self._settings)
         except Exception:
-            self.frame = None
+            self.frame = None  # so that Start cannot train with the settings before these
             raise
 
     def advance(self) -> bool:
         if self.frame is None:
             self.reset()
-        self.stepping = True
         # After a blow-up the iterator is spent, and a new one goes on from the last good step.
         snapshots, self._snapshots = self._snapshots or iter(self._training), None
         if (snapshot := next(snapshots, None)) is None:

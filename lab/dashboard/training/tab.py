@@ -10,7 +10,7 @@ from typing import Any
 import panel as pn
 
 from lab.dashboard.picker import Picker
-from lab.dashboard.tab import Tab
+from lab.dashboard.tab import Activity, Tab
 from lab.dashboard.training import downloads
 from lab.dashboard.training.data import SAMPLE, Load, Uploaded, built_in, read_upload
 from lab.dashboard.training.figures import Comparison, LossChart
@@ -83,9 +83,10 @@ class TrainingTab(Tab):
         for slot, chart in enumerate(self.losses):
             chart.view.visible = slot < len(names)
 
-    def describe(self, frame: Frame | None, running: bool, busy: bool) -> None:
+    def describe(self, frame: Frame | None, activity: Activity) -> None:
+        running = activity == "running"
         begun = frame is not None and frame.snapshot is not None
-        self.status.text = _status(frame, running, busy, self.job.stepping)
+        self.status.text = _status(frame, activity)
         self.notes.text = "\n".join(frame.notes) if frame else ""
         self.start.label = "Resume" if begun else "Start"
         self.start.disabled = running or (frame is not None and frame.finished)
@@ -133,17 +134,18 @@ class TrainingTab(Tab):
         return pn.widgets.FileDownload(label=label, filename=name, callback=contents, **LOOK)
 
 
-def _status(frame: Frame | None, running: bool, busy: bool, stepping: bool) -> str:
+def _status(frame: Frame | None, activity: Activity) -> str:
     if frame is None or (now := frame.snapshot) is None:
-        if running:
-            return f"Taking the first step. {_COMPILING}"
-        if busy:
-            return f"Pausing after the first step. {_COMPILING}" if stepping else "Preparing…"
-        return "Ready. Press Start." if frame else "Not ready."
+        return {
+            "running": f"Taking the first step. {_COMPILING}",
+            "pausing": f"Pausing after the first step. {_COMPILING}",
+            "working": "Preparing…",
+            "idle": "Ready. Press Start." if frame else "Not ready.",
+        }[activity]
     progress = f"step {now.step:,} of {now.steps:,}"
     if frame.finished:
         return f"Finished {now.steps:,} steps in {timedelta(seconds=round(now.seconds))}."
-    if running:
+    if activity == "running":
         left = timedelta(seconds=round(now.seconds_left))
         return f"Training: {progress} · {now.steps_per_second:.3g} steps/s · {left} left"
-    return "Pausing…" if busy else f"Paused at {progress}."
+    return f"Paused at {progress}." if activity == "idle" else f"{activity.capitalize()}…"
