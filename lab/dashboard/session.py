@@ -14,7 +14,7 @@ from bokeh.models import CustomJS, Spacer
 
 from lab.dashboard.tab import Tab
 
-TICK_MILLISECONDS = 25
+TICK_MILLISECONDS = 15
 FRAMES_IN_FLIGHT = 2
 
 
@@ -42,10 +42,13 @@ class Session:
             pn.state.on_session_destroyed(self._end)
 
     def _begin(self) -> None:
-        _prepare_process()
+        # A frame is many small writes, and TCP would hold each back for the last one's receipt.
+        for connection in self.document.session_context.session._subscribed_connections:
+            connection._socket.set_nodelay(True)
         self.document.add_periodic_callback(self._tick, TICK_MILLISECONDS)
 
     def _tick(self) -> None:
+        _prepare_process()
         if not self.document.session_context.session.connection_count:
             self._end(None)  # Bokeh itself would take up to 30 s to notice
             self.receipts.painted = self.receipts.sent  # in case the browser comes back

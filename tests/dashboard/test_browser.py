@@ -79,7 +79,7 @@ def test_uploads_and_mistakes_leave_the_race_usable(visitor):
     visitor.waits_for("w2", "data.kkl.at(-1) < 0.9 * data.kkl[0]")
 
 
-def test_training_runs_pauses_resumes_and_downloads(visitor, tmp_path):
+def test_training_pauses_downloads_resumes_and_takes_an_upload(visitor, tmp_path):
     visitor.open_training()
     visitor.press("Start")
     visitor.waits_for("loss 0", "data.step.length >= 3")
@@ -96,9 +96,8 @@ def test_training_runs_pauses_resumes_and_downloads(visitor, tmp_path):
     visitor.press("Resume")
     visitor.waits_for("loss 0", f"data.step.at(-1) > {step}")
 
-
-def test_an_uploaded_table_is_read_with_its_names_as_text(visitor):
-    visitor.open_training()
+    visitor.press("Reset")
+    visitor.sees("Ready.")
     visitor.upload("data", "words.csv", b"only,words\nin,here\n")
     assert visitor.sees("words.csv").startswith("words.csv")
     values = np.random.default_rng(0).normal(size=60)

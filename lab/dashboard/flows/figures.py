@@ -31,10 +31,12 @@ class Arena:
         view = plot.scatter(source=self._corners, x="x", y="y", size=0, color=None)
         for axis_range in ranges.values():
             axis_range.renderers = [view]
-        plot.line("x", "y", source=self._field, color="#7D8A97", line_width=0.8)
         dots = {"x": "x", "y": "y", "line_color": None}
         plot.scatter(source=self._target, size=8, fill_color="#D5DAE0", **dots)
-        plot.scatter(source=self._particles, size=4.5, fill_color=DIVERGENCE_COLOURS[name], **dots)
+        # What moves is on a canvas of its own, so that the target is not painted again.
+        plot.line("x", "y", source=self._field, color="#7D8A97", line_width=0.8, level="overlay")
+        colour = DIVERGENCE_COLOURS[name]
+        plot.scatter(source=self._particles, size=4.5, fill_color=colour, level="overlay", **dots)
 
     def draw(self, scene: Scene, particles: np.ndarray, arrows: np.ndarray | None) -> None:
         layers = [(self._particles, in_plane(particles))]

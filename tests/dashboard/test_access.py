@@ -1,0 +1,44 @@
+"""Who is served. The visitor's address is mocked, and no socket is opened."""
+
+import runpy
+from types import SimpleNamespace
+
+import pytest
+from bokeh.document import Document
+from panel.io.state import set_curdoc
+
+from lab.dashboard.access import OPT_IN, admit
+from tests.dashboard.harness import APP
+
+
+@pytest.fixture(autouse=True)
+def no_opt_in(monkeypatch):
+    monkeypatch.delenv(OPT_IN, raising=False)
+
+
+def document_for(address):
+    document, context = Document(), SimpleNamespace(request=SimpleNamespace(remote_ip=address))
+    document._session_context = lambda: context
+    return document
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1", "127.8.0.3", "::1", "::ffff:127.0.0.1"])
+def test_loopback_is_served(address):
+    assert admit(document_for(address))
+
+
+@pytest.mark.parametrize("address", ["192.0.2.7", "2001:db8::1", "::ffff:192.0.2.7", "", None])
+def test_others_are_refused_unless_the_owner_opts_in(address, monkeypatch):
+    assert not admit(document_for(address))
+    monkeypatch.setenv(OPT_IN, "0")
+    assert not admit(document_for(address))
+    monkeypatch.setenv(OPT_IN, "1")
+    assert admit(document_for(address))
+
+
+def test_the_app_gives_a_remote_visitor_the_tunnel_and_no_controls():
+    document = document_for("192.0.2.7")
+    with set_curdoc(document):
+        runpy.run_path(str(APP))
+    assert document.roots == []
+    assert "ssh -N -L 5006:localhost:5006" in document.template

@@ -1,0 +1,146 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import lab
+from lab.clouds import DIVERGENCES, flow_steps, shape, w2
+from lab.dashboard.flows import history
+from lab.dashboard.flows.arrows import arrows
+from lab.dashboard.flows.race import Race
+from lab.dashboard.flows.scene import PointFile, Scene, Settings
+from lab.dashboard.uploads import Upload
+from lab.errors import InputError
+
+SMALL = Settings(source="gaussian", target="moons", count=24, bandwidth=0.5, device="cpu")
+
+
+def raced(steps, settings=SMALL):
+    race = Race()
+    race.configure(settings)
+    for _ in range(steps):
+        race.advance()
+    race.settle()
+    return race
+
+
+def particles(race, name="kkl"):
+    return race.frame.moment.positions[name].particles
+
+
+def upload(text, name="points.csv"):
+    return Upload(name, len(text), text.encode()).read(PointFile.read)
+
+
+@pytest.mark.parametrize("name", DIVERGENCES)
+def test_a_lane_is_the_librarys_flow(name):
+    race = raced(10)
+    result = lab.flow(shape("gaussian", 24), shape("moons", 24, 1), name, 10, 0.5)
+    np.testing.assert_allclose(particles(race, name), result.particles)
+    values = [moment.positions[name].value for moment in race.frame.moments]
+    np.testing.assert_allclose(values, result.values)
+    distance = w2(result.particles, result.target)
+    assert race.frame.moment.positions[name].w2 == pytest.approx(distance)
+
+
+def test_a_new_alpha_acts_from_where_the_particles_are_and_on_kkl_alone():
+    race = raced(4)
+    here = particles(race)
+    race.configure(replace(SMALL, alpha=0.3))
+    race.advance()
+    expected = lab.flow(here, race.frame.moment.scene.target, "kkl", 1, 0.5, alpha=0.3)
+    np.testing.assert_allclose(particles(race), expected.particles)
+    np.testing.assert_allclose(particles(race, "mmd"), particles(raced(5), "mmd"))
+
+
+@pytest.mark.parametrize("change", [{"count": 10}, {"count": 60}, {"target": "heart"}])
+def test_a_new_count_or_target_keeps_the_particles_places(change):
+    race, settings = raced(3), replace(SMALL, **change)
+    before = set(map(tuple, particles(race)))
+    race.configure(settings)
+    assert set(map(tuple, particles(race))) <= before
+    target = shape(settings.target, settings.count, 1)
+    np.testing.assert_array_equal(race.frame.moment.scene.target, target)
+    race.advance()
+    assert (race.frame.moment.step, len(np.unique(particles(race), axis=0))) == (4, settings.count)
+
+
+def test_a_new_source_starts_afresh():
+    race = raced(3)
+    race.configure(replace(SMALL, source="heart"))
+    assert len(race.frame.moments) == 1
+    np.testing.assert_array_equal(particles(race), shape("heart", 24))
+
+
+def test_a_bad_setting_blocks_the_race_until_mended_and_loses_nothing():
+    race = raced(3)
+    for attempt in (lambda: race.configure(replace(SMALL, alpha=2)), race.advance):
+        with pytest.raises(InputError, match="alpha"):
+            attempt()
+    race.configure(SMALL)
+    race.advance()
+    np.testing.assert_allclose(particles(race), particles(raced(4)))
+
+
+def test_scrubbing_shows_the_past_with_its_field_and_goes_on_from_it():
+    race, past = raced(12), raced(9)
+    for each in (race, past):
+        each.show_field(True)
+    race.show(9)
+    race.settle()
+    assert race.frame.points().equals(past.frame.points())
+    assert race.frame.moment.positions["kkl"].w2 == past.frame.moment.positions["kkl"].w2
+    np.testing.assert_allclose(race.frame.arrows["kale"], past.frame.arrows["kale"], atol=1e-3)
+    race.advance()
+    assert [moment.step for moment in race.frame.moments] == list(range(11))
+
+
+def test_one_lane_diverges_and_another_goes_on():
+    race = raced(30, replace(SMALL, lam=1e-4, optimizer="descent", step_size=0.3))
+    positions = race.frame.moment.positions
+    assert (positions["kale"].status, positions["mmd"].status) == ("diverged", "running")
+    assert "step size below 0.3" in positions["kale"].message
+
+
+def test_arrows_point_from_a_particle_to_its_target():
+    scene = Scene(np.array([[-1.0, 0.0]]), np.array([[1.0, 0.0]]), ("x", "y"), ())
+    field = arrows(next(flow_steps(scene.source, scene.target, "mmd", bandwidth=1.0)), scene)
+    (middle,) = field[np.abs(field[:, :2]).max(1) < 1e-9]
+    assert middle[2] > 0.05 and middle[3] == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize(("most_bytes", "most"), [(10**9, history.MOST_MOMENTS), (50_000, 43)])
+def test_a_long_history_is_thinned_evenly(monkeypatch, most_bytes, most):
+    monkeypatch.setattr(history, "MOST_BYTES", most_bytes)
+    past, moment = history.History(), raced(0).frame.moment
+    for step in range(20_002):
+        past.record(replace(moment, step=step))
+        assert len(past.moments) <= most
+    steps = [kept.step for kept in past.moments]
+    assert steps == [*range(0, 20_001, past.stride), 20_001]
+    assert len(steps) > most / 2
+
+
+def test_uploads_are_matched_by_column_name_and_thinned_with_a_note():
+    source = upload("a,b,=c\n" + "".join(f"{i / 7},{i % 3}.5,0.25\n" for i in range(30)))
+    target = upload("=c,a,b\n3.5,1.5,2.5\n6.5,4.5,5.5\n")
+    race = raced(1, replace(SMALL, source=source, target=target, bandwidth=None))
+    scene = race.frame.moment.scene
+    assert scene.target.tolist() == [[1.5, 2.5, 3.5], [4.5, 5.5, 6.5]]
+    assert "24 of the 30 points of points.csv" in scene.notes[0]
+    assert list(race.frame.points()) == ["divergence", "a", "b", "=c"]
+    with pytest.raises(InputError, match="source has 3 coordinate"):
+        race.configure(replace(SMALL, source=source))
+
+
+@pytest.mark.parametrize("text", ["x\n0.5\n1.5\n", "x,y,z\n0.5,1.5,1\n1.5,0.5,3\n"])
+def test_the_field_is_drawn_in_any_dimension(text):
+    source = upload(text)
+    race = raced(1, replace(SMALL, source=source, target=replace(source, values=source.values + 1)))
+    race.show_field(True)
+    assert all(len(field) and np.isfinite(field).all() for field in race.frame.arrows.values())
+
+
+def test_a_refused_upload_is_named_without_a_folder():
+    with pytest.raises(InputError, match=r"^\.\._holes\.csv.*has no value"):
+        upload("x,y\n1.5,2.5\n3.5,\n", "../holes.csv")

@@ -1,0 +1,93 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lab
+from lab.dashboard.training import downloads
+from lab.dashboard.training.channels import channels
+from lab.dashboard.training.data import SAMPLE, Uploaded, built_in, usual_window
+from lab.dashboard.training.run import CURVE_POINTS, Frame, Run, Settings
+from lab.errors import DivergedError, InputError
+from lab.scores.view import View
+from lab.tables.reading import read_table
+
+FRAME = pd.DataFrame({"=1+1": np.random.default_rng(0).normal(size=80)})
+SMALL = Settings(Uploaded(read_table(FRAME)), "rgan", window=5, steps=4, device="cpu")
+
+
+def trained(settings=SMALL):
+    run = Run()
+    run.configure(settings)
+    while run.advance():
+        run.settle()
+    run.settle()
+    return run
+
+
+def test_watching_a_run_does_not_change_it(tmp_path):
+    frame = trained().frame
+    (tmp_path / "model").write_bytes(downloads.model_file(frame.model).getvalue())
+    plain = lab.fit(FRAME, 5, steps=4, recipe="rgan", device="cpu", progress=False)
+    assert frame.finished and frame.loss_names == tuple(plain.history)
+    np.testing.assert_array_equal(frame.losses, plain.history)
+    assert lab.load(tmp_path / "model", "cpu").sample(3, seed=1).equals(plain.sample(3, seed=1))
+    assert downloads.sample_file(frame.model).readline().strip() == "path,step,'=1+1"
+
+
+def test_only_reset_discards_a_model():
+    run = trained()
+    run.configure(replace(SMALL, recipe="cotgan"))
+    assert run.frame.model.header.step == 4
+    run.reset()
+    assert run.frame.model is None and "martingale" in run.frame.loss_names
+
+
+@pytest.mark.parametrize(("change", "words"), [({"window": 501}, "500"), ({"window": 99}, "rows")])
+def test_bad_settings_are_not_trained_with_the_old_ones(change, words):
+    run = Run()
+    run.configure(SMALL)
+    for attempt in (lambda: run.configure(replace(SMALL, **change)), run.advance):
+        with pytest.raises(InputError, match=words):
+            attempt()
+
+
+def test_a_blow_up_is_reported_each_time():
+    run = Run()
+    run.configure(replace(SMALL, learning_rate=1e5))
+    for _ in range(2):
+        with pytest.raises(DivergedError, match="learning rate below"):
+            run.advance()
+
+
+@pytest.mark.parametrize("count", [0, 1, 249, 250, 10_007])
+def test_loss_curves_are_short_and_keep_the_mean(count):
+    losses = np.arange(1.0, count + 1)[:, None] * [1, -1]
+    steps, means = Frame((), {}, ("a", "b"), losses).loss_curves()
+    assert len(steps) <= CURVE_POINTS and list(steps[-1:]) == [count][:count]
+    np.testing.assert_allclose(np.diff(steps, prepend=0) @ means, losses.sum(0))
+
+
+def test_prices_are_shown_as_returns():
+    table = built_in()[SAMPLE]()
+    windows = table.series[0].values[:200].reshape(10, 20, -1)
+    close = np.log(windows[..., table.channels.index("Close")])
+    shown = channels(View.fit(table), windows)["Close"]
+    np.testing.assert_allclose(shown.paths, close - close[:, :1], atol=1e-12)
+    np.testing.assert_allclose(shown.values, np.diff(close), atol=1e-12)
+    assert usual_window(table) == 20
+
+
+@pytest.mark.parametrize(
+    ("name", "length"), [("Ornstein–Uhlenbeck", 64), ("Rough volatility", 200)]
+)
+def test_simulated_paths_are_learnt_whole(name, length):
+    run = Run()
+    run.configure(Settings(built_in()[name], device="cpu"))
+    assert {channel.paths.shape[1] for channel in run.frame.real.values()} == {length}
+
+
+def test_nothing_that_needs_a_download_is_offered(monkeypatch):
+    monkeypatch.setattr("lab.dashboard.training.data.is_cached", lambda name: name == "eeg")
+    assert list(built_in()) == [SAMPLE, "Ornstein–Uhlenbeck", "Rough volatility", "EEG eye state"]
