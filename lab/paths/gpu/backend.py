@@ -13,7 +13,8 @@ from lab.paths.gpu.step import rule_table
 from lab.paths.gpu.tiles import SIZE
 
 # One warp spills registers. Four load each operand twice as often, and fewer programs fit at once.
-_OPTIONS = {"num_warps": 2, "enable_fp_fusion": True}
+# Without `maxnreg`, the assembler may spill a little in order to fit one more.
+_OPTIONS = {"num_warps": 2, "maxnreg": 255, "enable_fp_fusion": True}
 
 
 class Saved(NamedTuple):

@@ -5,11 +5,15 @@ the one tile P = Re A + Im A, which halves the cost of a product that is known t
 The pair (P', P) is then (1 + i) A, so the imaginary part of (P', P) B is AB, packed.
 """
 
+from typing import TypeAlias
+
 import triton
 import triton.language as tl
 
-Tile = Scalar = Pointer = tl.tensor
-Pair = tl.tuple
+Tile: TypeAlias = tl.tensor
+Scalar: TypeAlias = tl.tensor
+Pointer: TypeAlias = tl.tensor
+Pair: TypeAlias = tl.tuple
 
 SIZE = tl.constexpr(16)
 
