@@ -3,14 +3,13 @@
 import ipaddress
 import os
 from importlib.resources import files
-
-from bokeh.document import Document
+from typing import Any
 
 OPT_IN = "LAB_ALLOW_REMOTE"
 
 
-def admit(document: Document) -> bool:
-    """Whether to serve this visitor. If not, `document` becomes the page that says why."""
+def admit(document: Any) -> bool:
+    """Whether to serve the visitor of a Bokeh `document`. If not, it becomes a page saying why."""
     request = getattr(document.session_context, "request", None)
     if request is None or os.environ.get(OPT_IN) == "1" or is_loopback(request.remote_ip):
         return True

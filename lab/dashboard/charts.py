@@ -4,14 +4,15 @@ from typing import Any
 
 import numpy as np
 import panel as pn
-from bokeh.models import ColumnDataSource
+from bokeh.models import BasicTicker, ColumnDataSource
 from bokeh.plotting import figure
 from numpy.typing import ArrayLike
 
 
 def chart(**options: Any) -> figure:
-    usual = {"x_range": (0, 1), "y_range": (0, 1), "min_border_left": 46, "min_border_right": 12}
-    plot = figure(tools="", toolbar_location=None, outline_line_color=None, **usual | options)
+    options = {"x_range": (0, 1), "y_range": (0, 1), "min_border_left": 46, **options}
+    plot = figure(tools="", toolbar_location=None, outline_line_color=None, **options)
+    plot.min_border_right, plot.xaxis.ticker = 14, BasicTicker(desired_num_ticks=4)
     plot.sizing_mode = "stretch_width"
     plot.grid.grid_line_color = "#ECEFF2"
     plot.axis.axis_line_color = plot.axis.major_tick_line_color = "#C5CBD3"
@@ -23,7 +24,8 @@ def chart(**options: Any) -> figure:
 
 def framed(plot: figure, height: str) -> pn.pane.Bokeh:
     """`plot` at the given CSS height, so that it can grow with the window."""
-    plot.styles = {"min-height": height, "max-height": height}
+    # Bokeh never clears the outermost pixels of its overlay canvas, so they are cut off.
+    plot.styles = {"min-height": height, "max-height": height, "clip-path": "inset(1.5px)"}
     return pn.pane.Bokeh(plot, sizing_mode="stretch_width", margin=0)
 
 

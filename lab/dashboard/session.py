@@ -5,6 +5,7 @@ import functools
 import signal
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import panel as pn
 import torch
@@ -29,8 +30,9 @@ class Session:
     """Draws whichever of `tabs` is open in `switch`. `marker` must be somewhere in the page."""
 
     def __init__(self, tabs: Sequence[Tab], switch: pn.Tabs) -> None:
-        self.tabs, self.switch, self.document = tabs, switch, pn.state.curdoc
-        self.receipts = Receipts(name="receipts")
+        self.tabs, self.switch = tabs, switch
+        self.document: Any = pn.state.curdoc
+        self.receipts: Any = Receipts(name="receipts")
         receipt = "const n = cb_obj.sent; requestAnimationFrame(() => { cb_obj.painted = n })"
         self.receipts.js_on_change("sent", CustomJS(code=receipt))
         self.marker = pn.pane.Bokeh(Spacer(tags=[self.receipts]), visible=False)

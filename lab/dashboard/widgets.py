@@ -2,7 +2,7 @@
 
 import base64
 import html
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ class Text(JSComponent):
     """Words that change. They are never read as markup, and cost the page no new layout."""
 
     text = param.String()
-    role = param.Selector(objects=["note", "heading", "reading", "status", "alert"])
+    role = param.String(doc="note, heading, reading, status or alert")
 
     _esm = _ASSETS / "text.js"
 
@@ -39,7 +39,9 @@ class UploadButton(JSComponent):
 
     _esm = _ASSETS / "upload.js"
 
-    def __init__(self, purpose: str, receive: Callable[[Upload], Awaitable[None]]) -> None:
+    def __init__(
+        self, purpose: str, receive: Callable[[Upload], Coroutine[Any, Any, None]]
+    ) -> None:
         super().__init__(purpose=purpose, margin=0, align="end", stylesheets=[STYLE])
         self._receive = receive
 

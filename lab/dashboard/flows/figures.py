@@ -1,9 +1,11 @@
 """The three arenas, and the two charts beneath them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from bokeh.models import DataRange1d, Span
+from bokeh.models import DataRange1d
+from bokeh.models.annotations.geometry import Span
 
 from lab.clouds import DIVERGENCES
 from lab.dashboard.charts import chart, fill, set_view, source
@@ -26,12 +28,12 @@ class Arena:
         self._scene: Scene | None = None
         fill(self._corners, x=[-1, 1], y=[-1, 1])
         ranges = {axis: DataRange1d(range_padding=0) for axis in ("x_range", "y_range")}
-        plot = self.plot = chart(match_aspect=True, min_border_left=0, min_border_right=0, **ranges)
+        plot = self.plot = chart(match_aspect=True, min_border_left=14, **ranges)
         plot.axis.visible = plot.grid.visible = False
         view = plot.scatter(source=self._corners, x="x", y="y", size=0, color=None)
         for axis_range in ranges.values():
             axis_range.renderers = [view]
-        dots = {"x": "x", "y": "y", "line_color": None}
+        dots: dict[str, Any] = {"x": "x", "y": "y", "line_color": None}
         plot.scatter(source=self._target, size=8, fill_color="#D5DAE0", **dots)
         # What moves is on a canvas of its own, so that the target is not painted again.
         plot.line("x", "y", source=self._field, color="#7D8A97", line_width=0.8, level="overlay")
@@ -55,9 +57,10 @@ class Curves:
     def __init__(self, quantity: str) -> None:
         self._quantity, self._data = quantity, source(quantity, "step", *DIVERGENCES)
         self.plot = chart(y_range=(0.1, 1), y_axis_type="log")
-        self.plot.xaxis[0].ticker.min_interval = 1
         for name in DIVERGENCES:
-            self.plot.line("step", name, source=self._data, color=DIVERGENCE_COLOURS[name], width=2)
+            self.plot.line(
+                "step", name, source=self._data, color=DIVERGENCE_COLOURS[name], line_width=2
+            )
         self._mark = Span(dimension="height", line_color=MUTED, line_dash="dashed", visible=False)
         self.plot.add_layout(self._mark)
 

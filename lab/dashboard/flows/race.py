@@ -125,7 +125,7 @@ class Race:
         if moment is self._history.moments[-1]:
             return self._lanes[name].snapshot
         position = moment.positions[name]
-        options = moment.settings.options(name) | {"bandwidth": position.bandwidth}
+        options = replace(moment.settings, bandwidth=position.bandwidth).options(name)
         return next(flow_steps(position.particles, moment.scene.target, name, 0, **options))
 
 

@@ -14,9 +14,8 @@ class LossChart:
 
     def __init__(self, slot: int, height: str) -> None:
         self._data = source(f"loss {slot}", "step", "loss")
-        self.plot = chart(min_border_left=56)
-        self.plot.xaxis[0].ticker.update(min_interval=1, desired_num_ticks=4)
-        self.plot.line("step", "loss", source=self._data, color="#22303C", width=1.5)
+        self.plot = chart(x_range=(0, 20), min_border_left=56)
+        self.plot.line("step", "loss", source=self._data, color="#22303C", line_width=1.5)
         self.caption = Text(role="heading", **LOOK)
         self.view = card(self.caption, framed(self.plot, height))
 
@@ -32,7 +31,7 @@ class PathChart:
     def __init__(self, name: str, colour: str) -> None:
         self._data = source(f"{name} paths", "time", "value")
         self.plot = chart()
-        self.plot.line("time", "value", source=self._data, color=colour, alpha=0.7, width=1.2)
+        self.plot.line("time", "value", source=self._data, color=colour, alpha=0.7, line_width=1.2)
 
     def draw(self, paths: np.ndarray, real: np.ndarray) -> None:
         """Show (k, T) `paths` on the scale of the `real` ones."""
@@ -48,11 +47,10 @@ class Comparison:
         self.real, self.generated = PathChart("real", REAL), PathChart("generated", SYNTHETIC)
         self._data = source("marginals", "value", "real", "generated")
         plot = self.marginals = chart()
-        plot.xaxis[0].ticker.desired_num_ticks = 4
         plot.yaxis.formatter = NumeralTickFormatter(format="0%")
         # Plain lines trace the bins, since Bokeh's step glyph hangs the page when it is empty.
         plot.varea("value", 0, "real", source=self._data, color=REAL, alpha=0.3)
-        plot.line("value", "generated", source=self._data, color=SYNTHETIC, width=2)
+        plot.line("value", "generated", source=self._data, color=SYNTHETIC, line_width=2)
 
     def draw(self, real: Channel, generated: Channel | None) -> None:
         self.real.draw(real.paths, real.paths)

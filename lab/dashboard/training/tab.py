@@ -95,7 +95,7 @@ class TrainingTab(Tab):
         self.steps.placeholder = str(recipe.steps)
         self.learning_rate.placeholder = str(recipe.learning_rate)
         # A slip of the hand must not cost a trained model: only Reset discards one.
-        reading = (self.data.menu, self.data.button, self.day_first, self.decimal)
+        reading: tuple[Any, ...] = (self.data.menu, self.data.button, self.day_first, self.decimal)
         for widget in (*reading, *self._plain_settings().values()):
             if widget is not self.device:
                 widget.disabled = begun or running
