@@ -10,7 +10,9 @@ dependencies:
   - charset-normalizer
   - ipywidgets
   - jinja2
+  - joblib
   - jupyterlab
+  - nbformat
   - numba>=0.61
   - numpy>=2
   - openpyxl
@@ -18,9 +20,11 @@ dependencies:
   - panel>=1.8
   - papermill
   - pillow
+  - platformdirs
   - plotly>=6
   - pooch
   - pot
+  - psutil
   - pyarrow
   - pydantic>=2.8
   - safetensors
@@ -32,6 +36,7 @@ dependencies:
   # Downloads, clusters and tests
   - yfinance
   - distributed
+  - hatchling
   - hypothesis
   - mypy
   - nbval

@@ -21,7 +21,11 @@ def as_tensor(array: Array, name: str, axes: tuple[str, ...], *, real: bool = Tr
         tensor = array
     else:
         try:
-            tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
+            values = np.require(array, requirements=["C", "W"])
+            # numpy calls a reversed axis of length one contiguous, but torch refuses its stride.
+            tensor = torch.from_numpy(
+                values if min(values.strides, default=0) >= 0 else values.copy()
+            )
         except (TypeError, ValueError) as error:
             raise InputError(f"`{name}` must be a rectangular array of numbers.") from error
     if tensor.ndim != len(axes) or tensor.numel() == 0:

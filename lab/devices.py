@@ -15,7 +15,8 @@ Device = str | torch.device
 def available_devices() -> list[str]:
     """The devices of this machine, best first."""
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    return [*gpus, *(["mps"] if torch.backends.mps.is_available() else []), "cpu"]
+    # Torch's complex products have had silent faults on Apple GPUs, so those come last.
+    return [*gpus, "cpu", *(["mps"] if torch.backends.mps.is_available() else [])]
 
 
 def resolve_device(device: Device = "auto") -> torch.device:

@@ -21,7 +21,7 @@ def machine(monkeypatch):
     ("hardware", "asked", "given"),
     [
         ({}, "auto", "cpu"),
-        ({"mps": True}, "auto", "mps"),
+        ({"mps": True}, "auto", "cpu"),
         ({"mps": True}, torch.device("mps", 0), "mps"),
         ({"cuda": 2}, "auto", "cuda:0"),
         ({"cuda": 2}, "cuda", "cuda:0"),

@@ -30,6 +30,5 @@ def command(
     synthetic = trained.sample(1000, seed=0)
     report = evaluate(training.table, synthetic)
     save_results(out, trained, synthetic, report)
-    typer.echo(
-        f"{report}\n\nSynthetic series: {samples}\nReal beside synthetic: {page}\nModel: {model}"
-    )
+    typer.echo(f"{report}\n")
+    typer.echo(f"Synthetic series: {samples}\nReal beside synthetic: {page}\nModel: {model}")

@@ -59,7 +59,16 @@ _SETTINGS: dict[str, dict[str, Any]] = {
 }
 # What the quick profile changes. It shows the machinery at work, and reproduces nothing.
 _QUICK: dict[str, dict[str, Any]] = {
-    "ou": {"steps": 500, "batch": 64, "n_maps": 4, "order": 4, "learning_rate": 0.01},
+    "ou": {
+        "steps": 1500,
+        "batch": 32,
+        "n_maps": 4,
+        "order": 3,
+        "betas": (0.5, 0.99),
+        "learning_rate": 0.005,
+        "map_learning_rate": 0.03,
+        "average_from": None,
+    },
     "rough_volatility": {"steps": 20, "batch": 16, "n_maps": 2},
     "sample": {"steps": 300, "batch": 32, "n_maps": 3},
     "stocks": {"steps": 300, "batch": 32, "n_maps": 3},
@@ -140,7 +149,7 @@ class Experiment:
         """Which data, model and profile this is."""
         steps = self.training.header.recipe.steps
         share = f"the full schedule has {self.full_steps:,}"
-        smaller = ", with smaller batches and fewer maps" if self.is_quick else ""
+        smaller = ", at lighter settings" if self.is_quick else ""
         return (
             f"Data: {DATA_TITLES[self.data]}; windows x steps x channels = {self.windows.shape}.\n"
             f"Model: {MODEL_TITLES[self.model]}. Profile: {self.parameters.profile}, "

@@ -78,7 +78,8 @@ def _summary(windows: np.ndarray) -> dict[str, float]:
 def score_lines(metrics: dict[str, float]) -> list[str]:
     """Each score with its spread, beside what real against real gets."""
     return [
-        f"{name + ':':24}≈ {metrics[name]:.3f} (spread ≈ {metrics.get(f'{name}_spread', np.nan):.3f}); "
+        f"{name + ':':24}≈ {metrics[name]:.3f} "
+        f"(spread ≈ {metrics.get(f'{name}_spread', np.nan):.3f}); "
         f"real against real ≈ {metrics[f'{name}_floor']:.3f}"
         for name in metrics
         if f"{name}_floor" in metrics

@@ -11,7 +11,7 @@ REACH, KNOTS = 3.0, 13
 
 
 class Calibration:
-    """Sends the quantiles of a (B, T, d) pilot sample to the normal's. The tails extend linearly."""
+    """Sends the quantiles of a (B, T, d) pilot sample to the normal's, with linear tails."""
 
     def __init__(self, pilot: Tensor) -> None:
         scores = torch.linspace(-REACH, REACH, KNOTS)

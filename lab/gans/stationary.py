@@ -1,8 +1,9 @@
 """The default recipe's generator, which is stationary by construction, and its encoder.
 
 White noise drives a bank of damped oscillators with learnt rates, each started in its stationary
-law. A network with a memory of two steps reads both. Nothing depends on how far a path has come,
-so step 1,000 has the law of step 1, whatever the length of the training windows.
+law. A network with a memory of two steps reads both, and a short filter shapes each channel's
+spectrum. Nothing depends on how far a path has come, so step 1,000 has the law of step 1,
+whatever the length of the training windows.
 """
 
 import math
@@ -15,6 +16,7 @@ from lab.gans.draws import Draws
 
 CHUNK = 64  # steps that are filtered by one matrix product
 CLOCK_FEATURES = 6
+TAPS = 4  # the filter's length, and so the steps of noise that precede a path
 
 
 class Oscillators(nn.Module):
@@ -56,10 +58,11 @@ class StationaryGenerator(nn.Module):
         self.second = nn.Linear(2 * width, width)
         self.last = nn.Linear(width, 2 * channels)
         self.skip = nn.Linear(inputs, 2 * channels, bias=False)
+        self.taps = nn.Parameter(torch.zeros(TAPS - 1, channels))
 
     def noise(self, n: int, length: int, draws: Draws) -> Tensor:
-        """(n, length + 1, noise_channels): white noise beside the oscillators that it drives."""
-        white = draws.normal(n, length + 2, self.noise_channels // 2)
+        """(n, length + TAPS, noise_channels): white noise beside the oscillators that it drives."""
+        white = draws.normal(n, length + TAPS + 1, self.noise_channels // 2)
         return torch.cat([white, self.oscillators(white)], dim=2)[:, 1:]
 
     def forward(self, noise: Tensor) -> Tensor:
@@ -69,25 +72,29 @@ class StationaryGenerator(nn.Module):
         second = silu(self.second(torch.cat([first[:, 1:], first[:, :-1]], dim=2)))
         level, scale = self.last(first[:, 1:] + second).chunk(2, dim=2)
         drift, shock = self.skip(noise[:, 1:]).chunk(2, dim=2)
-        return level + drift + 2 * scale.sigmoid() * shock
+        rough = level + drift + 2 * scale.sigmoid() * shock
+        # The filter weighs past changes, so it leaves a slow channel's level alone.
+        changes, length = rough.diff(dim=1), rough.shape[1] - TAPS + 1
+        echoes = (tap * changes[:, i : i + length] for i, tap in enumerate(self.taps))
+        return sum(echoes, rough[:, TAPS - 1 :])
 
 
 def clock_features(like: Tensor, window: int) -> Tensor:
     """(B, T, CLOCK_FEATURES) for the steps of `like`. The clock stops at the window's end."""
-    step = torch.arange(like.shape[1], device=like.device).clamp(max=window)[:, None]
+    step = (torch.arange(like.shape[1], device=like.device) - TAPS + 1).clamp(0, window)[:, None]
     waves = torch.arange(1, CLOCK_FEATURES, device=like.device) * (math.pi / window)
     return torch.cat([(step * waves).cos(), (1.0 - step).exp()], dim=1).expand(len(like), -1, -1)
 
 
 class Encoder(nn.Module):
-    """Finds noise from which the generator makes a given path: (B, T, d) to (B, T + 1, noise)."""
+    """Finds noise from which the generator makes a given path: (B, T, d) to (B, T + TAPS, noise)."""
 
     def __init__(self, channels: int, width: int, noise_channels: int) -> None:
         super().__init__()
-        self.first = nn.Linear(3 * channels, width)
+        self.first = nn.Linear(5 * channels, width)
         self.last = nn.Linear(width, noise_channels)
-        self.skip = nn.Linear(3 * channels, noise_channels)
+        self.skip = nn.Linear(5 * channels, noise_channels)
 
     def forward(self, paths: Tensor) -> Tensor:
-        around = pad(paths, (0, 0, 2, 1)).unfold(1, 3, 1).flatten(2)
+        around = pad(paths, (0, 0, TAPS + 2, 2)).unfold(1, 5, 1).flatten(2)
         return self.last(silu(self.first(around))) + self.skip(around)

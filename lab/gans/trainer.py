@@ -18,6 +18,7 @@ from lab.tables.windows import Windows
 
 LARGEST_WEIGHT = 100  # a saturated network can blow up with every loss finite
 GPU_STEPS_PER_SNAPSHOT = 25  # a snapshot waits for the device
+LARGEST_GRAPHED_ORDER = 16  # larger ones use the torch back end, which reads from the device
 AVERAGING = 10  # the running average of weights reaches back over about 1/10 of the run
 PREPARATION_WINDOWS = 2048
 
@@ -77,7 +78,7 @@ class Trainer(nn.Module):
         self.live.prepare(self.real(PREPARATION_WINDOWS))
         self.kept.load_state_dict(self.live.state_dict())
         self._advance: Callable[[], Tensor] = self._update
-        if device.type == "cuda" and backend == "triton":
+        if device.type == "cuda" and backend == "triton" and recipe.order <= LARGEST_GRAPHED_ORDER:
             self._advance = GraphedSteps(self._update, self._phase, self.draws.generator)
 
     def real(self, count: int | None = None) -> Tensor:
@@ -101,7 +102,7 @@ class Trainer(nn.Module):
         """Train up to the recipe's steps. An error or Ctrl-C rolls back to the last snapshot."""
         state = list(self.state_dict().values())
         good = [tensor.clone() for tensor in state]
-        log = np.empty((max(self.recipe.steps, self.step), self.history.shape[1]), np.float32)
+        log = np.empty((self.recipe.steps, self.history.shape[1]), np.float32)
         log[: self.step] = self.history
         stride = 1 if self.device.type == "cpu" else GPU_STEPS_PER_SNAPSHOT
         pace = 0.0

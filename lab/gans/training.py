@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import fields
 from numbers import Integral
@@ -109,7 +109,10 @@ class Training:
             f"on {device_name(self.device)}" + (f", from step {done:,}." if done else "."),
         ]
 
-    def __iter__(self) -> Generator[Snapshot, None, None]:
+    def __iter__(self) -> Iterator[Snapshot]:
+        return self._snapshots()
+
+    def _snapshots(self) -> Generator[Snapshot, None, None]:
         saved = time.monotonic()
         try:
             for snapshot in self.trainer.run():
@@ -129,8 +132,8 @@ class Training:
         """Iterate under a bar that shows the losses and the time left."""
         done, steps = self.trainer.step, self.header.recipe.steps
         with (
-            tqdm(total=max(steps, done), initial=done, unit="step") as bar,
-            closing(self.__iter__()) as snapshots,
+            tqdm(total=steps, initial=done, unit="step") as bar,
+            closing(self._snapshots()) as snapshots,
         ):
             for snapshot in snapshots:
                 bar.set_postfix(snapshot.losses, refresh=False)
@@ -139,7 +142,7 @@ class Training:
 
     def run(self, *, progress: bool = True) -> Model:
         """Train to the end."""
-        with closing(self.with_progress_bar() if progress else self.__iter__()) as snapshots:
+        with closing(self.with_progress_bar() if progress else self._snapshots()) as snapshots:
             for _ in snapshots:
                 pass
         return self.model()
@@ -174,6 +177,11 @@ class Training:
         if differences:
             raise InputError(
                 f"{self.out} cannot be resumed: it was trained with {'; '.join(differences)}."
+            )
+        if earlier.header.step > self.header.recipe.steps:
+            raise InputError(
+                f"{self.out} already has {earlier.header.step:,} steps. The number of steps "
+                f"counts them all, so {self.header.recipe.steps:,} is too few to resume."
             )
         state = dict(earlier.tensors)
         self.trainer.history = state.pop("history").numpy()

@@ -33,7 +33,7 @@ def develop(paths: Array, maps: Array, *, backend: Backend = "auto") -> Any:
     points = as_paths(paths, "paths")
     matrices = as_tensor(maps, "maps", ("k", "d", "m", "m"), real=False)
     if isinstance(maps, Tensor) and not isinstance(paths, Tensor):
-        points = points.to(maps.device)
+        points = points.to(maps.device, torch.float32 if maps.is_mps else points.dtype)
     matrices = matrices.to(points.device, points.dtype.to_complex())
     _check_maps(matrices.detach(), points.shape[2])
     developments = develop_unchecked(points, (matrices - matrices.mH) / 2, backend)

@@ -91,6 +91,7 @@ class EPCFD(nn.Module):
         second = self._prepared("y", y, y_times, y_lengths)
         dtype = torch.promote_types(first.dtype, second.dtype)
         device = next((a.device for a in (x, y) if isinstance(a, Tensor)), self.weight.device)
+        dtype = torch.float32 if device.type == "mps" else dtype
         with torch.set_grad_enabled(
             torch.is_grad_enabled() and any(isinstance(a, Tensor) for a in (x, y))
         ):

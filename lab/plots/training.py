@@ -24,7 +24,7 @@ def thinned(history: pd.DataFrame, points: int = 150) -> pd.DataFrame:
 def loss_curves(histories: Mapping[str, pd.DataFrame], title: str = "Training losses") -> go.Figure:
     """A panel for each loss, and a line for each run. A history has a row for each step."""
     losses = list(dict.fromkeys(loss for history in histories.values() for loss in history))
-    figure = make_subplots(1, len(losses), column_titles=[str(loss) for loss in losses])
+    figure = make_subplots(1, len(losses) or 1, subplot_titles=losses)
     for (name, history), colour in zip(histories.items(), PALETTE, strict=False):
         for position, (loss, values) in enumerate(thinned(history).items()):
             figure.add_scatter(

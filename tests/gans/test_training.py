@@ -112,6 +112,12 @@ def test_only_the_same_run_can_be_resumed(change, message, walks, tmp_path):
         fit(walks + 0.01, steps=2, out=out, resume=True)
 
 
+def test_a_longer_run_never_stands_in_for_a_shorter_one(walks, tmp_path):
+    fit(walks, steps=3, out=(out := tmp_path / "model"))
+    with pytest.raises(lab.InputError, match="already has 3 steps"):
+        fit(walks, steps=2, out=out, resume=True)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

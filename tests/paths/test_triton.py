@@ -90,5 +90,5 @@ def test_paths_on_the_cpu_are_refused():
 def test_without_triton_the_error_says_how_to_get_it(monkeypatch):
     monkeypatch.delitem(sys.modules, "lab.paths.gpu", raising=False)
     monkeypatch.setitem(sys.modules, "triton", None)
-    with pytest.raises(lab.LabError, match=r"pip install 'divergence-lab\[gpu\]'"):
+    with pytest.raises(lab.LabError, match="pip install triton"):
         lab.develop(*problem(2, 3, 2, 3, 1.0), backend="triton")

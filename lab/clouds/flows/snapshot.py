@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from lab.arrays import Array, like_inputs
-from lab.clouds.cloud import as_points
+from lab.clouds.cloud import as_points, like_tensors
 from lab.clouds.divergences.comparison import Comparison
 from lab.errors import InputError
 
@@ -34,12 +34,12 @@ class Snapshot:
     @torch.no_grad()
     def velocity(self, points: Array) -> Any:
         """The velocity field at any (k, d) points, as (k, d)."""
-        return like_inputs(self.comparison.velocity(self._checked(points)), points)
+        return _like(self.comparison.velocity(self._checked(points)), points)
 
     @torch.no_grad()
     def first_variation(self, points: Array) -> Any:
         """The potential that the velocity runs down, at any (k, d) points, as (k,)."""
-        return like_inputs(self.comparison.first_variation(self._checked(points)), points)
+        return _like(self.comparison.first_variation(self._checked(points)), points)
 
     def _checked(self, points: Array) -> Tensor:
         checked = as_points(points, "points")
@@ -48,3 +48,7 @@ class Snapshot:
                 f"`points` must have {self.particles.shape[1]} columns, like the flow."
             )
         return checked.to(self.particles.device).double()
+
+
+def _like(result: Tensor, points: Array) -> Any:
+    return like_tensors(result, [points]) if isinstance(points, Tensor) else like_inputs(result)

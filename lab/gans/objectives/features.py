@@ -1,14 +1,14 @@
 """The default model: EPCFD between paths of learnt features, against a stationary generator.
 
-A small network turns each pair of steps, seen beside its window's mean, into the increments of the
+A small network turns each run of four steps, seen beside its window's mean, into the increments of the
 path that EPCFD compares. One backward pass updates every part:
 
     generator loss       the unbiased EPCFD^2; the generator descends it, and the critic ascends it
     regularisation loss  the features' squared slope, which keeps the critic smooth
     recovery loss        mean (X - G(F(X)))^2, which trains the encoder F alone
 
-The critic's input is blurred with noise, just enough to keep it from winning outright. That stops it
-from learning a small data set by heart, and leaves the generator a gradient to follow.
+The critic's input is blurred with noise, just enough to keep it from winning outright. That stops
+it from learning a small data set by heart, and leaves the generator a gradient to follow.
 """
 
 from functools import cached_property
@@ -27,6 +27,7 @@ from lab.gans.stationary import Encoder, StationaryGenerator
 from lab.paths import EPCFD
 
 FEATURES = 8
+LAGS = 4
 INCREMENT = 0.15  # the largest step of a feature's path, in a window of 20
 CRITIC_PACE = 6.0  # the critic's learning rate over the generator's
 LEAST_BLUR, BLUR_PACE = 0.1, 0.003
@@ -38,7 +39,7 @@ PILOT_ROWS = 2**17
 
 
 class Critic(nn.Module):
-    """(B, T, d) windows to (B, T - 1, 3 d) whitened views, and views to bounded features.
+    """(B, T, d) windows to whitened views, one for each run of steps, and views to bounded features.
 
     Whitening makes a slow channel's small changes as plain to see as its level.
     """
@@ -48,10 +49,12 @@ class Critic(nn.Module):
 
     def __init__(self, shape: Shape, width: int) -> None:
         super().__init__()
-        self.register_buffer("centre", torch.zeros(3 * shape.channels))
-        self.register_buffer("whitening", torch.eye(3 * shape.channels))
+        self.lags = min(LAGS, shape.length)
+        inputs = (self.lags + 1) * shape.channels
+        self.register_buffer("centre", torch.zeros(inputs))
+        self.register_buffer("whitening", torch.eye(inputs))
         self.features = nn.Sequential(
-            nn.Linear(3 * shape.channels, width),
+            nn.Linear(inputs, width),
             nn.SiLU(),
             nn.Linear(width, width),
             nn.SiLU(),
@@ -60,8 +63,8 @@ class Critic(nn.Module):
         )
 
     def views(self, paths: Tensor) -> Tensor:
-        now, means = paths[:, 1:], paths.mean(1, keepdim=True)
-        stacked = torch.cat([paths[:, :-1], now, means.expand_as(now)], dim=2)
+        runs, means = paths.unfold(1, self.lags, 1).flatten(2), paths.mean(1, keepdim=True)
+        stacked = torch.cat([runs, means.expand(-1, runs.shape[1], -1)], dim=2)
         return (stacked - self.centre) @ self.whitening
 
     def whiten(self, real: Tensor) -> None:

@@ -6,7 +6,7 @@ from lab.errors import LabError
 
 if find_spec("triton") is None:
     raise LabError(
-        "The back end 'triton' needs the package triton: pip install 'divergence-lab[gpu]' "
+        "The back end 'triton' needs the package triton: pip install triton "
         "(Linux only). The back end 'torch' runs on any GPU without it."
     )
 
