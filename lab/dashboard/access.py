@@ -5,6 +5,8 @@ import os
 from importlib.resources import files
 from typing import Any
 
+from bokeh.models import Spacer
+
 OPT_IN = "LAB_ALLOW_REMOTE"
 
 
@@ -15,6 +17,7 @@ def admit(document: Any) -> bool:
         return True
     # Plain HTML, since Bokeh refuses a remote origin the websocket that would draw anything else.
     document.template = (files(__package__) / "assets" / "refusal.html").read_text("utf-8")
+    document.add_root(Spacer())  # Panel replaces the page of an app that has no roots
     return False
 
 

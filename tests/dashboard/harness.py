@@ -34,12 +34,12 @@ def chromium():
 
 
 @contextmanager
-def served(log):
+def served(log, app=APP):
     """The server's process, with its page at `url` and its output in the file `log`."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "panel", "serve", APP, "--address", "127.0.0.1"]
+    command = [sys.executable, "-m", "panel", "serve", app, "--address", "127.0.0.1"]
     with log.open("w") as output:
         server = subprocess.Popen([*command, "--port", str(port)], stdout=output, stderr=output)
     server.url, server.log = f"http://localhost:{port}/flows", log

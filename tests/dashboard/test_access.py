@@ -1,14 +1,15 @@
-"""Who is served. The visitor's address is mocked, and no socket is opened."""
+"""Who is served. The visitor's address is mocked."""
 
 import runpy
 from types import SimpleNamespace
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from bokeh.document import Document
 from panel.io.state import set_curdoc
 
 from lab.dashboard.access import OPT_IN, admit
-from tests.dashboard.harness import APP
+from tests.dashboard.harness import APP, served
 
 
 @pytest.fixture(autouse=True)
@@ -40,5 +41,21 @@ def test_the_app_gives_a_remote_visitor_the_tunnel_and_no_controls():
     document = document_for("192.0.2.7")
     with set_curdoc(document):
         runpy.run_path(str(APP))
-    assert document.roots == []
+    assert [type(root).__name__ for root in document.roots] == ["Spacer"]
     assert "ssh -N -L 5006:localhost:5006" in document.template
+
+
+def test_panel_serves_the_refusal_and_no_page_of_its_own(tmp_path):
+    app = tmp_path / "flows.py"
+    app.write_text(
+        "import panel as pn\n"
+        "from lab.dashboard.access import admit\n"
+        "pn.state.curdoc.session_context.request._request.remote_ip = '192.0.2.7'\n"
+        "admit(pn.state.curdoc)\n"
+    )
+    with (
+        served(tmp_path / "log", app) as server,
+        build_opener(ProxyHandler({})).open(server.url) as reply,
+    ):
+        page = reply.read().decode()
+    assert "ssh -N -L 5006:localhost:5006" in page and "<script" not in page

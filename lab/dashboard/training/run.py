@@ -103,7 +103,7 @@ class Run:
             )
         table, rate = settings.data(), settings.learning_rate
         window = usual_window(table) if settings.window is None else settings.window
-        training = Training(
+        training: Any = Training(
             table,
             window,
             settings.seed,
@@ -112,10 +112,10 @@ class Run:
             device=settings.device,
             **({} if rate is None else {"learning_rate": rate}),  # type: ignore[arg-type]
         )
-        self._training: Any = training
+        self._training = training
         self._view, windows = View.fit(table), raw_windows(table, table.channels, window)
         starts = np.random.default_rng(0).permutation(windows.starts)[:_WINDOWS_COMPARED]
-        real, trainer = channels(self._view, windows.take(starts)), self._training.trainer
+        real, trainer = channels(self._view, windows.take(starts)), training.trainer
         return Frame(tuple(training.describe()), real, trainer.live.losses, trainer.history)
 
     def _publish(self, sample: bool) -> None:
