@@ -6,6 +6,7 @@ from importlib.resources import files
 from typing import Any
 
 from bokeh.models import Spacer
+from jinja2 import Template
 
 OPT_IN = "LAB_ALLOW_REMOTE"
 
@@ -16,8 +17,9 @@ def admit(document: Any) -> bool:
     if request is None or os.environ.get(OPT_IN) == "1" or is_loopback(request.remote_ip):
         return True
     # Plain HTML, since Bokeh refuses a remote origin the websocket that would draw anything else.
-    document.template = (files(__package__) / "assets" / "refusal.html").read_text("utf-8")
-    document.add_root(Spacer())  # Panel replaces the page of an app that has no roots
+    page = (files(__package__) / "assets" / "refusal.html").read_text("utf-8")
+    document.template = Template(page)  # a string would only fill blocks of Bokeh's own page
+    document.add_root(Spacer())  # under --dev, Panel adds a notice to an app without roots
     return False
 
 

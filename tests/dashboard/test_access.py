@@ -42,7 +42,7 @@ def test_the_app_gives_a_remote_visitor_the_tunnel_and_no_controls():
     with set_curdoc(document):
         runpy.run_path(str(APP))
     assert [type(root).__name__ for root in document.roots] == ["Spacer"]
-    assert "ssh -N -L 5006:localhost:5006" in document.template
+    assert "ssh -N -L 5006:localhost:5006" in document.template.render()
 
 
 def test_panel_serves_the_refusal_and_no_page_of_its_own(tmp_path):
