@@ -7,6 +7,7 @@ dependencies:
   - python>=3.11
   - pytorch>=2.6
   - anywidget
+  - bokeh
   - charset-normalizer
   - ipywidgets
   - jinja2
@@ -17,7 +18,7 @@ dependencies:
   - numpy>=2
   - openpyxl
   - pandas>=3
-  - panel>=1.8
+  - panel>=1.9
   - papermill
   - pillow
   - platformdirs
@@ -46,3 +47,5 @@ dependencies:
   - pip
   - pip:
       - --editable .
+      - geomloss
+      - playwright

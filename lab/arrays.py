@@ -1,5 +1,6 @@
 """The boundary between users' arrays and torch: numpy in gives numpy out, torch gives torch."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -37,9 +38,16 @@ def as_tensor(array: Array, name: str, axes: tuple[str, ...], *, real: bool = Tr
         raise InputError(f"`{name}` must be real, but it is complex.")
     if not (tensor.is_floating_point() or tensor.is_complex()):
         tensor = tensor.to(torch.float32 if tensor.device.type == "mps" else torch.float64)
-    if not torch.isfinite(tensor).all():
+    if not all_finite(tensor):
         raise InputError(f"`{name}` holds NaN or infinite values.")
     return tensor
+
+
+def all_finite(tensor: Tensor) -> bool:
+    """Like `isfinite().all()`, but in one pass and with no copy: NaN carries into the extremes."""
+    values = tensor.detach().resolve_conj()
+    least, most = (torch.view_as_real(values) if values.is_complex() else values).aminmax()
+    return math.isfinite(least) and math.isfinite(most)
 
 
 def like_inputs(result: Tensor, *inputs: object) -> Any:

@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,11 +19,13 @@ def bundled(relative: str) -> Path:
     return (in_wheel if in_wheel.is_dir() else _PACKAGE.parent) / relative
 
 
-def check_output(path: PathLike, *, overwrite: bool) -> None:
+def check_output(path: PathLike, *, overwrite: bool, inputs: Iterable[PathLike] = ()) -> None:
     """Refuse, before any work is done, an output that would destroy a file or cannot be written."""
     path = Path(path)
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file to write.")
+    if path.exists() and any(Path(one).exists() and path.samefile(one) for one in inputs):
+        raise InputError(f"{path} is one of the inputs. Choose another name to write to.")
     if path.exists() and not overwrite:
         raise InputError(
             f"{path} already exists. Choose another name, or replace it with --overwrite "

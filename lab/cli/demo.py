@@ -25,7 +25,7 @@ def command(
     model, samples, page = (out / name for name in RESULTS)
     training = Training(stock_sample_path(), steps=steps, device=device, out=model)
     typer.echo("\n".join(training.describe()))
-    typer.echo("The first run on a machine compiles a kernel, which takes about 20 seconds.")
+    typer.echo("The first run on a machine compiles a kernel first.")
     trained = training.run()
     synthetic = trained.sample(1000, seed=0)
     report = evaluate(training.table, synthetic)

@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from lab.cli import reading_options as reading
-from lab.errors import InputError
 from lab.files import check_output
 
 
@@ -35,9 +34,7 @@ def command(
     """Judge a synthetic sample against real data. The reading options apply to REAL."""
     options = reading.read_options(locals())
     if out is not None:
-        if out.resolve() in (real.resolve(), synthetic.resolve()):
-            raise InputError(f"{out} is one of the inputs. Give the report another name.")
-        check_output(out, overwrite=overwrite)
+        check_output(out, overwrite=overwrite, inputs=(real, synthetic))
 
     from lab.scores import evaluate
 

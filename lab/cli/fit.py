@@ -9,6 +9,7 @@ import typer
 from lab.cli import reading_options as reading
 from lab.cli.pairs import named_values
 from lab.errors import InputError
+from lab.files import check_output
 
 INTERRUPTED = 130
 
@@ -46,6 +47,7 @@ def command(
 ) -> None:
     """Train a model of the series in DATA. Ctrl-C saves it, and --resume goes on."""
     options = reading.read_options(locals())
+    check_output(out, overwrite=True, inputs=data)
     if out.is_file() and not (resume or overwrite):
         raise InputError(
             f"{out} already exists. Continue its run with --resume, replace it with --overwrite, "

@@ -64,7 +64,7 @@ def command(
     if out.suffix.lower() == ".html":
         points_path, page = out.with_suffix(".csv"), out
     for path in (points_path, page):
-        check_output(path, overwrite=overwrite)
+        check_output(path, overwrite=overwrite, inputs=(source, target))
     check_points_format(points_path)
     start, goal = read_clouds(source, target, count, seed, options)
     for note in (*start.notes, *goal.notes):

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import typer
 
 from lab.cli.pairs import named_values
-from lab.errors import InputError
 from lab.files import check_output
 
 
@@ -32,9 +31,7 @@ def command(
     from lab.tables.writing import check_format, write_table
 
     check_format(out)
-    check_output(out, overwrite=overwrite)
-    if out.resolve() == model.resolve():
-        raise InputError(f"{out} is the model itself. Choose another --out.")
+    check_output(out, overwrite=overwrite, inputs=[model])
     trained, seed = load(model, device), checked_seed(seed)
     levels: dict[str, Any] = named_values(start, "--start")
     values = trained.sample_array(n, length, seed, start=levels)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lab.clouds.checks import one_of, positive
+from lab.checks import one_of, positive
 from lab.clouds.distances import squared_distances
 from lab.clouds.kernel import FunctionKernel, Kernel
 from lab.errors import InputError

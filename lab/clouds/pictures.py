@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lab.clouds.checks import whole
+from lab.checks import whole
 from lab.errors import InputError
 from lab.files import PathLike
 

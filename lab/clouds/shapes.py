@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.random import Generator
 
-from lab.clouds.checks import one_of, whole
+from lab.checks import one_of, whole
 
 
 def shape(name: str, count: int = 240, seed: int = 0) -> np.ndarray:

@@ -21,6 +21,10 @@ class OwnDataParameters(Parameters):
     window: int = Field(20, ge=4)
     out: str | None = None
 
+    def model_post_init(self, _: object) -> None:
+        for name in RESULTS if self.out else ():  # refused now, and not after training
+            check_output(Path(self.out or "") / name, overwrite=False)
+
     @property
     def source(self) -> PathLike:
         return self.data or stock_sample_path()

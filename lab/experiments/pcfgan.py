@@ -9,7 +9,7 @@ from pydantic import PositiveInt
 
 from lab.datasets import paper_windows
 from lab.experiments.parameters import Parameters
-from lab.gans import RECIPES, Model, Recipe, Training
+from lab.gans import RECIPES, Model, Recipe, Training, load
 
 ModelName = Literal[
     "pcfgan",
@@ -117,9 +117,12 @@ class Experiment:
         self.full_steps = recipe.steps
         recipe = recipe.with_(**_QUICK[data]) if self.is_quick else recipe
         steps = parameters.steps or recipe.steps
-        if model == "timegan":
-            recipe = recipe.with_(pretraining=min(recipe.pretraining, steps // 5))
         checkpoint = parameters.checkpoint
+        resume = checkpoint is not None and Path(checkpoint).exists()
+        if model == "timegan":  # a short run shortens the first phases; an extended one keeps them
+            earlier = load(checkpoint, "cpu").header.recipe if checkpoint and resume else None
+            first = earlier.pretraining if earlier else min(recipe.pretraining, steps // 5)
+            recipe = recipe.with_(pretraining=first)
         self._start = partial(
             Training,
             self.windows[seen],
@@ -128,7 +131,6 @@ class Experiment:
             steps=steps,
             device=parameters.device,
         )
-        resume = checkpoint is not None and Path(checkpoint).exists()
         self.training = self._start(out=checkpoint, resume=resume)
 
     @property

@@ -50,6 +50,7 @@ def runs(data: str, models: Sequence[str]) -> list[Record]:
     """The recorded runs of these models on one data set, by model and then by length."""
     found = [run for run in recorded(NOTEBOOKS[data]) if run.parameters["model"] in models]
     found = [run for run in found if run.parameters.get("data", data) == data]
+    found = [run for run in found if run.parameters["profile"] == "paper"]
     return sorted(found, key=lambda r: (models.index(r.parameters["model"]), r.metrics["steps"]))
 
 
@@ -73,9 +74,8 @@ def recorded_table(
 
 def data_table() -> pd.DataFrame:
     """The paper's Table 1: each data set's size and persistence, as the runs recorded them."""
-    return pd.DataFrame(
-        [runs(name, RIVALS)[0].details["data"] for name in NOTEBOOKS], list(NOTEBOOKS)
-    )
+    rows = {name: run.details["data"] for name in NOTEBOOKS for run in runs(name, RIVALS)}
+    return pd.DataFrame(list(rows.values()), list(rows))
 
 
 def recorded_arrays(data: str, key: str) -> dict[str, np.ndarray]:
@@ -91,6 +91,7 @@ def recorded_losses(data: str, models: Sequence[str]) -> dict[str, pd.DataFrame]
     return {
         MODEL_TITLES[run.parameters["model"]]: pd.DataFrame(run.details["losses"]).set_index("step")
         for run in runs(data, models)
+        if run.parameters["seed"] == 0
     }
 
 

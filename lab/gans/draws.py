@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from numbers import Integral
 from threading import Lock
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lab.errors import InputError
+from lab.checks import whole
 
 _GLOBAL_STATE = Lock()
 
@@ -43,9 +42,7 @@ def checked_seed(seed: int | None) -> int:
     """`seed`, or a fresh one for None."""
     if seed is None:
         return int(np.random.default_rng().integers(2**32))
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"`seed` must be a whole number, 0 or more, but it is {seed!r}.")
-    return int(seed)
+    return whole(seed, "seed", 0)
 
 
 def _mixed(*key: int) -> int:

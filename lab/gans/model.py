@@ -1,7 +1,6 @@
 """A trained model, as its user sees it: samples and reconstructions in the data's own units."""
 
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -9,13 +8,15 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from lab.checks import whole
 from lab.devices import Device, resolve_device
 from lab.errors import InputError
 from lab.files import PathLike
 from lab.gans import model_file
 from lab.gans.draws import Draws, checked_seed
 from lab.gans.objectives import build_objective
-from lab.gans.sources import kind_of, table_of
+from lab.gans.sources import is_float32, kind_of, table_of
+from lab.tables.table import Table
 from lab.tables.windows import Windows
 
 MOST_VALUES = 200_000_000  # in one call of `sample`: 1.6 GB of float64
@@ -63,7 +64,12 @@ class Model:
         `start_time` is the first date; by default the dates follow the data's last.
         """
         values = self.sample_array(n, length, seed, start=start)
-        return self._as(self.header.returns, values, start_time)
+        if self.header.returns == "table":
+            return self.header.space.frame(values, start_time)
+        values = values.astype(np.float32 if self.header.float32 else np.float64)
+        return (
+            torch.from_numpy(values).to(self.device) if self.header.returns == "tensor" else values
+        )
 
     def sample_array(
         self,
@@ -74,11 +80,9 @@ class Model:
         start: Mapping[str, float] | None = None,
     ) -> np.ndarray:
         """Like `sample`, but always an (n, length, channels) array."""
-        length, seed = self.header.window if length is None else length, checked_seed(seed)
-        for name, size in {"n": n, "length": length}.items():
-            if not isinstance(size, Integral) or size < 1:
-                raise InputError(f"`{name}` must be a whole number, 1 or more, but it is {size!r}.")
-        if (values := int(n) * int(length) * len(self.header.space.channels)) > MOST_VALUES:
+        n, seed = whole(n, "n"), checked_seed(seed)
+        length = self.header.window if length is None else whole(length, "length")
+        if (values := n * length * len(self.header.space.channels)) > MOST_VALUES:
             raise InputError(
                 f"{n:,} series of {length:,} steps are {values:,} numbers, and the limit is "
                 f"{MOST_VALUES:,}. Sample in several calls, each with its own seed."
@@ -98,9 +102,9 @@ class Model:
         """
         space, kind = self.header.space, kind_of(data)
         table = table_of(data, reading, space.channels)
-        whole = kind != "table" and np.ndim(data) == 3
+        as_given = kind != "table" and np.ndim(data) == 3
         encoded = space.encode(table, np.random.default_rng(seed))
-        if whole:
+        if as_given:
             length = len(encoded[0])
             starts = length * np.arange(len(encoded))
             # A first step that has no predecessor is no change from itself.
@@ -113,21 +117,15 @@ class Model:
             self.objective.reconstruct(part.to(self.device), draws).cpu()
             for part in real.split(max(1, _ROWS_AT_ONCE // windows.length))
         ]
-        result = self._as(kind, space.restore(torch.cat(z).numpy(), table, starts))
-        if kind == "tensor":
-            return result.to(data.device, data.dtype if data.is_floating_point() else None)
-        return (
-            _with_own_labels(result, table, starts, windows.length) if kind == "table" else result
-        )
+        values = space.restore(torch.cat(z).numpy(), table, starts)
+        if kind == "table":
+            return _with_own_labels(space.frame(values), table, starts, windows.length)
+        values = values.astype(np.float32 if is_float32(data) else np.float64)
+        return torch.from_numpy(values).to(data.device) if kind == "tensor" else values
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write one file that holds all that sampling and resuming need."""
         model_file.write(path, self.header, self.tensors, overwrite=overwrite)
-
-    def _as(self, kind: str, values: np.ndarray, start_time: Any = None) -> Any:
-        if kind == "table":
-            return self.header.space.frame(values, start_time)
-        return torch.from_numpy(values).float().to(self.device) if kind == "tensor" else values
 
 
 def history_frame(losses: np.ndarray, names: tuple[str, ...]) -> pd.DataFrame:
@@ -146,7 +144,7 @@ def load(path: PathLike, device: Device = "auto") -> Model:
 
 
 def _with_own_labels(
-    frame: pd.DataFrame, table: Any, starts: np.ndarray, length: int
+    frame: pd.DataFrame, table: Table, starts: np.ndarray, length: int
 ) -> pd.DataFrame:
     rows = (starts[:, None] + np.arange(length)).ravel()
     if all(series.times is not None for series in table.series):

@@ -30,6 +30,7 @@ class Header(BaseModel, frozen=True):
     window: int = Field(ge=2)
     aligned: bool
     returns: Literal["table", "array", "tensor"]
+    float32: bool = False  # of the array or tensor that was given
     seed: int = Field(ge=0)
     step: int = Field(ge=0)
     data: str
@@ -47,7 +48,9 @@ class Header(BaseModel, frozen=True):
             for run in (self, other)
         )
         changed = [f"{k} {mine[k]}, not {theirs[k]}" for k in mine if mine[k] != theirs[k]]
-        return changed or ([] if self.data == other.data else ["other data"])
+        if changed or self.data != other.data:
+            return changed or ["other data"]
+        return [] if self.space == other.space else ["other kinds of channel"]
 
 
 def write(path: PathLike, header: Header, tensors: dict[str, Tensor], *, overwrite: bool) -> None:

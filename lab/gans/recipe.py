@@ -8,7 +8,7 @@ from lab.errors import InputError
 
 
 class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    """The defaults are the paper's settings for its Stock data.
+    """The defaults are the paper's settings for its Stock data, apart from `embedding_gradient`.
 
     No schedule depends on `steps`, so a run that is stopped and extended equals a longer one.
     """

@@ -19,6 +19,10 @@ def kind_of(data: Any) -> Literal["table", "array", "tensor"]:
     return "array" if isinstance(data, np.ndarray) else "table"
 
 
+def is_float32(data: Any) -> bool:
+    return str(getattr(data, "dtype", "")).endswith("float32")
+
+
 def table_of(
     data: Any, reading: Mapping[str, Any], channels: tuple[str, ...] | None = None
 ) -> Table:

@@ -87,7 +87,7 @@ def clock_features(like: Tensor, window: int) -> Tensor:
 
 
 class Encoder(nn.Module):
-    """Finds noise from which the generator makes a given path: (B, T, d) to (B, T + TAPS, noise)."""
+    """Finds the noise that makes a given path: (B, T, d) to (B, T + TAPS, noise)."""
 
     def __init__(self, channels: int, width: int, noise_channels: int) -> None:
         super().__init__()

@@ -16,7 +16,9 @@ from lab.gans.recipe import Recipe
 from lab.paths.development import Backend
 from lab.tables.windows import Windows
 
-LARGEST_WEIGHT = 100  # a saturated network can blow up with every loss finite
+# A saturated network can blow up with every loss finite, so its weights are watched too. They
+# start below 6, and the limit on them rises from 8 to 100 over the first thousand steps or so.
+FIRST_WEIGHT_LIMIT, LAST_WEIGHT_LIMIT = 8, 100
 GPU_STEPS_PER_SNAPSHOT = 25  # a snapshot waits for the device
 LARGEST_GRAPHED_ORDER = 16  # larger ones use the torch back end, which reads from the device
 AVERAGING = 10  # the running average of weights reaches back over about 1/10 of the run
@@ -152,11 +154,12 @@ class Trainer(nn.Module):
         broken = np.flatnonzero(~np.isfinite(losses).all(axis=1))
         largest = torch.cat([weight.flatten() for weight in self._guarded]).abs().max()
         total = torch.cat([weight.flatten() for weight in self._averaged[1]]).sum()
-        if len(broken) or not (largest <= LARGEST_WEIGHT and total.isfinite()):
+        limit = min(FIRST_WEIGHT_LIMIT + self.step / 10, LAST_WEIGHT_LIMIT)
+        if len(broken) or not (largest <= limit and total.isfinite()):
             step = first + 1 + broken[0] if len(broken) else self.step
             raise DivergedError(
                 f"Training blew up at step {step}; the model of step {first} is kept. "
-                f"Try a learning rate below {self.recipe.learning_rate:g}."
+                f"Start a new run, with a learning rate below {self.recipe.learning_rate:g}."
             )
 
 

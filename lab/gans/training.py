@@ -1,11 +1,9 @@
 """From a user's data to a model: `fit` in one call, or `Training` step by step."""
 
-import hashlib
 import time
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import fields
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,29 +13,30 @@ from tqdm.auto import tqdm
 
 from lab.devices import Device, device_name, resolve_device
 from lab.errors import DivergedError, InputError
-from lab.files import PathLike, check_output
+from lab.files import PathLike
 from lab.gans.draws import checked_seed
-from lab.gans.model import Model, history_frame, load
+from lab.gans.model import Model, history_frame
 from lab.gans.model_file import Header
+from lab.gans.objectives import OBJECTIVES
 from lab.gans.recipe import Recipe, named_recipe
-from lab.gans.sources import kind_of, table_of
+from lab.gans.resuming import PROGRESS, digest, earlier_run, take_over
+from lab.gans.sources import is_float32, kind_of, table_of
 from lab.gans.trainer import Snapshot, Trainer
 from lab.paths.development import Backend
 from lab.tables import summary
 from lab.tables.reading import ReadOptions
 from lab.tables.space import ModelSpace
-from lab.tables.windows import Windows
+from lab.tables.windows import Windows, default_window
 
-DEFAULT_WINDOW = 20
 CHECKPOINT_SECONDS = 30
-_PROGRESS = ("step", "seconds", "cpu_seconds")  # what the header records of the trainer
 
 
 class Training:
     """A training run. Iterating it trains and yields snapshots; to pause, stop asking.
 
-    `data` is a path, several paths, a DataFrame or an array. `window` is 20 by default, or T for
-    a (B, T, d) array. `recipe` is a name in `RECIPES`, and `kinds` overrides how channels are
+    `data` is a path, several paths, a DataFrame or an array. `window` is 20 by default; many short
+    series of one length, as in a (B, T, d) array, are learnt whole.
+    `recipe` is a name in `RECIPES`, and `kinds` overrides how channels are
     modelled. Further keywords are fields of `Recipe`, such as `learning_rate`, or of
     `ReadOptions`, such as `day_first`.
 
@@ -63,7 +62,7 @@ class Training:
         **settings: Any,
     ) -> None:
         self.out, self._overwrite, self.device = out, overwrite, resolve_device(device)
-        earlier = _earlier_run(out, resume, overwrite)
+        earlier = earlier_run(out, resume, overwrite)
         reading = {f.name: settings.pop(f.name) for f in fields(ReadOptions) if f.name in settings}
         if earlier:
             window = earlier.header.window if window is None else window
@@ -71,13 +70,13 @@ class Training:
         chosen = named_recipe(recipe or (earlier.header.recipe if earlier else "default"))
         chosen = chosen.with_(**settings, **({} if steps is None else {"steps": steps}))
         seed = checked_seed(seed or 0)
+        if unused := sorted(settings.keys() - OBJECTIVES[chosen.objective].settings):
+            raise InputError(f"This recipe has no use for `{unused[0]}`.")
 
         self.table = table_of(data, reading)
         lengths = {len(series.values) for series in self.table.series}
         if window is None:
-            window = max(lengths) if getattr(data, "ndim", 0) == 3 else DEFAULT_WINDOW
-        if not isinstance(window, Integral):
-            raise InputError(f"`window` must be a whole number, but it is {window!r}.")
+            window = max(lengths) if getattr(data, "ndim", 0) == 3 else default_window(self.table)
         if earlier and not kinds:
             space = earlier.header.space
         else:
@@ -90,13 +89,16 @@ class Training:
             window=int(window),
             aligned=lengths == {window},
             returns=kind_of(data),
+            float32=is_float32(data),
             seed=seed,
             step=0,
-            data=self._digest(),
+            data=digest(self.table, self.windows),
         )
-        self.trainer = Trainer(chosen, self.header.shape, self.windows, seed, self.device, backend)
+        self.trainer: Trainer = Trainer(
+            chosen, self.header.shape, self.windows, seed, self.device, backend
+        )
         if earlier:
-            self._take_over(earlier)
+            take_over(self.trainer, self.header, earlier, out)
 
     def describe(self) -> list[str]:
         """How the data was read and what will be trained, a line each."""
@@ -122,7 +124,6 @@ class Training:
                 yield snapshot
         except DivergedError as error:
             error.model = self.model()
-            self._save()
             raise
         finally:
             if self.trainer.step:
@@ -156,38 +157,13 @@ class Training:
         """The model as it stands, which further training leaves alone."""
         state = self.trainer.state_dict() | {"history": torch.from_numpy(self.trainer.history)}
         tensors = {name: tensor.to("cpu", copy=True) for name, tensor in state.items()}
-        header = self.header.model_copy(update={k: getattr(self.trainer, k) for k in _PROGRESS})
+        header = self.header.model_copy(update={k: getattr(self.trainer, k) for k in PROGRESS})
         return Model(header, tensors, self.device)
 
     def _save(self) -> None:
         if self.out is not None:
             self.model().save(self.out, overwrite=self._overwrite)
             self._overwrite = False
-
-    def _digest(self) -> str:
-        digest = hashlib.sha256(self.windows.starts.tobytes())
-        for series in self.table.series:
-            digest.update(np.nan_to_num(series.values).tobytes())
-        return digest.hexdigest()
-
-    def _take_over(self, earlier: Model) -> None:
-        differences = earlier.header.differences(self.header)
-        if not differences and earlier.header.space != self.header.space:
-            differences = ["other kinds of channel"]
-        if differences:
-            raise InputError(
-                f"{self.out} cannot be resumed: it was trained with {'; '.join(differences)}."
-            )
-        if earlier.header.step > self.header.recipe.steps:
-            raise InputError(
-                f"{self.out} already has {earlier.header.step:,} steps. The number of steps "
-                f"counts them all, so {self.header.recipe.steps:,} is too few to resume."
-            )
-        state = dict(earlier.tensors)
-        self.trainer.history = state.pop("history").numpy()
-        for name in _PROGRESS:
-            setattr(self.trainer, name, getattr(earlier.header, name))
-        self.trainer.load_state_dict(state)
 
 
 def fit(
@@ -200,12 +176,3 @@ def fit(
 ) -> Model:
     """Train a model on `data` and return it. The arguments are those of `Training`."""
     return Training(data, window, seed, **options).run(progress=progress)
-
-
-def _earlier_run(out: PathLike | None, resume: bool, overwrite: bool) -> Model | None:
-    if out is None:
-        if resume:
-            raise InputError("`resume` needs `out`, the model file to continue.")
-        return None
-    check_output(out, overwrite=overwrite or resume)
-    return load(out, "cpu") if resume else None

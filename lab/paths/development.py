@@ -7,7 +7,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from lab.arrays import Array, as_tensor, like_inputs
+from lab.arrays import Array, all_finite, as_tensor, like_inputs
 from lab.errors import InputError, LabError
 
 Backend = Literal["auto", "numba", "torch", "triton"]
@@ -36,8 +36,8 @@ def develop(paths: Array, maps: Array, *, backend: Backend = "auto") -> Any:
         points = points.to(maps.device, torch.float32 if maps.is_mps else points.dtype)
     matrices = matrices.to(points.device, points.dtype.to_complex())
     _check_maps(matrices.detach(), points.shape[2])
-    developments = develop_unchecked(points, (matrices - matrices.mH) / 2, backend)
-    if not torch.isfinite(developments.detach().sum()):
+    developments = develop_unchecked(points, (matrices - matrices.mH) * 0.5, backend)
+    if not all_finite(developments):
         raise InputError("The increments of `paths`, times `maps`, overflow. Rescale `paths`.")
     return like_inputs(developments, paths, maps)
 
@@ -62,7 +62,8 @@ def _check_maps(maps: Tensor, channels: int) -> None:
             f"`maps` must have shape (k, {channels}, m, m), since `paths` has {channels} "
             f"channel(s), but its shape is {tuple(maps.shape)}."
         )
-    if (maps + maps.mH).abs().max() > 1e-5 * maps.abs().max():
+    fault, size = (torch.view_as_real(z).abs().max() for z in (maps + maps.mH, maps.resolve_conj()))
+    if fault > 1e-5 * size:
         raise InputError("`maps` must be anti-Hermitian. For any Z, (Z - Z.mH) / 2 is.")
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from lab.arrays import Array
+from lab.checks import whole
 from lab.devices import Device, resolve_device
 from lab.errors import InputError
 from lab.paths.development import as_paths, develop_unchecked
@@ -62,9 +63,9 @@ def two_sample_test(
         raise InputError(f"`maps` must be 'random' or 'optimised', but it is {maps!r}.")
     least = 4 if maps == "optimised" else 2
     limits = {"permutations": (permutations, 1), "steps": (steps, 1), "blocks": (blocks, least)}
-    for name, (count, limit) in limits.items():
-        if count is not None and count < limit:
-            raise InputError(f"`{name}` must be at least {limit}, but it is {count}.")
+    for name, (count, limit) in (limits | {"seed": (seed, 0)}).items():
+        if count is not None:
+            whole(count, name, limit)
     first, second = _checked(x, y, blocks or least)
     given = next((a.device for a in (x, y) if isinstance(a, Tensor)), "cpu")
     place = resolve_device(given if device is None else device)

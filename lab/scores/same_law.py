@@ -11,9 +11,8 @@ from lab.scores.view import View
 from lab.tables.behaviour import holds_short_series
 from lab.tables.space import stack_of
 from lab.tables.table import Table
-from lab.tables.windows import Windows
+from lab.tables.windows import DEFAULT_WINDOW, Windows
 
-DEFAULT_WINDOW = 20
 MIN_WINDOWS = 4
 # Few blocks are long ones, and so nearly independent. Eight a side still make 6,435 splits.
 _BLOCKS = {"random": 8, "optimised": 12}

@@ -13,12 +13,10 @@ from lab.tables.behaviour import holds_short_series
 from lab.tables.reading import ReadOptions, read_table
 from lab.tables.space import stack_of
 from lab.tables.table import Series, Table
-from lab.tables.windows import Windows
+from lab.tables.windows import DEFAULT_WINDOW, LONGEST_WHOLE_SERIES, Windows
 
-DEFAULT_WINDOW = 20
 MAX_WINDOWS = 2000
 _SHORTEST_WINDOW = 4
-_LONGEST_WHOLE_PATH = 256
 SYNTHETIC, REAL = "synthetic", "real against real"
 
 
@@ -112,5 +110,5 @@ def windows_table(windows: np.ndarray, channels: tuple[str, ...]) -> Table:
 def _default_window(real: Table, synthetic: Table) -> int:
     """Whole paths if the real series are short ones, and otherwise 20 steps or as many as fit."""
     lengths = (np.median([len(s.values) for s in table.series]) for table in (real, synthetic))
-    longest = _LONGEST_WHOLE_PATH if holds_short_series(real) else DEFAULT_WINDOW
+    longest = LONGEST_WHOLE_SERIES if holds_short_series(real) else DEFAULT_WINDOW
     return int(min(longest, *lengths))

@@ -13,6 +13,7 @@ from lab.tables.parts import Fixed, Multiple, Part, Track, Volume
 from lab.tables.stack import Stack, finite
 
 _RECENT_ROWS = 20
+_TIE = 5
 
 
 class Origins(BaseModel, frozen=True):
@@ -52,8 +53,10 @@ def _sample(part: Part, stack: Stack, short: bool) -> np.ndarray:
     if isinstance(part, Multiple) and part.limits[0] == part.limits[1]:
         return np.array(part.limits)
     origins = part.origins(stack, pinned=True)
-    if short or isinstance(part, Fixed):
+    if short:
         return stack.per_series(origins, "first")
+    if isinstance(part, Fixed):  # repeated, each series' constant is a tie, and comes back exactly
+        return np.tile(stack.per_series(origins, "first"), _TIE)
     if isinstance(part, Multiple):
         return np.clip(np.exp(np.log(origins[origins > 0]).round(3)), *part.limits)
     # Histories go on from about where they ended, without giving away a row.

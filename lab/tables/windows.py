@@ -5,11 +5,22 @@ from typing import Self
 
 import numpy as np
 
+from lab import checks
 from lab.errors import InputError
+from lab.tables.behaviour import holds_short_series
 from lab.tables.stack import Stack
 from lab.tables.table import Table
 
 MIN_WINDOWS = 8
+DEFAULT_WINDOW = 20
+LONGEST_WHOLE_SERIES = 256
+
+
+def default_window(table: Table) -> int:
+    """Short series of one length are learnt whole, and anything else in windows of 20."""
+    length, *others = {len(series.values) for series in table.series}
+    whole = holds_short_series(table) and not others and length <= LONGEST_WHOLE_SERIES
+    return length if whole else DEFAULT_WINDOW
 
 
 @dataclass(frozen=True)
@@ -26,7 +37,7 @@ class Windows:
         cls, encoded: list[np.ndarray], table: Table, length: int, *, at_least: int = MIN_WINDOWS
     ) -> Self:
         """Every window that stays in one series and covers no missing cell and no hole in time."""
-        if length < 2:
+        if checks.whole(length, "window", 0) < 2:
             raise InputError(f"A window needs at least 2 steps, but {length} was asked for.")
         stack, rows = Stack.of(table), np.concatenate(encoded)
         usable = np.isfinite(rows).all(axis=1) & np.isfinite(stack.values).all(axis=1)

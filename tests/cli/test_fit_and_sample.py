@@ -53,8 +53,11 @@ def test_no_file_is_replaced_unasked():
     Path("mine.csv").write_text("mine")
     with pytest.raises(lab.InputError, match="already exists"):
         run("sample", "model.csv", "--out", "mine.csv")
-    with pytest.raises(lab.InputError, match="the model itself"):
+    with pytest.raises(lab.InputError, match="one of the inputs"):
         run("sample", "model.csv", "--out", "model.csv", "--overwrite")
+    for command in (["fit", "mine.csv"], ["flow", "mine.csv", "rings"]):
+        with pytest.raises(lab.InputError, match="one of the inputs"):
+            run(*command, "--out", "mine.html" if "flow" in command else "mine.csv", "--overwrite")
     assert "from step 2" in run(*fit, 3, "--resume").stdout
     assert (lab.load("model.csv").header.step, Path("mine.csv").read_text()) == (3, "mine")
 

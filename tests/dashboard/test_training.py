@@ -7,11 +7,12 @@ import pytest
 import lab
 from lab.dashboard.training import downloads
 from lab.dashboard.training.channels import channels
-from lab.dashboard.training.data import SAMPLE, Uploaded, built_in, usual_window
+from lab.dashboard.training.data import SAMPLE, Uploaded, built_in
 from lab.dashboard.training.run import CURVE_POINTS, Frame, Run, Settings
 from lab.errors import DivergedError, InputError
 from lab.scores.view import View
 from lab.tables.reading import read_table
+from lab.tables.windows import default_window
 
 FRAME = pd.DataFrame({"=1+1": np.random.default_rng(0).normal(size=80)})
 SMALL = Settings(Uploaded(read_table(FRAME)), "rgan", window=5, steps=4, device="cpu")
@@ -76,7 +77,7 @@ def test_prices_are_shown_as_returns():
     shown = channels(View.fit(table), windows)["Close"]
     np.testing.assert_allclose(shown.paths, close - close[:, :1], atol=1e-12)
     np.testing.assert_allclose(shown.values, np.diff(close), atol=1e-12)
-    assert usual_window(table) == 20
+    assert default_window(table) == 20
 
 
 @pytest.mark.parametrize(

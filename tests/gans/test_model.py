@@ -10,6 +10,7 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 
 import lab
+from lab.gans import Training
 from lab.gans.calibration import Calibration
 from lab.gans.stationary import Oscillators
 
@@ -53,13 +54,14 @@ def test_reconstruction_follows_each_window_and_keeps_its_labels(bar_model, bars
 
 
 @pytest.mark.parametrize("recipe", ["default", "paper"])
-@pytest.mark.parametrize("kind", [np.asarray, torch.as_tensor])
+@pytest.mark.parametrize("kind", [np.asarray, np.float32, torch.as_tensor])
 def test_arrays_come_back_as_the_same_kind(kind, recipe, walks):
     data = kind(1000 + 50 * walks)
     model = fit(data, recipe=recipe)
     sample, rebuilt = model.sample(50, length=11), model.reconstruct(data)
     assert type(sample) is type(rebuilt) is type(data)
     assert (sample.shape, rebuilt.shape, rebuilt.dtype) == ((50, 11, 1), data.shape, data.dtype)
+    assert sample.dtype == data.dtype
     assert 600 < sample.mean() < 1400
 
 
@@ -67,15 +69,27 @@ def test_the_file_holds_no_training_row(bar_model, bars, tmp_path):
     bar_model.save(tmp_path / "model")
     content = (tmp_path / "model").read_bytes()
     assert not any(str(volume).encode() in content for volume in bars.Volume)
+    encoded = Training(bars).windows.rows
+    for rows in (bars.iloc[:, 2:].to_numpy(float), encoded[np.isfinite(encoded).all(axis=1)]):
+        for dtype in (np.float32, np.float64):
+            assert not any(row.astype(dtype).tobytes() in content for row in rows[::10])
+    few, many = (fit(data).tensors for data in (bars.head(100), bars))
+    assert [t.shape for t in few.values()] == [t.shape for t in many.values()]
+
+
+def test_each_series_own_constant_comes_back_exactly(bars):
+    model = fit(bars.assign(rate=bars.Ticker.map({"IBM": 0.25, "MSFT": 4.75})))
+    assert set(model.sample(200, seed=0).rate) == {0.25, 4.75}
 
 
 def test_a_model_replaces_only_an_earlier_state_of_its_own_run(walks, tmp_path):
     early, late, other = fit(walks, 1), fit(walks, 2), fit(walks, 3, seed=1)
+    rekinded = fit(walks, 3, kinds={"x0": "level"})
     path, notes = tmp_path / "model", tmp_path / "notes.txt"
     notes.write_text("mine")
     for model in (early, late, late):
         model.save(path)
-    for model, taken in ((early, path), (other, path), (late, notes)):
+    for model, taken in ((early, path), (other, path), (rekinded, path), (late, notes)):
         with pytest.raises(lab.InputError, match="already exists"):
             model.save(taken)
     with pytest.raises(lab.InputError, match="already exists"):

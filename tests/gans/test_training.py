@@ -8,15 +8,21 @@ import lab
 from lab.datasets import ornstein_uhlenbeck
 from lab.experiments.ou import marginal_table
 from lab.experiments.pcfgan import Experiment, TrainingParameters
-from lab.gans import RECIPES, Training
+from lab.gans import RECIPES, Recipe, Training
 from lab.gans.adam import Adam
+from lab.gans.objectives import OBJECTIVES
 
-SMALL = {"batch": 8, "width": 8, "n_maps": 1, "pretraining": 2, "average_from": 5, "device": "cpu"}
+SMALL = {"batch": 8, "width": 8, "n_maps": 1, "pretraining": 2, "average_from": 5}
 each_recipe = pytest.mark.parametrize("recipe", RECIPES)
 
 
+def small(recipe="default", **options):
+    settings = {name: options.pop(name) for name in Recipe.model_fields if name in options}
+    return {"recipe": RECIPES[recipe].with_(**SMALL | settings), "device": "cpu"} | options
+
+
 def fit(data, **options):
-    return lab.fit(data, progress=False, **SMALL | options)
+    return lab.fit(data, progress=False, **small(**options))
 
 
 def assert_same(first, second):
@@ -34,7 +40,7 @@ def test_every_model_trains_with_only_the_required_arguments(recipe, walks):
 
 @each_recipe
 def test_every_network_learns(recipe, walks):
-    training = Training(walks, recipe=recipe, steps=8, **SMALL)
+    training = Training(walks, **small(recipe, steps=8))
     before, after = training.model().tensors, training.run(progress=False).tensors
     weights = [f"live.{name}" for name, _ in training.trainer.live.named_parameters()]
     # COT-GAN sees only the increments of M, in which its last bias cancels.
@@ -80,24 +86,27 @@ def test_ctrl_c_in_mid_step_saves_the_last_whole_step(walks, tmp_path, monkeypat
 
 
 def test_looking_at_the_model_does_not_disturb_training(walks):
-    training = Training(walks, steps=4, **SMALL)
+    training = Training(walks, **small(steps=4))
     for _ in training:
         training.model().sample(2)
     assert_same(training.model(), fit(walks, steps=4))
 
 
 @pytest.mark.parametrize("recipe", ["default", "paper", "rgan"])
-@pytest.mark.parametrize("rate", [300, 1e12])
+@pytest.mark.parametrize("rate", [3, 20, 1e12])
 def test_a_blow_up_stops_names_the_step_and_keeps_the_last_good_model(
     recipe, rate, walks, tmp_path
 ):
     out = tmp_path / "model"
     with pytest.raises(lab.DivergedError, match=r"blew up at step \d+") as caught:
         fit(walks, recipe=recipe, steps=200, learning_rate=rate, out=out)
-    kept = lab.load(out, "cpu")
+    kept = caught.value.model
     assert f"step {kept.header.step + 1};" in str(caught.value)
     assert np.isfinite(kept.sample(4)).all()
-    assert_same(kept, caught.value.model)
+    if kept.header.step:
+        assert_same(kept, lab.load(out, "cpu"))
+    else:  # an untrained model is not worth a file
+        assert not out.exists()
 
 
 @pytest.mark.parametrize(
@@ -123,6 +132,7 @@ def test_a_longer_run_never_stands_in_for_a_shorter_one(walks, tmp_path):
     [
         ({"steps": 0}, "`steps`"),
         ({"stepz": 3}, "`stepz` is not a setting"),
+        ({"recovery_weight": 5}, "no use for `recovery_weight`"),
         ({"recipe": "best"}, "no recipe 'best'"),
         ({"seed": -1}, "`seed`"),
         ({"window": 2.5}, "`window`"),
@@ -136,8 +146,46 @@ def test_bad_settings_are_named(options, message, walks):
         Training(walks, **options)
 
 
+OTHER_VALUES = {
+    "scaling": "none",
+    "batch": 16,
+    "width": 4,
+    "noise_channels": 2,
+    "noise_scale": 0.2,
+    "squash": False,
+    "n_maps": 2,
+    "order": 2,
+    "recovery_weight": 1,
+    "regularisation_weight": 7,
+    "embedding_gradient": "carried",
+    "noise_maps": "descend",
+    "critic_steps": 3,
+    "pretraining": 0,
+    "learning_rate": 0.01,
+    "map_learning_rate": 0.1,
+    "betas": (0.9, 0.5),
+    "average_from": 0,
+}
+
+
+@each_recipe
+def test_a_recipe_takes_just_the_settings_that_change_its_model(recipe, walks):
+    def weights(**change):
+        model = fit(walks, recipe=recipe, steps=3, **{"pretraining": 1} | change)
+        return torch.cat([weight.flatten() for weight in model.objective.parameters()])
+
+    usual = weights()
+    changing = {k for k, v in OTHER_VALUES.items() if not torch.equal(usual, weights(**{k: v}))}
+    assert changing == OBJECTIVES[RECIPES[recipe].objective].settings & OTHER_VALUES.keys()
+
+
+def test_short_series_are_learnt_whole_whatever_holds_them(walks, tmp_path):
+    np.save(tmp_path / "walks.npy", walks)
+    assert {Training(data).header.window for data in (walks, tmp_path / "walks.npy")} == {8}
+
+
 def test_the_kept_weights_are_the_plain_mean_of_the_last_steps(walks):
-    training = Training(walks, recipe="basic", steps=9, **SMALL)
+    training = Training(walks, **small("basic", steps=9))
     trail = [training.trainer.live.generator.last.weight.detach().clone() for _ in training]
     kept = training.model().objective.generator.last.weight
     torch.testing.assert_close(kept, torch.stack(trail[5:]).mean(0))

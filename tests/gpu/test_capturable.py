@@ -13,8 +13,10 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from tests.gpu.optional import training_module
+
 pytest.importorskip("triton")
-gans = pytest.importorskip("lab.gans", exc_type=ModuleNotFoundError)
+gans = training_module("lab.gans")
 
 from lab.gans import draws, objectives, trainer  # noqa: E402
 from lab.paths.gpu import backend  # noqa: E402

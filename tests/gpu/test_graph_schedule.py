@@ -6,7 +6,9 @@ from unittest.mock import MagicMock
 import pytest
 import torch
 
-graphs = pytest.importorskip("lab.gans.graphs", exc_type=ModuleNotFoundError)
+from tests.gpu.optional import training_module
+
+graphs = training_module("lab.gans.graphs")
 
 
 @pytest.fixture

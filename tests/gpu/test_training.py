@@ -5,8 +5,9 @@ import pytest
 import torch
 
 import lab
+from tests.gpu.optional import training_module
 
-gans = pytest.importorskip("lab.gans", exc_type=ModuleNotFoundError)
+gans = training_module("lab.gans")
 pytestmark = pytest.mark.gpu
 
 WALKS = np.random.default_rng(0).standard_normal((64, 8, 2)).cumsum(1)
@@ -16,7 +17,7 @@ each_recipe = pytest.mark.parametrize("recipe", gans.RECIPES)
 @each_recipe
 def test_replaying_a_graph_equals_running_the_step(recipe):
     pytest.importorskip("triton")
-    settings = {"recipe": recipe, "steps": 18, "pretraining": 6, "device": "cuda"}
+    settings = {"recipe": gans.RECIPES[recipe].with_(pretraining=6), "steps": 18, "device": "cuda"}
     graphed, eager = (gans.Training(WALKS, backend="triton", **settings) for _ in range(2))
     eager.trainer._advance = eager.trainer._update
     first, second = (training.run(progress=False) for training in (graphed, eager))

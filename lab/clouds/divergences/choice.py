@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from lab.clouds.checks import one_of, positive, whole
+from lab.checks import one_of, positive, whole
 from lab.clouds.cloud import Cloud
 from lab.clouds.divergences.comparison import Comparison
 from lab.clouds.divergences.kale import KALE

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from lab.checks import one_of, positive, whole
 from lab.clouds.bandwidth import typical_distance
-from lab.clouds.checks import one_of, positive, whole
 from lab.clouds.cloud import Cloud
 from lab.clouds.divergences.choice import Divergence
 from lab.clouds.flows.schedule import bandwidth_ladder, stable_step_size

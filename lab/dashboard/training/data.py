@@ -7,9 +7,7 @@ from pathlib import Path
 
 from lab.datasets import is_cached, load_table, ornstein_uhlenbeck, rough_volatility
 from lab.errors import InputError
-from lab.gans.training import DEFAULT_WINDOW
 from lab.scores.samples import windows_table
-from lab.tables.behaviour import holds_short_series
 from lab.tables.reading import ReadOptions, read_table
 from lab.tables.table import Table
 
@@ -36,9 +34,11 @@ def built_in() -> dict[str, Load]:
     cached = {title: partial(load_table, n) for n, title in _DOWNLOADS.items() if is_cached(n)}
     return {
         SAMPLE: partial(load_table, "sample"),
-        "Ornstein–Uhlenbeck": lambda: windows_table(ornstein_uhlenbeck(_SIMULATED_PATHS), ("X",)),
+        "Ornstein–Uhlenbeck": lambda: windows_table(
+            ornstein_uhlenbeck(_SIMULATED_PATHS, seed=0), ("X",)
+        ),
         "Rough volatility": lambda: windows_table(
-            rough_volatility(_SIMULATED_PATHS), ("log S", "log V")
+            rough_volatility(_SIMULATED_PATHS, seed=0), ("log S", "log V")
         ),
         **cached,
     }
@@ -52,10 +52,3 @@ def read_upload(path: Path, options: ReadOptions) -> Load:
             f"{MAX_CHANNELS}. `lab fit` takes more."
         )
     return Uploaded(table)
-
-
-def usual_window(table: Table) -> int:
-    """Short series of one length are learnt whole."""
-    length, *others = {len(series.values) for series in table.series}
-    whole = holds_short_series(table) and not others and length <= MAX_WINDOW
-    return length if whole else DEFAULT_WINDOW

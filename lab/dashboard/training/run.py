@@ -3,16 +3,16 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from lab.dashboard.training.channels import Channel, channels
-from lab.dashboard.training.data import MAX_WINDOW, Load, usual_window
+from lab.dashboard.training.data import MAX_WINDOW, Load
 from lab.errors import InputError
 from lab.gans import Model, Snapshot, Training
 from lab.scores.samples import raw_windows
 from lab.scores.view import View
+from lab.tables.windows import default_window
 
 MAX_STEPS = 1_000_000
 CURVE_POINTS = 250
@@ -102,8 +102,8 @@ class Run:
                 "steps. `lab fit` takes more."
             )
         table, rate = settings.data(), settings.learning_rate
-        window = usual_window(table) if settings.window is None else settings.window
-        training: Any = Training(
+        window = default_window(table) if settings.window is None else settings.window
+        training = Training(
             table,
             window,
             settings.seed,

@@ -73,7 +73,8 @@ def gather(folder: Path) -> pd.DataFrame:
     )
     groups = long.dropna().groupby(["setting", "figure"], sort=False)["value"]
     summary = groups.agg(mean="mean", sd="std", seeds="count").reset_index()
-    write_table(pd.concat([parameters, figures, provenance], axis=1), folder / "runs.csv")
+    asked = parameters.rename(columns=lambda name: f"asked_{name}" if name in figures else name)
+    write_table(pd.concat([asked, figures, provenance], axis=1), folder / "runs.csv")
     write_table(summary, folder / "summary.csv")
     return summary
 

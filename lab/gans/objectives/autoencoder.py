@@ -15,12 +15,23 @@ from torch.nn.functional import mse_loss
 from lab.gans.adam import Adam
 from lab.gans.draws import Draws
 from lab.gans.networks import Generator, Recurrent
-from lab.gans.objectives.base import Objective, Shape, Turn
+from lab.gans.objectives.base import LSTM_SETTINGS, MAP_SETTINGS, Objective, Shape, Turn
 from lab.gans.recipe import Recipe
 
 
 class Autoencoder(Objective):
     losses = ("generator", "recovery", "regularisation")
+    settings = (
+        LSTM_SETTINGS
+        | MAP_SETTINGS
+        | {
+            "critic_steps",
+            "recovery_weight",
+            "regularisation_weight",
+            "embedding_gradient",
+            "noise_maps",
+        }
+    )
     reconstructs = True
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:

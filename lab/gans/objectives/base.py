@@ -15,6 +15,21 @@ from lab.paths import EPCFD
 from lab.paths.development import Backend
 
 FIRST_POINT = 0.1
+COMMON_SETTINGS = frozenset(
+    {
+        "objective",
+        "scaling",
+        "steps",
+        "batch",
+        "width",
+        "learning_rate",
+        "betas",
+        "decay",
+        "average_from",
+    }
+)
+LSTM_SETTINGS = COMMON_SETTINGS | {"noise_channels", "noise_scale", "squash"}
+MAP_SETTINGS = frozenset({"n_maps", "order", "map_learning_rate"})
 
 
 @dataclass(frozen=True)
@@ -46,6 +61,7 @@ class Turn(Protocol):
 
 class Objective(nn.Module, ABC):
     losses: ClassVar[tuple[str, ...]]
+    settings: ClassVar[frozenset[str]]  # the fields of the recipe that make a difference
     reconstructs: ClassVar[bool] = False
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:

@@ -6,12 +6,13 @@ from torch import Tensor
 from lab.gans.adam import Adam
 from lab.gans.draws import Draws
 from lab.gans.networks import Generator
-from lab.gans.objectives.base import Objective, Shape, Turn
+from lab.gans.objectives.base import LSTM_SETTINGS, MAP_SETTINGS, Objective, Shape, Turn
 from lab.gans.recipe import Recipe
 
 
 class Basic(Objective):
     losses = ("generator",)
+    settings = LSTM_SETTINGS | MAP_SETTINGS | {"critic_steps"}
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
         super().__init__(recipe, shape)

@@ -12,7 +12,7 @@ from torch import Tensor
 from lab.gans.adam import Adam
 from lab.gans.draws import Draws
 from lab.gans.networks import Generator, Recurrent
-from lab.gans.objectives.base import Objective, Shape, Turn
+from lab.gans.objectives.base import LSTM_SETTINGS, Objective, Shape, Turn
 from lab.gans.recipe import Recipe
 
 SINKHORN_ITERATIONS = 10
@@ -30,6 +30,7 @@ def transport_cost(cost: Tensor, iterations: int = SINKHORN_ITERATIONS) -> Tenso
 
 class COTGAN(Objective):
     losses = ("generator", "martingale")
+    settings = LSTM_SETTINGS | {"critic_steps"}
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
         super().__init__(recipe, shape)

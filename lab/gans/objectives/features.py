@@ -1,7 +1,7 @@
 """The default model: EPCFD between paths of learnt features, against a stationary generator.
 
-A small network turns each run of four steps, seen beside its window's mean, into the increments of the
-path that EPCFD compares. One backward pass updates every part:
+A small network turns each run of four steps, seen beside its window's mean, into the increments
+of the path that EPCFD compares. One backward pass updates every part:
 
     generator loss       the unbiased EPCFD^2; the generator descends it, and the critic ascends it
     regularisation loss  the features' squared slope, which keeps the critic smooth
@@ -21,7 +21,7 @@ from torch.nn.functional import mse_loss
 from lab.gans.adam import Adam
 from lab.gans.calibration import Calibration
 from lab.gans.draws import Draws
-from lab.gans.objectives.base import Objective, Shape, Turn
+from lab.gans.objectives.base import COMMON_SETTINGS, MAP_SETTINGS, Objective, Shape, Turn
 from lab.gans.recipe import Recipe
 from lab.gans.stationary import Encoder, StationaryGenerator
 from lab.paths import EPCFD
@@ -39,7 +39,7 @@ PILOT_ROWS = 2**17
 
 
 class Critic(nn.Module):
-    """(B, T, d) windows to whitened views, one for each run of steps, and views to bounded features.
+    """(B, T, d) windows to whitened views, one for each run of steps, and those to features.
 
     Whitening makes a slow channel's small changes as plain to see as its level.
     """
@@ -76,6 +76,7 @@ class Critic(nn.Module):
 
 class Features(Objective):
     losses = ("generator", "recovery", "regularisation")
+    settings = COMMON_SETTINGS | MAP_SETTINGS | {"regularisation_weight"}
     reconstructs = True
     blur: Tensor
 

@@ -7,7 +7,7 @@ from torch.nn.functional import softplus
 from lab.gans.adam import Adam
 from lab.gans.draws import Draws
 from lab.gans.networks import Generator, Recurrent
-from lab.gans.objectives.base import Objective, Shape, Turn
+from lab.gans.objectives.base import LSTM_SETTINGS, Objective, Shape, Turn
 from lab.gans.recipe import Recipe
 
 
@@ -17,6 +17,7 @@ def cross_entropy(logits: Tensor, *, real: bool) -> Tensor:
 
 class RGAN(Objective):
     losses = ("generator", "critic")
+    settings = LSTM_SETTINGS | {"critic_steps"}
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
         super().__init__(recipe, shape)

@@ -11,7 +11,7 @@ from torch.nn.functional import mse_loss
 from lab.gans.adam import Adam
 from lab.gans.draws import Draws
 from lab.gans.networks import Generator, Recurrent
-from lab.gans.objectives.base import Objective, Shape, Turn
+from lab.gans.objectives.base import LSTM_SETTINGS, Objective, Shape, Turn
 from lab.gans.objectives.rgan import cross_entropy
 from lab.gans.recipe import Recipe
 
@@ -20,6 +20,7 @@ _GOOD_ENOUGH_CRITIC = 0.15  # below this loss the critic waits for the generator
 
 class TimeGAN(Objective):
     losses = ("generator", "recovery", "supervised")
+    settings = LSTM_SETTINGS | {"pretraining"}
     reconstructs = True
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:

@@ -4,8 +4,10 @@ Arrays whose last axis is `lanes` are aligned scratch. The `tape` keeps each ste
 for the backward sweep; when it is empty they are recomputed, and memory does not grow with time.
 """
 
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from numba import njit
@@ -13,6 +15,7 @@ from numpy import ndarray
 
 from lab.paths.approximations import ExponentialRule, IntegralRules
 from lab.paths.cpu.lanes import splat, total, vectors
+from lab.paths.cpu.maps import add_increment_gradient, add_map_gradient, apply_map
 from lab.paths.cpu.matrices import (
     Matrix,
     P,
@@ -30,9 +33,6 @@ from lab.paths.cpu.matrices import (
 from lab.paths.cpu.planes import planes_of
 from lab.paths.cpu.step import (
     STEP_SLOTS,
-    add_increment_gradient,
-    add_map_gradient,
-    apply_map,
     exponential,
     long_integral,
     short_integral,
@@ -42,7 +42,10 @@ SLOTS = STEP_SLOTS + 5
 
 
 def _entry_point(function: Callable[..., None]) -> Any:
-    """Compile to run without the GIL. numba checks its cache against this file alone."""
+    """Compile to run without the GIL, and cache the result on disk."""
+    # numba would check this file alone for changes, so the cache is named after its neighbours too.
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    function.__qualname__ += f"_{zlib.crc32(sources):08x}"
     compiled = njit(nogil=True, _nrt=False, error_model="numpy")(function)
     with suppress(RuntimeError):  # no folder is writable, so each process compiles afresh
         compiled.enable_caching()

@@ -5,14 +5,12 @@ from collections.abc import Collection
 from numbers import Integral
 from typing import Any
 
-from torch import Tensor
-
 from lab.errors import InputError
 
 
 def positive(value: Any, name: str, *, below: float = math.inf, or_zero: bool = False) -> float:
     """Return `value` as a float in (0, below), or raise an error that names it."""
-    if isinstance(value, Tensor) and value.requires_grad:
+    if getattr(value, "requires_grad", False):
         raise InputError(f"`{name}` cannot be differentiated. Pass a plain number.")
     try:
         number = float(value)
