@@ -44,6 +44,6 @@ def refresh(path: Path) -> None:
 
 if __name__ == "__main__":
     os.environ["PLOTLY_RENDERER"] = "plotly_mimetype"
-    for name in sys.argv[1:] or sorted(Path("notebooks").glob("*.ipynb")):
-        print(name, flush=True)
-        refresh(Path(name))
+    for path in list(map(Path, sys.argv[1:])) or sorted(Path("notebooks").glob("*.ipynb")):
+        print(path, flush=True)
+        refresh(path)

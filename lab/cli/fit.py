@@ -2,7 +2,7 @@
 
 import signal
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -46,7 +46,9 @@ def command(
     encoding: reading.Encoding = None,
 ) -> None:
     """Train a model of the series in DATA. Ctrl-C saves it, and --resume goes on."""
-    options = reading.read_options(locals())
+    options: dict[str, Any] = dict(vars(reading.read_options(locals())))
+    if learning_rate is not None:
+        options["learning_rate"] = learning_rate
     check_output(out, overwrite=True, inputs=data)
     if out.is_file() and not (resume or overwrite):
         raise InputError(
@@ -66,8 +68,7 @@ def command(
         out=out,
         resume=resume,
         overwrite=overwrite,
-        **vars(options),
-        **({} if learning_rate is None else {"learning_rate": learning_rate}),
+        **options,
     )
     typer.echo("\n".join(training.describe()))
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop saves too

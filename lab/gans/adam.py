@@ -32,7 +32,7 @@ class Adam(nn.Module):
         carry: bool = False,
     ) -> None:
         super().__init__()
-        self.weights = list(weights)
+        self.weights: list[Tensor] = list(weights)
         self.rate, self.betas, self.decay, self.clip, self.carry = rate, betas, decay, clip, carry
         self.sizes = [weight.numel() for weight in self.weights]
         self.register_buffer("mean", torch.zeros(sum(self.sizes)))

@@ -15,16 +15,16 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
     objective: Literal["features", "autoencoder", "basic", "rgan", "timegan", "cotgan"]
     scaling: Literal["auto", "minmax", "none"] = "minmax"
-    steps: int = Field(30_000, ge=1)
-    batch: int = Field(64, ge=2, le=65_536)
+    steps: int = Field(default=30_000, ge=1)
+    batch: int = Field(default=64, ge=2, le=65_536)
 
-    width: int = Field(32, ge=1, le=2048)
-    noise_channels: int = Field(5, ge=1, le=2048)
+    width: int = Field(default=32, ge=1, le=2048)
+    noise_channels: int = Field(default=5, ge=1, le=2048)
     noise_scale: PositiveFloat = 0.05
     squash: bool = True  # a tanh before the generator's last layer
 
-    n_maps: int = Field(6, ge=1, le=1024)
-    order: int = Field(10, ge=1, le=128)
+    n_maps: int = Field(default=6, ge=1, le=1024)
+    order: int = Field(default=10, ge=1, le=128)
     recovery_weight: NonNegativeFloat = 400.0
     regularisation_weight: NonNegativeFloat = 1.0
     # What the embedding adds to each new gradient: nothing; its last, clipped gradient, as the
@@ -32,13 +32,15 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     embedding_gradient: Literal["cleared", "carried", "shared"] = "shared"
     noise_maps: Literal["ascend", "descend"] = "ascend"  # the paper's text, or its authors' code
 
-    critic_steps: int = Field(2, ge=1)
-    pretraining: int = Field(1_000, ge=0)  # steps of each of TimeGAN's two first phases
+    critic_steps: int = Field(default=2, ge=1)
+    pretraining: int = Field(default=1_000, ge=0)  # steps of each of TimeGAN's two first phases
     learning_rate: PositiveFloat = 1e-3
     map_learning_rate: PositiveFloat = 5e-3
     betas: tuple[float, float] = (0.0, 0.9)
-    decay: float = Field(0.97, gt=0, le=1)  # of the networks' rate, every 500 steps
-    average_from: int | None = Field(25_000, ge=0)  # keep the plain mean of weights from here on
+    decay: float = Field(default=0.97, gt=0, le=1)  # of the networks' rate, every 500 steps
+    average_from: int | None = Field(
+        default=25_000, ge=0
+    )  # keep the plain mean of weights from here on
 
     def with_(self, **changes: Any) -> "Recipe":
         """A checked copy with some settings changed."""

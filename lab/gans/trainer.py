@@ -59,7 +59,8 @@ class Trainer(nn.Module):
         self.recipe, self.seed, self.device = recipe, seed, device
         self.live, self.kept = (build_objective(recipe, shape, seed) for _ in range(2))
         self.live.use_backend(backend)
-        self.optimisers = nn.ModuleDict(self.live.optimisers())
+        self._adams = self.live.optimisers()
+        self.optimisers = nn.ModuleDict(self._adams)  # registered, so that they are saved and moved
         self.register_buffer("clock", torch.zeros(()), persistent=False)
         self.register_buffer("averaging", torch.zeros(()), persistent=False)
         self.to(device)
@@ -73,7 +74,7 @@ class Trainer(nn.Module):
         self._averaged = list(self.kept.parameters()), list(self.live.parameters())
         self._guarded = [
             weight
-            for name, adam in self.optimisers.items()
+            for name, adam in self._adams.items()
             if name != "maps"
             for weight in adam.weights
         ]
@@ -90,7 +91,7 @@ class Trainer(nn.Module):
     def descend(
         self, loss: Tensor, *optimisers: str, ascend: Sequence[str] = (), defer: Sequence[str] = ()
     ) -> None:
-        chosen = {name: self.optimisers[name] for name in (*optimisers, *ascend, *defer)}
+        chosen = {name: self._adams[name] for name in (*optimisers, *ascend, *defer)}
         weights = [weight for adam in chosen.values() for weight in adam.weights]
         gradients = iter(torch.autograd.grad(loss, weights, materialize_grads=True))
         for name, adam in chosen.items():

@@ -63,7 +63,7 @@ def exponential_rule(itemsize: int) -> ExponentialRule:
 
     cosine = chebyshev([(-1) ** k / factorial(2 * k) for k in range(1, 12)])
     sine = chebyshev([(-1) ** k / factorial(2 * k + 1) for k in range(1, 12)])
-    c1, t0, t1, t2 = cosine.truncate(4).convert(kind=Polynomial).coef
+    c1, t0, t1, t2 = cosine.truncate(4).convert(kind=Polynomial).coef.tolist()
     tail = chebyshev([0, t0, t1, t2])
     s3 = sine.coef[2] / tail.coef[2]
     s1, s2 = (sine - s3 * tail).truncate(2).convert(kind=Polynomial).coef

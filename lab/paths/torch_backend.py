@@ -31,7 +31,7 @@ def forward(paths: Tensor, maps: Tensor, for_backward: bool) -> tuple[Tensor, Sa
     increments, hermitian = paths.diff(dim=1), -1j * maps
     norm = _largest_norm(increments, hermitian)
     if paths.dtype == torch.float32 and paths.device.type != "mps" and norm > FLOAT32_NORM_LIMIT:
-        return forward(paths.double(), maps.cdouble(), for_backward)
+        return forward(paths.double(), maps.to(torch.complex128), for_backward)
     reach = exponential_rule(paths.itemsize).reach
     squarings = math.frexp(norm / reach)[1] if reach < norm < math.inf else 0
 

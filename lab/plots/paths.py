@@ -52,7 +52,7 @@ def marginals(real: np.ndarray, generated: np.ndarray, steps: Sequence[int]) -> 
     figure = make_subplots(
         1, len(steps), shared_yaxes=True, column_titles=[f"t = {t}" for t in steps]
     )
-    edges = np.linspace(*np.quantile(real[:, steps], [0.0005, 0.9995]), 31)
+    edges = np.histogram_bin_edges(np.quantile(real[:, steps], [0.0005, 0.9995]), 40)
     for column, step in enumerate(steps, 1):
         for name, paths, colour in (("real", real, REAL), ("generated", generated, SYNTHETIC)):
             density = np.histogram(paths[:, step], edges)[0] / len(paths) / np.diff(edges)

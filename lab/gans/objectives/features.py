@@ -105,7 +105,7 @@ class Features(Objective):
 
     def train_step(self, turn: Turn) -> tuple[Tensor, ...]:
         real, draws = turn.real(), turn.draws
-        views = self.critic.views(torch.cat([real, self._raw(*real.shape[:2], draws)]))
+        views = self.critic.views(torch.cat([real, self._raw(len(real), self.shape.length, draws)]))
         views = views + self.blur * draws.normal(*views.shape)
         features = self.critic.features(views)
         increment = INCREMENT * (20 / self.shape.length) ** 0.75
@@ -124,7 +124,7 @@ class Features(Objective):
         with torch.no_grad():
             self.blur.mul_(1 + BLUR_PACE * (apart - FAIR_LOSS).sign()).clamp_(LEAST_BLUR, 10)
             maps = self.distance.weight  # maps that could grow would undo the limit on the slope
-            maps *= 0.5 * maps.square().mean((1, 2, 3, 4), keepdim=True).rsqrt()
+            maps.mul_(0.5 * maps.square().mean((1, 2, 3, 4), keepdim=True).rsqrt())
         return apart, recovery, slope
 
     def generate(self, n: int, length: int, draws: Draws) -> Tensor:

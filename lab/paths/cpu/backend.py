@@ -50,7 +50,7 @@ def forward(paths: Tensor, maps: Tensor, for_backward: bool) -> tuple[Tensor, Sa
 
     _for_each_block(sweep, saved)
     if dtype == np.float32 and not saved.norms.max() <= FLOAT32_NORM_LIMIT:
-        return forward(paths.double(), maps.cdouble(), for_backward)
+        return forward(paths.double(), maps.to(torch.complex128), for_backward)
     return torch.from_numpy(saved.developments).view(batch, n_maps, m, m), saved
 
 
