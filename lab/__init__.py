@@ -26,6 +26,7 @@ _HOMES = {
     "InputError": "lab.errors",
     "DivergedError": "lab.errors",
 }
+_PACKAGES = ("clouds", "datasets", "experiments", "gans", "paths", "plots", "scores", "tables")
 __all__ = [
     "EPCFD",
     "DivergedError",
@@ -44,6 +45,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"lab.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'lab' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

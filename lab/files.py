@@ -21,7 +21,7 @@ def bundled(relative: str) -> Path:
 
 def check_output(path: PathLike, *, overwrite: bool, inputs: Iterable[PathLike] = ()) -> None:
     """Refuse, before any work is done, an output that would destroy a file or cannot be written."""
-    path = Path(path)
+    path = Path(path).expanduser()
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file to write.")
     if path.exists() and any(Path(one).exists() and path.samefile(one) for one in inputs):
@@ -39,7 +39,7 @@ def check_output(path: PathLike, *, overwrite: bool, inputs: Iterable[PathLike] 
 @contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` in one step, once the block has succeeded."""
-    path = Path(path).resolve()
+    path = Path(path).expanduser().resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.stem}.{uuid.uuid4().hex[:8]}.partial{path.suffix}")
     try:

@@ -60,6 +60,9 @@ def as_clouds(
     any_shape: bool = False,
 ) -> tuple[Cloud, Cloud]:
     """Check two clouds, and bring them to float64 on `device` (by default, their own)."""
+    columns, others = (list(getattr(cloud, "columns", ())) for cloud in (x, y))
+    if columns != others and set(columns) == set(others):  # data frames are matched by name
+        y = np.asarray(y)[:, [others.index(name) for name in columns]]
     first = as_points(x, names[0], any_shape=any_shape)
     second = as_points(y, names[1], any_shape=any_shape)
     if first.shape[1:] != second.shape[1:]:

@@ -95,8 +95,9 @@ def recorded_losses(data: str, models: Sequence[str]) -> dict[str, pd.DataFrame]
     }
 
 
-def recorded_channels(data: str) -> list[str]:
-    return list(runs(data, RIVALS)[0].details["channels"])
+def recorded_channels() -> dict[str, list[str]]:
+    """The channels of each data set that has a recorded run."""
+    return {name: run.details["channels"] for name in NOTEBOOKS for run in runs(name, RIVALS)}
 
 
 def real_samples(data: str) -> dict[str, np.ndarray]:

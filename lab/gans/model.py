@@ -1,6 +1,7 @@
 """A trained model, as its user sees it: samples and reconstructions in the data's own units."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from lab.errors import InputError
 from lab.files import PathLike
 from lab.gans import model_file
 from lab.gans.draws import Draws, checked_seed
+from lab.gans.horizon import PILOT_PATHS, SPAN, SlowFilter
 from lab.gans.objectives import build_objective
 from lab.gans.sources import is_float32, kind_of, table_of
 from lab.tables.table import Table
@@ -87,12 +89,26 @@ class Model:
                 f"{n:,} series of {length:,} steps are {values:,} numbers, and the limit is "
                 f"{MOST_VALUES:,}. Sample in several calls, each with its own seed."
             )
-        draws, most = Draws(self.device).seed(seed), max(1, _ROWS_AT_ONCE // length)
-        z = [
-            self.objective.generate(min(most, n - i), length, draws).cpu()
-            for i in range(0, n, most)
-        ]
-        return self.header.space.decode(torch.cat(z).numpy(), np.random.default_rng(seed), start)
+        draws, space = Draws(self.device).seed(seed), self.header.space
+        if length > self.header.window and (slow := self._slow_filter):
+            z = [slow(part) for part in self._generate(n, length + len(slow.taps), draws)]
+        else:
+            z = list(self._generate(n, length, draws))
+        return space.decode(np.concatenate(z), np.random.default_rng(seed), start)
+
+    def _generate(self, n: int, length: int, draws: Draws) -> Iterator[np.ndarray]:
+        most = max(1, _ROWS_AT_ONCE // length)
+        for done in range(0, n, most):
+            yield self.objective.generate(min(most, n - done), length, draws).cpu().numpy()
+
+    @cached_property
+    def _slow_filter(self) -> SlowFilter | None:
+        """For a stationary generator whose output is summed into levels."""
+        header, changes = self.header, self.header.space.changes
+        if header.recipe.objective != "features" or header.aligned or not changes:
+            return None
+        pilot = self._generate(PILOT_PATHS, SPAN * header.window, Draws(self.device).seed(0))
+        return SlowFilter.fit(np.concatenate(list(pilot)), changes, header.window)
 
     def reconstruct(self, data: Any, seed: int = 0, **reading: Any) -> Any:
         """Pass real windows through the encoder and the generator: G(F(X)).

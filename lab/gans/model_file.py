@@ -77,7 +77,8 @@ def _holds_earlier_state(path: PathLike, header: Header) -> bool:
 
 @contextmanager
 def _opened(path: PathLike) -> Iterator[Any]:
-    if not Path(path).is_file():
+    path = Path(path).expanduser()
+    if not path.is_file():
         raise InputError(f"There is no model file {path}.")
     try:
         with safe_open(path, framework="pt") as file:

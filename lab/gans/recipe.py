@@ -82,6 +82,6 @@ RECIPES = {
 def named_recipe(recipe: str | Recipe) -> Recipe:
     if isinstance(recipe, Recipe):
         return recipe
-    if recipe not in RECIPES:
+    if not isinstance(recipe, str) or recipe not in RECIPES:
         raise InputError(f"There is no recipe {recipe!r}. Choose one of: {', '.join(RECIPES)}.")
     return RECIPES[recipe]

@@ -1,5 +1,6 @@
 """From a user's data to a model: `fit` in one call, or `Training` step by step."""
 
+import sys
 import time
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
@@ -26,7 +27,7 @@ from lab.paths.development import Backend
 from lab.tables import summary
 from lab.tables.reading import ReadOptions
 from lab.tables.space import ModelSpace
-from lab.tables.windows import Windows, default_window
+from lab.tables.windows import MIN_WINDOWS, Windows, default_window
 
 CHECKPOINT_SECONDS = 30
 
@@ -76,7 +77,8 @@ class Training:
         self.table = table_of(data, reading)
         lengths = {len(series.values) for series in self.table.series}
         if window is None:
-            window = max(lengths) if getattr(data, "ndim", 0) == 3 else default_window(self.table)
+            is_batch = getattr(data, "ndim", 0) == 3 and len(self.table.series) >= MIN_WINDOWS
+            window = max(lengths) if is_batch else default_window(self.table)
         if earlier and not kinds:
             space = earlier.header.space
         else:
@@ -174,5 +176,11 @@ def fit(
     progress: bool = True,
     **options: Any,
 ) -> Model:
-    """Train a model on `data` and return it. The arguments are those of `Training`."""
-    return Training(data, window, seed, **options).run(progress=progress)
+    """Train a model on `data` and return it. The arguments are those of `Training`.
+
+    With `progress`, it first says how the data was read, and then shows a bar.
+    """
+    training = Training(data, window, seed, **options)
+    if progress:
+        print(*training.describe(), sep="\n", file=sys.stderr)
+    return training.run(progress=progress)

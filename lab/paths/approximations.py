@@ -63,10 +63,10 @@ def exponential_rule(itemsize: int) -> ExponentialRule:
 
     cosine = chebyshev([(-1) ** k / factorial(2 * k) for k in range(1, 12)])
     sine = chebyshev([(-1) ** k / factorial(2 * k + 1) for k in range(1, 12)])
-    c1, t0, t1, t2 = cosine.truncate(4).convert(kind=Polynomial).coef.tolist()
+    c1, t0, t1, t2 = cosine.truncate(4).convert(kind=Polynomial).coef.astype(float)
     tail = chebyshev([0, t0, t1, t2])
     s3 = sine.coef[2] / tail.coef[2]
-    s1, s2 = (sine - s3 * tail).truncate(2).convert(kind=Polynomial).coef
+    s1, s2 = (sine - s3 * tail).truncate(2).convert(kind=Polynomial).coef.astype(float)
     return ExponentialRule(*map(float, (reach, c1, t0, t1, t2, s1, s2, s3)))
 
 

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from lab.arrays import Array, as_tensor, like_inputs
+from lab.checks import whole
 from lab.errors import InputError
 from lab.paths.development import Backend, as_paths, develop_unchecked
 
@@ -57,8 +59,7 @@ class EPCFD(nn.Module):
     ) -> None:
         super().__init__()
         for name, size in {"channels": channels, "n_maps": n_maps, "order": order}.items():
-            if size < 1:
-                raise InputError(f"`{name}` must be at least 1, but it is {size}.")
+            whole(size, name)
         self.channels, self.first_point, self.backend = channels, first_point, backend
         self.unbiased = unbiased
         generator = None if seed is None else torch.Generator().manual_seed(seed)
@@ -69,7 +70,9 @@ class EPCFD(nn.Module):
     @property
     def maps(self) -> Tensor:
         """(k, channels + 1, m, m), anti-Hermitian. Channel 0 is time."""
-        z = torch.view_as_complex(self.weight)
+        z = torch.view_as_complex(
+            self.weight.to(torch.promote_types(self.weight.dtype, torch.float32))
+        )
         return (z - z.mH) / 2
 
     def forward(
@@ -160,7 +163,7 @@ def _padded_with_last_point(
     name: str, paths: Array, times: Array | None, lengths: Array
 ) -> tuple[Tensor, Tensor]:
     """Repeat each path's last point and time, which leaves its development exactly as it is."""
-    points = torch.as_tensor(paths)
+    points = paths if isinstance(paths, Tensor) else torch.from_numpy(np.array(paths))
     points = points if points.is_floating_point() else points.double()
     counts = as_tensor(lengths, f"{name}_lengths", ("B",)).to(points.device)[:, None]
     if points.ndim != 3 or len(counts) != len(points):

@@ -1,5 +1,6 @@
 """`lab.evaluate`: every score of a synthetic sample, and the verdict that follows from them."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,13 +27,15 @@ def evaluate(
     window: int | None = None,
     seed: int = 0,
     options: ReadOptions | None = None,
+    **reading: Any,
 ) -> Report:
     """Judge `synthetic` against `real`. Each is a path, a DataFrame or a (B, T, d) array.
 
     Channels are matched by name, and both sides are cut into disjoint windows of `window` steps:
-    by default 20, or whole paths if the real series are short. `options` say how to read `real`.
+    by default 20, or whole paths if the real series are short. `options`, or their fields as
+    keywords, say how to read `real`.
     """
-    rng = np.random.default_rng(seed)
+    rng, options = np.random.default_rng(seed), replace(options or ReadOptions(), **reading)
     samples = Samples.of(*read_both(real, synthetic, options), window, rng)
     pairs, statistics = samples.pairs(rng), Statistics.fit(samples.view, samples.real)
     measures = {"auc": _auc_measure(samples, pairs, seed)}
@@ -99,6 +102,8 @@ def _summary(verdict: Verdict, measures: dict[str, Measure], samples: Samples) -
     if SYNTHETIC not in scores:
         return "There is too little data for the classifier, but these faults are clear."
     own, rival = scores[SYNTHETIC], min((scores[name] for name in BASELINES), key=float)
+    if max(own.value, rival.value) <= _NOTICEABLE_AUC:
+        return f"The classifier's AUC is {own.value:.2f}, where 0.5 is chance."
     lead = (rival.value - own.value) / max(np.hypot(own.spread, rival.spread), 1e-3)
     standing = "better than both cheap baselines, of which the best"
     if lead <= 2:

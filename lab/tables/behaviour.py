@@ -51,7 +51,8 @@ def wanders(level: np.ndarray, stack: Stack, short: bool) -> bool:
         overall = forgetting.mean() / np.nanvar(level)
         limit = min(0.1, 3 / np.median(rows))
         return bool(overall < limit and np.median(forgetting / variance) < 0.7)
-    drifting = forgetting / variance < np.minimum(30 / rows, 0.3)
+    limit = 12 + 18 / np.sqrt(len(rows))  # 30 for one series; many that agree need less
+    drifting = forgetting / variance < np.minimum(limit / rows, 0.3)
     return bool(np.average(drifting, weights=rows) >= 0.5)
 
 

@@ -18,6 +18,8 @@ def choose_parts(
     stack: Stack, names: Sequence[str], short: bool, kinds: Mapping[str, str] | None = None
 ) -> list[Part]:
     """Parts that cover every channel once. A part comes after any channel that it builds on."""
+    if not isinstance(kinds or {}, Mapping):
+        raise InputError("`kinds` must map names to kinds, as in {'Close': 'level'}.")
     chosen = {
         part.channel: part
         for part in (_asked(*kind, stack, names) for kind in (kinds or {}).items())

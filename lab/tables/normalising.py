@@ -75,6 +75,16 @@ class Normalising(BaseModel, frozen=True):
     def width(self) -> int:
         return sum(not coordinate.law.is_constant for coordinate in self.coordinates)
 
+    @property
+    def changes(self) -> list[int]:
+        summed = []
+        for index, part in enumerate(self.parts):
+            # A bar's first two coordinates are its gap and its body.
+            count = 2 if isinstance(part, Bars) else int(isinstance(part, Track) and part.moves)
+            own = enumerate(c for c in self.coordinates if c.part == index)
+            summed += [place < count for place, c in own if not c.law.is_constant]
+        return np.flatnonzero(summed).tolist()
+
     def describe(self) -> list[str]:
         groups: dict[str, list[str]] = {}
         for index, part in enumerate(self.parts):

@@ -67,6 +67,11 @@ class ModelSpace(BaseModel, frozen=True):
         """The number of model channels."""
         return self.transform.width
 
+    @property
+    def changes(self) -> list[int]:
+        """The model channels that decoding sums over time, such as returns."""
+        return self.transform.changes if isinstance(self.transform, Normalising) else []
+
     def describe(self) -> list[str]:
         """What the model sees of each channel, and how samples are dated, a line each."""
         dated = self.calendar.unit in ("time", "month")
@@ -89,13 +94,19 @@ class ModelSpace(BaseModel, frozen=True):
         step; a stationary channel, or any channel of short series, has it in the first row.
         """
         given = {}
-        for name, value in (start or {}).items():
+        if start is not None and not hasattr(start, "items"):
+            raise InputError(
+                f"`start` must name its channels, as in {{{self.channels[0]!r}: 100}}."
+            )
+        for name, value in () if start is None else start.items():
+            if name == self.time_column:  # a whole row of the data may be given
+                continue
             if name not in self.channels:
                 raise InputError(
                     f"There is no channel {name!r} to start. "
                     f"The channels are {', '.join(self.channels)}."
                 )
-            number = float(pd.to_numeric(value, errors="coerce"))
+            number = float(pd.to_numeric(value, errors="coerce")) if np.isscalar(value) else np.nan
             if not np.isfinite(number):
                 raise InputError(f"The starting value of {name!r} must be a number, not {value!r}.")
             given[self.channels.index(name)] = number

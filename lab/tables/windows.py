@@ -51,6 +51,9 @@ class Windows:
         lost = int(np.maximum(stack.lengths - spent - length + 1, 0).sum()) - len(starts)
         if len(starts) < at_least:
             cause = " Missing cells or holes in time break up the rest." if lost > 0 else ""
+            if (empty := np.isnan(stack.values).mean(axis=0)).max() > 0.2:
+                name = table.channels[empty.argmax()]
+                cause += f" {name} is {empty.max():.0%} empty: --columns can leave it out."
             advice = "use a shorter window or more data" if length > 2 else "use more data"
             raise InputError(
                 f"Windows of {length} steps need at least {length + spent + at_least - 1} "

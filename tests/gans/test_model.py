@@ -42,8 +42,10 @@ def test_late_steps_of_a_long_path_behave_like_its_early_ones(bar_model, bars):
     assert by_step.max() < 1.35 * by_step.min()  # no seam at any step
     assert by_step[-20:].mean() == pytest.approx(by_step[:20].mean(), rel=0.05)
     assert by_step.mean() == pytest.approx(real, rel=0.25)
-    # Returns that remember each other would spread a year's outcomes far wider than real ones.
-    assert returns.sum(1).std() < 1.6 * real * np.sqrt(251)
+    # Returns that remember each other beyond the window would misstate a year's risk.
+    in_window = returns[:, :20].sum(1).std() / np.sqrt(20)
+    assert returns.sum(1).std() / np.sqrt(251) == pytest.approx(in_window, rel=0.15)
+    assert bar_model.header.space.changes == [0, 1]
 
 
 def test_reconstruction_follows_each_window_and_keeps_its_labels(bar_model, bars):

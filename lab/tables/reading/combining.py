@@ -15,6 +15,12 @@ def combine(sources: list[str], tables: list[Table]) -> Table:
     """Keep the channels that all files share, matched by name in any order and letter case."""
     if len(tables) == 1:
         return tables[0]
+    samples = [name for name, t in zip(sources, tables, strict=True) if t.series_column == "path"]
+    if 0 < len(samples) < len(tables):
+        raise InputError(
+            f"{samples[0]} has a `path` column, so it looks like a synthetic sample among real "
+            "files. Move it elsewhere, or name the real files one by one."
+        )
     shared = list(tables[0].channels)
     for source, table in zip(sources, tables, strict=True):
         if _timing(table) != _timing(tables[0]):

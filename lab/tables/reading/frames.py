@@ -45,7 +45,9 @@ def frame_sheet(data: pd.DataFrame | pd.Series, source: str, name: str) -> Sheet
 def array_sheet(data: Any, source: str, name: str) -> Sheet:
     """(T,) and (T, d) are one series; (B, T, d) is B of them, told apart by a `path` column."""
     try:
-        array = np.asarray(data.detach().cpu() if hasattr(data, "detach") else data)
+        if np.ma.is_masked(data):
+            data = data.astype(float).filled(np.nan)
+        array = np.asarray(data.detach().cpu().double() if hasattr(data, "detach") else data)
     except (TypeError, ValueError) as error:
         raise InputError(f"{source} must be a rectangular array of numbers.") from error
     if array.dtype.names:

@@ -12,7 +12,7 @@ from lab.tables.reading.options import ReadOptions
 from lab.tables.reading.sheet import TEXT, Sheet, as_text, spread
 from lab.tables.reading.vocabulary import is_called
 
-PACKED = {6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+PACKED = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 UNIX_UNITS = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nanoseconds": 10**9}
 
 
@@ -31,10 +31,12 @@ def decode_stamps(numbers: pd.Series, name: str) -> tuple[pd.Series, str] | None
     yearly = dated or is_called(name, f"{names.PARTS['year']}|period")
     for digits, spelling in (({4: "%Y"} if yearly else {}) | PACKED).items():
         years = low / 10 ** (digits - 4), high / 10 ** (digits - 4)
-        if min(years) >= 1500 and max(years) < 2300 and (numbers.dropna() % 1 == 0).all():
+        # Ten digits may also be Unix seconds, which reach 19... only in the year 2030.
+        earliest, share = (1900, 1.0) if digits == 10 else (1500, 0.8)
+        if min(years) >= earliest and max(years) < 2300 and (numbers.dropna() % 1 == 0).all():
             codes, distinct = pd.factorize(numbers.astype("Int64"), use_na_sentinel=False)
             stamps = pd.to_datetime(distinct.astype(TEXT), format=spelling, errors="coerce")
-            if stamps.notna().mean() >= 0.8:
+            if stamps[distinct.notna()].notna().mean() >= share:
                 return pd.Series(stamps[codes], index=numbers.index), "YYYYMMDDhhmmss"[:digits]
     for unit, scale in UNIX_UNITS.items():  # ending from 1989 to 2103, so no two units overlap
         if 6e8 <= high / scale < 4.2e9 and low / scale >= (-3e9 if dated else 1e8):

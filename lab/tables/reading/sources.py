@@ -33,7 +33,7 @@ def open_sheets(source: Any, options: ReadOptions) -> Iterator[Sheet]:
     elif isinstance(source, pd.DataFrame | pd.Series):
         yield frame_sheet(source, "the DataFrame", "series")
     elif isinstance(source, list | tuple) and all(
-        isinstance(part, str | os.PathLike | pd.Series) or getattr(part, "ndim", None) == 2
+        isinstance(part, str | os.PathLike | pd.Series) or getattr(part, "ndim", None) in (1, 2)
         for part in source
     ):
         if not source:
