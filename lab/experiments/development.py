@@ -28,29 +28,28 @@ def rolled(path: np.ndarray, scale: float = 1.0) -> np.ndarray:
     return develop(beginnings, scale * ROLLING)[:, 0, :, 2].real
 
 
-def random_walks(
-    n: int, length: int, channels: int, generator: torch.Generator, momentum: float = 0.0
-) -> Tensor:
-    """(n, length, channels) walks. With `momentum`, each step shares some noise with the last."""
-    noise = torch.randn(n, length + 1, channels, generator=generator)
-    return (noise[:, 1:] + momentum * noise[:, :-1]).cumsum(1) * 0.1 / (1 + momentum)
+def random_walks(n: int, length: int, channels: int, generator: torch.Generator) -> Tensor:
+    return 0.1 * torch.randn(n, length, channels, generator=generator).cumsum(1)
+
+
+def leader_and_follower(n: int, generator: torch.Generator) -> Tensor:
+    """(n, 20, 2) walks whose second channel partly repeats the first one's step, one step late."""
+    steps = random_walks(n, 22, 2, generator).diff(dim=1)
+    follower = 0.5 * steps[:, :-1, 0] + 0.75**0.5 * steps[:, 1:, 1]
+    return torch.stack([steps[:, 1:, 0], follower], dim=2).cumsum(1)
 
 
 def ascend_maps(distance: EPCFD, steps: int, generator: torch.Generator) -> pd.DataFrame:
-    """Train the maps to tell walks with momentum from plain ones, on fresh samples each step."""
-    optimiser = torch.optim.Adam(distance.parameters(), 0.1, maximize=True)
+    """Train the maps to tell which channel leads, on fresh samples at each step."""
+    optimiser = torch.optim.Adam(distance.parameters(), 0.05, maximize=True)
     rows = []
     for _ in range(steps):
-        plain, twin, other = (
-            random_walks(128, 20, distance.channels, generator, momentum).to(distance.weight.device)
-            for momentum in (0, 0, 1)
-        )
-        apart = distance(plain, other)
+        first, twin, other = leader_and_follower(384, generator).to(distance.weight.device).chunk(3)
+        apart = distance(first, other.flip(2))
         with torch.no_grad():
-            rows.append((apart.item(), distance(plain, twin).item()))
+            rows.append((apart.item(), distance(first, twin).item()))
         optimiser.zero_grad()
         apart.backward()
         optimiser.step()
-    return pd.DataFrame(
-        rows, pd.RangeIndex(1, steps + 1, name="step"), ["different laws", "the same law"]
-    )
+    index = pd.RangeIndex(1, steps + 1, name="step")
+    return pd.DataFrame(rows, index, ["different laws", "the same law"])

@@ -68,6 +68,8 @@ def recorded_table(
             rows[key] = [_figure(run.metrics, score) for score in scores]
         if found and any(floors := [_figure(found[0].metrics, f"{s}_floor") for s in scores]):
             rows[name, "real against real", "", ""] = floors
+    if not rows:
+        return pd.DataFrame({"recorded runs": "none"}, index=list(data))
     index = pd.MultiIndex.from_tuples(rows, names=["data", "model", "seed", "steps"])
     return pd.DataFrame(list(rows.values()), index, list(scores.values()))
 

@@ -46,6 +46,7 @@ class Frame:
     snapshot: Snapshot | None = None
     model: Model | None = None
     generated: dict[str, Channel] | None = None
+    settling: bool = False  # training has stopped, and the model is still being sampled
 
     @property
     def finished(self) -> bool:
@@ -93,6 +94,7 @@ class Run:
         return snapshot.step < snapshot.steps
 
     def settle(self) -> None:
+        self._publish(sample=False, settling=True)
         self._publish(sample=True)
 
     def _prepared(self, settings: Settings) -> Frame:
@@ -118,10 +120,11 @@ class Run:
         real, trainer = channels(self._view, windows.take(starts)), training.trainer
         return Frame(tuple(training.describe()), real, trainer.live.losses, trainer.history)
 
-    def _publish(self, sample: bool) -> None:
+    def _publish(self, sample: bool, settling: bool = False) -> None:
         if self.frame is None or self._snapshot is None:
             return
-        frame = replace(self.frame, snapshot=self._snapshot, losses=self._training.trainer.history)
+        losses = self._training.trainer.history
+        frame = replace(self.frame, snapshot=self._snapshot, losses=losses, settling=settling)
         if sample:
             began, model = time.monotonic(), self._training.model()
             generated = channels(self._view, model.sample_array(_WINDOWS_COMPARED, seed=0))

@@ -90,7 +90,8 @@ class TrainingTab(Tab):
         self.notes.text = "\n".join(frame.notes) if frame else ""
         self.start.label = "Resume" if begun else "Start"
         self.start.disabled = running or (frame is not None and frame.finished)
-        self.model_download.disabled = self.sample_download.disabled = not begun
+        outdated = frame is not None and frame.settling
+        self.model_download.disabled = self.sample_download.disabled = outdated or not begun
         recipe = RECIPES[self.recipe.value]
         self.steps.placeholder = str(recipe.steps)
         self.learning_rate.placeholder = str(recipe.learning_rate)
@@ -148,4 +149,5 @@ def _status(frame: Frame | None, activity: Activity) -> str:
     if activity == "running":
         left = timedelta(seconds=round(now.seconds_left))
         return f"Training: {progress} · {now.steps_per_second:.3g} steps/s · {left} left"
-    return f"Paused at {progress}." if activity == "idle" else f"{activity.capitalize()}…"
+    stopped = activity == "idle" or frame.settling
+    return f"Paused at {progress}." if stopped else f"{activity.capitalize()}…"
