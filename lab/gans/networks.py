@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
 from lab.gans.draws import Draws
+from lab.gans.lstm import lstm_states
 from lab.gans.recipe import Recipe
 
 LAYERS = 2
@@ -21,7 +22,7 @@ class Recurrent(nn.Module):
         self.apply(_initialise)
 
     def forward(self, paths: Tensor) -> Tensor:
-        return self.last(self.lstm(leaky_relu(self.first(paths)))[0].tanh())
+        return self.last(lstm_states(self.lstm, leaky_relu(self.first(paths))).tanh())
 
 
 class Generator(nn.Module):
@@ -41,7 +42,8 @@ class Generator(nn.Module):
 
     def forward(self, noise: Tensor, draws: Draws) -> Tensor:
         start = self.scale * draws.normal(len(noise), self.inputs)
-        return self.last(self.squash(self.lstm(noise, (self.hidden(start), self.cell(start)))[0]))
+        states = lstm_states(self.lstm, noise, (self.hidden(start), self.cell(start)))
+        return self.last(self.squash(states))
 
     def sample(self, n: int, length: int, draws: Draws) -> Tensor:
         return self(self.noise(n, length, draws), draws)

@@ -109,6 +109,7 @@ class Training:
             *summary.describe(self.table),
             *header.space.describe(),
             *self.windows.notes,
+            *self.trainer.live.notes(),
             f"Training on {len(self.windows.starts):,} windows of {header.window} steps, "
             f"on {device_name(self.device)}" + (f", from step {done:,}." if done else "."),
         ]

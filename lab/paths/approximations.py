@@ -24,7 +24,7 @@ SQUARINGS_PER_PROJECTION = 12
 
 _EXPONENTIAL_REACH = {4: 1.5, 8: 0.125}  # by bytes per float: errors are then at rounding level
 _INTEGRAL_TOLERANCE = {4: 1e-5, 8: 1e-14}
-_MOST_INTEGRAL_TERMS = {4: 6, 8: 9}
+_MOST_INTEGRAL_TERMS = {4: 8, 8: 9}
 
 
 class ExponentialRule(NamedTuple):

@@ -43,9 +43,8 @@ def test_every_network_learns(recipe, walks):
     training = Training(walks, **small(recipe, steps=8))
     before, after = training.model().tensors, training.run(progress=False).tensors
     weights = [f"live.{name}" for name, _ in training.trainer.live.named_parameters()]
-    # COT-GAN sees only the increments of M, in which its last bias cancels.
     still = {name for name in weights if torch.equal(before[name], after[name])}
-    assert still <= {"live.m.last.bias"}
+    assert not still
 
 
 @each_recipe

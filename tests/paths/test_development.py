@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import lab
 from lab.paths import torch_backend
 from lab.paths.cpu import backend as cpu_backend
-from lab.paths.cpu import threads
+from lab.simd import threads
 from tests.paths.oracle import by_matrix_exp, problem, relative_errors, with_gradients
 
 BACKENDS = ["numba", "torch"]

@@ -140,7 +140,11 @@ def test_the_mean_and_spread_are_those_of_all_relabellings():
         (np.full((9, 4, 1), np.nan), {}, "`y` holds NaN"),
         (np.ones((1, 4, 1)), {}, "at least 2 paths"),
         (np.ones((9, 4, 1)), {"blocks": 10}, "at least 10 paths"),
-        (np.ones((9, 4, 1)), {"permutations": 0}, "`permutations` must be a whole number from 1 up"),
+        (
+            np.ones((9, 4, 1)),
+            {"permutations": 0},
+            "`permutations` must be a whole number from 1 up",
+        ),
         (np.ones((9, 4, 1)), {"maps": "best"}, "'random' or 'optimised'"),
     ],
 )

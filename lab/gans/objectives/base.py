@@ -88,6 +88,10 @@ class Objective(nn.Module, ABC):
     def prepare(self, real: Tensor) -> None:
         """Adapt to a large batch of real windows, once, before the first step."""
 
+    def notes(self) -> list[str]:
+        """What a user should know before this run, a line each."""
+        return []
+
     def phase(self, step: int) -> int:
         """Steps of one phase run the same operations, so one CUDA graph serves them all."""
         return 0

@@ -4,10 +4,11 @@ cost(x, y) = |x - y|^2 + mean over t of h_t(y) . (M_(t+1)(x) - M_t(x))
 loss       = W(x, y) + W(x', y') - W(x, x') - W(y, y')
 
 The critics h and M ascend the loss, less a penalty that keeps M a martingale on real data.
+Both are bounded: otherwise they raise the loss by growing, and drown the first term of the cost.
 """
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lab.gans.adam import Adam
 from lab.gans.draws import Draws
@@ -35,7 +36,10 @@ class COTGAN(Objective):
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
         super().__init__(recipe, shape)
         self.generator = Generator(recipe, shape.channels)
-        self.h, self.m = (Recurrent(shape.channels, recipe.width, recipe.width) for _ in range(2))
+        self.h, self.m = (
+            nn.Sequential(Recurrent(shape.channels, recipe.width, recipe.width), nn.Sigmoid())
+            for _ in range(2)
+        )
 
     def optimisers(self) -> dict[str, Adam]:
         return {

@@ -40,6 +40,12 @@ class TimeGAN(Objective):
             "critic": self._network_adam(self.critic),
         }
 
+    def notes(self) -> list[str]:
+        first = 2 * self.recipe.pretraining
+        note = f"TimeGAN's generator starts to learn after step {first:,}"
+        too_short = ", so this run is too short to train it" if self.recipe.steps <= first else ""
+        return [f"{note}{too_short}."] if first else []
+
     def phase(self, step: int) -> int:
         return (step >= self.recipe.pretraining) + (step >= 2 * self.recipe.pretraining)
 

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from lab.paths.approximations import FLOAT32_NORM_LIMIT, exponential_rule, integral_rules
 from lab.paths.cpu import sweeps
-from lab.paths.cpu.lanes import aligned, lane_count
 from lab.paths.cpu.planes import order_token, plane_size
-from lab.paths.cpu.threads import in_threads
+from lab.simd.lanes import aligned, lane_count
+from lab.simd.threads import in_threads
 
 TAPE_BYTES = 128 * 2**20  # past this, the backward sweep recomputes the exponentials
 

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from lab.paths.cpu.lanes import VECTORS_PER_LINE, splat
-from lab.paths.cpu.matrices import Matrix, P, complete_hermitian, inner
+from lab.paths.cpu.matrices import Matrix, P, complete_hermitian
 from lab.paths.cpu.planes import GROUP, prefetch
+from lab.simd.compiling import inner
+from lab.simd.lanes import VECTORS_PER_LINE, splat
 
 
 @inner

@@ -10,16 +10,12 @@ Hermitian therefore takes two real products. No output may overlap an input.
 
 from typing import Any
 
-from numba import njit
-
-from lab.paths.cpu.lanes import splat
 from lab.paths.cpu.product import subtract_product, twice_product
+from lab.simd.compiling import inner
+from lab.simd.lanes import splat
 
 P, Q, R = 0, 1, 2
 Matrix = Any  # `Planes` exist only in compiled code
-
-# These functions allocate nothing, so they skip reference counting and Python entry points.
-inner = njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
 
 
 @inner

@@ -15,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, overload_attribute, register_model
 
-from lab.paths.cpu.lanes import Lanes
+from lab.simd.lanes import Lanes
 
 COMPILED_ORDER = 10
 GROUP = 4  # planes are padded to whole groups of entries, for loops that are unrolled by hand

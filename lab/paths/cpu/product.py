@@ -13,8 +13,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from lab.paths.cpu.lanes import FUSE, REGISTERS
 from lab.paths.cpu.planes import INDEX, Planes
+from lab.simd.lanes import FUSE, REGISTERS
 
 _WIDEST_TILE = 5
 _TALLEST_TILE = 5 if REGISTERS == 32 else 2

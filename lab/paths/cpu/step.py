@@ -7,7 +7,6 @@ import math
 from typing import Any
 
 from lab.paths.approximations import SQUARINGS_PER_PROJECTION, ExponentialRule, IntegralRules
-from lab.paths.cpu.lanes import largest, splat
 from lab.paths.cpu.matrices import (
     Matrix,
     P,
@@ -16,7 +15,6 @@ from lab.paths.cpu.matrices import (
     complete_hermitian,
     conjugate,
     copy,
-    inner,
     make_unitary,
     multiply,
     multiply_commuting,
@@ -25,6 +23,8 @@ from lab.paths.cpu.matrices import (
     set_pair,
     slot,
 )
+from lab.simd.compiling import inner
+from lab.simd.lanes import largest, splat
 
 STEP_SLOTS = 4
 

@@ -4,17 +4,11 @@ Arrays whose last axis is `lanes` are aligned scratch. The `tape` keeps each ste
 for the backward sweep; when it is empty they are recomputed, and memory does not grow with time.
 """
 
-import zlib
-from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-from numba import njit
 from numpy import ndarray
 
 from lab.paths.approximations import ExponentialRule, IntegralRules
-from lab.paths.cpu.lanes import splat, total, vectors
 from lab.paths.cpu.maps import add_increment_gradient, add_map_gradient, apply_map
 from lab.paths.cpu.matrices import (
     Matrix,
@@ -23,7 +17,6 @@ from lab.paths.cpu.matrices import (
     R,
     conjugate,
     copy,
-    inner,
     multiply,
     set_entry,
     set_pair,
@@ -37,19 +30,10 @@ from lab.paths.cpu.step import (
     long_integral,
     short_integral,
 )
+from lab.simd.compiling import entry_point, inner
+from lab.simd.lanes import splat, total, vectors
 
 SLOTS = STEP_SLOTS + 5
-
-
-def _entry_point(function: Callable[..., None]) -> Any:
-    """Compile to run without the GIL, and cache the result on disk."""
-    # numba would check this file alone for changes, so the cache is named after its neighbours too.
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    function.__qualname__ += f"_{zlib.crc32(sources):08x}"
-    compiled = njit(nogil=True, _nrt=False, error_model="numpy")(function)
-    with suppress(RuntimeError):  # no folder is writable, so each process compiles afresh
-        compiled.enable_caching()
-    return compiled
 
 
 @inner
@@ -73,7 +57,7 @@ def _gather_matrix(out: ndarray, matrices: ndarray, k: int) -> None:
             out[P, e, lane] = out[Q, e, lane] = out[R, e, lane] = 0.0
 
 
-@_entry_point
+@entry_point
 def forward(
     paths: ndarray,  # (<= lanes, T, d)
     planes: ndarray,  # (k, d, size): plane P of each map's Hermitian matrices
@@ -138,7 +122,7 @@ def _drain_path_gradient(out: ndarray, at_increments: ndarray) -> None:
                 at_increments[t, c, lane] = 0.0
 
 
-@_entry_point
+@entry_point
 def backward(
     paths: ndarray,
     planes: ndarray,

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lab.gans.lstm import lstm_states
 from lab.scores.paper.gru import last_state
 
 BATCH = 128
@@ -27,7 +28,9 @@ class _Reader(nn.Module):
             nn.init.uniform_(weights, -(self.width**-0.5), self.width**-0.5, generator)
 
     def forward(self, windows: Tensor) -> Tensor:
-        if isinstance(self.recurrent, nn.GRU) and windows.is_cpu:
+        if isinstance(self.recurrent, nn.LSTM):
+            return self.head(lstm_states(self.recurrent, windows)[:, -1])
+        if windows.is_cpu:
             return self.head(last_state(self.recurrent, windows))
         return self.head(self.recurrent(windows)[0][:, -1])
 

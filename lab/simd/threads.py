@@ -13,11 +13,11 @@ import torch
 
 _Callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _openmp_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
-_pool = ThreadPoolExecutor(thread_name_prefix="lab-development")
+_pool = ThreadPoolExecutor(thread_name_prefix="lab-kernel")
 
 
 def in_threads(work: Callable[[], None], most: int) -> None:
-    """Call `work` on up to `most` threads, and wait. Any one call must be able to do all of it."""
+    """Share `work`, which has `most` pieces, and wait. Any one call must be able to do them all."""
     threads = min(torch.get_num_threads(), most)
     if threads == 1:
         return work()

@@ -1,4 +1,4 @@
-"""A SIMD vector as a numba type: one float of each of several paths, worked on at once.
+"""A SIMD vector as a numba type: several floats, worked on at once.
 
 numba's own vectoriser cannot keep a tile of a matrix in registers. With this type the kernels
 read as scalar code, and each operation is one vector instruction.
@@ -121,6 +121,19 @@ def total(_: Any, lanes: Any) -> Any:
     return lanes.scalar(lanes), emit
 
 
+@intrinsic
+def clipped(_: Any, lanes: Any, limit: Any) -> Any:
+    """Each lane, brought within `limit` of zero. NaN stays NaN."""
+
+    def emit(context: Any, builder: ir.IRBuilder, _: Any, arguments: Any) -> ir.Value:
+        value, high = arguments[0], _broadcast(context, builder, arguments[1], limit, lanes)
+        for beyond, bound in ((">", high), ("<", builder.fneg(high))):
+            value = builder.select(builder.fcmp_ordered(beyond, value, bound), bound, value)
+        return value
+
+    return lanes(lanes, limit), emit
+
+
 def _define(operators: tuple[Callable[..., Any], ...], instruction: str) -> None:
     """Teach numba an arithmetic operator between two vectors, or a vector and a number."""
 
@@ -148,3 +161,4 @@ def _define(operators: tuple[Callable[..., Any], ...], instruction: str) -> None
 _define((operator.add, operator.iadd), "fadd")
 _define((operator.sub, operator.isub), "fsub")
 _define((operator.mul, operator.imul), "fmul")
+_define((operator.truediv,), "fdiv")

@@ -1,0 +1,1 @@
+"""What the compiled CPU kernels share: a vector type, threads, and a cache of compiled code."""
