@@ -17,7 +17,7 @@ lint: .venv/installed
 	$(BIN)/mypy
 
 app: .venv/installed  ## the live dashboard
-	$(BIN)/panel serve apps/flows.py --address 127.0.0.1 --show
+	$(BIN)/panel serve apps/flows.py --address localhost --show
 
 notebooks: .venv/installed  ## rerun the notebooks in place; needs Chromium
 	$(BIN)/python tools/refresh_notebooks.py

@@ -28,7 +28,7 @@ class Tab(ABC):
         self.reset = button("Reset", self._reset)
         self.status, self.alert = Text(role="status", **LOOK), Text(role="alert", **LOOK)
         self.notes = Text(role="note", **LOOK)
-        self._opened, self._refusal = False, ""
+        self._opened, self._refusal, self._reading = False, "", 0
         self._drawn = self._described = self._mode = None
         self._described_at = 0.0
         self._activity: Activity = "idle"
@@ -40,7 +40,7 @@ class Tab(ABC):
             self.configure()
         self._activity = activity = self._current_activity()
         running, frame, now = activity == "running", self.job.frame, time.monotonic()
-        mode: Any = (activity, self.worker.error, self._refusal)
+        mode: Any = (activity, self.worker.error, self._refusal, self._reading)
         due = not running or now - self._described_at > _SECONDS_BETWEEN_READINGS
         describe = mode != self._mode or (due and frame is not self._described)
         draw = frame is not self._drawn
@@ -53,6 +53,8 @@ class Tab(ABC):
             errors = (self._refusal, self.worker.error, *self.faults(frame))
             self.alert.text = "\n".join(filter(None, errors))
             self.describe(frame, activity)
+            if self._reading:
+                self.status.text, self.start.disabled = "Reading the upload…", True
         return draw or describe
 
     def configure(self, *events: object) -> None:
@@ -62,11 +64,14 @@ class Tab(ABC):
 
     async def read(self, upload: Upload, reader: Callable[[Path], Contents]) -> Contents | None:
         """The upload's contents. If it is refused, the page says why and all else stays."""
+        self._reading += 1
         try:
             return await asyncio.to_thread(upload.read, reader)
         except Exception as error:
             self._refusal = plain_message(error)
             return None
+        finally:
+            self._reading -= 1
 
     def faults(self, frame: Any) -> list[str]:
         """What has gone wrong without stopping the job."""
@@ -91,8 +96,9 @@ class Tab(ABC):
         return "pausing" if self._activity in ("running", "pausing") else "working"
 
     def _start(self) -> None:
-        self._refusal, self._activity = "", "running"
-        self.worker.start()
+        if not self._reading:  # or it would run on the data that the upload is about to replace
+            self._refusal, self._activity = "", "running"
+            self.worker.start()
 
     def _reset(self) -> None:
         self._refusal = ""

@@ -1,5 +1,6 @@
 """A real `panel serve` on loopback, and a visitor in headless Chromium."""
 
+import re
 import shutil
 import socket
 import subprocess
@@ -9,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 APP = Path(__file__).parents[2] / "apps" / "flows.py"
+# What `make app` listens on is also what it opens, and Bokeh must accept it as an origin.
+ADDRESS = re.findall(r"--address (\S+)", (APP.parents[1] / "Makefile").read_text())[0]
 PATIENCE = 180  # seconds: a loaded machine may have torch to import and a kernel to compile
 
 
@@ -39,10 +42,10 @@ def served(log, app=APP):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "panel", "serve", app, "--address", "127.0.0.1"]
+    command = [sys.executable, "-m", "panel", "serve", app, "--address", ADDRESS]
     with log.open("w") as output:
         server = subprocess.Popen([*command, "--port", str(port)], stdout=output, stderr=output)
-    server.url, server.log = f"http://localhost:{port}/flows", log
+    server.url, server.log = f"http://{ADDRESS}:{port}/flows", log
     try:
         until(lambda: "app running at" in log.read_text() or server.poll() is not None)
         yield server

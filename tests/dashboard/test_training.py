@@ -1,7 +1,9 @@
+import asyncio
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import panel as pn
 import pytest
 
 import lab
@@ -9,6 +11,8 @@ from lab.dashboard.training import downloads
 from lab.dashboard.training.channels import channels
 from lab.dashboard.training.data import SAMPLE, Uploaded, built_in
 from lab.dashboard.training.run import CURVE_POINTS, Frame, Run, Settings
+from lab.dashboard.training.tab import TrainingTab
+from lab.dashboard.uploads import Upload
 from lab.errors import DivergedError, InputError
 from lab.scores.view import View
 from lab.tables.reading import read_table
@@ -52,6 +56,44 @@ def test_bad_settings_are_not_trained_with_the_old_ones(change, words):
     for attempt in (lambda: run.configure(replace(SMALL, **change)), run.advance):
         with pytest.raises(InputError, match=words):
             attempt()
+
+
+def test_a_model_that_cannot_be_sampled_can_still_be_downloaded(monkeypatch):
+    run = Run()
+    run.configure(SMALL)
+    while run.advance():
+        pass
+    monkeypatch.setattr("lab.dashboard.training.run.channels", None)
+    with pytest.raises(TypeError):
+        run.settle()
+    assert not run.frame.settling and run.frame.model.header.step == 4
+
+
+def test_a_timegan_run_that_ends_before_its_generator_learns_says_so():
+    assert "too short" in " ".join(trained(replace(SMALL, recipe="timegan")).frame.notes)
+
+
+def test_training_never_runs_on_other_data_than_the_menu_shows():
+    tab = TrainingTab(pn.widgets.Select(options=["cpu"]), "100px")
+    tab.recipe.value, tab.steps.value = "rgan", 1
+    content = FRAME.to_csv(index=False).encode()
+
+    async def press_start_while_it_is_read():
+        reading = asyncio.create_task(tab.data.receive(Upload("a.csv", len(content), content)))
+        await asyncio.sleep(0)
+        tab._start()
+        assert not tab.worker.running
+        await reading
+
+    asyncio.run(press_start_while_it_is_read())
+    tab._start()
+    tab.worker.join()
+    tab.refresh()
+    asyncio.run(tab.data.receive(Upload("b.csv", len(content), content)))
+    tab.refresh()
+    tab.worker.join()
+    assert tab.data.menu.value == "a.csv (uploaded)" and list(tab.job.frame.real) == ["=1+1"]
+    assert "b.csv came after training began" in tab.alert.text
 
 
 def test_a_blow_up_is_reported_each_time():

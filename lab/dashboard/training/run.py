@@ -95,7 +95,11 @@ class Run:
 
     def settle(self) -> None:
         self._publish(sample=False, settling=True)
-        self._publish(sample=True)
+        try:
+            self._publish(sample=True)
+        finally:  # a model that cannot be sampled here can still be downloaded
+            if self.frame and self.frame.settling:
+                self.frame = replace(self.frame, model=self._training.model(), settling=False)
 
     def _prepared(self, settings: Settings) -> Frame:
         if (settings.window or 0) > MAX_WINDOW or (settings.steps or 0) > MAX_STEPS:

@@ -12,7 +12,7 @@ import panel as pn
 from lab.dashboard.picker import Picker
 from lab.dashboard.tab import Activity, Tab
 from lab.dashboard.training import downloads
-from lab.dashboard.training.data import SAMPLE, Load, Uploaded, built_in, read_upload
+from lab.dashboard.training.data import SAMPLE, Load, built_in, read_upload
 from lab.dashboard.training.figures import Comparison, LossChart
 from lab.dashboard.training.run import Frame, Run, Settings
 from lab.dashboard.uploads import Upload
@@ -117,6 +117,9 @@ class TrainingTab(Tab):
                 caption.text = text
 
     async def _read_table(self, upload: Upload) -> Load | None:
+        if self.worker.running or (self.job.frame and self.job.frame.snapshot):
+            self._refusal = f"{upload.name} came after training began. Reset, and upload it again."
+            return None
         self._upload = upload
         options = ReadOptions(
             day_first=_DAY_FIRST[self.day_first.value], decimal=_DECIMAL[self.decimal.value]
@@ -124,7 +127,7 @@ class TrainingTab(Tab):
         return await self.read(upload, partial(read_upload, options=options))
 
     async def _read_again(self, event: object) -> None:
-        if self._upload and (self._refusal or isinstance(self.data.value, Uploaded)):
+        if self._upload:
             await self.data.receive(self._upload)
 
     def _download(self, name: str, write: Callable[[Model], io.IOBase]) -> pn.widgets.FileDownload:
