@@ -61,12 +61,13 @@ _SETTINGS: dict[str, dict[str, Any]] = {
 _QUICK: dict[str, dict[str, Any]] = {
     "ou": {
         "steps": 1500,
-        "batch": 32,
+        "batch": 64,
         "n_maps": 4,
         "order": 3,
         "betas": (0.5, 0.99),
         "learning_rate": 0.005,
-        "map_learning_rate": 0.03,
+        "map_learning_rate": 0.01,
+        "decay": 0.6,
         "average_from": None,
     },
     "rough_volatility": {"steps": 20, "batch": 16, "n_maps": 2},

@@ -43,7 +43,7 @@ MOMENTS = {
     "cross_correlation_lag5": "cross-correlation, lag 5",
     "marginal": "marginal",
 }
-COST = {"cpu_ms_per_step": "CPU ms a step", "draws": "windows drawn for a score"}
+COST = {"cpu_ms_per_step": "CPU ms a step"}
 
 
 def runs(data: str, models: Sequence[str]) -> list[Record]:
@@ -57,20 +57,23 @@ def runs(data: str, models: Sequence[str]) -> list[Record]:
 def recorded_table(
     scores: Mapping[str, str], models: Sequence[str], data: Sequence[str] = tuple(NOTEBOOKS)
 ) -> pd.DataFrame:
-    """A row for each recorded run, with its length, and one for real against real."""
+    """A row for each recorded run, with its length, and rows for real against real."""
     rows = {}
     for name in data:
         found = [run for run in runs(name, models) if scores.keys() <= run.metrics.keys()]
         for run in found:
             steps, full = run.metrics["steps"], run.metrics["full_steps"]
             length = f"{steps:,.0f}" + (f" (short of {full:,.0f})" if steps < full else "")
-            key = name, MODEL_TITLES[run.parameters["model"]], run.parameters["seed"], length
+            title, draws = MODEL_TITLES[run.parameters["model"]], f"{run.metrics['draws']:,.0f}"
+            key = name, title, run.parameters["seed"], length, draws
             rows[key] = [_figure(run.metrics, score) for score in scores]
-        if found and any(floors := [_figure(found[0].metrics, f"{s}_floor") for s in scores]):
-            rows[name, "real against real", "", ""] = floors
+        for run in found:  # the floor depends on the draws
+            if any(floors := [_figure(run.metrics, f"{score}_floor") for score in scores]):
+                key = name, "real against real", "", "", f"{run.metrics['draws']:,.0f}"
+                rows.setdefault(key, floors)
     if not rows:
         return pd.DataFrame({"recorded runs": "none"}, index=list(data))
-    index = pd.MultiIndex.from_tuples(rows, names=["data", "model", "seed", "steps"])
+    index = pd.MultiIndex.from_tuples(rows, names=["data", "model", "seed", "steps", "draws"])
     return pd.DataFrame(list(rows.values()), index, list(scores.values()))
 
 

@@ -12,6 +12,7 @@ from lab.gans import Model, Training
 from lab.plots.style import PALETTE, styled
 
 REDRAW_SECONDS = 0.5
+REDRAW_SHARE = 0.005  # of the time so far: a long run's curves change slowly
 
 
 def thinned(history: pd.DataFrame, points: int = 150) -> pd.DataFrame:
@@ -47,8 +48,8 @@ def train_live(training: Training) -> Model:
     widget = go.FigureWidget(loss_curves({"": training.history}))
     display(widget)
     drawn = 0.0
-    for _ in training.with_progress_bar():
-        if time.monotonic() - drawn > REDRAW_SECONDS:
+    for snapshot in training.with_progress_bar():
+        if time.monotonic() - drawn > max(REDRAW_SECONDS, REDRAW_SHARE * snapshot.seconds):
             curves = thinned(training.history)
             with widget.batch_update():
                 for trace, (_, values) in zip(widget.data, curves.items(), strict=True):
