@@ -11,6 +11,7 @@ UNCOMPARED_OUTPUTS = (
     "application/vnd.divergence-lab.record+json",
     "stderr",
 )
+WIDGET = "application/vnd.jupyter.widget-view+json"
 NOTEBOOK_DATA = {"05_air_quality_pcfgan": "air", "06_eeg_pcfgan": "eeg"}
 
 
@@ -23,6 +24,16 @@ def pytest_configure(config):
 def pytest_collectstart(collector):
     if hasattr(collector, "skip_compare"):
         collector.skip_compare += UNCOMPARED_OUTPUTS
+
+
+def pytest_itemcollected(item):
+    """nbval ignores `clear_output`, so it would compare progress bars that a cell has removed."""
+    if compare := getattr(item, "compare_outputs", None):
+        item.compare_outputs = lambda *sides: compare(*map(without_widgets, sides))
+
+
+def without_widgets(outputs):
+    return [output for output in outputs if WIDGET not in output.get("data", {})]
 
 
 def pytest_collection_modifyitems(items):
