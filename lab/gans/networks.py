@@ -31,6 +31,7 @@ class Generator(nn.Module):
     def __init__(self, recipe: Recipe, outputs: int) -> None:
         super().__init__()
         self.inputs, self.scale = recipe.noise_channels, recipe.noise_scale
+        self.tied = recipe.first_state == "tied"
         self.hidden, self.cell = (_FirstState(self.inputs, recipe.width) for _ in range(2))
         self.lstm = nn.LSTM(self.inputs, recipe.width, LAYERS, batch_first=True)
         self.squash = nn.Tanh() if recipe.squash else nn.Identity()
@@ -41,7 +42,7 @@ class Generator(nn.Module):
         return self.scale * draws.normal(n, length, self.inputs).cumsum(1)
 
     def forward(self, noise: Tensor, draws: Draws) -> Tensor:
-        start = self.scale * draws.normal(len(noise), self.inputs)
+        start = noise[:, 0] if self.tied else self.scale * draws.normal(len(noise), self.inputs)
         states = lstm_states(self.lstm, noise, (self.hidden(start), self.cell(start)))
         return self.last(self.squash(states))
 

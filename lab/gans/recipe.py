@@ -22,6 +22,9 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     noise_channels: int = Field(default=5, ge=1, le=2048)
     noise_scale: PositiveFloat = 0.05
     squash: bool = True  # a tanh before the generator's last layer
+    # The generator's first state comes from fresh noise, as in the authors' code, or from the
+    # noise path's first point. Only then is a sample a function of its path, which can be undone.
+    first_state: Literal["fresh", "tied"] = "fresh"
 
     n_maps: int = Field(default=6, ge=1, le=1024)
     order: int = Field(default=10, ge=1, le=128)
@@ -71,7 +74,7 @@ RECIPES = {
         decay=0.88,
         average_from=None,
     ),
-    "paper": Recipe(objective="autoencoder"),
+    "paper": Recipe(objective="autoencoder", first_state="tied"),
     "basic": Recipe(objective="basic", critic_steps=1),
     "rgan": Recipe(objective="rgan"),
     "timegan": Recipe(objective="timegan"),

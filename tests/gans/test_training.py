@@ -30,6 +30,14 @@ def assert_same(first, second):
     np.testing.assert_array_equal(first.sample(3, seed=0), second.sample(3, seed=0))
 
 
+def test_the_papers_autoencoder_learns_to_reconstruct_a_windows_level():
+    levels = np.random.default_rng(0).uniform(size=(300, 1, 1)) * np.ones((1, 6, 1))
+    options = {"recipe": "paper", "scaling": "none", "order": 3, "n_maps": 2, "device": "cpu"}
+    model = lab.fit(levels, steps=300, progress=False, **options)
+    # Ignoring the window gives an error of a quarter at best.
+    assert np.abs(model.reconstruct(levels) - levels).mean() < 0.15
+
+
 @each_recipe
 def test_every_model_trains_with_only_the_required_arguments(recipe, walks):
     snapshot = next(iter(training := Training(walks, recipe=recipe)))

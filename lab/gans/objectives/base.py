@@ -28,7 +28,7 @@ COMMON_SETTINGS = frozenset(
         "average_from",
     }
 )
-LSTM_SETTINGS = COMMON_SETTINGS | {"noise_channels", "noise_scale", "squash"}
+LSTM_SETTINGS = COMMON_SETTINGS | {"noise_channels", "noise_scale", "squash", "first_state"}
 MAP_SETTINGS = frozenset({"n_maps", "order", "map_learning_rate"})
 
 
