@@ -78,7 +78,7 @@ def execute(
 
 def share_of_machine(slot: int, threads: int) -> dict[str, str]:
     """The environment of the machine's run number `slot`: its own GPU, and `threads` threads."""
-    share = {name: os.environ.get(name, str(max(1, threads))) for name in _THREAD_LIMITS}
+    share = dict.fromkeys(_THREAD_LIMITS, str(max(1, threads)))
     if gpus := sorted(_visible_gpus()):
         share["CUDA_VISIBLE_DEVICES"] = gpus[slot % len(gpus)]
     return share

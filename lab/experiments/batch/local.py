@@ -1,5 +1,6 @@
 """Runs as processes of this machine."""
 
+import os
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
@@ -18,8 +19,10 @@ def run_locally(
     """Execute each run in its folder, `jobs` at a time, and yield them as they end."""
     jobs = min(jobs, len(runs))
     shares: SimpleQueue[dict[str, str]] = SimpleQueue()
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    threads = int(asked) if asked.isdecimal() else cpu_count(only_physical_cores=True) // jobs
     for slot in range(jobs):
-        shares.put(share_of_machine(slot, cpu_count(only_physical_cores=True) // jobs))
+        shares.put(share_of_machine(slot, threads))
     stopped = Event()
 
     def work(folder: Path) -> tuple[Path, Outcome]:

@@ -104,7 +104,13 @@ def parse_grid(options: Iterable[str]) -> dict[str, list[Any]]:
 
 def _values(text: str) -> list[Any]:
     if span := re.fullmatch(r"(\d+)\.\.(\d+)", text):
+        if int(span[1]) > int(span[2]):
+            raise InputError(f"The range {text} runs backwards. Write {span[2]}..{span[1]}.")
         return list(range(int(span[1]), int(span[2]) + 1))
+    if re.fullmatch(r"0\d\d", text):
+        raise InputError(f"Commas separate values, so {text} stands alone. Write 2000, not 2,000.")
+    if span := re.fullmatch(r"(\d+)-(\d+)", text):
+        raise InputError(f"Write a range as {span[1]}..{span[2]}, not {text}.")
     words = {"true": True, "false": False, "none": None, "null": None}
     try:
         return [json.loads(json.dumps(ast.literal_eval(text)))]

@@ -24,7 +24,11 @@ record = dict(
     command=f"papermill tiny.ipynb out.ipynb -p checkpoint {checkpoint} -p seed {seed}",
     parameters=dict(seed=seed, model=model, checkpoint=checkpoint),
     metrics=dict(score=10 + 2 * seed, resumed_from=resumed_from),
-    details=dict(checkpoint=checkpoint, gpu=os.environ.get("CUDA_VISIBLE_DEVICES")),
+    details=dict(
+        checkpoint=checkpoint,
+        gpu=os.environ.get("CUDA_VISIBLE_DEVICES"),
+        threads=[os.environ[f"{library}_NUM_THREADS"] for library in ("OMP", "MKL", "OPENBLAS")],
+    ),
 )
 display({"application/vnd.divergence-lab.record+json": record}, raw=True)
 """

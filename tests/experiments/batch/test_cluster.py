@@ -29,7 +29,8 @@ def cluster(tmp_path, eventually):
         command = [sys.executable, "-m", "distributed.cli.dask_worker", local.scheduler_address]
         command += ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
         command += ["--no-nanny", "--nthreads", "2", "--local-directory", tmp_path / "workers"]
-        environment = os.environ | {"CUDA_VISIBLE_DEVICES": "0,1"}
+        # A worker's nanny would set the thread limit to 1.
+        environment = os.environ | {"CUDA_VISIBLE_DEVICES": "0,1", "OMP_NUM_THREADS": "1"}
         processes = [subprocess.Popen([*command, "--name", n], env=environment) for n in "ab"]
         try:
             workers = local.scheduler.workers
@@ -61,6 +62,7 @@ def test_a_killed_workers_run_resumes_on_another(
     assert sum(line.startswith("lost") for line in said) == 1
     eventually(lambda: has_ended(kernel))
     assert finished_record(plain).details["gpu"] == "1"
+    assert finished_record(plain).details["threads"] == ["2"] * 3
     assert list(failures) == ["tiny [model=broken]"]
     assert "cannot learn" in (broken / "notebook.ipynb").read_text()
 

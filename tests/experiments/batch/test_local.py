@@ -16,6 +16,7 @@ from lab.experiments.records import Record
 
 def test_a_failure_loses_nothing_and_only_it_is_tried_again(write_notebook, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5")
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
     notebook, out, shelf = write_notebook(), tmp_path / "runs", tmp_path / "results"
 
     def lab(*options):
@@ -40,6 +41,7 @@ def test_a_failure_loses_nothing_and_only_it_is_tried_again(write_notebook, tmp_
     assert stored[1].command == "papermill tiny.ipynb out.ipynb -p seed 1"
     assert stored[1].parameters == {"seed": 1, "model": "a"}
     assert {record.details["gpu"] for record in stored[1:]} == {"4", "5"}
+    assert stored[0].details["threads"] == ["3"] * 3
     assert lab("-p", "model=a,broken").output.count("started") == 1
 
 

@@ -22,10 +22,19 @@ def test_values_keep_their_types():
     }
 
 
-@pytest.mark.parametrize("options", [["model"], ["=3"], ["seed="], ["seed=3..1"], ["a=1", "a=2"]])
+@pytest.mark.parametrize("options", [["model"], ["=3"], ["seed="], ["a=1", "a=2"]])
 def test_a_malformed_grid_is_refused(options):
     with pytest.raises(InputError, match=r"NAME=VALUE|given twice"):
         parse_grid(options)
+
+
+@pytest.mark.parametrize(
+    ("option", "advice"),
+    [("seed=3..1,5", "Write 1..3"), ("seed=0-2", "as 0..2"), ("steps=2,000", "not 2,000")],
+)
+def test_a_slip_that_would_plan_other_runs_is_refused(option, advice):
+    with pytest.raises(InputError, match=advice):
+        parse_grid([option])
 
 
 def test_each_notebook_takes_its_own_part_of_the_grid_once(write_notebook):
