@@ -33,6 +33,10 @@ class Picker(Generic[Choice]):
     def value(self) -> Choice:
         return self._choices[self.menu.value]
 
+    @property
+    def shows_upload(self) -> bool:
+        return self.menu.value not in self._built_in
+
     async def receive(self, upload: Upload) -> None:
         if (choice := await self._read(upload)) is None:
             return

@@ -4,6 +4,7 @@ import asyncio
 import functools
 import signal
 import sys
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from lab.dashboard.tab import Tab
 
 TICK_MILLISECONDS = 15
 FRAMES_IN_FLIGHT = 2
+REMINDER_SECONDS = 1.0
 
 
 class Receipts(DataModel):
@@ -36,6 +38,7 @@ class Session:
         receipt = "const n = cb_obj.sent; requestAnimationFrame(() => { cb_obj.painted = n })"
         self.receipts.js_on_change("sent", CustomJS(code=receipt))
         self.marker = pn.pane.Bokeh(Spacer(tags=[self.receipts]), visible=False)
+        self._sent_at = 0.0
 
     def serve(self) -> None:
         """Begin once a browser has loaded the page: a bare request for it starts nothing."""
@@ -54,10 +57,14 @@ class Session:
         if not self.document.session_context.session.connection_count:
             self._end(None)  # Bokeh itself would take up to 30 s to notice
             self.receipts.painted = self.receipts.sent  # in case the browser comes back
-        elif self.receipts.sent - self.receipts.painted < FRAMES_IN_FLIGHT:
-            with pn.io.hold():
-                if self.tabs[self.switch.active].refresh():
-                    self.receipts.sent += 1
+            return
+        in_flight, now = self.receipts.sent - self.receipts.painted, time.monotonic()
+        # Panel can leave a message unsent until the next one, so a late receipt is asked for again.
+        late = in_flight > 0 and now - self._sent_at > REMINDER_SECONDS
+        with pn.io.hold():
+            if (in_flight < FRAMES_IN_FLIGHT and self.tabs[self.switch.active].refresh()) or late:
+                self.receipts.sent += 1
+                self._sent_at = now
 
     def _end(self, context: object) -> None:
         for tab in self.tabs:

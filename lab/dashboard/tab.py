@@ -9,9 +9,11 @@ from typing import Any, Literal
 
 import panel as pn
 
+from lab.dashboard.number_box import NumberBox
 from lab.dashboard.uploads import Contents, Upload
 from lab.dashboard.widgets import LOOK, Text, button
 from lab.dashboard.worker import Worker, plain_message
+from lab.errors import InputError
 
 Activity = Literal["running", "pausing", "working", "idle"]
 
@@ -29,6 +31,7 @@ class Tab(ABC):
         self.status, self.alert = Text(role="status", **LOOK), Text(role="alert", **LOOK)
         self.notes = Text(role="note", **LOOK)
         self._opened, self._refusal, self._reading = False, "", 0
+        self._typo = ""
         self._drawn = self._described = self._mode = None
         self._described_at = 0.0
         self._activity: Activity = "idle"
@@ -40,7 +43,7 @@ class Tab(ABC):
             self.configure()
         self._activity = activity = self._current_activity()
         running, frame, now = activity == "running", self.job.frame, time.monotonic()
-        mode: Any = (activity, self.worker.error, self._refusal, self._reading)
+        mode: Any = (activity, self.worker.error, self._refusal, self._typo, self._reading)
         due = not running or now - self._described_at > _SECONDS_BETWEEN_READINGS
         describe = mode != self._mode or (due and frame is not self._described)
         draw = frame is not self._drawn
@@ -50,17 +53,33 @@ class Tab(ABC):
         if describe:
             self._mode, self._described, self._described_at = mode, frame, now
             self.start.disabled, self.pause.disabled = running, not running
-            errors = (self._refusal, self.worker.error, *self.faults(frame))
+            errors = (self._typo, self._refusal, self.worker.error, *self.faults(frame))
             self.alert.text = "\n".join(filter(None, errors))
             self.describe(frame, activity)
             if self._reading:
                 self.status.text, self.start.disabled = "Reading the upload…", True
+            elif self._typo:
+                self.status.text, self.start.disabled = "Correct the number to go on.", True
         return draw or describe
 
     def configure(self, *events: object) -> None:
         """Hand the job the settings that the controls now show."""
-        self._refusal, self._mode, settings = "", None, self.settings()
-        self.worker.submit("configure", lambda: self.job.configure(settings))
+        self._refusal, self._typo, self._mode = "", "", None
+        try:
+            settings = self.settings()
+        except InputError as error:
+            self._typo = str(error)
+            self.worker.pause()
+        else:
+            self.worker.submit("configure", lambda: self.job.configure(settings))
+
+    def chosen(self) -> dict[str, Any]:
+        """The values of `controls`, without the boxes that are empty."""
+        values = {
+            name: control.number if isinstance(control, NumberBox) else control.value
+            for name, control in self.controls().items()
+        }
+        return {name: value for name, value in values.items() if value is not None}
 
     async def read(self, upload: Upload, reader: Callable[[Path], Contents]) -> Contents | None:
         """The upload's contents. If it is refused, the page says why and all else stays."""
@@ -76,6 +95,10 @@ class Tab(ABC):
     def faults(self, frame: Any) -> list[str]:
         """What has gone wrong without stopping the job."""
         return []
+
+    @abstractmethod
+    def controls(self) -> dict[str, Any]:
+        """The widgets that each hold one field of the settings, by its name."""
 
     @abstractmethod
     def settings(self) -> Any: ...
@@ -96,7 +119,7 @@ class Tab(ABC):
         return "pausing" if self._activity in ("running", "pausing") else "working"
 
     def _start(self) -> None:
-        if not self._reading:  # or it would run on the data that the upload is about to replace
+        if not (self._reading or self._typo):  # or it would run on settings that are not on show
             self._refusal, self._activity = "", "running"
             self.worker.start()
 

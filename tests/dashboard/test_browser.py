@@ -72,7 +72,7 @@ def test_uploads_and_mistakes_leave_the_race_usable(visitor):
     visitor.sees("Ready.")
     visitor.press("Start")
     visitor.sees("KKL: The flow diverged")
-    visitor.sees("Ended at step")
+    visitor.sees("Diverged after step")
     visitor.enter("Step size", "")
     visitor.page.get_by_role("alert").wait_for(state="hidden")
     visitor.press("Start")
@@ -128,19 +128,19 @@ def test_tabs_are_independent_and_a_closed_one_stops(visitor, browser, server):
     until(lambda: not training & threads())
 
 
-def test_a_browser_that_stops_painting_is_sent_no_more_frames(visitor, server):
+def test_a_browser_that_stops_painting_is_sent_no_more_frames(visitor):
     visitor.enter("Particles", 20)
     visitor.waits_for("kkl particles", "data.x.length == 20")
     visitor.sees("Ready.")
     receipts = model("receipts")
     visitor.page.evaluate(f"{receipts}.js_property_callbacks['change:sent'][0].code = ''")
     visitor.press("Start")
-    visitor.page.wait_for_function(f"{receipts}.sent - {receipts}.painted >= 2")
-    sent = visitor.page.evaluate(f"{receipts}.sent")
-    visitor.download("Download points", server.log.with_name("points.csv"))  # a round trip
-    assert visitor.page.evaluate(f"{receipts}.sent") == sent
-    visitor.page.evaluate(f"{receipts}.painted = {sent}")
+    visitor.page.wait_for_function(f"{receipts}.sent - {receipts}.painted > 2")  # a reminder
+    sent, held = visitor.page.evaluate(f"{receipts}.sent"), visitor.column("kkl particles", "x")
     visitor.page.wait_for_function(f"{receipts}.sent > {sent}")
+    assert visitor.column("kkl particles", "x") == held
+    visitor.page.evaluate(f"{receipts}.painted = {receipts}.sent")
+    visitor.waits_for("kkl particles", f"data.x[0] != {held[0]}")
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])

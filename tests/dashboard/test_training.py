@@ -75,7 +75,7 @@ def test_a_timegan_run_that_ends_before_its_generator_learns_says_so():
 
 def test_training_never_runs_on_other_data_than_the_menu_shows():
     tab = TrainingTab(pn.widgets.Select(options=["cpu"]), "100px")
-    tab.recipe.value, tab.steps.value = "rgan", 1
+    tab.recipe.value, tab.steps.value = "rgan", "1"
     content = FRAME.to_csv(index=False).encode()
 
     async def press_start_while_it_is_read():
@@ -94,6 +94,42 @@ def test_training_never_runs_on_other_data_than_the_menu_shows():
     tab.worker.join()
     assert tab.data.menu.value == "a.csv (uploaded)" and list(tab.job.frame.real) == ["=1+1"]
     assert "b.csv came after training began" in tab.alert.text
+
+
+@pytest.mark.parametrize(
+    ("box", "text", "fault"),
+    [
+        ("steps", "1,000", "Steps: write a number"),
+        ("learning_rate", "nan", "Learning rate: write a number"),
+        ("steps", "2.5", "steps"),
+        ("window", "2.5", "window"),
+        ("seed", "2.5", "seed"),
+    ],
+)
+def test_a_number_that_is_not_understood_trains_nothing(box, text, fault):
+    tab = TrainingTab(pn.widgets.Select(options=["cpu"]), "100px")
+    tab.recipe.value, tab.steps.value = "rgan", "1"
+    getattr(tab, box).value = text
+    tab.refresh()
+    tab._start()
+    tab.worker.join()
+    tab.refresh()
+    assert fault in tab.alert.text and not (tab.job.frame and tab.job.frame.snapshot)
+
+    getattr(tab, box).value = ""
+    tab.worker.join()
+    tab.refresh()
+    assert (tab.alert.text, tab.status.text) == ("", "Ready. Press Start.")
+
+
+def test_a_reading_option_does_not_bring_back_an_earlier_upload():
+    tab = TrainingTab(pn.widgets.Select(options=["cpu"]), "100px")
+    content = FRAME.to_csv(index=False).encode()
+    asyncio.run(tab.data.receive(Upload("a.csv", len(content), content)))
+    tab.data.menu.value = SAMPLE
+    asyncio.run(tab._read_again(None))
+    tab.worker.join()
+    assert tab.data.menu.value == SAMPLE
 
 
 def test_a_blow_up_is_reported_each_time():

@@ -75,7 +75,7 @@ class Run:
             if fault := guard.fault(state, is_last=self.step + 1 == stage.end):
                 raise DivergedError(
                     f"The flow diverged at step {self.step + 1}: {fault}. Use a step size below "
-                    f"{stage.step_size:.3g}, or leave it out to have it chosen."
+                    f"{stage.step_size:.4g}, or leave it out to have it chosen."
                 )
             yield state
 

@@ -75,7 +75,7 @@ class Scene:
     @classmethod
     def of(cls, settings: Settings) -> "Scene":
         count = settings.count
-        if count is None or not MIN_COUNT <= count <= MAX_COUNT:
+        if count not in range(MIN_COUNT, MAX_COUNT + 1):
             raise InputError(f"The particle count must be from {MIN_COUNT} to {MAX_COUNT:,}.")
         source, columns, source_notes = _points(settings.source, count, seed=0)
         target, target_columns, target_notes = _points(settings.target, count, seed=1)

@@ -1,7 +1,6 @@
 """The Flows tab's controls, and what they do to the race."""
 
 import io
-from dataclasses import replace
 from typing import Any
 
 import panel as pn
@@ -10,6 +9,7 @@ from lab.clouds import ALPHA, DIVERGENCES, LAM, SHAPES
 from lab.dashboard.flows.figures import Arena, Curves
 from lab.dashboard.flows.race import Frame, Race
 from lab.dashboard.flows.scene import DEFAULT_COUNT, PointFile, Settings
+from lab.dashboard.number_box import number_box
 from lab.dashboard.picker import Picker
 from lab.dashboard.tab import Activity, Tab
 from lab.dashboard.uploads import Upload
@@ -26,15 +26,12 @@ class FlowsTab(Tab):
         self.source = Picker("Source", shapes, "blob", self._read_points, self.configure)
         self.target = Picker("Target", shapes, "rings", self._read_points, self.configure)
 
-        number, automatic = pn.widgets.FloatInput, {"value": None, "placeholder": "automatic"}
-        self.count = pn.widgets.IntInput(label="Particles", value=DEFAULT_COUNT, step=20, **LOOK)
-        self.bandwidth = number(label="Bandwidth", step=0.01, **automatic, **LOOK)
-        self.alpha = number(label="Alpha", value=ALPHA, step=0.001, **LOOK)
-        self.lam = number(label="Lambda", value=LAM, step=0.001, **LOOK)
+        self.count = number_box("Particles", DEFAULT_COUNT)
+        self.bandwidth, self.step_size = number_box("Bandwidth"), number_box("Step size")
+        self.alpha, self.lam = number_box("Alpha", ALPHA), number_box("Lambda", LAM)
         optimizers = {"L-BFGS": "lbfgs", "Descent": "descent"}
         self.optimizer = pn.widgets.Select(label="Optimiser", options=optimizers, **LOOK)
-        self.step_size = number(label="Step size", step=1e-4, disabled=True, **automatic, **LOOK)
-        for widget in self._plain_settings().values():
+        for widget in self.controls().values():
             widget.param.watch(self.configure, "value")
 
         self.step = button("Step", self._step)
@@ -52,8 +49,7 @@ class FlowsTab(Tab):
         self.values, self.distances = Curves("value"), Curves("w2")
 
     def settings(self) -> Settings:
-        values = {name: widget.value for name, widget in self._plain_settings().items()}
-        return replace(Settings(self.source.value, self.target.value), **values)
+        return Settings(self.source.value, self.target.value, **self.chosen())
 
     def draw(self, frame: Frame) -> None:
         for name, arena in self.arenas.items():
@@ -62,7 +58,7 @@ class FlowsTab(Tab):
 
     def describe(self, frame: Frame | None, activity: Activity) -> None:
         self.status.text = _status(frame, activity)
-        self.step_size.disabled = self.optimizer.value != "descent"
+        self.step_size.disabled = self.optimizer.value != "descent" and not self._typo
         self.download.disabled = frame is None
         if frame is None:
             return
@@ -82,7 +78,7 @@ class FlowsTab(Tab):
         failed = (name for name in positions if positions[name].status in ("diverged", "stalled"))
         return [f"{name.upper()}: {positions[name].message}" for name in failed]
 
-    def _plain_settings(self) -> dict[str, Any]:
+    def controls(self) -> dict[str, Any]:
         names = ("count", "bandwidth", "alpha", "lam", "optimizer", "step_size", "device")
         return {name: getattr(self, name) for name in names}
 
@@ -91,7 +87,8 @@ class FlowsTab(Tab):
 
     def _step(self) -> None:
         self.worker.pause()
-        self.worker.submit("step", self.job.advance)
+        if not self._typo:
+            self.worker.submit("step", self.job.advance)
 
     def _switch_field(self, event: Any) -> None:
         self.worker.submit("field", lambda: self.job.show_field(event.new))
@@ -115,7 +112,10 @@ def _status(frame: Frame | None, activity: Activity) -> str:
         return f"Step {step:,} of {frame.moments[-1].step:,}. Start goes on from here."
     if activity != "idle":
         return f"{activity.capitalize()}…"
-    if all(position.status != "running" for position in frame.moment.positions.values()):
+    statuses = {position.status for position in frame.moment.positions.values()}
+    if statuses == {"diverged"}:
+        return f"Diverged after step {step:,}. Lower the step size, or leave it empty."
+    if "running" not in statuses:
         return f"Ended at step {step:,}. Start takes more steps."
     return f"Paused at step {step:,}." if step else "Ready. Press Start."
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import panel as pn
 
+from lab.dashboard.number_box import number_box
 from lab.dashboard.picker import Picker
 from lab.dashboard.tab import Activity, Tab
 from lab.dashboard.training import downloads
@@ -23,7 +24,7 @@ from lab.tables.reading import ReadOptions
 
 _TITLES = {
     "default": "PCF-GAN, tuned for a laptop",
-    "paper": "PCF-GAN, as in the paper",
+    "paper": "PCF-GAN, the paper's autoencoder",
     "basic": "PCF-GAN without the autoencoder",
     "rgan": "RGAN",
     "timegan": "TimeGAN",
@@ -37,7 +38,7 @@ _COMPILING = "On a new machine this compiles a kernel for 10 to 20 s, and cannot
 class TrainingTab(Tab):
     def __init__(self, device: pn.widgets.Select, loss_height: str) -> None:
         super().__init__(Run(), device)
-        select, whole = pn.widgets.Select, pn.widgets.IntInput
+        select = pn.widgets.Select
         self.data = Picker("Data", built_in(), SAMPLE, self._read_table, self.configure)
         self.day_first = select(label="Date order", options=list(_DAY_FIRST), **LOOK)
         self.decimal = select(label="Decimal mark", options=list(_DECIMAL), **LOOK)
@@ -47,11 +48,9 @@ class TrainingTab(Tab):
 
         recipes = {_TITLES.get(name, name): name for name in RECIPES}
         self.recipe = select(label="Model", options=recipes, value="default", **LOOK)
-        self.window = whole(label="Window", value=None, placeholder="automatic", **LOOK)
-        self.steps = whole(label="Steps", value=None, step=500, **LOOK)
-        self.learning_rate = pn.widgets.FloatInput(label="Learning rate", value=None, **LOOK)
-        self.seed = whole(label="Seed", value=0, **LOOK)
-        for widget in self._plain_settings().values():
+        self.window, self.steps = number_box("Window"), number_box("Steps")
+        self.learning_rate, self.seed = number_box("Learning rate"), number_box("Seed", 0)
+        for widget in self.controls().values():
             widget.param.watch(self.configure, "value")
 
         self.channel = select(label="Channel", **LOOK)
@@ -66,8 +65,7 @@ class TrainingTab(Tab):
         self._compared: tuple[object, object] = (None, None)
 
     def settings(self) -> Settings:
-        values = {name: widget.value for name, widget in self._plain_settings().items()}
-        return Settings(self.data.value, **values)
+        return Settings(self.data.value, **self.chosen())
 
     def draw(self, frame: Frame | None) -> None:
         if frame is None:
@@ -86,7 +84,8 @@ class TrainingTab(Tab):
     def describe(self, frame: Frame | None, activity: Activity) -> None:
         running = activity == "running"
         begun = frame is not None and frame.snapshot is not None
-        self.status.text = _status(frame, activity)
+        failed = activity == "idle" and frame is not None and self.worker.error
+        self.status.text = "Stopped." if failed else _status(frame, activity)
         self.notes.text = "\n".join(frame.notes) if frame else ""
         self.start.label = "Resume" if begun else "Start"
         self.start.disabled = running or (frame is not None and frame.finished)
@@ -97,11 +96,11 @@ class TrainingTab(Tab):
         self.learning_rate.placeholder = str(recipe.learning_rate)
         # A slip of the hand must not cost a trained model: only Reset discards one.
         reading: tuple[Any, ...] = (self.data.menu, self.data.button, self.day_first, self.decimal)
-        for widget in (*reading, *self._plain_settings().values()):
+        for widget in (*reading, *self.controls().values()):
             if widget is not self.device:
                 widget.disabled = begun or running
 
-    def _plain_settings(self) -> dict[str, Any]:
+    def controls(self) -> dict[str, Any]:
         names = ("recipe", "window", "steps", "learning_rate", "seed", "device")
         return {name: getattr(self, name) for name in names}
 
@@ -127,7 +126,7 @@ class TrainingTab(Tab):
         return await self.read(upload, partial(read_upload, options=options))
 
     async def _read_again(self, event: object) -> None:
-        if self._upload:
+        if self._upload and (self.data.shows_upload or self._refusal):
             await self.data.receive(self._upload)
 
     def _download(self, name: str, write: Callable[[Model], io.IOBase]) -> pn.widgets.FileDownload:
