@@ -19,6 +19,7 @@ ModelName = Literal[
     "no_recovery",
     "no_regularisation",
     "no_embedding",
+    "tied",
     "default",
 ]
 TRAINING_SHARE = 0.8
@@ -31,6 +32,7 @@ MODEL_TITLES = {
     "no_recovery": "PCF-GAN, no recovery loss",
     "no_regularisation": "PCF-GAN, no regularisation loss",
     "no_embedding": "Basic PCF-GAN (no embedding)",
+    "tied": "PCF-GAN, tied first state",
     "default": "The lab's default recipe",
 }
 DATA_TITLES = {
@@ -42,10 +44,12 @@ DATA_TITLES = {
     "eeg": "EEG eye state",
 }
 
+_PCFGAN = RECIPES["paper"].with_(first_state="fresh")  # the generator that the baselines have
 _RECIPES = {
-    "pcfgan": RECIPES["paper"],
-    "no_recovery": RECIPES["paper"].with_(recovery_weight=0),
-    "no_regularisation": RECIPES["paper"].with_(regularisation_weight=0),
+    "pcfgan": _PCFGAN,
+    "tied": RECIPES["paper"],
+    "no_recovery": _PCFGAN.with_(recovery_weight=0),
+    "no_regularisation": _PCFGAN.with_(regularisation_weight=0),
     "no_embedding": RECIPES["basic"],
 } | {name: RECIPES[name] for name in ("rgan", "timegan", "cotgan")}
 
@@ -58,6 +62,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "eeg": {"noise_channels": 8, "n_maps": 8, "recovery_weight": 50},
 }
 # What the quick profile changes. It shows the machinery at work, and reproduces nothing.
+_LIGHT = {"batch": 32, "n_maps": 3, "first_state": "tied"}
 _QUICK: dict[str, dict[str, Any]] = {
     "ou": {
         "steps": 1500,
@@ -70,11 +75,11 @@ _QUICK: dict[str, dict[str, Any]] = {
         "decay": 0.6,
         "average_from": None,
     },
-    "rough_volatility": {"steps": 20, "batch": 16, "n_maps": 2},
-    "sample": {"steps": 300, "batch": 32, "n_maps": 3},
-    "stocks": {"steps": 300, "batch": 32, "n_maps": 3},
-    "air": {"steps": 100, "batch": 32, "n_maps": 3},
-    "eeg": {"steps": 100, "batch": 32, "n_maps": 3},
+    "rough_volatility": _LIGHT | {"steps": 20, "batch": 16, "n_maps": 2},
+    "sample": _LIGHT | {"steps": 300},
+    "stocks": _LIGHT | {"steps": 300},
+    "air": _LIGHT | {"steps": 100},
+    "eeg": _LIGHT | {"steps": 100},
 }
 
 

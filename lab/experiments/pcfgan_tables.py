@@ -24,7 +24,7 @@ NOTEBOOKS = {
     "eeg": "06_eeg_pcfgan",
 }
 RIVALS = ("rgan", "cotgan", "timegan", "pcfgan")
-ABLATIONS = ("no_embedding", "no_recovery", "no_regularisation", "pcfgan")
+ABLATIONS = ("no_embedding", "no_recovery", "no_regularisation", "tied", "pcfgan")
 GENERATION = {
     "discriminative": "discriminative",
     "predictive": "predictive",
