@@ -75,7 +75,7 @@ _QUICK: dict[str, dict[str, Any]] = {
         "decay": 0.6,
         "average_from": None,
     },
-    "rough_volatility": _LIGHT | {"steps": 20, "batch": 16, "n_maps": 2},
+    "rough_volatility": _LIGHT | {"steps": 150, "batch": 16, "n_maps": 2},
     "sample": _LIGHT | {"steps": 300},
     "stocks": _LIGHT | {"steps": 300},
     "air": _LIGHT | {"steps": 100},

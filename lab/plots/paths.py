@@ -33,7 +33,7 @@ def sample_grid(
         shared_xaxes=True,
         shared_yaxes=True,
         column_titles=[plain(name) for name in samples],
-        horizontal_spacing=0.02,
+        horizontal_spacing=0.035,
         vertical_spacing=0.12 / len(shown),
     )
     for column, paths in enumerate(samples.values(), 1):
