@@ -55,24 +55,27 @@ def operations(paths, maps):
     return per_step.item() * len(paths) * norms[0].numel()
 
 
-def peak_rate():
-    """Operations a second in a large float32 matrix product, or as given on the command line."""
+def reference_rate():
+    """Operations a second: the peak given on the command line, or else torch's own in a product."""
     if len(sys.argv) > 1:
-        return float(sys.argv[1]) * 1e9
+        return "the peak", float(sys.argv[1]) * 1e9
     big = torch.randn(2048, 2048)
-    return 2 * 2048**3 / seconds(lambda: big @ big, 5)
+    return "torch.matmul", 2 * 2048**3 / seconds(lambda: big @ big, 5)
 
 
 def compare_developments():
-    windows, peak = torch.from_numpy(paper_windows("sample")[0][:384:3]), peak_rate()
+    windows = torch.from_numpy(paper_windows("sample")[0][:384:3])
+    source, rate = reference_rate()
     cases = {f"random walks, step {scale}": walks(128, 20, scale) for scale in (0.02, 0.1, 0.3)}
     cases["stock windows"] = epcfd.with_time_and_origin(windows), walks(1, 1, 1)[1]
-    print(f"| paths | matrix_exp, ms | ours, ms | ratio | share of {peak / 1e9:.0f} GFLOP/s |")
+    print(
+        f"| paths | matrix_exp, ms | ours, ms | ratio | share of {source}, {rate / 1e9:.0f} GFLOP/s |"
+    )
     print("| --- " * 5 + "|")
     for name, case in cases.items():
         slow = seconds(partial(both_passes, by_matrix_exp, *case), 3)
         fast = seconds(partial(both_passes, lab.develop, *case), 100)
-        share = operations(*case) / fast / peak
+        share = operations(*case) / fast / rate
         print(f"| {name} | {1e3 * slow:.0f} | {1e3 * fast:.1f} | {slow / fast:.0f} | {share:.0%} |")
 
 
