@@ -68,9 +68,8 @@ def compare_developments():
     source, rate = reference_rate()
     cases = {f"random walks, step {scale}": walks(128, 20, scale) for scale in (0.02, 0.1, 0.3)}
     cases["stock windows"] = epcfd.with_time_and_origin(windows), walks(1, 1, 1)[1]
-    print(
-        f"| paths | matrix_exp, ms | ours, ms | ratio | share of {source}, {rate / 1e9:.0f} GFLOP/s |"
-    )
+    reference = f"{source}, {rate / 1e9:.0f} GFLOP/s"
+    print(f"| paths | matrix_exp, ms | ours, ms | ratio | share of {reference} |")
     print("| --- " * 5 + "|")
     for name, case in cases.items():
         slow = seconds(partial(both_passes, by_matrix_exp, *case), 3)
