@@ -23,7 +23,7 @@ from lab.dashboard.widgets import (
     row,
     words,
 )
-from lab.plots.style import DIVERGENCE_COLOURS, REAL, SYNTHETIC
+from lab.style import DIVERGENCE_COLOURS, REAL, SYNTHETIC
 
 # The two rows of charts share what the window has left.
 UPPER = "max(200px, (100vh - 330px) * 0.6)"

@@ -26,7 +26,7 @@ _HOMES = {
     "InputError": "lab.errors",
     "DivergedError": "lab.errors",
 }
-_PACKAGES = ("clouds", "datasets", "experiments", "gans", "paths", "plots", "scores", "tables")
+_PACKAGES = ("clouds", "datasets", "experiments", "gans", "paths", "scores", "tables")
 __all__ = [
     "EPCFD",
     "DivergedError",

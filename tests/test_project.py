@@ -41,7 +41,7 @@ def test_the_wheel_holds_all_that_the_demo_needs_outside_the_checkout(tmp_path):
     (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
     code = (
-        "import lab, lab.datasets, lab.plots.report_page as page;"
+        "import lab, lab.datasets, lab.scores.report.page as page;"
         "sample = lab.datasets.stock_sample_path(); print(sample);"
         "lab.fit(sample, recipe='rgan', steps=1).sample(3).to_csv('out.csv');"
         "page._TEMPLATES.get_template('page.html')"

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from lab.cli import reading_options as reading
+from lab.cli import options as reading
 from lab.cli.pairs import named_values
 from lab.errors import InputError
 from lab.files import check_output

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from lab.cli import reading_options as reading
+from lab.cli import options as reading
 from lab.files import atomic_path, check_output
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def command(
 
     from lab.cli.flow_files import check_points_format, read_clouds, write_points
     from lab.clouds import flow, w2
-    from lab.plots.flow_animation import PLAYBACK, flow_animation
+    from lab.clouds.flows.animation import PLAYBACK, flow_animation
 
     points_path, page = out, out.with_suffix(".html") if out.name else out
     if out.suffix.lower() == ".html":

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from lab.cli import reading_options as reading
+from lab.cli import options as reading
 
 
 def command(

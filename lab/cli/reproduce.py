@@ -57,7 +57,7 @@ def command(
 
     Given again, the command skips what is finished and resumes what was cut off.
     """
-    from lab.experiments.batch.plan import parse_grid, plan_runs
+    from lab.batch.plan import parse_grid, plan_runs
 
     shortcuts = {"profile": profile, "seed": seeds}
     options = [f"{name}={text}" for name, text in shortcuts.items() if text is not None]
@@ -66,7 +66,7 @@ def command(
         typer.echo("\n".join(map(str, runs)))
         return
 
-    from lab.experiments.batch.runner import reproduce
+    from lab.batch.runner import reproduce
 
     failures = reproduce(
         runs,

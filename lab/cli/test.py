@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from lab.cli import reading_options as reading
+from lab.cli import options as reading
 from lab.errors import InputError
 
 

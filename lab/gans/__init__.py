@@ -2,7 +2,7 @@
 
 from lab.gans.model import Model, load
 from lab.gans.recipe import RECIPES, Recipe
-from lab.gans.trainer import Snapshot
 from lab.gans.training import Training, fit
+from lab.gans.training.trainer import Snapshot
 
 __all__ = ["RECIPES", "Model", "Recipe", "Snapshot", "Training", "fit", "load"]

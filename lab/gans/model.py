@@ -15,8 +15,8 @@ from lab.errors import InputError
 from lab.files import PathLike
 from lab.gans import model_file
 from lab.gans.draws import Draws, checked_seed
-from lab.gans.horizon import PILOT_PATHS, SPAN, SlowFilter
 from lab.gans.objectives import build_objective
+from lab.gans.objectives.features.horizon import PILOT_PATHS, SPAN, SlowFilter
 from lab.gans.sources import is_float32, kind_of, table_of
 from lab.tables.table import Table
 from lab.tables.windows import Windows

@@ -8,10 +8,8 @@ import numpy as np
 from lab.errors import InputError
 from lab.paths.two_sample import Maps, TwoSampleResult, two_sample_test
 from lab.scores.view import View
-from lab.tables.behaviour import holds_short_series
-from lab.tables.space import stack_of
 from lab.tables.table import Table
-from lab.tables.windows import DEFAULT_WINDOW, Windows
+from lab.tables.windows import Windows, default_window
 
 MIN_WINDOWS = 4
 # Few blocks are long ones, and so nearly independent. Eight a side still make 6,435 splits.
@@ -37,10 +35,7 @@ def compare_tables(
     Channels are viewed as the scores view them, so a price is tested by its returns. Windows are
     disjoint and, unless each is a path of its own, are permuted in long blocks of time.
     """
-    if window is None:
-        whole = int(min(np.median([len(one.values) for one in table.series]) for table in (a, b)))
-        short = holds_short_series(a) and holds_short_series(b)
-        window = whole if short else min(whole, DEFAULT_WINDOW)
+    window = default_window(a, b) if window is None else window
     (first, a_notes), (second, b_notes) = (
         _disjoint_windows(table, name, a.channels, window) for table, name in ((a, "A"), (b, "B"))
     )
@@ -48,7 +43,7 @@ def compare_tables(
     if extra := [name for name in b.channels if name not in a.channels]:
         notes.append(f"Not tested, since A lacks them: {', '.join(extra)}.")
     separate = all(
-        holds_short_series(table) and len(windows) <= len(table.series)
+        table.short and len(windows) <= len(table.series)
         for table, windows in ((a, first), (b, second))
     )
     # With as many blocks on each side, the level holds even if one side's vary more.
@@ -73,7 +68,7 @@ def _disjoint_windows(
 ) -> tuple[np.ndarray, list[str]]:
     """Windows in an order that keeps dependent ones together, and notes on those left out."""
     try:
-        stack = stack_of(table, channels)
+        stack = table.stack_of(channels)
         windows = Windows.cut([stack.values], table, length, at_least=1)
     except InputError as error:
         raise InputError(f"In {name}: {error}") from error
@@ -83,7 +78,7 @@ def _disjoint_windows(
             f"{name} has {len(starts)} separate window(s) of {length} steps, and the test needs "
             f"{MIN_WINDOWS}: {MIN_WINDOWS * length} complete rows. Use a shorter window."
         )
-    if not holds_short_series(table):  # histories side by side, such as tickers, move together
+    if not table.short:  # histories side by side, such as tickers, move together
         times = [one.times for one in table.series if one.times is not None]
         clock = np.concatenate(times) if len(times) == len(table.series) else stack.step
         starts = starts[np.argsort(clock[starts], kind="stable")]

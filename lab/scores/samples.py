@@ -7,13 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from lab.errors import InputError
-from lab.scores.baselines import BASELINES
+from lab.scores.report.baselines import BASELINES
 from lab.scores.view import View
-from lab.tables.behaviour import holds_short_series
 from lab.tables.reading import ReadOptions, read_table
-from lab.tables.space import stack_of
 from lab.tables.table import Series, Table
-from lab.tables.windows import DEFAULT_WINDOW, LONGEST_WHOLE_SERIES, Windows
+from lab.tables.windows import Windows, default_window
 
 MAX_WINDOWS = 2000
 _SHORTEST_WINDOW = 4
@@ -40,7 +38,7 @@ class Samples:
     ) -> Self:
         extra = ", ".join(name for name in synthetic.channels if name not in real.channels)
         notes = [f"Not scored, as the real data lacks them: {extra}."] if extra else []
-        window = _default_window(real, synthetic) if window is None else window
+        window = default_window(real, synthetic) if window is None else window
         if window < _SHORTEST_WINDOW:
             raise InputError(
                 f"Scoring needs windows of at least {_SHORTEST_WINDOW} steps, not {window}."
@@ -100,15 +98,8 @@ def read_both(real: Any, synthetic: Any, options: ReadOptions | None = None) -> 
 
 def raw_windows(table: Table, channels: tuple[str, ...], length: int) -> Windows:
     """Every window of these channels, in the data's units."""
-    return Windows.cut([stack_of(table, channels).values], table, length, at_least=1)
+    return Windows.cut([table.stack_of(channels).values], table, length, at_least=1)
 
 
 def windows_table(windows: np.ndarray, channels: tuple[str, ...]) -> Table:
     return Table(tuple(Series(str(i), window) for i, window in enumerate(windows)), channels)
-
-
-def _default_window(real: Table, synthetic: Table) -> int:
-    """Whole paths if the real series are short ones, and otherwise 20 steps or as many as fit."""
-    lengths = (np.median([len(s.values) for s in table.series]) for table in (real, synthetic))
-    longest = LONGEST_WHOLE_SERIES if holds_short_series(real) else DEFAULT_WINDOW
-    return int(min(longest, *lengths))

@@ -10,11 +10,9 @@ from typing import Literal, Self
 import numpy as np
 
 from lab.errors import InputError
-from lab.tables.bars import Bars
-from lab.tables.behaviour import holds_short_series
-from lab.tables.choice import choose_parts
-from lab.tables.parts import Fixed, Multiple, Part, Track, Volume
-from lab.tables.space import stack_of
+from lab.tables.space.analysis import choose_parts
+from lab.tables.space.bars import Bars
+from lab.tables.space.parts import Fixed, Multiple, Part, Track, Volume
 from lab.tables.stack import Stack
 from lab.tables.table import Table
 
@@ -43,7 +41,7 @@ class View:
 
     @classmethod
     def fit(cls, real: Table) -> Self:
-        stack, short = stack_of(real, real.channels), holds_short_series(real)
+        stack, short = real.stack_of(real.channels), real.short
         parts = choose_parts(stack, real.channels, short)
         columns = [column for part in parts for column in _columns(part, real, stack, short)]
         if not columns:

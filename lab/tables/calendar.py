@@ -1,5 +1,6 @@
 """The rhythm of a table's time column: which gaps are holes, and which stamps come next."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -8,7 +9,6 @@ from pydantic import BaseModel
 from scipy.ndimage import label
 
 from lab.errors import InputError
-from lab.tables.table import Table
 
 SECOND = 10**6  # dates are handled as microseconds since a Monday
 DAY = 86_400 * SECOND
@@ -34,8 +34,8 @@ class Calendar(BaseModel, frozen=True):
     tolerance: int = 0
 
     @classmethod
-    def fit(cls, table: Table) -> Self:
-        indexes = [series.times for series in table.series if series.times is not None]
+    def fit(cls, indexes: Sequence[pd.Index]) -> Self:
+        """The clock of series with these times."""
         if not any(len(index) > 1 for index in indexes):
             return cls()
         stamps = np.concatenate([_numbers(index) for index in indexes])

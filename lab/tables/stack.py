@@ -6,9 +6,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from lab.tables.calendar import Calendar
-from lab.tables.table import Table
-
 
 @dataclass(frozen=True)
 class Stack:
@@ -21,17 +18,11 @@ class Stack:
     follows: np.ndarray
 
     @classmethod
-    def of(cls, table: Table) -> Self:
-        lengths = np.array([len(series.values) for series in table.series])
-        firsts = np.cumsum(lengths) - lengths
-        step = np.arange(lengths.sum()) - np.repeat(firsts, lengths)
-        follows = step > 0
-        calendar = Calendar.fit(table)
-        for first, series in zip(firsts, table.series, strict=True):
-            if series.times is not None and len(series.times) > 1:
-                follows[first + 1 : first + len(series.times)] = ~calendar.holes(series.times)
-        values = np.concatenate([series.values for series in table.series], dtype=np.float64)
-        return cls(values, np.repeat(np.arange(len(lengths)), lengths), step, follows)
+    def of_windows(cls, windows: np.ndarray) -> Self:
+        """(B, T, channels) windows, each as a series of its own."""
+        count, length, _ = windows.shape
+        series, step = np.divmod(np.arange(count * length), length)
+        return cls(windows.reshape(count * length, -1), series, step, step > 0)
 
     @property
     def lengths(self) -> np.ndarray:

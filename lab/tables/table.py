@@ -1,9 +1,18 @@
 """A user's data once read: one or more series over the same numeric channels."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+
+from lab.errors import InputError
+from lab.tables.calendar import Calendar
+from lab.tables.stack import Stack
+
+MANY_SERIES = 8
+LONGEST_SHORT_SERIES = 64
 
 
 @dataclass(frozen=True)
@@ -21,7 +30,10 @@ class Series:
 
 @dataclass(frozen=True)
 class Table:
-    """Series over common channels. `notes` tell the user how the source was understood."""
+    """Series over common channels. `notes` tell the user how the source was understood.
+
+    What follows from the rows, such as the calendar, is worked out once, on first use.
+    """
 
     series: tuple[Series, ...]
     channels: tuple[str, ...]
@@ -32,3 +44,43 @@ class Table:
     @property
     def rows(self) -> int:
         return sum(len(series.values) for series in self.series)
+
+    @cached_property
+    def calendar(self) -> Calendar:
+        return Calendar.fit([series.times for series in self.series if series.times is not None])
+
+    @cached_property
+    def short(self) -> bool:
+        """Whether the series are separate draws of one short path, rather than a few histories."""
+        lengths = [len(series.values) for series in self.series]
+        undated = self.series[0].times is None or self.series_column == "path"
+        return len(lengths) >= MANY_SERIES and bool(
+            np.median(lengths) <= LONGEST_SHORT_SERIES or (undated and len(set(lengths)) == 1)
+        )
+
+    @cached_property
+    def stack(self) -> Stack:
+        """All rows in one array, in which an infinite cell counts as missing."""
+        lengths = np.array([len(series.values) for series in self.series])
+        firsts = np.cumsum(lengths) - lengths
+        step = np.arange(lengths.sum()) - np.repeat(firsts, lengths)
+        follows = step > 0
+        for first, series in zip(firsts, self.series, strict=True):
+            if series.times is not None and len(series.times) > 1:
+                follows[first + 1 : first + len(series.times)] = ~self.calendar.holes(series.times)
+        values = np.concatenate([series.values for series in self.series], dtype=np.float64)
+        values[np.isinf(values)] = np.nan
+        return Stack(values, np.repeat(np.arange(len(lengths)), lengths), step, follows)
+
+    def stack_of(self, channels: Sequence[str]) -> Stack:
+        """The rows with just these channels, in this order. Each must hold a number."""
+        if absent := [name for name in channels if name not in self.channels]:
+            raise InputError(
+                f"The data lacks {', '.join(map(repr, absent))}. "
+                f"Its channels are {', '.join(self.channels)}."
+            )
+        values = self.stack.values[:, [self.channels.index(name) for name in channels]]
+        is_empty = np.isnan(values).all(axis=0)
+        if empty := [name for name, blank in zip(channels, is_empty, strict=True) if blank]:
+            raise InputError(f"No numbers stand in {', '.join(map(repr, empty))}. Leave it out.")
+        return replace(self.stack, values=values)

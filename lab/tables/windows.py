@@ -7,20 +7,24 @@ import numpy as np
 
 from lab import checks
 from lab.errors import InputError
-from lab.tables.behaviour import holds_short_series
-from lab.tables.stack import Stack
 from lab.tables.table import Table
 
 MIN_WINDOWS = 8
 DEFAULT_WINDOW = 20
-LONGEST_WHOLE_SERIES = 256
 
 
-def default_window(table: Table) -> int:
-    """Short series of one length are learnt whole, and anything else in windows of 20."""
-    length, *others = {len(series.values) for series in table.series}
-    whole = holds_short_series(table) and not others and length <= LONGEST_WHOLE_SERIES
-    return length if whole else DEFAULT_WINDOW
+def default_window(*tables: Table) -> int:
+    """The window for training on a table, and for scoring or testing one table against another.
+
+    Short series of one length are taken whole. Anything else is cut into windows of 20 steps, or
+    into windows as long as the typical series, if that is shorter.
+    """
+    windows = []
+    for table in tables:
+        lengths = [len(series.values) for series in table.series]
+        typical, whole = int(np.median(lengths)), table.short and len(set(lengths)) == 1
+        windows.append(typical if whole else min(typical, DEFAULT_WINDOW))
+    return min(windows)
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class Windows:
         """Every window that stays in one series and covers no missing cell and no hole in time."""
         if checks.whole(length, "window", 0) < 2:
             raise InputError(f"A window needs at least 2 steps, but {length} was asked for.")
-        stack, rows = Stack.of(table), np.concatenate(encoded)
+        stack, rows = table.stack, np.concatenate(encoded)
         usable = np.isfinite(rows).all(axis=1) & np.isfinite(stack.values).all(axis=1)
         continues = usable & stack.follows & np.roll(usable, 1)
         index = np.arange(len(rows))

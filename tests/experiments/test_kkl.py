@@ -6,8 +6,8 @@ from scipy.spatial.distance import cdist
 
 import lab
 from lab.clouds import shape, w2
-from lab.experiments.kkl_claims import Claim, averaged, cross_distance, verdicts
-from lab.experiments.kkl_race import race, steps_to
+from lab.experiments.kkl.claims import Claim, averaged, cross_distance, verdicts
+from lab.experiments.kkl.race import race, steps_to
 
 X, Y = shape("blob", 20), shape("rings", 30)
 

@@ -11,8 +11,8 @@ from safetensors.torch import save_file
 
 import lab
 from lab.gans import Training
-from lab.gans.calibration import Calibration
-from lab.gans.stationary import Oscillators
+from lab.gans.objectives.features.calibration import Calibration
+from lab.gans.objectives.features.generator import Oscillators
 
 
 def fit(data, steps=2, **options):

@@ -18,7 +18,8 @@ from tests.gpu.optional import training_module
 pytest.importorskip("triton")
 gans = training_module("lab.gans")
 
-from lab.gans import draws, objectives, trainer  # noqa: E402
+from lab.gans import draws, objectives  # noqa: E402
+from lab.gans.training import trainer  # noqa: E402
 from lab.paths.gpu import backend  # noqa: E402
 from lab.tables.windows import Windows  # noqa: E402
 

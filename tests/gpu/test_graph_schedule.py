@@ -8,7 +8,7 @@ import torch
 
 from tests.gpu.optional import training_module
 
-graphs = training_module("lab.gans.graphs")
+graphs = training_module("lab.gans.training.graphs")
 
 
 @pytest.fixture

@@ -4,11 +4,10 @@ import pytest
 
 from lab.errors import InputError
 from lab.tables.calendar import Calendar
-from lab.tables.table import Series, Table
 
 
 def fitted(times):
-    return Calendar.fit(Table((Series("a", np.zeros((len(times), 1)), times),), ("x",)))
+    return Calendar.fit([times])
 
 
 def sessions(days, first, last, step, *lunch):

@@ -42,7 +42,7 @@ class FlowResult:
 
     def animate(self, frames: int = 60) -> "Figure":
         """A plotly animation of the particles, beside the falling value."""
-        from lab.plots.flow_animation import flow_animation  # only a viewer needs plotly
+        from lab.clouds.flows.animation import flow_animation  # only a viewer needs plotly
 
         return flow_animation(self, frames)
 

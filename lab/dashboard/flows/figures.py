@@ -12,7 +12,7 @@ from lab.dashboard.charts import chart, fill, set_view, source
 from lab.dashboard.flows.arrows import strokes
 from lab.dashboard.flows.history import Moment
 from lab.dashboard.flows.scene import Scene, in_plane
-from lab.plots.style import DIVERGENCE_COLOURS, MUTED
+from lab.style import DIVERGENCE_COLOURS, MUTED
 
 _FLOOR = 1e-12  # a logarithmic axis has no place for an exact zero
 

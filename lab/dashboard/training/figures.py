@@ -6,7 +6,7 @@ from bokeh.models import NumeralTickFormatter
 from lab.dashboard.charts import chart, fill, framed, set_view, source
 from lab.dashboard.training.channels import Channel, bin_edges, shares, span
 from lab.dashboard.widgets import LOOK, Text, card
-from lab.plots.style import REAL, SYNTHETIC
+from lab.style import REAL, SYNTHETIC
 
 
 class LossChart:

@@ -5,8 +5,8 @@ from torch import Tensor
 
 from lab.gans.adam import Adam
 from lab.gans.draws import Draws
-from lab.gans.networks import Generator
 from lab.gans.objectives.base import LSTM_SETTINGS, MAP_SETTINGS, Objective, Shape, Turn
+from lab.gans.objectives.networks import Generator
 from lab.gans.recipe import Recipe
 
 

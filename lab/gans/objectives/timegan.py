@@ -10,8 +10,8 @@ from torch.nn.functional import mse_loss
 
 from lab.gans.adam import Adam
 from lab.gans.draws import Draws
-from lab.gans.networks import Generator, Recurrent
 from lab.gans.objectives.base import LSTM_SETTINGS, Objective, Shape, Turn
+from lab.gans.objectives.networks import Generator, Recurrent
 from lab.gans.objectives.rgan import cross_entropy
 from lab.gans.recipe import Recipe
 

@@ -1,0 +1,1 @@
+"""The KKL paper's experiments."""

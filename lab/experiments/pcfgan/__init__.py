@@ -1,0 +1,1 @@
+"""The PCF-GAN paper's experiments."""

@@ -1,0 +1,138 @@
+"""The PCF-GAN paper's tables and figures, from the recorded runs."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from lab.datasets import is_cached, paper_windows
+from lab.experiments.parameters import Parameters
+from lab.experiments.pcfgan.runs import (
+    MODEL_TITLES,
+    Experiment,
+    TrainingParameters,
+    paper_recipe,
+)
+from lab.experiments.pcfgan.scores import KEPT_PATHS
+from lab.experiments.records import Record, recorded
+from lab.gans import Training
+
+NOTEBOOKS = {
+    "rough_volatility": "04_rough_volatility_pcfgan",
+    "stocks": "03_stock_pcfgan",
+    "air": "05_air_quality_pcfgan",
+    "eeg": "06_eeg_pcfgan",
+}
+RIVALS = ("rgan", "cotgan", "timegan", "pcfgan")
+ABLATIONS = ("no_embedding", "no_recovery", "no_regularisation", "tied", "pcfgan")
+GENERATION = {
+    "discriminative": "discriminative",
+    "predictive": "predictive",
+    "sig_mmd": "Sig-MMD",
+    "strict_auc": "strict AUC",
+}
+RECONSTRUCTION = {
+    "reconstruction_discriminative": "discriminative",
+    "reconstruction_sig_mmd": "Sig-MMD",
+    "reconstruction_error": "mean absolute error, unseen windows",
+}
+MOMENTS = {
+    "autocorrelation_lag1": "autocorrelation, lag 1",
+    "autocorrelation_lag5": "autocorrelation, lag 5",
+    "cross_correlation_lag0": "cross-correlation, lag 0",
+    "cross_correlation_lag5": "cross-correlation, lag 5",
+    "marginal": "marginal",
+}
+COST = {"cpu_ms_per_step": "CPU ms a step"}
+
+
+def runs(data: str, models: Sequence[str]) -> list[Record]:
+    """The recorded runs of these models on one data set, by model and then by length."""
+    found = [run for run in recorded(NOTEBOOKS[data]) if run.parameters["model"] in models]
+    found = [run for run in found if run.parameters.get("data", data) == data]
+    found = [run for run in found if run.parameters["profile"] == "paper"]
+    return sorted(found, key=lambda r: (models.index(r.parameters["model"]), r.metrics["steps"]))
+
+
+def recorded_table(
+    scores: Mapping[str, str], models: Sequence[str], data: Sequence[str] = tuple(NOTEBOOKS)
+) -> pd.DataFrame:
+    """A row for each recorded run, with its length, and rows for real against real."""
+    rows = {}
+    for name in data:
+        found = [run for run in runs(name, models) if scores.keys() <= run.metrics.keys()]
+        for run in found:
+            steps, full = run.metrics["steps"], run.metrics["full_steps"]
+            length = f"{steps:,.0f}" + (f" (short of {full:,.0f})" if steps < full else "")
+            title, draws = MODEL_TITLES[run.parameters["model"]], f"{run.metrics['draws']:,.0f}"
+            key = name, title, run.parameters["seed"], length, draws
+            rows[key] = [_figure(run.metrics, score) for score in scores]
+        for run in found:  # the floor depends on the draws
+            if any(floors := [_figure(run.metrics, f"{score}_floor") for score in scores]):
+                key = name, "real against real", "", "", f"{run.metrics['draws']:,.0f}"
+                rows.setdefault(key, floors)
+    if not rows:
+        return pd.DataFrame({"recorded runs": "none"}, index=list(data))
+    index = pd.MultiIndex.from_tuples(rows, names=["data", "model", "seed", "steps", "draws"])
+    return pd.DataFrame(list(rows.values()), index, list(scores.values()))
+
+
+def data_table() -> pd.DataFrame:
+    """The paper's Table 1: each data set's size and persistence, as the runs recorded them."""
+    rows = {name: run.details["data"] for name in NOTEBOOKS for run in runs(name, RIVALS)}
+    return pd.DataFrame(list(rows.values()), list(rows))
+
+
+def recorded_arrays(data: str, key: str) -> dict[str, np.ndarray]:
+    """Each model's "samples" or "reconstructions", from its longest run with seed 0."""
+    return {
+        MODEL_TITLES[run.parameters["model"]]: np.array(run.details[key])
+        for run in runs(data, RIVALS)
+        if key in run.details and run.parameters["seed"] == 0
+    }
+
+
+def recorded_losses(data: str, models: Sequence[str]) -> dict[str, pd.DataFrame]:
+    return {
+        MODEL_TITLES[run.parameters["model"]]: pd.DataFrame(run.details["losses"]).set_index("step")
+        for run in runs(data, models)
+        if run.parameters["seed"] == 0
+    }
+
+
+def recorded_channels() -> dict[str, list[str]]:
+    """The channels of each data set that has a recorded run."""
+    return {name: run.details["channels"] for name in NOTEBOOKS for run in runs(name, RIVALS)}
+
+
+def real_samples(data: str) -> dict[str, np.ndarray]:
+    """Real windows to draw beside recorded samples, if they are at hand without a download."""
+    if not is_cached(data):
+        return {}
+    return {"real": np.random.default_rng(0).permutation(paper_windows(data)[0])[:KEPT_PATHS]}
+
+
+def reconstructed_windows(data: str) -> np.ndarray | None:
+    """The real windows that the recorded reconstructions are of, if they are at hand."""
+    return Experiment(data, "rgan", TrainingParameters()).held_out if is_cached(data) else None
+
+
+def step_times(parameters: Parameters) -> dict[str, float]:
+    """Milliseconds a step for each model, now, at the paper's Stock settings on the sample."""
+    times, windows = {}, paper_windows("sample")[0]
+    steps = parameters.steps or (10 if parameters.profile == "quick" else 200)
+    for model in RIVALS:
+        recipe = paper_recipe("sample", model).with_(pretraining=0)
+        training = Training(
+            windows, seed=parameters.seed, recipe=recipe, steps=steps, device=parameters.device
+        )
+        times[model] = 1000 / list(training)[-1].steps_per_second
+    return times
+
+
+def _figure(metrics: Mapping[str, float], name: str) -> str:
+    if name not in metrics:
+        return ""
+    spread = metrics.get(f"{name}_spread")
+    value = f"{metrics[name]:,.0f}" if metrics[name] >= 100 else f"{metrics[name]:.3g}"
+    return value if spread is None else f"{value} ± {spread:.1g}"

@@ -1,0 +1,60 @@
+"""Training curves: finished ones, and ones that grow in a notebook while the model trains."""
+
+import time
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+from plotly.subplots import make_subplots
+
+from lab.gans import Model, Training
+from lab.style import PALETTE, styled
+
+REDRAW_SECONDS = 0.5
+REDRAW_SHARE = 0.005  # of the time so far: a long run's curves change slowly
+
+
+def thinned(history: pd.DataFrame, points: int = 150) -> pd.DataFrame:
+    """The mean of the losses over each of at most `points` runs of steps."""
+    size = -(-max(len(history), 1) // points)
+    runs = history.reset_index().groupby(np.arange(len(history)) // size)
+    return runs.mean().set_index(history.index.name or "index")
+
+
+def loss_curves(histories: Mapping[str, pd.DataFrame], title: str = "Training losses") -> go.Figure:
+    """A panel for each loss, and a line for each run. A history has a row for each step."""
+    losses = list(dict.fromkeys(loss for history in histories.values() for loss in history))
+    figure = make_subplots(1, len(losses) or 1, subplot_titles=losses)
+    for (name, history), colour in zip(histories.items(), PALETTE, strict=False):
+        for position, (loss, values) in enumerate(thinned(history).items()):
+            figure.add_scatter(
+                x=values.index.to_numpy(np.float32),
+                y=values.to_numpy(np.float32),
+                mode="lines",
+                line_color=colour,
+                name=name,
+                showlegend=position == 0 and len(histories) > 1,
+                row=1,
+                col=losses.index(loss) + 1,
+            )
+    return styled(figure.update_xaxes(title="step"), title, 320)
+
+
+def train_live(training: Training) -> Model:
+    """Train in a notebook under growing curves, which make way for a plain figure at the end."""
+    from IPython.display import clear_output, display
+
+    widget = go.FigureWidget(loss_curves({"": training.history}))
+    display(widget)
+    drawn = 0.0
+    for snapshot in training.with_progress_bar():
+        if time.monotonic() - drawn > max(REDRAW_SECONDS, REDRAW_SHARE * snapshot.seconds):
+            curves = thinned(training.history)
+            with widget.batch_update():
+                for trace, (_, values) in zip(widget.data, curves.items(), strict=True):
+                    trace.x, trace.y = values.index.tolist(), values.tolist()
+            drawn = time.monotonic()
+    clear_output(wait=True)
+    loss_curves({"": training.history}).show()
+    return training.model()

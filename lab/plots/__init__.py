@@ -1,1 +1,0 @@
-"""Figures, from plain arrays and results."""

@@ -1,0 +1,147 @@
+"""The invertible step between a user's table and the numbers that a model learns."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, Field
+
+from lab.errors import InputError
+from lab.tables.calendar import Calendar
+from lab.tables.space.behaviour import decimals
+from lab.tables.space.normalising import Normalising
+from lab.tables.space.ranges import Ranges
+from lab.tables.table import Table
+
+SCALINGS = ("auto", "minmax", "none")
+
+
+class ModelSpace(BaseModel, frozen=True):
+    """Maps a table to (rows, width) model channels and back. It holds no row of the table.
+
+    `short` says that the series were separate draws of one short path, as in a (B, T, d) array.
+    """
+
+    channels: tuple[str, ...]
+    integer: tuple[bool, ...]
+    time_column: str | None
+    calendar: Calendar
+    short: bool
+    transform: Normalising | Ranges = Field(discriminator="kind")
+
+    @classmethod
+    def fit(
+        cls, table: Table, scaling: str = "auto", kinds: Mapping[str, str] | None = None
+    ) -> Self:
+        """Choose the step for `table`.
+
+        "auto" gives roughly standard normal channels, and `kinds` overrides its choice for a
+        channel with "level", "difference" or "log_return". "minmax" scales to [0, 1].
+        """
+        if scaling not in SCALINGS:
+            raise InputError(f"The scaling must be one of {', '.join(SCALINGS)}, not {scaling!r}.")
+        if kinds and scaling != "auto":
+            raise InputError(f'Kinds of channel need the scaling "auto", not "{scaling}".')
+        stack, short = table.stack_of(table.channels), table.short
+        transform: Normalising | Ranges
+        if scaling == "auto":
+            transform = Normalising.fit(stack, table.channels, short, kinds)
+        elif scaling == "minmax":
+            transform = Ranges.fit(stack, short)
+        else:
+            transform = Ranges.identity(len(table.channels))
+        return cls(
+            channels=table.channels,
+            integer=tuple(decimals(column) == 0 for column in stack.values.T),
+            time_column=table.time_column,
+            calendar=table.calendar,
+            short=short,
+            transform=transform,
+        )
+
+    @property
+    def width(self) -> int:
+        """The number of model channels."""
+        return self.transform.width
+
+    @property
+    def changes(self) -> list[int]:
+        """The model channels that decoding sums over time, such as returns."""
+        return self.transform.changes if isinstance(self.transform, Normalising) else []
+
+    def describe(self) -> list[str]:
+        """What the model sees of each channel, and how samples are dated, a line each."""
+        dated = self.calendar.unit in ("time", "month")
+        return self.transform.describe() + dated * [f"Dates: {self.calendar.describe()}."]
+
+    def encode(self, table: Table, rng: np.random.Generator) -> list[np.ndarray]:
+        """One (rows, width) float32 array per series, row for row.
+
+        NaN stands where a cell is missing, or a change is needed and the row has no predecessor.
+        """
+        stack = table.stack_of(self.channels)
+        return stack.split(self.transform.encode(stack, rng))
+
+    def decode(
+        self, z: np.ndarray, rng: np.random.Generator, start: Mapping[str, float] | None = None
+    ) -> np.ndarray:
+        """(n, T, width) in model space to (n, T, channels) in the data's units, for any T.
+
+        `start` gives channels their starting values. A price moves on from its value in the first
+        step; a stationary channel, or any channel of short series, has it in the first row.
+        """
+        given = {}
+        if start is not None and not hasattr(start, "items"):
+            raise InputError(
+                f"`start` must name its channels, as in {{{self.channels[0]!r}: 100}}."
+            )
+        for name, value in () if start is None else start.items():
+            if name == self.time_column:  # a whole row of the data may be given
+                continue
+            if name not in self.channels:
+                raise InputError(
+                    f"There is no channel {name!r} to start. "
+                    f"The channels are {', '.join(self.channels)}."
+                )
+            number = float(pd.to_numeric(value, errors="coerce")) if np.isscalar(value) else np.nan
+            if not np.isfinite(number):
+                raise InputError(f"The starting value of {name!r} must be a number, not {value!r}.")
+            given[self.channels.index(name)] = number
+        return self.transform.decode(self._checked(z), rng, given)
+
+    def restore(self, z: np.ndarray, table: Table, starts: np.ndarray) -> np.ndarray:
+        """Decode each z[i] from the levels of the real window of `table` that begins at starts[i].
+
+        `starts` count through all series, as those of `Windows` do. This undoes `encode`.
+        """
+        return self.transform.restore(self._checked(z), table.stack_of(self.channels), starts)
+
+    def frame(self, values: np.ndarray, start_time: Any = None) -> pd.DataFrame:
+        """(n, T, channels) as a long table: the path's number, the time, then the channels.
+
+        Dates begin at `start_time`, or else just after the data's end.
+        """
+        count, length, _ = values.shape
+        time_name = _unused(self.time_column or "step", self.channels)
+        columns = {
+            _unused("path", (*self.channels, time_name)): np.repeat(np.arange(count), length),
+            time_name: np.tile(self.calendar.following(length, start_time), count),
+        }
+        for index, name in enumerate(self.channels):
+            column = values[..., index].ravel()
+            whole = self.integer[index] and np.all(np.abs(column) < 2**63)
+            columns[name] = column.round().astype(np.int64) if whole else column
+        return pd.DataFrame(columns)
+
+    def _checked(self, z: np.ndarray) -> np.ndarray:
+        z = np.asarray(z, dtype=np.float64)
+        if z.ndim != 3 or z.shape[2] != self.width or not z.size:
+            raise InputError(f"Expected a non-empty (n, T, {self.width}) array, not {z.shape}.")
+        return z
+
+
+def _unused(name: str, taken: Sequence[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
