@@ -10,12 +10,14 @@ import pandas as pd
 @dataclass(frozen=True)
 class Stack:
     """`values` is (rows, channels). For each row, `series` numbers its series, `step` counts from
-    that series' first row, and `follows` says whether the row above is its predecessor in time."""
+    that series' first row, and `follows` says whether the row above is its predecessor in time.
+    `labels` holds the (rows, label columns) codes of `Series.labels`, if the table has any."""
 
     values: np.ndarray
     series: np.ndarray
     step: np.ndarray
     follows: np.ndarray
+    labels: np.ndarray | None = None
 
     @classmethod
     def of_windows(cls, windows: np.ndarray) -> Self:

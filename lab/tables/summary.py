@@ -21,6 +21,7 @@ def describe(table: Table) -> list[str]:
         else f"Time: {table.time_column}, from {start} to {end}",
         f"Channels: {some(table.channels, 20)}",
     ]
+    lines += [f"Label {name}: {some(levels)}" for name, levels in table.labels.items()]
     missing = sum(np.isnan(series.values).sum(axis=0) for series in table.series)
     counts = zip(table.channels, np.atleast_1d(missing), strict=True)
     if holes := [f"{count:,} in {name}" for name, count in counts if count]:
@@ -42,6 +43,7 @@ def summarize(table: Table) -> dict[str, Any]:
         "start": start,
         "end": end,
         "channels": dict(zip(table.channels, map(_figures, values.T), strict=True)),
+        "labels": {name: list(levels) for name, levels in table.labels.items()},
         "time_column": table.time_column,
         "series_column": table.series_column,
         "series_names": [series.name for series in table.series],

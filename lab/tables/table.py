@@ -1,7 +1,7 @@
 """A user's data once read: one or more series over the same numeric channels."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,17 +21,23 @@ class Series:
 
     `values` is (rows, channels) float64, with NaN for a missing cell. `times` is strictly
     increasing: a DatetimeIndex without a zone, a numeric Index, or None if the data had no time.
+    `labels` is (rows, label columns): each cell is the position of its level in `Table.labels`,
+    or -1 if it is missing. `source_rows` gives each row's position among the data rows of the file
+    or frame that it was read from.
     """
 
     name: str
     values: np.ndarray
     times: pd.Index | None = None
+    labels: np.ndarray | None = None
+    source_rows: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
 class Table:
     """Series over common channels. `notes` tell the user how the source was understood.
 
+    `labels` maps each column of categories, such as a wind direction, to its sorted levels.
     What follows from the rows, such as the calendar, is worked out once, on first use.
     """
 
@@ -40,6 +46,7 @@ class Table:
     time_column: str | None = None
     series_column: str | None = None
     notes: tuple[str, ...] = ()
+    labels: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def rows(self) -> int:
@@ -70,7 +77,25 @@ class Table:
                 follows[first + 1 : first + len(series.times)] = ~self.calendar.holes(series.times)
         values = np.concatenate([series.values for series in self.series], dtype=np.float64)
         values[np.isinf(values)] = np.nan
-        return Stack(values, np.repeat(np.arange(len(lengths)), lengths), step, follows)
+        codes = [series.labels for series in self.series if series.labels is not None]
+        labels = np.concatenate(codes) if codes else None
+        return Stack(values, np.repeat(np.arange(len(lengths)), lengths), step, follows, labels)
+
+    def codes(
+        self, labels: np.ndarray | None, levels: Mapping[str, Sequence[str]]
+    ) -> np.ndarray | None:
+        """Rows of this table's label codes, recoded for other `levels`, such as a model's.
+
+        A level or a column that the other side lacks becomes -1.
+        """
+        if labels is None or not levels:
+            return None
+        recoded = np.full((len(labels), len(levels)), -1)
+        for column, (name, own) in zip(labels.T, self.labels.items(), strict=True):
+            if name in levels:
+                positions = np.append(pd.Index(levels[name]).get_indexer(own), -1)
+                recoded[:, list(levels).index(name)] = positions[column]
+        return recoded
 
     def stack_of(self, channels: Sequence[str]) -> Stack:
         """The rows with just these channels, in this order. Each must hold a number."""

@@ -1,13 +1,41 @@
 """Which columns are channels, and their values."""
 
 import numpy as np
+import pandas as pd
 
+from lab.tables.reading.dates import stamp_kind
+from lab.tables.reading.names import clean_label
 from lab.tables.reading.numbers import is_numeric, read_numbers
+from lab.tables.reading.numerals import is_missing
 from lab.tables.reading.options import ReadOptions, option
-from lab.tables.reading.sheet import Sheet, some
+from lab.tables.reading.sheet import TEXT, Sheet, some
 from lab.tables.reading.vocabulary import COUNTER, is_called
 
 MISSING_CODES = (-99.9, -99.99, -999.0, -999.9, -999.99, -9999.0, -9999.9, -99999.0)
+MAX_LEVELS = 64
+
+
+def read_labels(sheet: Sheet, free: list[str], options: ReadOptions) -> dict[str, pd.Categorical]:
+    """The columns of text among `free` that hold a few recurring categories, or are asked for."""
+    asked = sheet.find(options.columns, "columns")
+    labels = {}
+    for name in [name for name in asked if name in free] if asked else free:
+        if is_numeric(sheet.cells[name], options) or stamp_kind(sheet.cells[name]):
+            continue
+        codes, spellings = pd.factorize(sheet.cells[name].astype(TEXT).fillna(""))
+        if len(spellings) <= 2 * MAX_LEVELS:
+            levels = pd.Series([clean_label(spelling) for spelling in spellings], dtype=TEXT)
+            missing = is_missing(levels, options) & ~levels.str.lower().isin(["none", "nil"])
+            column = pd.Categorical(levels.mask(missing))[codes]
+            most = MAX_LEVELS if asked else np.clip((column.codes >= 0).sum() // 2, 1, MAX_LEVELS)
+            if 0 < len(column.categories) <= most:
+                labels[name] = column
+        if asked and name not in labels:
+            raise sheet.error(
+                f"column {name!r} holds neither numbers nor at most {MAX_LEVELS} categories. "
+                f"Take it out of {option('columns')}."
+            )
+    return labels
 
 
 def read_channels(sheet: Sheet, free: list[str], options: ReadOptions) -> dict[str, np.ndarray]:

@@ -33,10 +33,19 @@ def combine(sources: list[str], tables: list[Table]) -> Table:
                 f"{source} shares no channel with the files before it: it has "
                 f"{some(table.channels)}, and {sources[0]} has {some(tables[0].channels)}."
             )
+    labels = {
+        name: tuple(sorted({level for table in tables for level in table.labels[name]}))
+        for name in tables[0].labels
+        if all(name in table.labels for table in tables)
+    }
     series, notes, partial = [], [], []
     for table in tables:
         positions = np.array([_position(table, name) for name in shared])
-        series += [replace(one, values=one.values[:, positions]) for one in table.series]
+        series += [
+            replace(one, values=one.values[:, positions], labels=table.codes(one.labels, labels))
+            for one in table.series
+        ]
+        partial += [name for name in table.labels if name not in labels]
         partial += [name for at, name in enumerate(table.channels) if at not in positions]
     for note in dict.fromkeys(note for table in tables for note in table.notes):
         where = [source for source, t in zip(sources, tables, strict=True) if note in t.notes]
@@ -45,7 +54,9 @@ def combine(sources: list[str], tables: list[Table]) -> Table:
         notes.append(f"Left out (not in every file): {some(dict.fromkeys(partial), 20)}.")
     names = distinct([one.name for one in series])
     series = [replace(one, name=name) for one, name in zip(series, names, strict=True)]
-    return replace(tables[0], series=tuple(series), channels=tuple(shared), notes=tuple(notes))
+    return replace(
+        tables[0], series=tuple(series), channels=tuple(shared), notes=tuple(notes), labels=labels
+    )
 
 
 def _position(table: Table, name: str) -> int | None:

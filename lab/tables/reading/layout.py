@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from lab.tables.reading.channels import leave_out, read_channels
+from lab.tables.reading.channels import leave_out, read_channels, read_labels
 from lab.tables.reading.dates import Times
 from lab.tables.reading.labels import find_labels
 from lab.tables.reading.names import distinct
@@ -30,7 +30,8 @@ def sheet_table(sheet: Sheet, options: ReadOptions) -> Table:
     tickers = split_tickers(free) if may_be_wide else {}
     if tickers and options.columns:
         options = _bars_asked_for(sheet, tickers, options)
-    columns = read_channels(sheet, free, options)
+    categories = read_labels(sheet, free, options)
+    columns = read_channels(sheet, [name for name in free if name not in categories], options)
     if times is not None and not options.columns:
         echoes = [name for name, values in columns.items() if _echoes(sheet, name, values, times)]
         if len(echoes) < len(columns):
@@ -43,12 +44,16 @@ def sheet_table(sheet: Sheet, options: ReadOptions) -> Table:
     leave_out(sheet, sorted(empty), "series without values")
     stamps, offsets = (None, None) if times is None else (times.values.to_numpy(), times.offsets)
     series = [ordered_series(sheet, *p, stamps, offsets) for p in parts if p[0] not in empty]
+    if categories:
+        codes = np.column_stack([column.codes for column in categories.values()]).astype(np.int64)
+        series = [replace(one, labels=codes[one.source_rows]) for one in series]
     return Table(
         tuple(series),
         tuple(channels),
         _time_name(sheet, time_columns, channels),
         " ".join(series_columns) or None,
         tuple(dict.fromkeys(sheet.notes)),
+        {name: tuple(column.categories) for name, column in categories.items()},
     )
 
 

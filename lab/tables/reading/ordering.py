@@ -19,12 +19,12 @@ def ordered_series(
 ) -> Series:
     """`rows` are the series' positions in the sheet; `times` and `offsets` cover the sheet."""
     if times is None:
-        return Series(name, values)
+        return Series(name, values, source_rows=rows)
     times = times[rows]
     if offsets is not None and np.ptp(offsets[rows]):
         times = _across_clock_changes(sheet, times, offsets[rows])
     if (times[1:] > times[:-1]).all():
-        return Series(name, values, pd.Index(times))
+        return Series(name, values, pd.Index(times), source_rows=rows)
     if (times[1:] < times[:-1]).any():
         sheet.notes.append("Rows were put in time order.")
     order = np.argsort(times, kind="stable")
@@ -43,7 +43,8 @@ def ordered_series(
         )
     if len(again):
         sheet.notes.append("Rows that repeat another row exactly were dropped.")
-    return Series(name, np.delete(values, again, axis=0), pd.Index(np.delete(times, again)))
+    kept = np.delete(np.arange(len(rows)), again)
+    return Series(name, values[kept], pd.Index(times[kept]), source_rows=rows[kept])
 
 
 def _across_clock_changes(sheet: Sheet, wall: np.ndarray, offsets: np.ndarray) -> np.ndarray:

@@ -89,7 +89,7 @@ def test_a_row_of_words_amid_the_data_is_no_header(read):
 
 
 def test_columns_that_are_left_out_are_named(read):
-    rows = "".join(f"{at},{at * at},,calm,1.2.{at},{at}{'ACF'[at % 3]},7\n" for at in range(9))
+    rows = "".join(f"{at},{at * at},,calm {at},1.2.{at},{at}{'ACF'[at % 3]},7\n" for at in range(9))
     table = read("No,x,Empty,Remark,Version,Seat,Constant\n" + rows)
     assert table.channels == ("x", "Constant")
     assert table.notes == (
