@@ -6,10 +6,12 @@ from typing import Annotated
 
 import typer
 
-from lab.cli import options as reading
+from lab.cli.options import reading_options
 from lab.files import check_output
+from lab.tables.options import ReadOptions
 
 
+@reading_options()
 def command(
     real: Annotated[Path, typer.Argument(help="The real data: a file, or a folder of files.")],
     synthetic: Annotated[Path, typer.Argument(help="The sample, as `lab sample` writes it.")],
@@ -20,25 +22,16 @@ def command(
     seed: Annotated[int, typer.Option(min=0, help="For the random splits.")] = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the report.")] = False,
-    time_column: reading.TimeColumn = None,
-    series_column: reading.SeriesColumn = None,
-    columns: reading.Columns = None,
-    day_first: reading.DayFirst = None,
-    decimal: reading.Decimal = None,
-    missing: reading.Missing = None,
-    header_line: reading.HeaderLine = None,
-    separator: reading.Separator = None,
-    sheet: reading.Sheet = None,
-    encoding: reading.Encoding = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Judge a synthetic sample against real data. The reading options apply to REAL."""
-    options = reading.read_options(locals())
     if out is not None:
         check_output(out, overwrite=overwrite, inputs=(real, synthetic))
 
     from lab.scores import evaluate
 
-    report = evaluate(real, synthetic, window=window, seed=seed, options=options)
+    report = evaluate(real, synthetic, window=window, seed=seed, options=reading)
     if out is not None:
         report.to_html(out, overwrite=overwrite)
     if as_json:

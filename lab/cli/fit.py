@@ -6,14 +6,16 @@ from typing import Annotated, Any
 
 import typer
 
-from lab.cli import options as reading
+from lab.cli.options import reading_options
 from lab.cli.pairs import named_values
 from lab.errors import InputError
 from lab.files import check_output
+from lab.tables.options import ReadOptions
 
 INTERRUPTED = 130
 
 
+@reading_options()
 def command(
     data: Annotated[list[Path], typer.Argument(help="A table, several tables, or a folder.")],
     out: Annotated[Path, typer.Option(help="The model file.")] = Path("model.safetensors"),
@@ -34,19 +36,11 @@ def command(
     device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:1 or mps.")] = "auto",
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in OUT.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace OUT.")] = False,
-    time_column: reading.TimeColumn = None,
-    series_column: reading.SeriesColumn = None,
-    columns: reading.Columns = None,
-    day_first: reading.DayFirst = None,
-    decimal: reading.Decimal = None,
-    missing: reading.Missing = None,
-    header_line: reading.HeaderLine = None,
-    separator: reading.Separator = None,
-    sheet: reading.Sheet = None,
-    encoding: reading.Encoding = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Train a model of the series in DATA. Ctrl-C saves it, and --resume goes on."""
-    options: dict[str, Any] = dict(vars(reading.read_options(locals())))
+    options: dict[str, Any] = dict(vars(reading))
     if learning_rate is not None:
         options["learning_rate"] = learning_rate
     check_output(out, overwrite=True, inputs=data)

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from lab.cli import options as reading
+from lab.cli.options import reading_options
 from lab.files import atomic_path, check_output
+from lab.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     from lab.clouds import Snapshot
@@ -16,6 +17,7 @@ _CLOUD = "A point file, a picture, or blob, rings, heart, spiral, moons, gaussia
 _JUDGED_POINTS = 2000  # exact W2 is slow beyond this
 
 
+@reading_options("columns", "decimal", "header_line", "separator", "sheet", "encoding")
 def command(
     source: Annotated[str, typer.Argument(help=f"The points to move. {_CLOUD}")],
     target: Annotated[str, typer.Argument(help="Where to move them, given in the same way.")],
@@ -44,16 +46,10 @@ def command(
     seed: Annotated[int, Option(help="For shapes, noise and random features.")] = 0,
     device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     overwrite: Annotated[bool, Option("--overwrite", help="Replace existing outputs.")] = False,
-    columns: reading.Columns = None,
-    decimal: reading.Decimal = None,
-    header_line: reading.HeaderLine = None,
-    separator: reading.Separator = None,
-    sheet: reading.Sheet = None,
-    encoding: reading.Encoding = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Move SOURCE onto TARGET. Write the moved points, and an animation that opens offline."""
-    options = reading.read_options(locals())
-
     from tqdm import tqdm
 
     from lab.cli.flow_files import check_points_format, read_clouds, write_points
@@ -66,7 +62,7 @@ def command(
     for path in (points_path, page):
         check_output(path, overwrite=overwrite, inputs=(source, target))
     check_points_format(points_path)
-    start, goal = read_clouds(source, target, count, seed, options)
+    start, goal = read_clouds(source, target, count, seed, reading)
     for note in (*start.notes, *goal.notes):
         typer.echo(f"note: {note}", err=True)
 

@@ -6,32 +6,24 @@ from typing import Annotated
 
 import typer
 
-from lab.cli import options as reading
+from lab.cli.options import reading_options
+from lab.tables.options import ReadOptions
 
 
+@reading_options()
 def command(
     data: Annotated[list[Path], typer.Argument(help="A table, several, or a folder of them.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,
-    time_column: reading.TimeColumn = None,
-    series_column: reading.SeriesColumn = None,
-    columns: reading.Columns = None,
-    day_first: reading.DayFirst = None,
-    decimal: reading.Decimal = None,
-    missing: reading.Missing = None,
-    header_line: reading.HeaderLine = None,
-    separator: reading.Separator = None,
-    sheet: reading.Sheet = None,
-    encoding: reading.Encoding = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Show how a table is read: its series, times and channels, and what is left out."""
-    options = reading.read_options(locals())
-
     import pandas as pd
 
     from lab.tables.reading import read_table
     from lab.tables.summary import describe, summarize
 
-    table = read_table(data, options)
+    table = read_table(data, reading)
     summary = summarize(table)
     if as_json:
         typer.echo(json.dumps(summary, indent=2))

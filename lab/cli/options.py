@@ -1,52 +1,42 @@
-"""The options of every command that reads a table. Each matches a field of `ReadOptions`.
+"""Gives a command one option for each field of `ReadOptions`."""
 
-A command declares the ones it wants under the field's name, with None as the default, and
-calls `read_options(locals())`.
-"""
-
-from collections.abc import Mapping
-from dataclasses import fields
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Callable
+from dataclasses import Field, fields
+from functools import wraps
+from inspect import Parameter, signature
+from typing import Any
 
 import typer
 
-if TYPE_CHECKING:
-    from lab.tables.reading import ReadOptions
+from lab.tables.options import Names, ReadOptions
 
-TimeColumn = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME", help="The column of times; 'none' keeps the rows' order."),
-]
-SeriesColumn = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME", help="The column that names each row's series, or 'none'."),
-]
-Columns = Annotated[
-    list[str] | None, typer.Option(metavar="A,B,...", help="Use only these columns as channels.")
-]
-DayFirst = Annotated[
-    bool | None,
-    typer.Option("--day-first/--month-first", help="How to read a date such as 01/02/2024."),
-]
-Decimal = Annotated[str | None, typer.Option(metavar="MARK", help="The decimal mark: '.' or ','.")]
-Missing = Annotated[
-    list[str] | None,
-    typer.Option(metavar="TEXT", help="A cell that means 'missing', such as -200. Repeatable."),
-]
-HeaderLine = Annotated[
-    int | None, typer.Option(metavar="N", help="The line of column names; 0 if there is none.")
-]
-Separator = Annotated[
-    str | None, typer.Option(metavar="CHAR", help="Between cells: a character, 'tab' or 'space'.")
-]
-Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")]
-Encoding = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The text encoding, such as cp1252.")
-]
+Command = Callable[..., None]
 
 
-def read_options(arguments: Mapping[str, Any]) -> "ReadOptions":
-    """Collect the reading options among a command's arguments."""
-    from lab.tables.reading import ReadOptions
+def reading_options(*only: str) -> Callable[[Command], Command]:
+    """Offer all the reading options, or `only` these. The command gets them as `reading`."""
+    offered = [field for field in fields(ReadOptions) if not only or field.name in only]
 
-    return ReadOptions(**{field.name: arguments.get(field.name) for field in fields(ReadOptions)})
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**arguments: Any) -> None:
+            reading = ReadOptions(**{field.name: arguments.pop(field.name) for field in offered})
+            command(**arguments, reading=reading)
+
+        own = [one for one in signature(command).parameters.values() if one.name != "reading"]
+        parameters = [*own, *map(_parameter, offered)]
+        vars(run)["__signature__"] = signature(command).replace(parameters=parameters)
+        return run
+
+    return decorate
+
+
+def _parameter(field: Field) -> Parameter:
+    flags = ["--day-first/--month-first"] if field.name == "day_first" else []
+    about = field.metadata
+    return Parameter(
+        field.name,
+        Parameter.KEYWORD_ONLY,
+        default=typer.Option(None, *flags, metavar=about["placeholder"], help=about["help"]),
+        annotation=list[str] | None if field.type == Names else field.type,
+    )

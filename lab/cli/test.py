@@ -8,8 +8,9 @@ from typing import Annotated
 
 import typer
 
-from lab.cli import options as reading
+from lab.cli.options import reading_options
 from lab.errors import InputError
+from lab.tables.options import ReadOptions
 
 
 class MapChoice(StrEnum):
@@ -17,6 +18,7 @@ class MapChoice(StrEnum):
     optimised = "optimised"
 
 
+@reading_options()
 def command(
     a: Annotated[Path, typer.Argument(metavar="A", help="A table, or a folder of them.")],
     b: Annotated[Path, typer.Argument(metavar="B", help="Another, with the channels of A.")],
@@ -31,19 +33,10 @@ def command(
     seed: Annotated[int, typer.Option(min=0, help="Fixes the maps and the permutations.")] = 0,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")] = "auto",
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,
-    time_column: reading.TimeColumn = None,
-    series_column: reading.SeriesColumn = None,
-    columns: reading.Columns = None,
-    day_first: reading.DayFirst = None,
-    decimal: reading.Decimal = None,
-    missing: reading.Missing = None,
-    header_line: reading.HeaderLine = None,
-    separator: reading.Separator = None,
-    sheet: reading.Sheet = None,
-    encoding: reading.Encoding = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Test whether two tables of series come from one law. Reading options apply to both."""
-    options = reading.read_options(locals())
     if not 1 / (permutations + 1) <= level < 1:
         raise InputError(
             f"--level must be below 1, and at least {1 / (permutations + 1):.3g}, the smallest "
@@ -53,7 +46,7 @@ def command(
     from lab.scores.same_law import compare_tables
     from lab.tables.reading import read_table
 
-    tables = read_table(a, options), read_table(b, options)
+    tables = read_table(a, reading), read_table(b, reading)
     test = compare_tables(
         *tables, window, maps=maps.value, permutations=permutations, seed=seed, device=device
     )

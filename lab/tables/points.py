@@ -6,8 +6,8 @@ import numpy as np
 
 from lab.errors import InputError
 from lab.files import PathLike
+from lab.tables.options import ReadOptions, option
 from lab.tables.reading.channels import read_channels
-from lab.tables.reading.options import ReadOptions, option
 from lab.tables.reading.sources import open_sheets
 
 

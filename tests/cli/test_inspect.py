@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from lab.cli import app
 from lab.cli.inspect import command
-from lab.tables.reading import ReadOptions
+from lab.tables.reading import ReadKeywords, ReadOptions
 
 INPUTS = Path(__file__).parents[1] / "inputs"
 
@@ -53,6 +53,7 @@ def test_several_files_without_times():
 
 def test_every_reading_option_is_offered():
     assert {field.name for field in fields(ReadOptions)} <= set(signature(command).parameters)
+    assert ReadKeywords.__annotations__ == ReadOptions.__annotations__
 
 
 def test_reading_loads_no_torch():

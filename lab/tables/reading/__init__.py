@@ -6,13 +6,13 @@ then sorted into times, series labels and channels (`layout`), and several sheet
 
 from typing import Any
 
+from lab.tables.options import ReadKeywords, ReadOptions
 from lab.tables.reading.combining import combine
 from lab.tables.reading.layout import sheet_table
-from lab.tables.reading.options import ReadOptions
 from lab.tables.reading.sources import open_sheets
 from lab.tables.table import Table
 
-__all__ = ["ReadOptions", "read_table"]
+__all__ = ["ReadKeywords", "ReadOptions", "read_table"]
 
 
 def read_table(source: Any, options: ReadOptions | None = None) -> Table:

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from lab.tables.options import ReadOptions, option
 from lab.tables.reading.dates import stamp_kind
 from lab.tables.reading.names import clean_label
 from lab.tables.reading.numbers import is_numeric, read_numbers
 from lab.tables.reading.numerals import is_missing
-from lab.tables.reading.options import ReadOptions, option
 from lab.tables.reading.sheet import TEXT, Sheet, some
 from lab.tables.reading.vocabulary import COUNTER, is_called
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from lab.errors import InputError
+from lab.tables.options import option
 from lab.tables.reading.names import distinct
-from lab.tables.reading.options import option
 from lab.tables.reading.sheet import some
 from lab.tables.table import Table
 

@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lab.tables.options import ReadOptions
 from lab.tables.reading.days import MONTHS, read_days
-from lab.tables.reading.options import ReadOptions
 from lab.tables.reading.sheet import TEXT, Sheet, as_text, matches, plain_floats, spread
 from lab.tables.reading.vocabulary import TIME_LIKE, TIME_OF_DAY, is_called
 

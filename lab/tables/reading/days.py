@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from lab.tables.reading.options import ReadOptions
+from lab.tables.options import ReadOptions
 from lab.tables.reading.sheet import Sheet
 
 # English, German, French, Spanish, Italian, Portuguese and Dutch.

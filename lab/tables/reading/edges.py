@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
+from lab.tables.options import ReadOptions
 from lab.tables.reading.dates import looks_dated
 from lab.tables.reading.numerals import is_missing, looks_numeric
-from lab.tables.reading.options import ReadOptions
 from lab.tables.reading.sheet import as_text
 from lab.tables.reading.vocabulary import TIME_LIKE, TOTALS, is_called
 

@@ -7,11 +7,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lab.tables.options import ReadOptions, option
 from lab.tables.reading.dates import looks_dated
 from lab.tables.reading.edges import Edges
 from lab.tables.reading.names import column_names
 from lab.tables.reading.numerals import looks_numeric
-from lab.tables.reading.options import ReadOptions, option
 from lab.tables.reading.sheet import TEXT, Sheet, as_text, some
 from lab.tables.reading.vocabulary import TIME, is_called
 

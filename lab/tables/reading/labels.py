@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
+from lab.tables.options import ReadOptions, option
 from lab.tables.reading.dates import Times
 from lab.tables.reading.names import clean_label
 from lab.tables.reading.numbers import is_numeric
-from lab.tables.reading.options import ReadOptions, option
 from lab.tables.reading.sheet import TEXT, Sheet, as_text, plain_floats, spread
 from lab.tables.reading.vocabulary import IDENTIFIER, SERIES, SURELY_SERIES, is_called
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from lab.tables.options import ReadOptions
 from lab.tables.reading.channels import leave_out, read_channels, read_labels
 from lab.tables.reading.dates import Times
 from lab.tables.reading.labels import find_labels
 from lab.tables.reading.names import distinct
 from lab.tables.reading.numeric_times import decode_stamps
-from lab.tables.reading.options import ReadOptions
 from lab.tables.reading.ordering import ordered_series
 from lab.tables.reading.sheet import Sheet
 from lab.tables.reading.times import find_times

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from pandas.api.types import is_complex_dtype, is_numeric_dtype
 
 from lab.errors import InputError
+from lab.tables.options import ReadOptions, listed, option
 from lab.tables.reading import numerals
-from lab.tables.reading.options import ReadOptions, listed, option
 from lab.tables.reading.sheet import Sheet, as_text, matches, plain_floats, spread
 
 

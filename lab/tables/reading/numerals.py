@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lab.tables.reading.options import ReadOptions, listed
+from lab.tables.options import ReadOptions, listed
 from lab.tables.reading.sheet import matches
 
 MISSING = {"", ".", "..", "...", "-", "--", "---", "–", "—", "?", "na", "n/a", "n.a.", "n/d", "nd"}

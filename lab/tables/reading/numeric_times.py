@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from lab.tables.options import ReadOptions
 from lab.tables.reading import vocabulary as names
 from lab.tables.reading.dates import duration
 from lab.tables.reading.numbers import is_numeric, read_numbers
-from lab.tables.reading.options import ReadOptions
 from lab.tables.reading.sheet import TEXT, Sheet, as_text, spread
 from lab.tables.reading.vocabulary import is_called
 

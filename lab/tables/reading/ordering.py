@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from lab.tables.options import option
 from lab.tables.reading.dates import duration
-from lab.tables.reading.options import option
 from lab.tables.reading.sheet import Sheet
 from lab.tables.table import Series
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lab.errors import InputError
-from lab.tables.reading.options import Names, listed, option
+from lab.tables.options import Names, listed, option
 
 TEXT = pd.StringDtype("pyarrow")
 

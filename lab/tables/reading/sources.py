@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 
 from lab.errors import InputError
+from lab.tables.options import ReadOptions
 from lab.tables.reading import limits
 from lab.tables.reading.frames import array_sheet, frame_sheet
 from lab.tables.reading.header import grid_sheet
-from lab.tables.reading.options import ReadOptions
 from lab.tables.reading.sheet import Sheet
 from lab.tables.reading.text import text_cells
 from lab.tables.reading.workbook import workbook_cells

@@ -9,8 +9,8 @@ import charset_normalizer
 import pandas as pd
 
 from lab.errors import InputError
+from lab.tables.options import ReadOptions, option
 from lab.tables.reading.limits import check_shape
-from lab.tables.reading.options import ReadOptions, option
 from lab.tables.reading.sheet import TEXT, Sheet
 
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from lab.tables.options import ReadOptions
 from lab.tables.reading import vocabulary as names
 from lab.tables.reading.dates import stamp_kind
 from lab.tables.reading.numbers import is_numeric
 from lab.tables.reading.numeric_times import column_numbers, decode_stamps, is_numeric_time
-from lab.tables.reading.options import ReadOptions
 from lab.tables.reading.sheet import Sheet, as_text, spread
 from lab.tables.reading.vocabulary import is_called
 

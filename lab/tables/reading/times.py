@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from lab.tables.options import ReadOptions, option
 from lab.tables.reading.dates import Times, duration, read_stamps, stamp_kind
 from lab.tables.reading.numbers import is_numeric
 from lab.tables.reading.numeric_times import column_numbers, decode_stamps, seconds_of_day
-from lab.tables.reading.options import ReadOptions, option
 from lab.tables.reading.sheet import Sheet, as_text
 from lab.tables.reading.time_columns import choose_time_columns
 from lab.tables.reading.vocabulary import PARTS, is_called

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 
 from lab.errors import InputError
+from lab.tables.options import ReadOptions, option
 from lab.tables.reading import limits
-from lab.tables.reading.options import ReadOptions, option
 from lab.tables.reading.sheet import Sheet, some
 
 Rows = Iterable[Sequence[object]]

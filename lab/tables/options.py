@@ -1,0 +1,75 @@
+"""The options that settle what a file leaves ambiguous, for Python, commands and the dashboard."""
+# ruff: noqa: RUF009  (`_unset` only makes a field)
+
+import codecs
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypedDict
+
+from lab.errors import InputError
+
+Names = str | Sequence[str] | None
+
+
+def _unset(placeholder: str, description: str) -> Any:
+    return field(default=None, metadata={"placeholder": placeholder, "help": description})
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a table. Whatever is None is worked out from the data.
+
+    Commands and forms are built from these fields, and from the `help` in their metadata.
+    """
+
+    time_column: Names = _unset("NAME", "The column of times; 'none' keeps the rows' order.")
+    series_column: Names = _unset("NAME", "The column that names each row's series, or 'none'.")
+    columns: Names = _unset("A,B,...", "Use only these columns.")
+    day_first: bool | None = _unset("", "How to read a date such as 01/02/2024.")
+    decimal: str | None = _unset("MARK", "The decimal mark: '.' or ','.")
+    missing: Names = _unset("TEXT", "A cell that means 'missing', such as -200. Repeatable.")
+    header_line: int | None = _unset("N", "The line of column names; 0 if there is none.")
+    separator: str | None = _unset("CHAR", "Between cells: a character, 'tab' or 'space'.")
+    sheet: str | None = _unset("NAME", "The sheet of a workbook.")
+    encoding: str | None = _unset("NAME", "The text encoding, such as cp1252.")
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"{option('decimal')} must be '.' or ',', not {self.decimal!r}.")
+        if self.separator not in (None, "tab", "\\t", "space") and len(self.separator or "") != 1:
+            raise InputError(f"{option('separator')} must be one character, 'tab' or 'space'.")
+        if (self.header_line or 0) < 0:
+            raise InputError(f"{option('header_line')} must be a line number, or 0 for no header.")
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(f"{option('encoding')}: {self.encoding!r} is unknown.") from None
+
+
+class ReadKeywords(TypedDict, total=False):
+    """The fields of `ReadOptions`, for a function that takes `**reading: Unpack[ReadKeywords]`."""
+
+    time_column: Names
+    series_column: Names
+    columns: Names
+    day_first: bool | None
+    decimal: str | None
+    missing: Names
+    header_line: int | None
+    separator: str | None
+    sheet: str | None
+    encoding: str | None
+
+
+def option(keyword: str, value: object = None) -> str:
+    """An option as a message names it, for the command line and for Python."""
+    flag = "--" + keyword.replace("_", "-")
+    if value is None:
+        return f"{flag} ({keyword}= in Python)"
+    return f"{flag} {value!r} ({keyword}={value!r} in Python)"
+
+
+def listed(names: Names) -> list[str]:
+    if names is None:
+        return []
+    return [str(names)] if isinstance(names, str | int | float) else [str(n) for n in names]
