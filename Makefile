@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test app lint notebooks
+.PHONY: demo test app lint api notebooks
 
 demo: .venv/installed  ## train on the stock sample; write synthetic prices and a report to demo/
 	$(BIN)/lab demo
@@ -14,10 +14,14 @@ test: lint
 lint: .venv/installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
 
 app: .venv/installed  ## the live dashboard
 	$(BIN)/panel serve apps/flows.py --address localhost --show
+
+api: .venv/installed  ## write docs/api.md from the code
+	$(BIN)/python tools/api_reference.py
 
 notebooks: .venv/installed  ## rerun the notebooks in place; needs Chromium
 	$(BIN)/python tools/refresh_notebooks.py

@@ -39,6 +39,7 @@ dependencies:
   - distributed
   - hatchling
   - hypothesis
+  - import-linter
   - mypy
   - nbval
   - pytest

@@ -1,0 +1,71 @@
+"""The manual is true: its examples run, its links lead somewhere, and its reference is current."""
+
+import re
+import shutil
+import sys
+from types import ModuleType
+
+import pandas as pd
+import pytest
+import torch
+
+from lab.datasets import stock_sample_path
+from lab.gans import Training
+from tools.api_reference import PAGES, REFERENCE, arguments, examples, public_names, reference
+
+MOST_TRAINING_STEPS = 3
+
+
+@pytest.fixture
+def readers_folder(tmp_path, monkeypatch):
+    """An empty folder but for the files that examples name, in which training stops early."""
+    (tmp_path / "data").mkdir()
+    shutil.copy(stock_sample_path(), tmp_path / "data")
+    bars = pd.read_csv(stock_sample_path(), index_col="Ticker")
+    bars.loc["IBM"].tail(800).to_csv(tmp_path / "prices.csv", index=False)
+    bars.loc["MSFT"].tail(800).to_csv(tmp_path / "synthetic.csv", index=False)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    start = Training.__init__
+
+    def start_briefly(self, *given, steps=None, **named):
+        start(self, *given, steps=min(steps or MOST_TRAINING_STEPS, MOST_TRAINING_STEPS), **named)
+
+    monkeypatch.setattr(Training, "__init__", start_briefly)
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.stem)
+def test_a_pages_examples_run_in_order(page, readers_folder, monkeypatch):
+    monkeypatch.setitem(sys.modules, "example", module := ModuleType("example"))
+    for source in examples(page):
+        if re.search(r'\.cuda\(\)|device="cuda', source) and not torch.cuda.is_available():
+            pytest.skip("the rest of this page needs a CUDA device")
+        exec(compile(source, str(page), "exec"), vars(module))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_a_pages_links_lead_to_a_file_and_a_heading(page):
+    def anchors(path):
+        headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings}
+
+    prose = re.sub(r"(?s)```.*?```|`.*?`", "", page.read_text(encoding="utf-8"))
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+
+
+def test_the_reference_is_what_the_code_gives():
+    assert REFERENCE.read_text(encoding="utf-8") == reference(), "Run `make api`."
+
+
+def test_no_public_function_hides_its_keywords():
+    hiding = [
+        name
+        for objects in public_names().values()
+        for name, value in objects.items()
+        if callable(value) and not (isinstance(value, type) and issubclass(value, Exception))
+        if any(argument.kind is argument.VAR_KEYWORD for argument in arguments(value))
+    ]
+    assert hiding == []
