@@ -7,8 +7,7 @@ import numpy as np
 from lab.scores.report.measures import Measure, Status
 from lab.scores.samples import REAL, SYNTHETIC, Samples
 from lab.scores.strict import Score
-from lab.tables.space.bars import Bars, valid_bars
-from lab.tables.space.parts import Fixed, Multiple, Track, Volume
+from lab.tables.space.parts import Breach
 
 
 def rules_measure(samples: Samples) -> Measure:
@@ -49,36 +48,15 @@ def rules_measure(samples: Samples) -> Measure:
     )
 
 
-def _breaches(samples: Samples, raw: np.ndarray) -> Iterator[tuple[str, np.ndarray, float]]:
-    """Each rule's fault in words, the (B, T) rows of `raw` that have it, and the share of such
-    rows that chance could explain."""
-    real, names = samples.real_raw, samples.view.channels
+def _breaches(samples: Samples, raw: np.ndarray) -> Iterator[Breach]:
     for part in samples.view.parts:
-        name, own = f"“{names[part.channel]}”", raw[..., part.channel]
-        least, most = real[..., part.channel].min(), real[..., part.channel].max()
-        if isinstance(part, Bars):
-            prices = raw[..., part.channels]
-            impossible = ~valid_bars(prices) | (part.log & (prices.min(axis=-1) <= 0))
-            yield "are impossible price bars", impossible, 0.0
-        elif isinstance(part, Multiple):
-            base = raw[..., part.base]
-            factor = np.divide(own, base, out=np.full_like(own, part.limits[0]), where=base != 0)
-            jumps = np.abs(np.diff(factor, prepend=factor[:, :1])) > 1e-3 * np.abs(factor)
-            strays = (factor / part.limits[0] < 0.5) | (factor / part.limits[1] > 2)
-            yield f"break the tie of {name} to “{names[part.base]}”", jumps | strays, 0.1
-        elif isinstance(part, Fixed):
-            usual = least if least == most else own[:, :1]
-            yield f"change the constant {name}", ~np.isclose(own, usual, rtol=1e-6, atol=0), 0.0
-        elif least >= 0 and not (isinstance(part, Track) and part.moves and not part.log):
-            # A level that has stayed positive so far may yet dip below zero now and then.
-            is_strict = isinstance(part, Volume) or part.log or least == 0
-            yield f"have a negative {name}", own < 0, 0.0 if is_strict else 0.01 + 3 / len(real)
+        yield from part.breaches(raw, samples.real_raw, samples.view.channels)
 
 
 def _in_other_units(samples: Samples) -> Iterator[str]:
     """Prices and volumes, whose level the other scores ignore, that are far from the real ones."""
     for part in samples.view.parts:
-        if isinstance(part, Volume) or getattr(part, "log", False):
+        if part.scales:
             real = samples.real_raw[..., part.channel]
             usual = np.abs(samples.synthetic_raw[..., part.channel]).mean()
             if not real.mean(axis=1).min() / 30 <= usual <= real.max() * 30:

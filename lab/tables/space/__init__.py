@@ -1,6 +1,7 @@
 """The invertible step between a user's table and the numbers that a model learns."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,8 @@ from pydantic import BaseModel, Field
 
 from lab.errors import InputError
 from lab.tables.calendar import Calendar
-from lab.tables.space.behaviour import decimals
+from lab.tables.space.analysis import Analysis
+from lab.tables.space.marginal import decimals
 from lab.tables.space.normalising import Normalising
 from lab.tables.space.ranges import Ranges
 from lab.tables.table import Table
@@ -32,21 +34,23 @@ class ModelSpace(BaseModel, frozen=True):
 
     @classmethod
     def fit(
-        cls, table: Table, scaling: str = "auto", kinds: Mapping[str, str] | None = None
+        cls, table: Table | Analysis, scaling: str = "auto", kinds: Mapping[str, str] | None = None
     ) -> Self:
-        """Choose the step for `table`.
+        """Choose the step for a table, or for the `Analysis` that was made of one.
 
         "auto" gives roughly standard normal channels, and `kinds` overrides its choice for a
         channel with "level", "difference" or "log_return". "minmax" scales to [0, 1].
         """
         if scaling not in SCALINGS:
             raise InputError(f"The scaling must be one of {', '.join(SCALINGS)}, not {scaling!r}.")
-        if kinds and scaling != "auto":
+        analysis = table if isinstance(table, Analysis) else Analysis(table)
+        analysis, table = replace(analysis, kinds=kinds) if kinds else analysis, analysis.table
+        if analysis.kinds and scaling != "auto":
             raise InputError(f'Kinds of channel need the scaling "auto", not "{scaling}".')
-        stack, short = table.stack_of(table.channels), table.short
+        stack, short = analysis.stack, table.short
         transform: Normalising | Ranges
         if scaling == "auto":
-            transform = Normalising.fit(stack, table.channels, short, kinds)
+            transform = Normalising.fit(analysis)
         elif scaling == "minmax":
             transform = Ranges.fit(stack, short)
         else:
@@ -68,7 +72,7 @@ class ModelSpace(BaseModel, frozen=True):
     @property
     def changes(self) -> list[int]:
         """The model channels that decoding sums over time, such as returns."""
-        return self.transform.changes if isinstance(self.transform, Normalising) else []
+        return self.transform.changes
 
     def describe(self) -> list[str]:
         """What the model sees of each channel, and how samples are dated, a line each."""

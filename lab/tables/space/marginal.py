@@ -6,6 +6,8 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.special import ndtr, ndtri
 
+from lab.tables.stack import finite
+
 TAIL_END = 6.0  # the score at which the extended tails stop
 _MAX_KNOTS = 49
 _MAX_CATEGORIES = 12
@@ -15,6 +17,17 @@ _MAX_TAIL_GROWTH = 0.7
 def significant(value: float, digits: int) -> float:
     """`value` rounded to so many significant digits."""
     return float(f"{value:.{digits}g}")
+
+
+def decimals(column: np.ndarray) -> int | None:
+    """The fewest decimal places that spell every value, if there is a clear number."""
+    values = finite(column)
+    for places in range(9):
+        if np.abs(values).max() * 10**places > (2**53 if places == 0 else 1e11):
+            return None
+        if all(np.array_equal(part, part.round(places)) for part in (values[:100], values)):
+            return places
+    return None
 
 
 def is_discrete(sample: np.ndarray) -> bool:
@@ -46,13 +59,17 @@ class Marginal(BaseModel, frozen=True):
     def fit(cls, sample: np.ndarray) -> Self:
         ordered = np.sort(sample[np.isfinite(sample)])
         if ordered[0] == ordered[-1]:
-            return cls(scores=(-TAIL_END, TAIL_END), values=(ordered[0], ordered[0]))
+            return cls.constant(ordered[0])
         scores, values = _body(ordered)
         lower, upper = natural_bounds(ordered)
         above = _tail(scores, values, ordered, upper)
         below = _tail(-scores[::-1], -values[::-1], -ordered[::-1], -lower)
         scores, values = np.hstack([-below[:, ::-1], [scores, values], above])
         return cls(scores=scores.round(6).tolist(), values=(values + 0.0).tolist())
+
+    @classmethod
+    def constant(cls, value: float) -> Self:
+        return cls(scores=(-TAIL_END, TAIL_END), values=(value, value))
 
     @property
     def is_constant(self) -> bool:

@@ -1,15 +1,163 @@
-"""The parts that carry a single channel into model space."""
+"""The parts of a table: one class for each kind of channel.
 
-from collections.abc import Sequence
-from typing import Annotated, Literal
+A part turns its channels into coordinates, and restores them from coordinates and an origin. The
+origin is the one number that a path needs besides: the price it moves from, or its usual volume.
+If a path is `pinned`, the origin of a wandering channel is its value in the first row. Otherwise
+it is the value in the row before.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
-from pydantic import Field
+from pydantic import BaseModel, Field
+from scipy.signal import lfilter
 
-from lab.tables.space.bars import Bars
-from lab.tables.space.marginal import Marginal
-from lab.tables.space.part import BasePart, Paths, walk
-from lab.tables.stack import Stack, log_if
+from lab.errors import InputError
+from lab.tables.space.bars import valid_bars
+from lab.tables.space.marginal import Marginal, decimals, significant
+from lab.tables.stack import Stack, finite, log_if
+
+_MAX_LOG_MOVE = 40.0  # no path, however long, overflows
+_RECENT_ROWS = 20
+
+# A "walk" wanders, but its level counts too: short series must begin where the real ones do.
+Kind = Literal["return", "wick", "volume", "level", "walk"]
+
+
+class Column(NamedTuple):
+    """What the scores look at: coordinate number `position` of `part`."""
+
+    name: str
+    kind: Kind
+    part: "BasePart"
+    position: int = 0
+
+
+class Breach(NamedTuple):
+    """A fault in words, the (B, T) rows that have it, and the share that chance could explain."""
+
+    fault: str
+    rows: np.ndarray
+    slack: float = 0.0
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Paths being decoded. Parts fill `values`, (n, T, channels), in turn."""
+
+    values: np.ndarray
+    first_step: np.ndarray
+    pinned: bool
+    rng: np.random.Generator
+
+
+def walk(
+    steps: np.ndarray, origin: np.ndarray, *, log: bool, pinned: bool, pull: float = 0.0
+) -> np.ndarray:
+    """Solve x[t] = (1 - pull) x[t-1] + steps[t] from `origin`, in logs if asked."""
+    steps, start = steps.copy(), log_if(log, origin)[:, None]
+    steps -= pull * start
+    if pinned:
+        steps[:, 0] = 0
+    moved = lfilter([1.0], [1.0, pull - 1.0], steps, axis=1)
+    if log:
+        return origin[:, None] * np.exp(np.clip(moved, -_MAX_LOG_MOVE, _MAX_LOG_MOVE))
+    return start + moved
+
+
+class BasePart(BaseModel, frozen=True):
+    """What all parts offer. A part may work in logarithms, and may build on the channel `base`."""
+
+    channel: int
+    log: bool = False
+    base: int | None = None
+
+    @property
+    def channels(self) -> tuple[int, ...]:
+        return (self.channel,)
+
+    @property
+    def summed(self) -> tuple[bool, ...]:
+        """For each coordinate, whether it is a change that `restore` sums over time."""
+        return ()
+
+    @property
+    def wanders(self) -> bool:
+        return any(self.summed)
+
+    @property
+    def is_level(self) -> bool:
+        """Whether the one coordinate is the channel itself, so that no origin is needed."""
+        return False
+
+    @property
+    def scales(self) -> bool:
+        """Whether the origin only scales the path, as a price or a usual volume does."""
+        return self.log
+
+    def coordinates(self, stack: Stack) -> list[np.ndarray]:
+        """One value for each row and coordinate, or NaN where the data does not give it."""
+        return []
+
+    def origins(self, stack: Stack, pinned: bool) -> np.ndarray:
+        """For each row, the origin of a path that begins there."""
+        return stack.values[:, self.channel]
+
+    def next_origins(self, stack: Stack) -> np.ndarray:
+        """For each row, the origin of a path that begins in the row after it."""
+        return self.origins(stack, pinned=True)
+
+    def origin_law(self, stack: Stack, short: bool) -> Marginal:
+        """Short series begin as the real ones do. Histories go on from about where they ended."""
+        origins = self.origins(stack, pinned=True)
+        if short:
+            return Marginal.fit(stack.per_series(origins, "first"))
+        ends = [rows[-_RECENT_ROWS:] for rows in map(finite, stack.split(origins)) if rows.size]
+        return Marginal.constant(significant(np.median([np.median(end) for end in ends]), 3))
+
+    def origin_for(self, value: float, name: str, base: np.ndarray | None) -> np.ndarray | float:
+        """The origin that starts the channel at `value`, if its base channel starts at `base`."""
+        if self.scales and value <= 0:
+            raise InputError(f"The starting value of {name!r} must be positive.")
+        if base is None:
+            return value
+        return value / base if self.log else value - base
+
+    def restore(self, coordinates: list[np.ndarray], origin: np.ndarray, paths: Paths) -> None:
+        """Fill the part's channels of `paths` from (n, T) coordinates and (n,) origins."""
+        raise NotImplementedError
+
+    def restore_unmodelled(self, values: np.ndarray, stack: Stack, rows: np.ndarray) -> None:
+        """Put into `values`, a reconstruction of the real (n, T) `rows`, what no coordinate has."""
+
+    def rounding(self, stack: Stack) -> tuple[int | None, bool]:
+        """The decimal places of the part's channels, and whether they stay above zero."""
+        column = stack.values[:, self.channel]
+        return decimals(column), bool(np.nanmin(column) > 0)
+
+    def repaired_rows(self, stack: Stack) -> int:
+        """The number of real rows that are impossible, and that the coordinates mend."""
+        return 0
+
+    def describe(self, names: Sequence[str]) -> str:
+        raise NotImplementedError
+
+    def describe_origin(self, origin: float) -> str:
+        return f" ({'from ' * self.wanders}{origin:,.10g})" if origin else ""
+
+    def scored(self, names: Sequence[str], stack: Stack, short: bool) -> list[Column]:
+        """The columns to score. They show nothing that a sample is free to choose."""
+        return []
+
+    def breaches(self, raw: np.ndarray, real: np.ndarray, names: Sequence[str]) -> Iterator[Breach]:
+        """The impossible rows of `raw`, given the `real` windows. Both are (B, T, channels)."""
+        if (least := real[..., self.channel].min()) >= 0:
+            # A level that has stayed positive so far may yet dip below zero now and then.
+            slack = 0.0 if self.scales or least == 0 else 0.01 + 3 / len(real)
+            fault = f"have a negative “{names[self.channel]}”"
+            yield Breach(fault, raw[..., self.channel] < 0, slack)
 
 
 class Fixed(BasePart, frozen=True):
@@ -17,11 +165,26 @@ class Fixed(BasePart, frozen=True):
 
     kind: Literal["fixed"] = "fixed"
 
+    def origin_law(self, stack: Stack, short: bool) -> Marginal:
+        constants = stack.per_series(stack.values[:, self.channel], "first")
+        return Marginal.fit(constants if short else np.tile(constants, 5))
+
     def restore(self, coordinates: list[np.ndarray], origin: np.ndarray, paths: Paths) -> None:
         paths.values[..., self.channel] = origin[:, None]
 
     def describe(self, names: Sequence[str]) -> str:
         return "constant within a series"
+
+    def scored(self, names: Sequence[str], stack: Stack, short: bool) -> list[Column]:
+        column = stack.values[:, self.channel]
+        level = Column(names[self.channel], "level", Track(channel=self.channel))
+        return [level] if np.nanmin(column) < np.nanmax(column) else []
+
+    def breaches(self, raw: np.ndarray, real: np.ndarray, names: Sequence[str]) -> Iterator[Breach]:
+        own, constants = raw[..., self.channel], real[..., self.channel]
+        usual = own[:, :1] if np.ptp(constants) else constants.min()
+        changed = ~np.isclose(own, usual, rtol=1e-6, atol=0)
+        yield Breach(f"change the constant “{names[self.channel]}”", changed)
 
 
 class Track(BasePart, frozen=True):
@@ -33,12 +196,18 @@ class Track(BasePart, frozen=True):
 
     kind: Literal["track"] = "track"
     moves: bool = False
-    log: bool = False
-    base: int | None = None
     non_negative: bool = False
     pull: float = 0.0
     trend: float = 0.0
     last_step: int = 0
+
+    @property
+    def summed(self) -> tuple[bool, ...]:
+        return (self.moves,)
+
+    @property
+    def is_level(self) -> bool:
+        return not self.moves and self.base is None
 
     def level(self, stack: Stack) -> np.ndarray:
         own = stack.values[:, self.channel]
@@ -50,6 +219,15 @@ class Track(BasePart, frozen=True):
     def origins(self, stack: Stack, pinned: bool) -> np.ndarray:
         level = self.level(stack)
         return stack.previous(level) if self.moves and not pinned else level
+
+    def origin_law(self, stack: Stack, short: bool) -> Marginal:
+        return super().origin_law(stack, short) if self.moves else Marginal.constant(0)
+
+    def origin_for(self, value: float, name: str, base: np.ndarray | None) -> np.ndarray | float:
+        origin = super().origin_for(value, name, base)
+        if self.non_negative and value < 0:
+            raise InputError(f"The starting value of {name!r} cannot be negative.")
+        return origin
 
     def coordinates(self, stack: Stack) -> list[np.ndarray]:
         if not self.moves:
@@ -78,6 +256,20 @@ class Track(BasePart, frozen=True):
         text = "log returns" if self.log else "differences"
         return f"{text}, net of their drift" if self.pull or self.trend else text
 
+    def scored(self, names: Sequence[str], stack: Stack, short: bool) -> list[Column]:
+        name = names[self.channel]
+        if self.base is not None:
+            name = f"{name} {'/' if self.log else '−'} {names[self.base]}"
+        if not self.moves:
+            return [Column(name, "level", self)]
+        if short:
+            return [Column(name, "walk", self.model_copy(update={"moves": False}))]
+        return [Column(f"{name} {'return' if self.log else 'change'}", "return", self)]
+
+    def breaches(self, raw: np.ndarray, real: np.ndarray, names: Sequence[str]) -> Iterator[Breach]:
+        if self.log or not self.moves:  # a random walk may cross zero
+            yield from super().breaches(raw, real, names)
+
     def _drift(self, step: np.ndarray) -> np.ndarray:
         return self.trend * np.minimum(step, self.last_step)
 
@@ -87,9 +279,21 @@ class Volume(BasePart, frozen=True):
 
     kind: Literal["volume"] = "volume"
 
+    @property
+    def summed(self) -> tuple[bool, ...]:
+        return (False,)
+
+    @property
+    def scales(self) -> bool:
+        return True
+
     def origins(self, stack: Stack, pinned: bool) -> np.ndarray:
         means = stack.per_series(log_if(True, stack.values[:, self.channel]), "mean")
         return np.exp(np.nan_to_num(means))[stack.series]
+
+    def origin_law(self, stack: Stack, short: bool) -> Marginal:
+        law = super().origin_law(stack, short)
+        return law if short else Marginal.constant(significant(law.values[0], 2))
 
     def coordinates(self, stack: Stack) -> list[np.ndarray]:
         return [stack.values[:, self.channel] / self.origins(stack, pinned=False)]
@@ -99,6 +303,9 @@ class Volume(BasePart, frozen=True):
 
     def describe(self, names: Sequence[str]) -> str:
         return "volume, relative to its series' usual level"
+
+    def scored(self, names: Sequence[str], stack: Stack, short: bool) -> list[Column]:
+        return [Column(f"log {names[self.channel]}", "volume", self)]
 
 
 class Multiple(BasePart, frozen=True):
@@ -118,6 +325,17 @@ class Multiple(BasePart, frozen=True):
         own, base = stack.values[:, self.channel], stack.values[:, self.base]
         return np.divide(own, base, out=np.full(len(own), self.limits[0]), where=base != 0)
 
+    def origin_law(self, stack: Stack, short: bool) -> Marginal:
+        if self.limits[0] == self.limits[1]:
+            return Marginal.constant(self.limits[0])
+        if short:
+            return super().origin_law(stack, short)
+        factors = self.origins(stack, pinned=True)
+        return Marginal.fit(np.clip(np.exp(np.log(factors[factors > 0]).round(3)), *self.limits))
+
+    def origin_for(self, value: float, name: str, base: np.ndarray | None) -> np.ndarray | float:
+        return value if base is None else value / base
+
     def restore(self, coordinates: list[np.ndarray], origin: np.ndarray, paths: Paths) -> None:
         base, factor = paths.values[..., self.base], origin[:, None]
         if self.jumps is not None:
@@ -127,10 +345,88 @@ class Multiple(BasePart, frozen=True):
             factor = np.clip(walk(steps, origin, log=True, pinned=True), lowest, highest)
         paths.values[..., self.channel] = base * factor
 
+    def restore_unmodelled(self, values: np.ndarray, stack: Stack, rows: np.ndarray) -> None:
+        values[..., self.channel] = values[..., self.base] * self.origins(stack, True)[rows]
+
     def describe(self, names: Sequence[str]) -> str:
         if self.limits == (1, 1):
             return f"a copy of {names[self.base]}"
         return f"a {'rarely changing' if self.jumps else 'fixed'} multiple of {names[self.base]}"
+
+    def describe_origin(self, origin: float) -> str:
+        return ""
+
+    def breaches(self, raw: np.ndarray, real: np.ndarray, names: Sequence[str]) -> Iterator[Breach]:
+        factor = self.origins(Stack.of_windows(raw), pinned=True).reshape(raw.shape[:2])
+        jumps = np.abs(np.diff(factor, prepend=factor[:, :1])) > 1e-3 * np.abs(factor)
+        strays = (factor / self.limits[0] < 0.5) | (factor / self.limits[1] > 2)
+        fault = f"break the tie of “{names[self.channel]}” to “{names[self.base]}”"
+        yield Breach(fault, jumps | strays, 0.1)
+
+
+class Bars(BasePart, frozen=True):
+    """Price bars, whose `channel` is the close, as the gap from the last close, the body and the
+    two wicks. Any coordinates with non-negative wicks make a valid bar."""
+
+    kind: Literal["bars"] = "bars"
+    open: int
+    high: int
+    low: int
+
+    @property
+    def channels(self) -> tuple[int, ...]:
+        return (self.open, self.high, self.low, self.channel)
+
+    @property
+    def summed(self) -> tuple[bool, ...]:
+        return (True, True, False, False)
+
+    def next_origins(self, stack: Stack) -> np.ndarray:
+        return stack.values[:, self.channel]
+
+    def origins(self, stack: Stack, pinned: bool) -> np.ndarray:
+        if pinned:
+            return stack.values[:, self.open]
+        return stack.previous(stack.values[:, self.channel])
+
+    def coordinates(self, stack: Stack) -> list[np.ndarray]:
+        open_, high, low, close = log_if(self.log, stack.values[:, self.channels]).T
+        upper, lower = high - np.maximum(open_, close), np.minimum(open_, close) - low
+        gap = open_ - stack.previous(close)
+        return [gap, close - open_, np.maximum(upper, 0), np.maximum(lower, 0)]
+
+    def restore(self, coordinates: list[np.ndarray], origin: np.ndarray, paths: Paths) -> None:
+        gap, body, upper, lower = coordinates
+        steps = np.stack([gap, body], axis=-1).reshape(len(gap), -1)
+        prices = walk(steps, origin, log=self.log, pinned=paths.pinned)
+        open_, close = prices[:, 0::2], prices[:, 1::2]
+        top, bottom = np.maximum(open_, close), np.minimum(open_, close)
+        high = top * np.exp(upper) if self.log else top + upper
+        low = bottom * np.exp(-lower) if self.log else bottom - lower
+        paths.values[..., self.channels] = np.stack([open_, high, low, close], axis=-1)
+
+    def rounding(self, stack: Stack) -> tuple[int | None, bool]:
+        # Rounding all four prices alike keeps a bar valid.
+        return decimals(stack.values[:, self.channels]), self.log
+
+    def repaired_rows(self, stack: Stack) -> int:
+        prices = stack.values[:, self.channels]
+        return int(np.sum(~valid_bars(prices) & np.isfinite(prices).all(axis=1)))
+
+    def describe(self, names: Sequence[str]) -> str:
+        return f"price bars, as gap, body and wicks{' in logs' if self.log else ''}; always valid"
+
+    def scored(self, names: Sequence[str], stack: Stack, short: bool) -> list[Column]:
+        owner = "" if names[self.channel].lower() == "close" else f" ({names[self.channel]})"
+        return [
+            Column(shape + owner, "return" if self.summed[position] else "wick", self, position)
+            for position, shape in enumerate(("gap", "body", "upper wick", "lower wick"))
+        ]
+
+    def breaches(self, raw: np.ndarray, real: np.ndarray, names: Sequence[str]) -> Iterator[Breach]:
+        prices = raw[..., self.channels]
+        impossible = ~valid_bars(prices) | (self.log & (prices.min(axis=-1) <= 0))
+        yield Breach("are impossible price bars", impossible)
 
 
 Part = Annotated[Fixed | Track | Volume | Multiple | Bars, Field(discriminator="kind")]

@@ -42,6 +42,10 @@ class Ranges(BaseModel, frozen=True):
     def width(self) -> int:
         return len(self.lows[0])
 
+    @property
+    def changes(self) -> list[int]:
+        return []
+
     def describe(self) -> list[str]:
         if self.kind == "none":
             return ["Channels are modelled as they are."]

@@ -1,0 +1,179 @@
+"""The map between a table and the coordinates of its parts, and where sampled paths begin."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from lab.errors import InputError
+from lab.tables.space.analysis import Analysis
+from lab.tables.space.marginal import Marginal
+from lab.tables.space.parts import Part, Paths
+from lab.tables.stack import Stack
+
+
+@dataclass(frozen=True)
+class Start:
+    """How n paths begin. `origins` is (parts, n), `step` counts each path's first row from the
+    start of its series, and `places` gives the decimal places of each channel."""
+
+    origins: np.ndarray
+    step: np.ndarray
+    pinned: bool
+    places: Sequence[int | None]
+
+
+class Origins(BaseModel, frozen=True):
+    """A law for each part's origin. `mixing` @ standard normal noise gives their joint scores."""
+
+    laws: tuple[Marginal, ...]
+    mixing: tuple[tuple[float, ...], ...] = ()
+
+    @classmethod
+    def fit(cls, parts: Sequence[Part], stack: Stack, short: bool) -> Self:
+        laws = tuple(part.origin_law(stack, short) for part in parts)
+        if not short:
+            return cls(laws=laws)
+        rng = np.random.default_rng(0)
+        firsts = (stack.per_series(part.origins(stack, pinned=True), "first") for part in parts)
+        scores = np.nan_to_num([law.to_scores(x, rng) for law, x in zip(laws, firsts, strict=True)])
+        scores /= np.maximum(np.linalg.norm(scores, axis=1, keepdims=True), 1e-12)
+        mixing = np.linalg.cholesky(scores @ scores.T + 1e-9 * np.eye(len(laws)))
+        return cls(laws=laws, mixing=mixing.tolist())
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """(parts, count) origins."""
+        scores = rng.standard_normal((len(self.laws), count))
+        if self.mixing:
+            scores = np.array(self.mixing) @ scores
+        return np.array([law.from_scores(row) for law, row in zip(self.laws, scores, strict=True)])
+
+
+class CoordinateMap(BaseModel, frozen=True):
+    """Turns a table's channels into coordinates in the data's own units, and back.
+
+    A subclass adds the warp that makes these coordinates easy for a model to learn.
+    """
+
+    names: tuple[str, ...]
+    short: bool
+    parts: tuple[Part, ...]
+    origins: Origins
+    places: tuple[int | None, ...]
+    positive: tuple[bool, ...]
+    repaired_bars: int
+
+    @staticmethod
+    def of(analysis: Analysis) -> "CoordinateMap":
+        parts, stack, table = analysis.parts, analysis.stack, analysis.table
+        places, positive = _rounding(parts, stack)
+        return CoordinateMap(
+            names=table.channels,
+            short=table.short,
+            parts=parts,
+            origins=Origins.fit(parts, stack, table.short),
+            places=places,
+            positive=positive,
+            repaired_bars=sum(part.repaired_rows(stack) for part in parts),
+        )
+
+    @property
+    def owners(self) -> list[int]:
+        """For each coordinate, the number of its part."""
+        return [index for index, part in enumerate(self.parts) for _ in part.summed]
+
+    @property
+    def summed(self) -> list[bool]:
+        """For each coordinate, whether it is a change that is summed over time."""
+        return [flag for part in self.parts for flag in part.summed]
+
+    def describe(self) -> list[str]:
+        groups: dict[str, list[str]] = {}
+        for index, part in enumerate(self.parts):
+            text, law = part.describe(self.names), self.origins.laws[index]
+            if law.is_constant and not self.short:
+                text += part.describe_origin(law.values[0])
+            groups.setdefault(text, []).extend(self.names[c] for c in part.channels)
+        lines = [f"{', '.join(names)}: {text}." for text, names in groups.items()]
+        if self.short:
+            lines.append("The series are short, so paths begin where the series do.")
+        if self.repaired_bars:
+            lines.append(
+                f"Impossible bars, widened to cover open and close: {self.repaired_bars:,}."
+            )
+        return lines
+
+    def to_coordinates(self, stack: Stack) -> list[np.ndarray]:
+        """A (rows,) array for each coordinate, with NaN where a cell that it needs is missing."""
+        return [column for part in self.parts for column in part.coordinates(stack)]
+
+    def to_values(
+        self, coordinates: Sequence[np.ndarray], start: Start, rng: np.random.Generator
+    ) -> np.ndarray:
+        """(n, T, channels) rounded as the data is, from an (n, T) array for each coordinate."""
+        values, remaining = np.empty((*coordinates[0].shape, len(self.names))), iter(coordinates)
+        paths = Paths(values, start.step, start.pinned, rng)
+        for part, origin in zip(self.parts, start.origins, strict=True):
+            part.restore(list(islice(remaining, len(part.summed))), origin, paths)
+            for channel in part.channels:
+                if (digits := start.places[channel]) is not None:
+                    least = round(10.0**-digits, digits) if self.positive[channel] else -np.inf
+                    values[..., channel] = np.maximum(values[..., channel].round(digits), least)
+        return values
+
+    def draw_start(self, count: int, rng: np.random.Generator, given: Mapping[int, float]) -> Start:
+        """The start of new paths. `given` maps channel numbers to their starting values.
+
+        A level has no origin, so it is for the model to make a given one the first value.
+        """
+        origins, places = self.origins.draw(count, rng), list(self.places)
+        levels: dict[int | None, np.ndarray] = {}
+        for part, origin in zip(self.parts, origins, strict=True):
+            # The close sets a bar's level; failing that, whichever of its prices is given.
+            channel = next((c for c in (part.channel, *part.channels) if c in given), None)
+            if channel is not None:
+                name, usual = self.names[channel], origin.copy()
+                has_origin = part.wanders or not part.summed
+                if part.base is None or (part.base in levels and has_origin):
+                    origin[:] = part.origin_for(given[channel], name, levels.get(part.base))
+                elif part.base not in given:
+                    base = self.names[part.base]
+                    raise InputError(f"{name!r} follows {base!r}: give the starting value of that.")
+                if part.log and np.any(origin < usual / 5):
+                    # Prices rebased far below the data's own need more decimals than it had.
+                    extra = int(np.ceil(np.log10(np.max(usual / origin))))
+                    places = [digits and digits + extra for digits in places]
+            if part.wanders:
+                levels[part.channel] = origin
+        return Start(origins, np.zeros(count, int), self.short, places)
+
+    def start_at(self, stack: Stack, rows: np.ndarray) -> Start:
+        """The start of paths that replay `stack` from each of these rows."""
+        origins = np.array([part.origins(stack, self.short)[rows] for part in self.parts])
+        return Start(origins, stack.step[rows], self.short, self._places_for(stack))
+
+    def start_after(self, stack: Stack, series: np.ndarray) -> Start:
+        """The start of paths that go on from the last known values of each of these series."""
+        ends = [stack.per_series(part.next_origins(stack), "last")[series] for part in self.parts]
+        for part, end in zip(self.parts, ends, strict=True):
+            if part.wanders and np.isnan(end).any():
+                name = self.names[part.channel]
+                raise InputError(f"A series of the history has no value of {name!r} to go on from.")
+        usual = np.array([[law.from_scores(np.zeros(()))] for law in self.origins.laws])
+        origins = np.where(np.isnan(ends), usual, ends)
+        return Start(origins, stack.lengths[series], False, self._places_for(stack))
+
+    def _places_for(self, stack: Stack) -> list[int | None]:
+        """Enough decimal places for both the training data and `stack`."""
+        pairs = zip(self.places, _rounding(self.parts, stack)[0], strict=True)
+        return [None if a is None or b is None else max(a, b) for a, b in pairs]
+
+
+def _rounding(parts: Sequence[Part], stack: Stack) -> tuple[tuple, tuple]:
+    """For each channel, its decimal places and whether it stays above zero."""
+    found = {channel: part.rounding(stack) for part in parts for channel in part.channels}
+    places, positive = zip(*(found[channel] for channel in sorted(found)), strict=True)
+    return places, positive
