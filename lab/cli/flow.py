@@ -52,18 +52,20 @@ def command(
     """Move SOURCE onto TARGET. Write the moved points, and an animation that opens offline."""
     from tqdm import tqdm
 
-    from lab.cli.flow_files import check_points_format, read_clouds, write_points
     from lab.clouds import flow, w2
     from lab.clouds.flows.animation import PLAYBACK, flow_animation
+    from lab.clouds.sources import read_pair, write_cloud
+    from lab.tables.writing import check_format
 
     points_path, page = out, out.with_suffix(".html") if out.name else out
     if out.suffix.lower() == ".html":
         points_path, page = out.with_suffix(".csv"), out
     for path in (points_path, page):
         check_output(path, overwrite=overwrite, inputs=(source, target))
-    check_points_format(points_path)
-    start, goal = read_clouds(source, target, count, seed, reading)
-    for note in (*start.notes, *goal.notes):
+    if points_path.suffix != ".npy":
+        check_format(points_path)
+    pair = read_pair(source, target, count, seed, reading)
+    for note in pair.notes:
         typer.echo(f"note: {note}", err=True)
 
     with tqdm(unit="step", disable=None, leave=False) as bar:
@@ -73,8 +75,8 @@ def command(
             bar.update(snapshot.step - bar.n)
 
         result = flow(
-            start.values,
-            goal.values,
+            pair.source,
+            pair.target,
             divergence,
             steps,
             bandwidth,
@@ -89,16 +91,16 @@ def command(
             device=device,
             on_step=show,
         )
-    write_points(result.particles, start.columns, points_path)
+    write_cloud(result.particles, pair.columns, points_path)
     with atomic_path(page) as scratch:
-        figure = flow_animation(result, columns=start.columns)
+        figure = flow_animation(result, columns=pair.columns)
         figure.write_html(scratch, config={"displaylogo": False}, animation_opts=PLAYBACK)
 
     typer.echo(result.message)
     width = f" at bandwidth {result.bandwidth:.3g}" if result.bandwidth else ""
     method = f", by {features} random features" if features else ""
     typer.echo(f"{divergence.upper()} is {result.values[-1]:.3g}{width}{method}.")
-    if max(len(start.values), len(goal.values)) <= _JUDGED_POINTS:
-        before, after = w2(start.values, goal.values), w2(result.particles, goal.values)
+    if max(len(pair.source), len(pair.target)) <= _JUDGED_POINTS:
+        before, after = w2(pair.source, pair.target), w2(result.particles, pair.target)
         typer.echo(f"W2 went from {before:.3g} to {after:.3g}.")
     typer.echo(f"Wrote {points_path} and {page}.")

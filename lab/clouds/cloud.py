@@ -1,5 +1,6 @@
 """Weighted points: the checked form of what users pass in."""
 
+import warnings
 from dataclasses import dataclass
 from functools import reduce
 
@@ -60,9 +61,6 @@ def as_clouds(
     any_shape: bool = False,
 ) -> tuple[Cloud, Cloud]:
     """Check two clouds, and bring them to float64 on `device` (by default, their own)."""
-    columns, others = (list(getattr(cloud, "columns", ())) for cloud in (x, y))
-    if columns != others and set(columns) == set(others):  # data frames are matched by name
-        y = np.asarray(y)[:, [others.index(name) for name in columns]]
     first = as_points(x, names[0], any_shape=any_shape)
     second = as_points(y, names[1], any_shape=any_shape)
     if first.shape[1:] != second.shape[1:]:
@@ -70,6 +68,13 @@ def as_clouds(
             f"`{names[0]}` and `{names[1]}` must have the same dimension, but their shapes are "
             f"{tuple(first.shape)} and {tuple(second.shape)}. Each row is one point."
         )
+    if hasattr(x, "columns") and hasattr(y, "columns"):
+        from lab.clouds.sources import match_columns  # it loads pandas, which tensors do not need
+
+        order, note = match_columns(list(map(str, x.columns)), list(map(str, y.columns)))
+        second = second[:, order]
+        if note:
+            warnings.warn(note, stacklevel=4)
     device = device or (first if isinstance(x, Tensor) else second).device
     device = float64_device(device, "A kernel divergence")
     return (
