@@ -9,6 +9,7 @@ dependencies:
   - anywidget
   - bokeh
   - charset-normalizer
+  - filelock>=3.21.2
   - ipywidgets
   - jinja2
   - joblib

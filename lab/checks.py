@@ -1,11 +1,14 @@
-"""Checks on scalar settings."""
+"""Checks on scalar settings, and signatures that name every setting."""
 
+import inspect
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar, get_args, get_type_hints
 
 from lab.errors import InputError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def positive(value: Any, name: str, *, below: float = math.inf, or_zero: bool = False) -> float:
@@ -34,3 +37,15 @@ def one_of(value: Any, name: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value.lower() not in choices:
         raise InputError(f"`{name}` must be one of {', '.join(choices)}, but it is {value!r}.")
     return value.lower()
+
+
+def spelled_out(function: Function) -> Function:
+    """Show `help` and Jupyter each key of `**keywords: Unpack[SomeTypedDict]`, as mypy sees it."""
+    signature = inspect.signature(function)
+    *named, rest = signature.parameters.values()
+    keywords = [
+        inspect.Parameter(name, rest.KEYWORD_ONLY, default=..., annotation=kind)
+        for name, kind in get_type_hints(*get_args(rest.annotation)).items()
+    ]
+    vars(function)["__signature__"] = signature.replace(parameters=[*named, *keywords])
+    return function

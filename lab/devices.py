@@ -14,7 +14,9 @@ Device = str | torch.device
 
 def available_devices() -> list[str]:
     """The devices of this machine, best first."""
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    # The count alone includes cards that torch cannot start, as when their driver is too old.
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    gpus = [f"cuda:{index}" for index in range(count)]
     # Torch's complex products have had silent faults on Apple GPUs, so those come last.
     return [*gpus, "cpu", *(["mps"] if torch.backends.mps.is_available() else [])]
 

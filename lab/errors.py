@@ -4,7 +4,12 @@ from typing import Any
 
 
 class LabError(Exception):
-    """A failure whose message names the cause and, where there is one, the way out."""
+    """A failure whose message names the cause and, where there is one, the way out.
+
+    If it ended a training run, `model` is the last good model.
+    """
+
+    model: Any = None
 
 
 class InputError(LabError, ValueError):
@@ -12,6 +17,8 @@ class InputError(LabError, ValueError):
 
 
 class DivergedError(LabError, ArithmeticError):
-    """An iteration blew up or failed to converge. After training, `model` is the last good one."""
+    """An iteration blew up or failed to converge."""
 
-    model: Any = None
+
+class WriteError(LabError, OSError):
+    """The disk did not take a file. Whatever had that name before is still whole."""

@@ -1,16 +1,20 @@
 """Files that ship with the lab, and writing files so that a crash loses nothing."""
 
+import errno
 import os
+import tempfile
 import uuid
+import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from lab.errors import InputError
+from lab.errors import InputError, WriteError
 
 PathLike = str | os.PathLike[str]
 
 _PACKAGE = Path(__file__).parent
+_DISK_FAULTS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO}
 
 
 def bundled(relative: str) -> Path:
@@ -22,30 +26,77 @@ def bundled(relative: str) -> Path:
 def check_output(path: PathLike, *, overwrite: bool, inputs: Iterable[PathLike] = ()) -> None:
     """Refuse, before any work is done, an output that would destroy a file or cannot be written."""
     path = Path(path).expanduser()
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file to write.")
-    if path.exists() and any(Path(one).exists() and path.samefile(one) for one in inputs):
+    try:
+        if path.exists():
+            _check_replacing(path, overwrite, [Path(one).expanduser() for one in inputs])
+        # Permission bits miss read-only mounts and full disks, so a byte is really written.
+        folder = next(parent for parent in path.resolve().parents if parent.exists())
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+            probe.write(b"0")
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}.") from None
+
+
+def _check_replacing(path: Path, overwrite: bool, inputs: list[Path]) -> None:
+    if not path.is_file():
+        kind = "a folder" if path.is_dir() else "a device or a pipe"
+        raise InputError(f"{path} is {kind}. Name a file to write.")
+    if any(one.exists() and path.samefile(one) for one in inputs):
         raise InputError(f"{path} is one of the inputs. Choose another name to write to.")
-    if path.exists() and not overwrite:
+    if not overwrite:
         raise InputError(
             f"{path} already exists. Choose another name, or replace it with --overwrite "
             "(overwrite=True in Python)."
         )
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"{path} cannot be written: {folder} is not a writable folder.")
 
 
 @contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` in one step, once the block has succeeded."""
     path = Path(path).expanduser().resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.stem}.{uuid.uuid4().hex[:8]}.partial{path.suffix}")
+    scratch = _hidden_beside(path, f"{uuid.uuid4().hex[:8]}.partial{path.suffix}")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
         scratch.replace(path)
+    except OSError as error:
+        if error.errno not in _DISK_FAULTS:
+            raise
+        cause = os.strerror(error.errno)
+        earlier = " The earlier file is unchanged." if path.exists() else ""
+        raise WriteError(
+            f"{path} could not be written: {cause}.{earlier} Make room, or write to another disk."
+        ) from error
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()
+
+
+@contextmanager
+def reserved(path: PathLike) -> Iterator[None]:
+    """Keep other runs from writing `path` during the block. A process that dies lets go of it."""
+    from filelock import FileLock, Timeout
+
+    path = Path(path).expanduser().resolve()
+    lock = FileLock(_hidden_beside(path, "lock"), blocking=False, thread_local=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(
+            f"Another run is writing {path}. Wait for it to end, or choose another name."
+        ) from None
+    try:
+        for scratch in path.parent.glob(_hidden_beside(path, "*.partial*").name):
+            scratch.unlink(missing_ok=True)  # left by a run that was killed while it saved
+        yield
+    finally:
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
+        lock.release()
+
+
+def _hidden_beside(path: Path, ending: str) -> Path:
+    """A name that belongs to `path`, and is short however long that one is."""
+    return path.with_name(f".{zlib.crc32(os.fsencode(path.name)):08x}.{ending}")

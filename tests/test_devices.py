@@ -10,7 +10,8 @@ from lab.devices import available_devices, device_name, float64_device, resolve_
 
 @pytest.fixture
 def machine(monkeypatch):
-    def equip(cuda=0, mps=False):
+    def equip(cuda=0, mps=False, driver=True):
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda > 0 and driver)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: cuda)
         monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
 
@@ -21,6 +22,7 @@ def machine(monkeypatch):
     ("hardware", "asked", "given"),
     [
         ({}, "auto", "cpu"),
+        ({"cuda": 1, "driver": False}, "auto", "cpu"),
         ({"mps": True}, "auto", "cpu"),
         ({"mps": True}, torch.device("mps", 0), "mps"),
         ({"cuda": 2}, "auto", "cuda:0"),

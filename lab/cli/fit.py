@@ -6,8 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from lab.cli.options import reading_options
-from lab.cli.pairs import named_values
+from lab.cli.options import named_values, reading_options
 from lab.errors import InputError
 from lab.files import check_output
 from lab.tables.options import ReadOptions

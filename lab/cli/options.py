@@ -1,13 +1,14 @@
-"""Gives a command one option for each field of `ReadOptions`."""
+"""The options that several commands share."""
 
 from collections.abc import Callable
 from dataclasses import Field, fields
 from functools import wraps
 from inspect import Parameter, signature
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
+from lab.errors import InputError
 from lab.tables.options import Names, ReadOptions
 
 Command = Callable[..., None]
@@ -40,3 +41,17 @@ def _parameter(field: Field) -> Parameter:
         default=typer.Option(None, *flags, metavar=about["placeholder"], help=about["help"]),
         annotation=list[str] | None if field.type == Names else field.type,
     )
+
+
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:1 or mps.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing outputs.")]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
+
+
+def named_values(pairs: list[str] | None, option: str) -> dict[str, str]:
+    """Read a repeatable option of the form NAME=VALUE."""
+    split = [pair.rpartition("=") for pair in pairs or []]
+    for name, _, value in split:
+        if not name:
+            raise InputError(f"{option} takes NAME=VALUE, but got {value!r}.")
+    return {name: value for name, _, value in split}

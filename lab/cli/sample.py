@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from lab.cli.pairs import named_values
+from lab.cli.options import named_values
 from lab.files import check_output
 
 
