@@ -3,13 +3,11 @@
 import panel as pn
 from panel.viewable import Viewable
 
-from lab.dashboard.access import admit
 from lab.dashboard.charts import framed
-from lab.dashboard.flows.scene import MAX_COUNT
+from lab.dashboard.flows.race import MAX_COUNT
 from lab.dashboard.flows.tab import FlowsTab
-from lab.dashboard.session import Session
-from lab.dashboard.training.data import MAX_CHANNELS, MAX_WINDOW
-from lab.dashboard.training.downloads import MOST_PATHS
+from lab.dashboard.session import Session, admit
+from lab.dashboard.training.run import MAX_CHANNELS, MAX_WINDOW, MOST_PATHS
 from lab.dashboard.training.tab import TrainingTab
 from lab.dashboard.uploads import MAX_MEGABYTES
 from lab.dashboard.widgets import (

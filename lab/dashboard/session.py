@@ -1,18 +1,24 @@
-"""One visitor's page: sending it frames no faster than it draws them, and ending its work."""
+"""One visitor's session: who is admitted, how fast frames are sent, and when the work ends."""
 
 import asyncio
 import functools
+import ipaddress
+import os
 import signal
+import socket
 import sys
 import time
 from collections.abc import Sequence
+from importlib.resources import files
 from typing import Any
 
 import panel as pn
+import psutil
 import torch
 from bokeh.core.properties import Int
 from bokeh.model import DataModel
 from bokeh.models import CustomJS, Spacer
+from jinja2 import Template
 
 from lab.dashboard.tab import Tab
 
@@ -47,9 +53,7 @@ class Session:
             pn.state.on_session_destroyed(self._end)
 
     def _begin(self) -> None:
-        # A frame is many small writes, and TCP would hold each back for the last one's receipt.
-        for connection in self.document.session_context.session._subscribed_connections:
-            connection._socket.set_nodelay(True)
+        _disable_nagle()
         self.document.add_periodic_callback(self._tick, TICK_MILLISECONDS)
 
     def _tick(self) -> None:
@@ -71,6 +75,14 @@ class Session:
             tab.worker.abandon()
 
 
+def _disable_nagle() -> None:
+    """A frame is many small writes, and TCP would hold each until the last was acknowledged."""
+    for connection in psutil.Process().net_connections("tcp"):
+        if connection.fd >= 0:  # Windows gives no descriptors
+            with socket.fromfd(connection.fd, connection.family, connection.type) as link:
+                link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+
+
 @functools.cache
 def _prepare_process() -> None:
     # Torch's threads spin between operations, so a core is left for the server and the browser.
@@ -79,3 +91,26 @@ def _prepare_process() -> None:
         # Ctrl-C takes SIGTERM's way out, between callbacks and not as an exception inside one.
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(signal.SIGINT, loop.stop)
+
+
+OPT_IN = "LAB_ALLOW_REMOTE"
+
+
+def admit(document: Any) -> bool:
+    """Whether to serve the visitor of a Bokeh `document`. If not, it becomes a page saying why."""
+    request = getattr(document.session_context, "request", None)
+    if request is None or os.environ.get(OPT_IN) == "1" or is_loopback(request.remote_ip):
+        return True
+    # Plain HTML, since Bokeh refuses a remote origin the websocket that would draw anything else.
+    page = (files(__package__) / "assets" / "refusal.html").read_text("utf-8")
+    document.template = Template(page)  # a string would only fill blocks of Bokeh's own page
+    document.add_root(Spacer())  # under --dev, Panel adds a notice to an app without roots
+    return False
+
+
+def is_loopback(peer: str | None) -> bool:
+    try:
+        address = ipaddress.ip_address(peer or "")
+    except ValueError:
+        return False
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback

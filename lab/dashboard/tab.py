@@ -9,9 +9,8 @@ from typing import Any, Literal
 
 import panel as pn
 
-from lab.dashboard.number_box import NumberBox
 from lab.dashboard.uploads import Contents, Upload
-from lab.dashboard.widgets import LOOK, Text, button
+from lab.dashboard.widgets import LOOK, NumberBox, Text, button
 from lab.dashboard.worker import Worker, plain_message
 from lab.errors import InputError
 
@@ -32,7 +31,8 @@ class Tab(ABC):
         self.notes = Text(role="note", **LOOK)
         self._opened, self._refusal, self._reading = False, "", 0
         self._typo = ""
-        self._drawn = self._described = self._mode = None
+        self._drawn = self._mode = None
+        self._described: Any = None
         self._described_at = 0.0
         self._activity: Activity = "idle"
 

@@ -2,10 +2,11 @@
 
 import base64
 import html
-from collections.abc import Callable, Coroutine
+import math
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import panel as pn
 import param
@@ -14,6 +15,7 @@ from panel.viewable import Viewable
 
 from lab.dashboard.uploads import MAX_BYTES, Upload
 from lab.devices import available_devices, device_name, resolve_device
+from lab.errors import InputError
 
 _ASSETS = Path(__file__).parent / "assets"
 STYLE = (_ASSETS / "style.css").read_text("utf-8")
@@ -43,11 +45,12 @@ class UploadButton(JSComponent):
         self, purpose: str, receive: Callable[[Upload], Coroutine[Any, Any, None]]
     ) -> None:
         super().__init__(purpose=purpose, margin=0, align="end", stylesheets=[STYLE])
-        self._receive = receive
 
-    def _handle_msg(self, data: Any) -> None:
-        upload = Upload(data["name"], data["size"], base64.b64decode(data["base64"]))
-        pn.state.execute(partial(self._receive, upload))
+        def arrived(event: Any) -> None:
+            name, size, content = (event.data[key] for key in ("name", "size", "base64"))
+            pn.state.execute(partial(receive, Upload(name, size, base64.b64decode(content))))
+
+        self.on_msg(arrived)
 
 
 def device_select() -> pn.widgets.Select:
@@ -93,3 +96,63 @@ def column(*parts: Any, gap: int = 10, **styles: str) -> pn.Column:
 
 def card(*parts: Any, gap: int = 2, **styles: str) -> pn.Column:
     return column(*parts, gap=gap, padding="10px 12px", **_CARD, **styles)
+
+
+class NumberBox(pn.widgets.TextInput):
+    @property
+    def number(self) -> float | None:
+        """What is typed, or None if nothing is."""
+        if not (text := (self.value or "").strip()):
+            return None
+        try:
+            number = float(text)
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number):
+            raise InputError(f"{self.label}: write a number like 2000 or 0.5, not {text!r}.")
+        return int(number) if number.is_integer() else number  # a count must be whole
+
+
+def number_box(label: str, value: float | None = None) -> NumberBox:
+    """When it is empty, it shows what will be used instead."""
+    text = "" if value is None else f"{value:g}"
+    return NumberBox(label=label, value=text, placeholder=text or "automatic", **LOOK)
+
+
+Choice = TypeVar("Choice")
+
+
+class Picker(Generic[Choice]):
+    """`read` turns an upload into a choice, or into None to refuse it."""
+
+    def __init__(
+        self,
+        label: str,
+        choices: Mapping[str, Choice],
+        first: str,
+        read: Callable[[Upload], Awaitable[Choice | None]],
+        on_change: Callable[[], None],
+    ) -> None:
+        self._built_in, self._choices = choices, choices
+        self._read, self._on_change = read, on_change
+        self.menu = pn.widgets.Select(label=label, options=list(choices), value=first, **LOOK)
+        self.menu.param.watch(lambda _: on_change(), "value")
+        self.button = UploadButton(f"Upload the {label.lower()}", self.receive)
+        self.view = row(self.menu, self.button, gap=6)
+
+    @property
+    def value(self) -> Choice:
+        return self._choices[self.menu.value]
+
+    @property
+    def shows_upload(self) -> bool:
+        return self.menu.value not in self._built_in
+
+    async def receive(self, upload: Upload) -> None:
+        if (choice := await self._read(upload)) is None:
+            return
+        label = f"{upload.name} (uploaded)"
+        self._choices = {**self._built_in, label: choice}
+        if self.menu.value == label:
+            self._on_change()
+        self.menu.param.update(options=list(self._choices), value=label)

@@ -8,7 +8,7 @@ import pytest
 from bokeh.document import Document
 from panel.io.state import set_curdoc
 
-from lab.dashboard.access import OPT_IN, admit
+from lab.dashboard.session import OPT_IN, admit
 from tests.dashboard.harness import APP, served
 
 
@@ -49,7 +49,7 @@ def test_panel_serves_the_refusal_and_no_page_of_its_own(tmp_path):
     app = tmp_path / "flows.py"
     app.write_text(
         "import panel as pn\n"
-        "from lab.dashboard.access import admit\n"
+        "from lab.dashboard.session import admit\n"
         "pn.state.curdoc.session_context.request._request.remote_ip = '192.0.2.7'\n"
         "admit(pn.state.curdoc)\n"
     )

@@ -5,14 +5,19 @@ import pytest
 
 import lab
 from lab.clouds import DIVERGENCES, flow_steps, shape, w2
-from lab.dashboard.flows import history
-from lab.dashboard.flows.arrows import arrows
-from lab.dashboard.flows.race import Race
-from lab.dashboard.flows.scene import PointFile, Scene, Settings
+from lab.dashboard.flows.race import (
+    MOST_MOMENTS,
+    History,
+    PointFile,
+    Race,
+    RaceSettings,
+    Scene,
+    arrows,
+)
 from lab.dashboard.uploads import Upload
 from lab.errors import InputError
 
-SMALL = Settings(source="gaussian", target="moons", count=24, bandwidth=0.5, device="cpu")
+SMALL = RaceSettings(source="gaussian", target="moons", count=24, bandwidth=0.5, device="cpu")
 
 
 def raced(steps, settings=SMALL):
@@ -109,10 +114,10 @@ def test_arrows_point_from_a_particle_to_its_target():
     assert middle[2] > 0.05 and middle[3] == pytest.approx(0, abs=1e-9)
 
 
-@pytest.mark.parametrize(("most_bytes", "most"), [(10**9, history.MOST_MOMENTS), (50_000, 43)])
+@pytest.mark.parametrize(("most_bytes", "most"), [(10**9, MOST_MOMENTS), (50_000, 43)])
 def test_a_long_history_is_thinned_evenly(monkeypatch, most_bytes, most):
-    monkeypatch.setattr(history, "MOST_BYTES", most_bytes)
-    past, moment = history.History(), raced(0).frame.moment
+    monkeypatch.setattr("lab.dashboard.flows.race.MOST_BYTES", most_bytes)
+    past, moment = History(), raced(0).frame.moment
     for step in range(20_002):
         past.record(replace(moment, step=step))
         assert len(past.moments) <= most

@@ -7,10 +7,18 @@ import panel as pn
 import pytest
 
 import lab
-from lab.dashboard.training import downloads
-from lab.dashboard.training.channels import channels
-from lab.dashboard.training.data import SAMPLE, Uploaded, built_in
-from lab.dashboard.training.run import CURVE_POINTS, Frame, Run, Settings
+from lab.dashboard.training.figures import channels
+from lab.dashboard.training.run import (
+    CURVE_POINTS,
+    SAMPLE,
+    TrainingFrame,
+    TrainingJob,
+    TrainingSettings,
+    Uploaded,
+    built_in,
+    model_file,
+    sample_file,
+)
 from lab.dashboard.training.tab import TrainingTab
 from lab.dashboard.uploads import Upload
 from lab.errors import DivergedError, InputError
@@ -19,11 +27,11 @@ from lab.tables.reading import read_table
 from lab.tables.windows import default_window
 
 FRAME = pd.DataFrame({"=1+1": np.random.default_rng(0).normal(size=80)})
-SMALL = Settings(Uploaded(read_table(FRAME)), "rgan", window=5, steps=4, device="cpu")
+SMALL = TrainingSettings(Uploaded(read_table(FRAME)), "rgan", window=5, steps=4, device="cpu")
 
 
 def trained(settings=SMALL):
-    run = Run()
+    run = TrainingJob()
     run.configure(settings)
     while run.advance():
         run.settle()
@@ -33,12 +41,22 @@ def trained(settings=SMALL):
 
 def test_watching_a_run_does_not_change_it(tmp_path):
     frame = trained().frame
-    (tmp_path / "model").write_bytes(downloads.model_file(frame.model).getvalue())
+    (tmp_path / "model").write_bytes(model_file(frame.model).getvalue())
     plain = lab.fit(FRAME, 5, steps=4, recipe="rgan", device="cpu", progress=False)
     assert frame.finished and frame.loss_names == tuple(plain.history)
     np.testing.assert_array_equal(frame.losses, plain.history)
     assert lab.load(tmp_path / "model", "cpu").sample(3, seed=1).equals(plain.sample(3, seed=1))
-    assert downloads.sample_file(frame.model).readline().strip() == "path,step,'=1+1"
+    assert sample_file(frame.model).readline().strip() == "path,step,'=1+1"
+
+
+def test_every_frame_holds_the_model_of_its_own_step(monkeypatch):
+    monkeypatch.setattr("lab.dashboard.training.run._SECONDS_BETWEEN_FRAMES", 0)
+    monkeypatch.setattr("lab.dashboard.training.run._SAMPLING_SHARE", np.inf)
+    run = TrainingJob()
+    run.configure(SMALL)
+    for step in (1, 2, 3):
+        run.advance()
+        assert run.frame.model.header.step == run.frame.snapshot.step == step
 
 
 def test_only_reset_discards_a_model():
@@ -51,7 +69,7 @@ def test_only_reset_discards_a_model():
 
 @pytest.mark.parametrize(("change", "words"), [({"window": 501}, "500"), ({"window": 99}, "rows")])
 def test_bad_settings_are_not_trained_with_the_old_ones(change, words):
-    run = Run()
+    run = TrainingJob()
     run.configure(SMALL)
     for attempt in (lambda: run.configure(replace(SMALL, **change)), run.advance):
         with pytest.raises(InputError, match=words):
@@ -59,14 +77,15 @@ def test_bad_settings_are_not_trained_with_the_old_ones(change, words):
 
 
 def test_a_model_that_cannot_be_sampled_can_still_be_downloaded(monkeypatch):
-    run = Run()
+    run = TrainingJob()
     run.configure(SMALL)
+    monkeypatch.setattr("lab.dashboard.training.run._SECONDS_BETWEEN_FRAMES", np.inf)
     while run.advance():
         pass
     monkeypatch.setattr("lab.dashboard.training.run.channels", None)
     with pytest.raises(TypeError):
         run.settle()
-    assert not run.frame.settling and run.frame.model.header.step == 4
+    assert run.frame.model.header.step == 4
 
 
 def test_a_timegan_run_that_ends_before_its_generator_learns_says_so():
@@ -133,7 +152,7 @@ def test_a_reading_option_does_not_bring_back_an_earlier_upload():
 
 
 def test_a_blow_up_is_reported_each_time():
-    run = Run()
+    run = TrainingJob()
     run.configure(replace(SMALL, learning_rate=1e5))
     for _ in range(2):
         with pytest.raises(DivergedError, match="learning rate below"):
@@ -143,7 +162,7 @@ def test_a_blow_up_is_reported_each_time():
 @pytest.mark.parametrize("count", [0, 1, 249, 250, 10_007])
 def test_loss_curves_are_short_and_keep_the_mean(count):
     losses = np.arange(1.0, count + 1)[:, None] * [1, -1]
-    steps, means = Frame((), {}, ("a", "b"), losses).loss_curves()
+    steps, means = TrainingFrame((), {}, ("a", "b"), losses).loss_curves()
     assert len(steps) <= CURVE_POINTS and list(steps[-1:]) == [count][:count]
     np.testing.assert_allclose(np.diff(steps, prepend=0) @ means, losses.sum(0))
 
@@ -162,11 +181,11 @@ def test_prices_are_shown_as_returns():
     ("name", "length"), [("Ornstein–Uhlenbeck", 64), ("Rough volatility", 200)]
 )
 def test_simulated_paths_are_learnt_whole(name, length):
-    run = Run()
-    run.configure(Settings(built_in()[name], device="cpu"))
+    run = TrainingJob()
+    run.configure(TrainingSettings(built_in()[name], device="cpu"))
     assert {channel.paths.shape[1] for channel in run.frame.real.values()} == {length}
 
 
 def test_nothing_that_needs_a_download_is_offered(monkeypatch):
-    monkeypatch.setattr("lab.dashboard.training.data.is_cached", lambda name: name == "eeg")
+    monkeypatch.setattr("lab.dashboard.training.run.is_cached", lambda name: name == "eeg")
     assert list(built_in()) == [SAMPLE, "Ornstein–Uhlenbeck", "Rough volatility", "EEG eye state"]

@@ -9,9 +9,7 @@ from bokeh.models.annotations.geometry import Span
 
 from lab.clouds import DIVERGENCES
 from lab.dashboard.charts import chart, fill, set_view, source
-from lab.dashboard.flows.arrows import strokes
-from lab.dashboard.flows.history import Moment
-from lab.dashboard.flows.scene import Scene, in_plane
+from lab.dashboard.flows.race import Moment, Scene, in_plane, strokes
 from lab.style import DIVERGENCE_COLOURS, MUTED
 
 _FLOOR = 1e-12  # a logarithmic axis has no place for an exact zero

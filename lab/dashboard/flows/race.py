@@ -1,21 +1,257 @@
 """KKL, KALE and MMD in step with one another, under settings that may change at any step."""
 
+from bisect import bisect_right
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lab.clouds import DIVERGENCES, Snapshot, flow_steps, w2
-from lab.dashboard.flows.arrows import arrows
-from lab.dashboard.flows.history import History, Moment
-from lab.dashboard.flows.lane import Lane
-from lab.dashboard.flows.scene import Scene, Settings, resampled
+from lab.clouds import (
+    ALPHA,
+    DIVERGENCES,
+    LAM,
+    PICTURE_SUFFIXES,
+    Snapshot,
+    flow_steps,
+    picture_points,
+    shape,
+    w2,
+)
+from lab.errors import DivergedError, InputError
+from lab.tables.points import read_points
+
+MIN_COUNT, DEFAULT_COUNT, MAX_COUNT = 2, 240, 2_000
+MAX_DIMENSIONS = 50
+_PLANE = ("x", "y")
+
+
+@dataclass(frozen=True, eq=False)
+class PointFile:
+    """Uploaded (n, d) points. A picture's have no `columns`."""
+
+    name: str
+    values: np.ndarray
+    columns: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def read(cls, path: Path) -> "PointFile":
+        if path.suffix.lower() in PICTURE_SUFFIXES:
+            return cls(path.name, picture_points(path, MAX_COUNT))
+        points = read_points(path)
+        if len(points.columns) > MAX_DIMENSIONS:
+            raise InputError(
+                f"{path.name} has {len(points.columns):,} coordinates, and the dashboard's limit "
+                f"is {MAX_DIMENSIONS}. `lab flow` takes more."
+            )
+        return cls(path.name, points.values, points.columns, points.notes)
+
+
+@dataclass(frozen=True)
+class RaceSettings:
+    """A cloud is the name of a shape, or an upload. None leaves a number to the flow."""
+
+    source: str | PointFile = "blob"
+    target: str | PointFile = "rings"
+    count: int = DEFAULT_COUNT
+    bandwidth: float | None = None
+    alpha: float = ALPHA
+    lam: float = LAM
+    optimizer: str = "lbfgs"
+    step_size: float | None = None
+    device: str = "auto"
+
+    def options(self, divergence: str) -> dict[str, Any]:
+        """The arguments of `flow_steps` that bear on `divergence`."""
+        own = {"kkl": {"alpha": self.alpha}, "kale": {"lam": self.lam}}.get(divergence, {})
+        return {
+            "bandwidth": self.bandwidth,
+            "optimizer": self.optimizer,
+            "step_size": self.step_size if self.optimizer == "descent" else None,
+            "device": self.device,
+            **own,
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """`source` (n, d) and `target` (m, d), with their coordinates in the order of `columns`."""
+
+    source: np.ndarray
+    target: np.ndarray
+    columns: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, settings: RaceSettings) -> "Scene":
+        count = settings.count
+        if count not in range(MIN_COUNT, MAX_COUNT + 1):
+            raise InputError(f"The particle count must be from {MIN_COUNT} to {MAX_COUNT:,}.")
+        source, columns, source_notes = _points(settings.source, count, seed=0)
+        target, target_columns, target_notes = _points(settings.target, count, seed=1)
+        notes = (*source_notes, *target_notes)
+        if source.shape[1] != target.shape[1]:
+            raise InputError(
+                f"The source has {source.shape[1]} coordinate(s) and the target has "
+                f"{target.shape[1]}. Choose or upload two clouds that match."
+            )
+        if columns and sorted(columns) == sorted(target_columns):
+            target = target[:, [target_columns.index(name) for name in columns]]
+        columns = columns or target_columns or _PLANE
+        if len(columns) > 2:
+            shown = " and ".join(columns[:2])
+            notes += (f"All {len(columns)} coordinates move, and the pictures show {shown}.",)
+        return cls(source, target, columns, notes)
+
+    def corners(self) -> np.ndarray:
+        """(2, 2): the lower left and upper right of a view with a margin around both clouds."""
+        points = in_plane(np.concatenate([self.source, self.target]))
+        low, high = points.min(0), points.max(0)
+        margin = 0.07 * ((high - low).max() or 1.0)
+        return np.stack([low - margin, high + margin])
+
+
+def in_plane(points: np.ndarray) -> np.ndarray:
+    """The first two coordinates. Points on a line lie along the x axis."""
+    return points[:, :2] if points.shape[1] > 1 else np.pad(points, ((0, 0), (0, 1)))
+
+
+def resampled(points: np.ndarray, count: int) -> np.ndarray:
+    """`count` of `points`, in their order: a random part, or all with some repeated."""
+    order = np.random.default_rng(0).permutation(len(points))
+    return points[np.sort(np.resize(order, count))]
+
+
+def _points(
+    cloud: str | PointFile, count: int, seed: int
+) -> tuple[np.ndarray, tuple[str, ...], tuple[str, ...]]:
+    if isinstance(cloud, str):
+        return shape(cloud, count, seed), (), ()
+    rows, notes = len(cloud.values), cloud.notes
+    if cloud.columns and rows > count:
+        notes += (f"A random {count:,} of the {rows:,} points of {cloud.name} are used.",)
+    return resampled(cloud.values, min(count, rows)), cloud.columns, notes
+
+
+@dataclass(frozen=True)
+class Position:
+    """Where a lane stood. It holds none of the divergence's features, so it is cheap to keep."""
+
+    particles: np.ndarray
+    value: float
+    bandwidth: float | None
+    status: str
+    message: str
+    w2: float | None = None
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> "Position":
+        particles = snapshot.particles.cpu().numpy()
+        return cls(particles, snapshot.value, snapshot.bandwidth, snapshot.status, snapshot.message)
+
+
+class Lane:
+    """A flow from `particles` onto `target`. If it diverges, it stops and the others go on."""
+
+    def __init__(
+        self, name: str, particles: np.ndarray, target: np.ndarray, options: dict[str, Any]
+    ) -> None:
+        self.options = options
+        self._flow = flow_steps(particles, target, name, **options)
+        self.snapshot = next(self._flow)
+        self.position = Position.of(self.snapshot)
+
+    @property
+    def moving(self) -> bool:
+        return self.position.status == "running"
+
+    def advance(self) -> None:
+        if not self.moving:
+            return
+        try:
+            self.snapshot = next(self._flow)
+            self.position = Position.of(self.snapshot)
+        except DivergedError as error:
+            self.position = replace(self.position, status="diverged", message=str(error))
+
+
+MOST_MOMENTS = 1_000
+MOST_BYTES = 64_000_000
+
+
+@dataclass(frozen=True)
+class Moment:
+    step: int
+    settings: RaceSettings
+    scene: Scene
+    positions: dict[str, Position]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(position.particles.nbytes for position in self.positions.values())
+
+
+class History:
+    """The first moment, the latest, and every `stride`-th between. `stride` doubles when full."""
+
+    def __init__(self) -> None:
+        self.moments: list[Moment] = []
+        self.stride = 1
+
+    def record(self, moment: Moment) -> None:
+        """Make `moment` the latest. It replaces any at or after its step."""
+        kept = self.moments
+        while kept and (kept[-1].step >= moment.step or kept[-1].step % self.stride):
+            kept.pop()
+        while len(kept) >= max(2, min(MOST_MOMENTS, MOST_BYTES // moment.nbytes)):
+            self.stride *= 2
+            kept = [earlier for earlier in kept if earlier.step % self.stride == 0]
+        self.moments = [*kept, moment]
+
+    def index(self, step: int) -> int:
+        """Where the last moment up to `step` is."""
+        return bisect_right(self.moments, step, key=lambda moment: moment.step) - 1
+
+
+_ACROSS = 17
+
+
+def arrows(snapshot: Snapshot, scene: Scene) -> np.ndarray:
+    """(k, 4): the x and y of each arrow's tail, then of its tip.
+
+    Speeds span many powers of ten, so a length goes with the fourth root of the speed. Further
+    coordinates are held at the particles' mean.
+    """
+    low, high = scene.corners()
+    centre, side = (low + high) / 2, (high - low).max()
+    offsets = np.linspace(-side / 2, side / 2, 2 * _ACROSS + 1)[1::2]
+    tails = centre + np.stack(np.meshgrid(offsets, offsets), axis=-1).reshape(-1, 2)
+    points = np.tile(snapshot.particles.mean(0).cpu().numpy(), (len(tails), 1))
+    points[:, :2] = tails[:, : points.shape[1]]
+    velocity = in_plane(snapshot.velocity(points))
+    speed = np.linalg.norm(velocity, axis=1, keepdims=True)
+    length = (speed / (speed.max() or 1.0)) ** 0.25
+    shown = length[:, 0] > 0.1
+    reach = 0.8 * side / _ACROSS * length[shown] * velocity[shown] / speed[shown]
+    return np.hstack([tails[shown], tails[shown] + reach])
+
+
+def strokes(arrows: np.ndarray) -> np.ndarray:
+    """(6 k, 2): one line that draws every shaft and head, with NaN between arrows."""
+    tail, tip = arrows[:, 0] + 1j * arrows[:, 1], arrows[:, 2] + 1j * arrows[:, 3]
+    barb = 0.35 * (tail - tip)
+    gap = np.full_like(tip, complex(np.nan, np.nan))
+    line = np.stack([tail, tip, tip + barb * np.exp(0.5j), tip, tip + barb * np.exp(-0.5j), gap], 1)
+    return np.column_stack([line.real.ravel(), line.imag.ravel()])
+
 
 STEPS_BETWEEN_W2 = 8  # exact W2 costs more than a step
 
 
 @dataclass(frozen=True)
-class Frame:
+class RaceFrame:
     """The moment on show, among all that are kept. `arrows` is empty if the field is off."""
 
     moment: Moment
@@ -39,11 +275,11 @@ class Race:
     """A worker's job. It always goes on from the moment on show."""
 
     def __init__(self) -> None:
-        self.frame: Frame | None = None
-        self._settings, self._history, self._field = Settings(), History(), False
+        self.frame: RaceFrame | None = None
+        self._settings, self._history, self._field = RaceSettings(), History(), False
         self._lanes: dict[str, Lane] = {}
 
-    def configure(self, settings: Settings) -> None:
+    def configure(self, settings: RaceSettings) -> None:
         """Use `settings` from where the particles are. A new source starts afresh."""
         self._settings = settings
         moments = self._history.moments
@@ -119,7 +355,7 @@ class Race:
     def _publish(self, moment: Moment) -> None:
         names = DIVERGENCES if self._field else ()
         field = {name: arrows(self._snapshot(name, moment), moment.scene) for name in names}
-        self.frame = Frame(moment, tuple(self._history.moments), field)
+        self.frame = RaceFrame(moment, tuple(self._history.moments), field)
 
     def _snapshot(self, name: str, moment: Moment) -> Snapshot:
         if moment is self._history.moments[-1]:

@@ -7,13 +7,10 @@ import panel as pn
 
 from lab.clouds import ALPHA, DIVERGENCES, LAM, SHAPES
 from lab.dashboard.flows.figures import Arena, Curves
-from lab.dashboard.flows.race import Frame, Race
-from lab.dashboard.flows.scene import DEFAULT_COUNT, PointFile, Settings
-from lab.dashboard.number_box import number_box
-from lab.dashboard.picker import Picker
+from lab.dashboard.flows.race import DEFAULT_COUNT, PointFile, Race, RaceFrame, RaceSettings
 from lab.dashboard.tab import Activity, Tab
 from lab.dashboard.uploads import Upload
-from lab.dashboard.widgets import LOOK, Text, button
+from lab.dashboard.widgets import LOOK, Picker, Text, button, number_box
 from lab.tables.writing import csv_text
 
 STEPS_PER_SECOND = 30  # at most: a faster race would be over before it could be watched
@@ -48,15 +45,15 @@ class FlowsTab(Tab):
         self.readings = {name: Text(role="reading", **LOOK) for name in DIVERGENCES}
         self.values, self.distances = Curves("value"), Curves("w2")
 
-    def settings(self) -> Settings:
-        return Settings(self.source.value, self.target.value, **self.chosen())
+    def settings(self) -> RaceSettings:
+        return RaceSettings(self.source.value, self.target.value, **self.chosen())
 
-    def draw(self, frame: Frame) -> None:
+    def draw(self, frame: RaceFrame) -> None:
         for name, arena in self.arenas.items():
             particles = frame.moment.positions[name].particles
             arena.draw(frame.moment.scene, particles, frame.arrows.get(name))
 
-    def describe(self, frame: Frame | None, activity: Activity) -> None:
+    def describe(self, frame: RaceFrame | None, activity: Activity) -> None:
         self.status.text = _status(frame, activity)
         self.step_size.disabled = self.optimizer.value != "descent" and not self._typo
         self.download.disabled = frame is None
@@ -73,7 +70,7 @@ class FlowsTab(Tab):
             self.timeline.value = step
         self._following = False
 
-    def faults(self, frame: Frame | None) -> list[str]:
+    def faults(self, frame: RaceFrame | None) -> list[str]:
         positions = frame.moment.positions if frame else {}
         failed = (name for name in positions if positions[name].status in ("diverged", "stalled"))
         return [f"{name.upper()}: {positions[name].message}" for name in failed]
@@ -102,7 +99,7 @@ class FlowsTab(Tab):
         return io.StringIO(csv_text(self.job.frame.points()))
 
 
-def _status(frame: Frame | None, activity: Activity) -> str:
+def _status(frame: RaceFrame | None, activity: Activity) -> str:
     if frame is None:
         return "Not ready." if activity == "idle" else "Preparing…"
     step = frame.moment.step
@@ -120,7 +117,7 @@ def _status(frame: Frame | None, activity: Activity) -> str:
     return f"Paused at step {step:,}." if step else "Ready. Press Start."
 
 
-def _reading(frame: Frame, name: str) -> str:
+def _reading(frame: RaceFrame, name: str) -> str:
     position = frame.moment.positions[name]
     so_far = [
         moment.positions[name] for moment in frame.moments if moment.step <= frame.moment.step

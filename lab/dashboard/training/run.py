@@ -1,29 +1,79 @@
 """A training run as a worker's job, with the samples that show how it is going."""
 
+import io
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from lab.dashboard.training.channels import Channel, channels
-from lab.dashboard.training.data import MAX_WINDOW, Load
+from lab.dashboard.training.figures import ChannelSample, channels
+from lab.datasets import is_cached, load_table, ornstein_uhlenbeck, rough_volatility
 from lab.errors import InputError
 from lab.gans import Model, Snapshot, Training
-from lab.scores.samples import raw_windows
+from lab.scores.samples import raw_windows, windows_table
 from lab.scores.view import View
+from lab.tables.reading import ReadOptions, read_table
+from lab.tables.table import Table
 from lab.tables.windows import default_window
+from lab.tables.writing import csv_text
+
+MAX_CHANNELS = 100
+MAX_WINDOW = 500
+SAMPLE = "Stock sample"
+
+_SIMULATED_PATHS = 2_000
+_DOWNLOADS = {"stocks": "The paper's stocks", "air": "Beijing air quality", "eeg": "EEG eye state"}
+
+Load = Callable[[], Table]
+
+
+@dataclass(frozen=True, eq=False)
+class Uploaded:
+    table: Table
+
+    def __call__(self) -> Table:
+        return self.table
+
+
+def built_in() -> dict[str, Load]:
+    """The shipped sample, the simulators, and whichever downloads are already here."""
+    cached = {title: partial(load_table, n) for n, title in _DOWNLOADS.items() if is_cached(n)}
+    return {
+        SAMPLE: partial(load_table, "sample"),
+        "Ornstein–Uhlenbeck": lambda: windows_table(
+            ornstein_uhlenbeck(_SIMULATED_PATHS, seed=0), ("X",)
+        ),
+        "Rough volatility": lambda: windows_table(
+            rough_volatility(_SIMULATED_PATHS, seed=0), ("log S", "log V")
+        ),
+        **cached,
+    }
+
+
+def read_upload(path: Path, options: ReadOptions) -> Load:
+    table = read_table(path, options)
+    if len(table.channels) > MAX_CHANNELS:
+        raise InputError(
+            f"{path.name} has {len(table.channels):,} channels, and the dashboard's limit is "
+            f"{MAX_CHANNELS}. `lab fit` takes more."
+        )
+    return Uploaded(table)
+
 
 MAX_STEPS = 1_000_000
 CURVE_POINTS = 250
 
 _WINDOWS_COMPARED = 512
 _SECONDS_BETWEEN_FRAMES = 0.25
-_SAMPLING_SHARE = 0.05  # of the time; the rest is for training
+_SAMPLING_SHARE = 0.15  # of the time; the rest is for training
 
 
 @dataclass(frozen=True)
-class Settings:
+class TrainingSettings:
     """None leaves a number to the data or to the recipe."""
 
     data: Load
@@ -36,17 +86,16 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Frame:
-    """`losses` is (steps, len(loss_names)). `generated` is drawn from `model`, a copy."""
+class TrainingFrame:
+    """`losses` is (steps, len(loss_names)). `model` and its samples are of the same step."""
 
     notes: tuple[str, ...]
-    real: dict[str, Channel]
+    real: dict[str, ChannelSample]
     loss_names: tuple[str, ...]
     losses: np.ndarray
     snapshot: Snapshot | None = None
     model: Model | None = None
-    generated: dict[str, Channel] | None = None
-    settling: bool = False  # training has stopped, and the model is still being sampled
+    generated: dict[str, ChannelSample] | None = None
 
     @property
     def finished(self) -> bool:
@@ -60,14 +109,14 @@ class Frame:
         return ends, np.add.reduceat(self.losses, starts, dtype=float) / (ends - starts)[:, None]
 
 
-class Run:
+class TrainingJob:
     def __init__(self) -> None:
-        self.frame: Frame | None = None
+        self.frame: TrainingFrame | None = None
         self._snapshot: Snapshot | None = None
         self._snapshots: Iterator[Snapshot] | None = None
-        self._frame_due = self._sample_due = 0.0
+        self._frame_due = 0.0
 
-    def configure(self, settings: Settings) -> None:
+    def configure(self, settings: TrainingSettings) -> None:
         """Prepare a run. If one has begun, it is kept, and `settings` wait for `reset`."""
         self._settings = settings
         if self._snapshot is None:
@@ -90,18 +139,13 @@ class Run:
             return False
         first, self._snapshot, self._snapshots = self._snapshot is None, snapshot, snapshots
         if first or time.monotonic() >= self._frame_due:
-            self._publish(sample=first or time.monotonic() >= self._sample_due)
+            self._publish()
         return snapshot.step < snapshot.steps
 
     def settle(self) -> None:
-        self._publish(sample=False, settling=True)
-        try:
-            self._publish(sample=True)
-        finally:  # a model that cannot be sampled here can still be downloaded
-            if self.frame and self.frame.settling:
-                self.frame = replace(self.frame, model=self._training.model(), settling=False)
+        self._publish()
 
-    def _prepared(self, settings: Settings) -> Frame:
+    def _prepared(self, settings: TrainingSettings) -> TrainingFrame:
         if (settings.window or 0) > MAX_WINDOW or (settings.steps or 0) > MAX_STEPS:
             raise InputError(
                 f"The dashboard takes windows of up to {MAX_WINDOW}, and up to {MAX_STEPS:,} "
@@ -122,16 +166,35 @@ class Run:
         self._view, windows = View.fit(table), raw_windows(table, table.channels, window)
         starts = np.random.default_rng(0).permutation(windows.starts)[:_WINDOWS_COMPARED]
         real, trainer = channels(self._view, windows.take(starts)), training.trainer
-        return Frame(tuple(training.describe()), real, trainer.live.losses, trainer.history)
+        return TrainingFrame(tuple(training.describe()), real, trainer.live.losses, trainer.history)
 
-    def _publish(self, sample: bool, settling: bool = False) -> None:
-        if self.frame is None or self._snapshot is None:
+    def _publish(self) -> None:
+        if self.frame is None or self._snapshot is self.frame.snapshot:
             return
-        losses = self._training.trainer.history
-        frame = replace(self.frame, snapshot=self._snapshot, losses=losses, settling=settling)
-        if sample:
-            began, model = time.monotonic(), self._training.model()
+        began, model, generated = time.monotonic(), self._training.model(), None
+        try:
             generated = channels(self._view, model.sample_array(_WINDOWS_COMPARED, seed=0))
-            frame = replace(frame, model=model, generated=generated)
-            self._sample_due = began + (time.monotonic() - began) / _SAMPLING_SHARE
-        self.frame, self._frame_due = frame, time.monotonic() + _SECONDS_BETWEEN_FRAMES
+        finally:  # a model that cannot be sampled here can still be downloaded
+            progress = {"snapshot": self._snapshot, "losses": self._training.trainer.history}
+            self.frame = replace(self.frame, model=model, generated=generated, **progress)
+        cost = time.monotonic() - began
+        self._frame_due = began + max(_SECONDS_BETWEEN_FRAMES, cost / _SAMPLING_SHARE)
+
+
+MOST_PATHS = 1_000
+_MOST_VALUES = 1_000_000  # about 20 MB of text
+
+
+def model_file(model: Model) -> io.BytesIO:
+    with TemporaryDirectory() as folder:
+        model.save(path := Path(folder) / "model.safetensors")
+        return io.BytesIO(path.read_bytes())
+
+
+def sample_count(model: Model) -> int:
+    return min(MOST_PATHS, _MOST_VALUES // (model.header.window * len(model.header.space.channels)))
+
+
+def sample_file(model: Model) -> io.StringIO:
+    """What `lab sample` writes for the model's own seed."""
+    return io.StringIO(csv_text(model.sample(sample_count(model), seed=model.header.seed)))

@@ -9,15 +9,21 @@ from typing import Any
 
 import panel as pn
 
-from lab.dashboard.number_box import number_box
-from lab.dashboard.picker import Picker
 from lab.dashboard.tab import Activity, Tab
-from lab.dashboard.training import downloads
-from lab.dashboard.training.data import SAMPLE, Load, built_in, read_upload
-from lab.dashboard.training.figures import Comparison, LossChart
-from lab.dashboard.training.run import Frame, Run, Settings
+from lab.dashboard.training.figures import ComparisonCharts, LossChart
+from lab.dashboard.training.run import (
+    SAMPLE,
+    Load,
+    TrainingFrame,
+    TrainingJob,
+    TrainingSettings,
+    built_in,
+    model_file,
+    read_upload,
+    sample_file,
+)
 from lab.dashboard.uploads import Upload
-from lab.dashboard.widgets import LOOK, Text
+from lab.dashboard.widgets import LOOK, Picker, Text, number_box
 from lab.gans import RECIPES, Model
 from lab.gans.objectives import OBJECTIVES
 from lab.tables.reading import ReadOptions
@@ -37,7 +43,7 @@ _COMPILING = "On a new machine this compiles a kernel for 10 to 20 s, and cannot
 
 class TrainingTab(Tab):
     def __init__(self, device: pn.widgets.Select, loss_height: str) -> None:
-        super().__init__(Run(), device)
+        super().__init__(TrainingJob(), device)
         select = pn.widgets.Select
         self.data = Picker("Data", built_in(), SAMPLE, self._read_table, self.configure)
         self.day_first = select(label="Date order", options=list(_DAY_FIRST), **LOOK)
@@ -55,19 +61,19 @@ class TrainingTab(Tab):
 
         self.channel = select(label="Channel", **LOOK)
         self.channel.param.watch(lambda _: self._compare(self._drawn), "value")
-        self.model_download = self._download("model.safetensors", downloads.model_file)
-        self.sample_download = self._download("samples.csv", downloads.sample_file)
+        self.model_download = self._download("model.safetensors", model_file)
+        self.sample_download = self._download("samples.csv", sample_file)
 
         slots = range(max(len(objective.losses) for objective in OBJECTIVES.values()))
         self.losses = [LossChart(slot, loss_height) for slot in slots]
-        self.comparison = Comparison()
+        self.comparison = ComparisonCharts()
         self.captions = [Text(role="reading", **LOOK) for _ in ("real", "generated", "marginal")]
         self._compared: tuple[object, object] = (None, None)
 
-    def settings(self) -> Settings:
-        return Settings(self.data.value, **self.chosen())
+    def settings(self) -> TrainingSettings:
+        return TrainingSettings(self.data.value, **self.chosen())
 
-    def draw(self, frame: Frame | None) -> None:
+    def draw(self, frame: TrainingFrame | None) -> None:
         if frame is None:
             self.comparison.clear()
             self._compared = (None, None)
@@ -81,7 +87,7 @@ class TrainingTab(Tab):
         for slot, chart in enumerate(self.losses):
             chart.view.visible = slot < len(names)
 
-    def describe(self, frame: Frame | None, activity: Activity) -> None:
+    def describe(self, frame: TrainingFrame | None, activity: Activity) -> None:
         running = activity == "running"
         begun = frame is not None and frame.snapshot is not None
         failed = activity == "idle" and frame is not None and self.worker.error
@@ -89,8 +95,7 @@ class TrainingTab(Tab):
         self.notes.text = "\n".join(frame.notes) if frame else ""
         self.start.label = "Resume" if begun else "Start"
         self.start.disabled = running or (frame is not None and frame.finished)
-        outdated = frame is not None and frame.settling
-        self.model_download.disabled = self.sample_download.disabled = outdated or not begun
+        self.model_download.disabled = self.sample_download.disabled = not begun
         recipe = RECIPES[self.recipe.value]
         self.steps.placeholder = str(recipe.steps)
         self.learning_rate.placeholder = str(recipe.learning_rate)
@@ -131,13 +136,13 @@ class TrainingTab(Tab):
 
     def _download(self, name: str, write: Callable[[Model], io.IOBase]) -> pn.widgets.FileDownload:
         async def contents() -> io.IOBase:
-            return await asyncio.to_thread(write, self.job.frame.model)
+            return await asyncio.to_thread(write, self._described.model)
 
         label = f"Download {name.partition('.')[0]}"
         return pn.widgets.FileDownload(label=label, filename=name, callback=contents, **LOOK)
 
 
-def _status(frame: Frame | None, activity: Activity) -> str:
+def _status(frame: TrainingFrame | None, activity: Activity) -> str:
     if frame is None or (now := frame.snapshot) is None:
         return {
             "running": f"Taking the first step. {_COMPILING}",
@@ -151,5 +156,4 @@ def _status(frame: Frame | None, activity: Activity) -> str:
     if activity == "running":
         left = timedelta(seconds=round(now.seconds_left))
         return f"Training: {progress} · {now.steps_per_second:.3g} steps/s · {left} left"
-    stopped = activity == "idle" or frame.settling
-    return f"Paused at {progress}." if stopped else f"{activity.capitalize()}…"
+    return f"Paused at {progress}." if activity == "idle" else f"{activity.capitalize()}…"
