@@ -18,9 +18,10 @@ def no_opt_in(monkeypatch):
 
 
 def document_for(address):
-    document, context = Document(), SimpleNamespace(request=SimpleNamespace(remote_ip=address))
-    document._session_context = lambda: context
-    return document
+    class Visited(Document):
+        session_context = SimpleNamespace(request=SimpleNamespace(remote_ip=address))
+
+    return Visited()
 
 
 @pytest.mark.parametrize("address", ["127.0.0.1", "127.8.0.3", "::1", "::ffff:127.0.0.1"])
@@ -50,7 +51,7 @@ def test_panel_serves_the_refusal_and_no_page_of_its_own(tmp_path):
     app.write_text(
         "import panel as pn\n"
         "from lab.dashboard.session import admit\n"
-        "pn.state.curdoc.session_context.request._request.remote_ip = '192.0.2.7'\n"
+        "pn.state.curdoc.session_context.request.remote_ip = '192.0.2.7'\n"
         "admit(pn.state.curdoc)\n"
     )
     with (

@@ -62,7 +62,7 @@ def test_uploads_and_mistakes_leave_the_race_usable(visitor):
     picture.paste(0, (0, 15, 40, 25))
     picture.save(png := io.BytesIO(), "PNG")
     visitor.upload("target", "bar.png", png.getvalue())
-    visitor.waits_for("kkl target", "data.y.every(y => Math.abs(y) <= 0.25)")
+    visitor.waits_for("kkl target", "data.y.every(y => Math.abs(y - 0.375) <= 0.25)")
 
     visitor.enter("Particles", 5000)
     visitor.sees("must be from 2 to 2,000")

@@ -5,14 +5,14 @@ import pytest
 
 import lab
 from lab.clouds import DIVERGENCES, flow_steps, shape, w2
+from lab.clouds.sources import CloudPair
 from lab.dashboard.flows.race import (
     MOST_MOMENTS,
     History,
-    PointFile,
     Race,
     RaceSettings,
-    Scene,
     arrows,
+    read_upload,
 )
 from lab.dashboard.uploads import Upload
 from lab.errors import InputError
@@ -34,7 +34,8 @@ def particles(race, name="kkl"):
 
 
 def upload(text, name="points.csv"):
-    return Upload(name, len(text), text.encode()).read(PointFile.read)
+    points = Upload(name, len(text), text.encode()).read(read_upload)
+    return lambda: points
 
 
 @pytest.mark.parametrize("name", DIVERGENCES)
@@ -108,7 +109,7 @@ def test_one_lane_diverges_and_another_goes_on():
 
 
 def test_arrows_point_from_a_particle_to_its_target():
-    scene = Scene(np.array([[-1.0, 0.0]]), np.array([[1.0, 0.0]]), ("x", "y"), ())
+    scene = CloudPair(np.array([[-1.0, 0.0]]), np.array([[1.0, 0.0]]), ("x", "y"), ())
     field = arrows(next(flow_steps(scene.source, scene.target, "mmd", bandwidth=1.0)), scene)
     (middle,) = field[np.abs(field[:, :2]).max(1) < 1e-9]
     assert middle[2] > 0.05 and middle[3] == pytest.approx(0, abs=1e-9)
@@ -132,16 +133,26 @@ def test_uploads_are_matched_by_column_name_and_thinned_with_a_note():
     race = raced(1, replace(SMALL, source=source, target=target, bandwidth=None))
     scene = race.frame.moment.scene
     assert scene.target.tolist() == [[1.5, 2.5, 3.5], [4.5, 5.5, 6.5]]
-    assert "24 of the 30 points of points.csv" in scene.notes[0]
+    assert "24 of the 30 points of the source" in scene.notes[0]
     assert list(race.frame.points()) == ["divergence", "a", "b", "=c"]
     with pytest.raises(InputError, match="source has 3 coordinate"):
         race.configure(replace(SMALL, source=source))
 
 
+def test_columns_match_whatever_their_case_and_a_shape_takes_a_tables_units():
+    source = upload("Easting,Northing\n1000.5,9000.5\n1400.5,9300.5\n")
+    target = upload("northing,easting\n9100.5,1100.5\n9200.5,1300.5\n")
+    scene = raced(0, replace(SMALL, source=source, target=target)).frame.moment.scene
+    assert scene.target[:, 0].tolist() == [1100.5, 1300.5]
+    scene = raced(0, replace(SMALL, source=source)).frame.moment.scene
+    np.testing.assert_allclose(scene.target.mean(0), [1200.5, 9150.5])
+
+
 @pytest.mark.parametrize("text", ["x\n0.5\n1.5\n", "x,y,z\n0.5,1.5,1\n1.5,0.5,3\n"])
 def test_the_field_is_drawn_in_any_dimension(text):
     source = upload(text)
-    race = raced(1, replace(SMALL, source=source, target=replace(source, values=source.values + 1)))
+    target = replace(source(), values=source().values + 1)
+    race = raced(1, replace(SMALL, source=source, target=lambda: target))
     race.show_field(True)
     assert all(len(field) and np.isfinite(field).all() for field in race.frame.arrows.values())
 

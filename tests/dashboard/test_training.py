@@ -14,7 +14,6 @@ from lab.dashboard.training.run import (
     TrainingFrame,
     TrainingJob,
     TrainingSettings,
-    Uploaded,
     built_in,
     model_file,
     sample_file,
@@ -27,7 +26,7 @@ from lab.tables.reading import read_table
 from lab.tables.windows import default_window
 
 FRAME = pd.DataFrame({"=1+1": np.random.default_rng(0).normal(size=80)})
-SMALL = TrainingSettings(Uploaded(read_table(FRAME)), "rgan", window=5, steps=4, device="cpu")
+SMALL = TrainingSettings(lambda: read_table(FRAME), "rgan", window=5, steps=4, device="cpu")
 
 
 def trained(settings=SMALL):

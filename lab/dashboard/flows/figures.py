@@ -8,8 +8,9 @@ from bokeh.models import DataRange1d
 from bokeh.models.annotations.geometry import Span
 
 from lab.clouds import DIVERGENCES
+from lab.clouds.sources import CloudPair
 from lab.dashboard.charts import chart, fill, set_view, source
-from lab.dashboard.flows.race import Moment, Scene, in_plane, strokes
+from lab.dashboard.flows.race import Moment, corners, in_plane, strokes
 from lab.style import DIVERGENCE_COLOURS, MUTED
 
 _FLOOR = 1e-12  # a logarithmic axis has no place for an exact zero
@@ -23,7 +24,7 @@ class Arena:
         self._corners, self._target, self._field, self._particles = (
             source(f"{name} {part}", "x", "y") for part in parts
         )
-        self._scene: Scene | None = None
+        self._scene: CloudPair | None = None
         fill(self._corners, x=[-1, 1], y=[-1, 1])
         ranges = {axis: DataRange1d(range_padding=0) for axis in ("x_range", "y_range")}
         plot = self.plot = chart(match_aspect=True, min_border_left=14, **ranges)
@@ -38,11 +39,11 @@ class Arena:
         colour = DIVERGENCE_COLOURS[name]
         plot.scatter(source=self._particles, size=4.5, fill_color=colour, level="overlay", **dots)
 
-    def draw(self, scene: Scene, particles: np.ndarray, arrows: np.ndarray | None) -> None:
+    def draw(self, scene: corners, particles: np.ndarray, arrows: np.ndarray | None) -> None:
         layers = [(self._particles, in_plane(particles))]
         if scene is not self._scene:
             self._scene = scene
-            layers += [(self._corners, scene.corners()), (self._target, in_plane(scene.target))]
+            layers += [(self._corners, corners(scene)), (self._target, in_plane(scene.target))]
         if arrows is not None or len(self._field.data["x"]):
             layers.append((self._field, np.empty((0, 2)) if arrows is None else strokes(arrows)))
         for layer, points in layers:

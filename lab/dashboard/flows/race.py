@@ -1,6 +1,7 @@
 """KKL, KALE and MMD in step with one another, under settings that may change at any step."""
 
 from bisect import bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,49 +13,37 @@ from lab.clouds import (
     ALPHA,
     DIVERGENCES,
     LAM,
-    PICTURE_SUFFIXES,
     Snapshot,
     flow_steps,
-    picture_points,
-    shape,
     w2,
 )
+from lab.clouds.sources import CloudPair, pair_clouds, read_cloud
 from lab.errors import DivergedError, InputError
-from lab.tables.points import read_points
+from lab.tables.points import Points
 
 MIN_COUNT, DEFAULT_COUNT, MAX_COUNT = 2, 240, 2_000
 MAX_DIMENSIONS = 50
-_PLANE = ("x", "y")
+MOST_MOMENTS, MOST_BYTES = 1_000, 64_000_000
+STEPS_BETWEEN_W2 = 8  # exact W2 costs more than a step
+_ARROWS_ACROSS = 17
 
 
-@dataclass(frozen=True, eq=False)
-class PointFile:
-    """Uploaded (n, d) points. A picture's have no `columns`."""
-
-    name: str
-    values: np.ndarray
-    columns: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-
-    @classmethod
-    def read(cls, path: Path) -> "PointFile":
-        if path.suffix.lower() in PICTURE_SUFFIXES:
-            return cls(path.name, picture_points(path, MAX_COUNT))
-        points = read_points(path)
-        if len(points.columns) > MAX_DIMENSIONS:
-            raise InputError(
-                f"{path.name} has {len(points.columns):,} coordinates, and the dashboard's limit "
-                f"is {MAX_DIMENSIONS}. `lab flow` takes more."
-            )
-        return cls(path.name, points.values, points.columns, points.notes)
+def read_upload(path: Path) -> Points:
+    points = read_cloud(path, MAX_COUNT)
+    if len(points.columns) > MAX_DIMENSIONS:
+        raise InputError(
+            f"{path.name} has {len(points.columns):,} coordinates, and the dashboard's limit "
+            f"is {MAX_DIMENSIONS}. `lab flow` takes more."
+        )
+    return points
 
 
 @dataclass(frozen=True)
 class RaceSettings:
     """A cloud is the name of a shape, or an upload. None leaves a number to the flow."""
 
-    source: str | PointFile = "blob"
-    target: str | PointFile = "rings"
+    source: str | Callable[[], Points] = "blob"
+    target: str | Callable[[], Points] = "rings"
     count: int = DEFAULT_COUNT
     bandwidth: float | None = None
     alpha: float = ALPHA
@@ -75,42 +64,33 @@ class RaceSettings:
         }
 
 
-@dataclass(frozen=True, eq=False)
-class Scene:
-    """`source` (n, d) and `target` (m, d), with their coordinates in the order of `columns`."""
+def scene_of(settings: RaceSettings) -> CloudPair:
+    """The source and the target, each with at most `settings.count` points."""
+    if (count := settings.count) not in range(MIN_COUNT, MAX_COUNT + 1):
+        raise InputError(f"The particle count must be from {MIN_COUNT} to {MAX_COUNT:,}.")
+    clouds = []
+    for seed, (role, chosen) in enumerate(
+        {"source": settings.source, "target": settings.target}.items()
+    ):
+        cloud = read_cloud(chosen, count, seed) if isinstance(chosen, str) else chosen()
+        rows, notes = len(cloud.values), cloud.notes
+        if cloud.columns and rows > count:
+            notes += (f"A random {count:,} of the {rows:,} points of the {role} are used.",)
+        clouds.append(replace(cloud, values=resampled(cloud.values, min(count, rows)), notes=notes))
+    pair = pair_clouds(*clouds)
+    if len(pair.columns) > 2:
+        shown = " and ".join(pair.columns[:2])
+        note = f"All {len(pair.columns)} coordinates move, and the pictures show {shown}."
+        return replace(pair, notes=(*pair.notes, note))
+    return pair
 
-    source: np.ndarray
-    target: np.ndarray
-    columns: tuple[str, ...]
-    notes: tuple[str, ...]
 
-    @classmethod
-    def of(cls, settings: RaceSettings) -> "Scene":
-        count = settings.count
-        if count not in range(MIN_COUNT, MAX_COUNT + 1):
-            raise InputError(f"The particle count must be from {MIN_COUNT} to {MAX_COUNT:,}.")
-        source, columns, source_notes = _points(settings.source, count, seed=0)
-        target, target_columns, target_notes = _points(settings.target, count, seed=1)
-        notes = (*source_notes, *target_notes)
-        if source.shape[1] != target.shape[1]:
-            raise InputError(
-                f"The source has {source.shape[1]} coordinate(s) and the target has "
-                f"{target.shape[1]}. Choose or upload two clouds that match."
-            )
-        if columns and sorted(columns) == sorted(target_columns):
-            target = target[:, [target_columns.index(name) for name in columns]]
-        columns = columns or target_columns or _PLANE
-        if len(columns) > 2:
-            shown = " and ".join(columns[:2])
-            notes += (f"All {len(columns)} coordinates move, and the pictures show {shown}.",)
-        return cls(source, target, columns, notes)
-
-    def corners(self) -> np.ndarray:
-        """(2, 2): the lower left and upper right of a view with a margin around both clouds."""
-        points = in_plane(np.concatenate([self.source, self.target]))
-        low, high = points.min(0), points.max(0)
-        margin = 0.07 * ((high - low).max() or 1.0)
-        return np.stack([low - margin, high + margin])
+def corners(scene: CloudPair) -> np.ndarray:
+    """(2, 2): the lower left and upper right of a view with a margin around both clouds."""
+    points = in_plane(np.concatenate([scene.source, scene.target]))
+    low, high = points.min(0), points.max(0)
+    margin = 0.07 * ((high - low).max() or 1.0)
+    return np.stack([low - margin, high + margin])
 
 
 def in_plane(points: np.ndarray) -> np.ndarray:
@@ -122,17 +102,6 @@ def resampled(points: np.ndarray, count: int) -> np.ndarray:
     """`count` of `points`, in their order: a random part, or all with some repeated."""
     order = np.random.default_rng(0).permutation(len(points))
     return points[np.sort(np.resize(order, count))]
-
-
-def _points(
-    cloud: str | PointFile, count: int, seed: int
-) -> tuple[np.ndarray, tuple[str, ...], tuple[str, ...]]:
-    if isinstance(cloud, str):
-        return shape(cloud, count, seed), (), ()
-    rows, notes = len(cloud.values), cloud.notes
-    if cloud.columns and rows > count:
-        notes += (f"A random {count:,} of the {rows:,} points of {cloud.name} are used.",)
-    return resampled(cloud.values, min(count, rows)), cloud.columns, notes
 
 
 @dataclass(frozen=True)
@@ -177,15 +146,11 @@ class Lane:
             self.position = replace(self.position, status="diverged", message=str(error))
 
 
-MOST_MOMENTS = 1_000
-MOST_BYTES = 64_000_000
-
-
 @dataclass(frozen=True)
 class Moment:
     step: int
     settings: RaceSettings
-    scene: Scene
+    scene: CloudPair
     positions: dict[str, Position]
 
     @property
@@ -215,18 +180,15 @@ class History:
         return bisect_right(self.moments, step, key=lambda moment: moment.step) - 1
 
 
-_ACROSS = 17
-
-
-def arrows(snapshot: Snapshot, scene: Scene) -> np.ndarray:
+def arrows(snapshot: Snapshot, scene: CloudPair) -> np.ndarray:
     """(k, 4): the x and y of each arrow's tail, then of its tip.
 
     Speeds span many powers of ten, so a length goes with the fourth root of the speed. Further
     coordinates are held at the particles' mean.
     """
-    low, high = scene.corners()
+    low, high = corners(scene)
     centre, side = (low + high) / 2, (high - low).max()
-    offsets = np.linspace(-side / 2, side / 2, 2 * _ACROSS + 1)[1::2]
+    offsets = np.linspace(-side / 2, side / 2, 2 * _ARROWS_ACROSS + 1)[1::2]
     tails = centre + np.stack(np.meshgrid(offsets, offsets), axis=-1).reshape(-1, 2)
     points = np.tile(snapshot.particles.mean(0).cpu().numpy(), (len(tails), 1))
     points[:, :2] = tails[:, : points.shape[1]]
@@ -234,7 +196,7 @@ def arrows(snapshot: Snapshot, scene: Scene) -> np.ndarray:
     speed = np.linalg.norm(velocity, axis=1, keepdims=True)
     length = (speed / (speed.max() or 1.0)) ** 0.25
     shown = length[:, 0] > 0.1
-    reach = 0.8 * side / _ACROSS * length[shown] * velocity[shown] / speed[shown]
+    reach = 0.8 * side / _ARROWS_ACROSS * length[shown] * velocity[shown] / speed[shown]
     return np.hstack([tails[shown], tails[shown] + reach])
 
 
@@ -245,9 +207,6 @@ def strokes(arrows: np.ndarray) -> np.ndarray:
     gap = np.full_like(tip, complex(np.nan, np.nan))
     line = np.stack([tail, tip, tip + barb * np.exp(0.5j), tip, tip + barb * np.exp(-0.5j), gap], 1)
     return np.column_stack([line.real.ravel(), line.imag.ravel()])
-
-
-STEPS_BETWEEN_W2 = 8  # exact W2 costs more than a step
 
 
 @dataclass(frozen=True)
@@ -289,7 +248,7 @@ class Race:
             self._relaunch(self.frame.moment)
 
     def reset(self) -> None:
-        scene = Scene.of(self._settings)
+        scene = scene_of(self._settings)
         self._lanes = {name: self._lane(name, scene.source, scene) for name in DIVERGENCES}
         self._history = History()
         self._record(0, scene)
@@ -326,7 +285,7 @@ class Race:
     def _moving(self) -> bool:
         return any(lane.moving for lane in self._lanes.values())
 
-    def _lane(self, name: str, particles: np.ndarray, scene: Scene) -> Lane:
+    def _lane(self, name: str, particles: np.ndarray, scene: CloudPair) -> Lane:
         particles = resampled(particles, len(scene.source))
         return Lane(name, particles, scene.target, self._settings.options(name))
 
@@ -334,7 +293,7 @@ class Race:
         """Restart, from `moment`, the lanes that the settings now bear on differently."""
         old, new, scene = moment.settings, self._settings, moment.scene
         if (old.target, old.count) != (new.target, new.count):
-            scene, every_lane = Scene.of(new), True
+            scene, every_lane = scene_of(new), True
         self._lanes |= {
             name: self._lane(name, moment.positions[name].particles, scene)
             for name, lane in self._lanes.items()
@@ -342,7 +301,7 @@ class Race:
         }
         self._record(moment.step, scene)
 
-    def _record(self, step: int, scene: Scene) -> None:
+    def _record(self, step: int, scene: CloudPair) -> None:
         positions = {name: lane.position for name, lane in self._lanes.items()}
         moment = Moment(step, self._settings, scene, positions)
         if step < STEPS_BETWEEN_W2 or step % STEPS_BETWEEN_W2 == 0:

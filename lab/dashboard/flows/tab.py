@@ -1,16 +1,18 @@
 """The Flows tab's controls, and what they do to the race."""
 
 import io
+from collections.abc import Callable
 from typing import Any
 
 import panel as pn
 
 from lab.clouds import ALPHA, DIVERGENCES, LAM, SHAPES
 from lab.dashboard.flows.figures import Arena, Curves
-from lab.dashboard.flows.race import DEFAULT_COUNT, PointFile, Race, RaceFrame, RaceSettings
+from lab.dashboard.flows.race import DEFAULT_COUNT, Race, RaceFrame, RaceSettings, read_upload
 from lab.dashboard.tab import Activity, Tab
 from lab.dashboard.uploads import Upload
 from lab.dashboard.widgets import LOOK, Picker, Text, button, number_box
+from lab.tables.points import Points
 from lab.tables.writing import csv_text
 
 STEPS_PER_SECOND = 30  # at most: a faster race would be over before it could be watched
@@ -19,7 +21,7 @@ STEPS_PER_SECOND = 30  # at most: a faster race would be over before it could be
 class FlowsTab(Tab):
     def __init__(self, device: pn.widgets.Select) -> None:
         super().__init__(Race(), device, period=1 / STEPS_PER_SECOND)
-        shapes: dict[str, str | PointFile] = {name: name for name in SHAPES}
+        shapes: dict[str, Any] = {name: name for name in SHAPES}
         self.source = Picker("Source", shapes, "blob", self._read_points, self.configure)
         self.target = Picker("Target", shapes, "rings", self._read_points, self.configure)
 
@@ -79,8 +81,9 @@ class FlowsTab(Tab):
         names = ("count", "bandwidth", "alpha", "lam", "optimizer", "step_size", "device")
         return {name: getattr(self, name) for name in names}
 
-    async def _read_points(self, upload: Upload) -> PointFile | None:
-        return await self.read(upload, PointFile.read)
+    async def _read_points(self, upload: Upload) -> Callable[[], Points] | None:
+        points = await self.read(upload, read_upload)
+        return None if points is None else lambda: points
 
     def _step(self) -> None:
         self.worker.pause()

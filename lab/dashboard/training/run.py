@@ -31,14 +31,6 @@ _DOWNLOADS = {"stocks": "The paper's stocks", "air": "Beijing air quality", "eeg
 Load = Callable[[], Table]
 
 
-@dataclass(frozen=True, eq=False)
-class Uploaded:
-    table: Table
-
-    def __call__(self) -> Table:
-        return self.table
-
-
 def built_in() -> dict[str, Load]:
     """The shipped sample, the simulators, and whichever downloads are already here."""
     cached = {title: partial(load_table, n) for n, title in _DOWNLOADS.items() if is_cached(n)}
@@ -61,7 +53,7 @@ def read_upload(path: Path, options: ReadOptions) -> Load:
             f"{path.name} has {len(table.channels):,} channels, and the dashboard's limit is "
             f"{MAX_CHANNELS}. `lab fit` takes more."
         )
-    return Uploaded(table)
+    return lambda: table
 
 
 MAX_STEPS = 1_000_000
