@@ -1,27 +1,24 @@
 """Clouds of points: the kernel divergences MMD, KALE and KKL, and the flows that descend them."""
 
-from lab.clouds.bandwidth import default_bandwidth
-from lab.clouds.divergences.choice import ALPHA, DIVERGENCES, LAM
-from lab.clouds.flows.api import flow, flow_steps
-from lab.clouds.flows.result import FlowDivergedError, FlowResult
-from lab.clouds.flows.settings import OPTIMIZERS
-from lab.clouds.flows.snapshot import Snapshot
-from lab.clouds.kernel import Kernel
-from lab.clouds.kernels import KERNELS
+from lab.clouds.cloud import Cloud, default_bandwidth
+from lab.clouds.distances import w2
+from lab.clouds.divergences import ALPHA, DIVERGENCES, LAM
+from lab.clouds.divergences.base import Comparison, Divergence
+from lab.clouds.flows import flow, flow_steps
+from lab.clouds.flows.result import FlowDivergedError, FlowResult, Snapshot
+from lab.clouds.kernels import Kernel
 from lab.clouds.losses import kale, kkl, mmd
-from lab.clouds.pictures import MAX_PIXELS, PICTURE_SUFFIXES, picture_points
-from lab.clouds.shapes import SHAPES, shape
-from lab.clouds.transport import w2
+from lab.clouds.shapes import PICTURE_SUFFIXES, SHAPES, picture_points, shape
 
 __all__ = [
     "ALPHA",
     "DIVERGENCES",
-    "KERNELS",
     "LAM",
-    "MAX_PIXELS",
-    "OPTIMIZERS",
     "PICTURE_SUFFIXES",
     "SHAPES",
+    "Cloud",
+    "Comparison",
+    "Divergence",
     "FlowDivergedError",
     "FlowResult",
     "Kernel",

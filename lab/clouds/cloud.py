@@ -1,14 +1,16 @@
-"""Weighted points: the checked form of what users pass in."""
+"""Weighted points: the checked form of what users pass in, and the scale of two clouds."""
 
+import math
 import warnings
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lab.arrays import Array, as_tensor
+from lab.arrays import Array, as_tensor, like_inputs
 from lab.devices import float64_device
 from lab.errors import InputError
 
@@ -83,12 +85,14 @@ def as_clouds(
     )
 
 
-def tensors_among(*arrays: object) -> list[Tensor]:
-    return [array for array in arrays if isinstance(array, Tensor)]
+def like_arrays(result: Tensor, *arrays: object) -> Any:
+    """`result` as numpy or a float, unless there are tensors among `arrays`.
 
-
-def like_tensors(result: Tensor, tensors: list[Tensor]) -> Tensor:
-    """`result` on the device of the first of `tensors`, in the widest of their floating dtypes."""
+    Then it goes to the device of the first of them, in the widest of their floating dtypes.
+    """
+    tensors = [array for array in arrays if isinstance(array, Tensor)]
+    if not tensors:
+        return like_inputs(result)
     dtype = reduce(torch.promote_types, (tensor.dtype for tensor in tensors))
     dtype = dtype if dtype.is_floating_point else torch.get_default_dtype()
     return result.to(dtype).to(tensors[0].device)
@@ -103,3 +107,43 @@ def _weighted(points: Tensor, weights: Array | None, name: str) -> Cloud:
     if mass.min() < 0 or mass.sum() == 0:
         raise InputError(f"`{name}` must be non-negative, and not all zero.")
     return Cloud(points, mass / mass.sum())
+
+
+def default_bandwidth(
+    x: Array, y: Array, *, x_weights: Array | None = None, y_weights: Array | None = None
+) -> float:
+    """The bandwidth that `mmd`, `kale` and `kkl` choose for (n, d) and (m, d) points.
+
+    It is half the root mean square distance from a point of x to a point of y, far outliers left
+    out. It follows the data's units, and ignores order, rigid motions and points of zero weight.
+    """
+    return typical_distance(*as_clouds(x, y, x_weights, y_weights)) / 2
+
+
+@torch.no_grad()
+def typical_distance(p: Cloud, q: Cloud) -> float:
+    """`rms_distance` with far outliers left out, or 1 if all the points coincide."""
+    origin = p.points[p.weights.argmax()]  # so that coincident points give exactly zero
+    p, q = Cloud(p.points - origin, p.weights), Cloud(q.points - origin, q.weights)
+    whole = rms_distance(p, q)
+    trimmed = rms_distance(_trimmed(_trimmed(p)), _trimmed(_trimmed(q)))
+    return trimmed if trimmed > 1e-12 * whole else whole or 1.0
+
+
+def rms_distance(p: Cloud, q: Cloud) -> float:
+    """sqrt E |a - b|^2 for a from p and b from q, in linear time."""
+    centre = q.weights @ q.points
+    return math.sqrt(p.weights @ _squares(p, centre) + q.weights @ _squares(q, centre))
+
+
+def _trimmed(cloud: Cloud) -> Cloud:
+    """`cloud` without the points that lie over five times its 90% radius from its mean."""
+    squares = _squares(cloud, cloud.weights @ cloud.points)
+    ranked, order = squares.sort()
+    edge = ranked[(cloud.weights[order].cumsum(0) < 0.9 - 1e-9).sum()]
+    weights = cloud.weights * (squares <= 25 * edge)
+    return Cloud(cloud.points, weights / weights.sum())
+
+
+def _squares(cloud: Cloud, centre: Tensor) -> Tensor:
+    return (cloud.points - centre).square().sum(1)

@@ -1,14 +1,22 @@
-"""Pairwise distances that stay accurate for close points, and blocks to compute them in."""
+"""Distances between points, and the Wasserstein distance, by which flows are judged."""
+
+import math
 
 import torch
 from torch import Tensor
+
+from lab.arrays import Array
+from lab.clouds.cloud import as_clouds
+from lab.errors import InputError
+
+MAX_PAIRS = 25_000_000
 
 _FEW_DIMENSIONS = 3
 _CLOSE = 1e-3  # below this share of |a|^2 + |b|^2, the expanded square has lost three digits
 
 
 def squared_distances(a: Tensor, b: Tensor) -> Tensor:
-    """|a_i - b_j|^2, from (n, d) and (m, d) to (n, m)."""
+    """|a_i - b_j|^2, from (n, d) and (m, d) to (n, m). It stays accurate for close points."""
     if a.shape[1] <= _FEW_DIMENSIONS:
         gaps = (u[:, None] - v for u, v in zip(a.T.contiguous(), b.T.contiguous(), strict=True))
         squares = next(gaps).square_()
@@ -31,9 +39,31 @@ def blocks(points: Tensor, on_cpu: int) -> list[slice]:
     return [slice(start, start + size) for start in range(0, len(points), size)]
 
 
-def thinned(points: Tensor, count: int) -> Tensor:
+def subsample(points: Tensor, count: int) -> Tensor:
     """At most `count` of `points`, the same ones on every call."""
     if len(points) <= count:
         return points
     order = torch.randperm(len(points), generator=torch.Generator().manual_seed(0))
     return points[order[:count].to(points.device)]
+
+
+def w2(x: Array, y: Array) -> float:
+    """The exact 2-Wasserstein distance between (n, d) and (m, d) points, computed on the CPU."""
+    p, q = as_clouds(x, y, device=torch.device("cpu"))
+    if len(p) * len(q) > MAX_PAIRS:
+        raise InputError(f"Exact W2 takes up to {MAX_PAIRS:,} pairs of points. Use a sample.")
+    import ot  # slow to load
+
+    cost = squared_distances(p.points.detach(), q.points.detach()).numpy()
+    scale = cost.max() or 1.0  # the solver's tolerances are absolute
+    return math.sqrt(scale * ot.emd2([], [], cost / scale, numItermax=10**9))
+
+
+def sliced_w2(x: Tensor, y: Tensor) -> float:
+    """A cheap estimate of W2 from 32 projections: right for a shift, and otherwise too low."""
+    generator = torch.Generator().manual_seed(0)
+    directions = torch.randn(x.shape[1], 32, generator=generator, dtype=x.dtype).to(x.device)
+    count = min(max(len(x), len(y)), 4096)
+    levels = (torch.arange(count, device=x.device, dtype=x.dtype) + 0.5) / count
+    u, v = ((a @ directions).sort(0).values[(levels * len(a)).long()] for a in (x, y))
+    return float((u - v).square().mean().sqrt())

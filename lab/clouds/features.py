@@ -1,17 +1,27 @@
-"""Finite feature maps, phi(a) . phi(b) = k(a, b), that turn operators into small matrices."""
+"""Finite feature maps, with phi(a) . phi(b) = k(a, b), which turn operators into small matrices.
+
+The exact features come from a pivoted Cholesky factor of the Gram matrix, which is never formed.
+Random Fourier features approximate the kernel where that factor would be too large.
+"""
 
 import math
 from abc import ABC, abstractmethod
 
 import numpy as np
 import torch
+from scipy.linalg import lapack
 from torch import Tensor
 
-from lab.clouds.cholesky import MAX_DENSE, MAX_ENTRIES, exact_factor
-from lab.clouds.distances import blocks
-from lab.clouds.kernel import Kernel
-from lab.clouds.kernels import RadialKernel
+from lab.clouds.distances import blocks, subsample
+from lab.clouds.kernels import Kernel, RadialKernel
 from lab.errors import InputError
+
+TOLERANCE = 1e-12
+MAX_ENTRIES = 250_000_000  # of the factor: 2 GB
+MAX_DENSE = 6000  # points at full rank; its cube bounds points x rank^2, which is the work
+
+_CANDIDATES = 128
+_SLACK = 1e-2  # a pivot must reach this share of the best one outside its round, for stability
 
 
 class Features(ABC):
@@ -72,9 +82,8 @@ class FourierFeatures(Features):
             )
         rng = np.random.default_rng(seed)
         draws = rng.standard_normal((points.shape[1], count // 2))
-        self.directions = torch.from_numpy(draws * kernel.spectral_scales(count // 2, rng)).to(
-            points
-        )
+        draws *= kernel.spectral_scales(count // 2, rng)
+        self.directions = torch.from_numpy(draws).to(points)
         self.kernel, self.points = kernel, points
         self.values = points.new_empty(len(points), count)
         for part in blocks(points, 1024):
@@ -93,3 +102,85 @@ class FourierFeatures(Features):
 
     def _frequencies(self) -> Tensor:
         return self.directions * self.kernel.precision(self.points) ** 0.5
+
+
+def exact_factor(kernel: Kernel, points: Tensor) -> tuple[Tensor, Tensor]:
+    """`pivoted_cholesky` within the size limits. A sample is tried first, to refuse quickly."""
+    count = len(points)
+    limit = min(count, MAX_ENTRIES // count, math.isqrt(MAX_DENSE**3 // count))
+    sample = 3 * limit // 2
+    promising = 2 * sample > count or pivoted_cholesky(kernel, subsample(points, sample), limit)
+    if promising and (found := pivoted_cholesky(kernel, points, limit)):
+        return found
+    affordable = min(1024, MAX_ENTRIES // count // 2 * 2)
+    raise InputError(
+        f"These {count:,} points are too many for the exact method: their kernel matrix has "
+        f"a rank above {limit:,}. Approximate it with random features (features={affordable}), "
+        "widen the bandwidth or use fewer points."
+    )
+
+
+def pivoted_cholesky(kernel: Kernel, points: Tensor, limit: int) -> tuple[Tensor, Tensor] | None:
+    """F (n, r) with k(points, points) = F F' to `TOLERANCE`, and the r pivots' row numbers.
+
+    F[pivots] is lower triangular. The result is None as soon as r would pass `limit`.
+
+    Each round draws candidates in proportion to their residuals, picks pivots among them on the
+    host, and extends the factor by matrix products on the points' device. This keeps transfers
+    few, and on a CPU too it is faster than taking one pivot at a time.
+    """
+    residual = kernel.diagonal(points).clone()
+    scale = float(residual.abs().max())
+    columns = points.new_empty(min(limit, 512), len(points))  # F', which grows by whole rows
+    pivots = torch.empty(0, dtype=torch.long, device=points.device)
+    generator = torch.Generator(points.device).manual_seed(0)
+    while True:
+        lowest, highest = torch.stack(residual.aminmax()).tolist()
+        if not lowest > -1e-6 * scale:
+            raise InputError("`kernel` is not positive definite on these points.")
+        rank = len(pivots)
+        if highest <= TOLERANCE * scale:
+            return columns[:rank].T, pivots
+        chosen, corner = _choose_pivots(kernel, points, columns[:rank], residual, scale, generator)
+        end = rank + len(chosen)
+        if end > limit:
+            return None
+        if end > len(columns):
+            grown = columns.new_empty(min(limit, 2 * end), len(points))
+            grown[:rank] = columns[:rank]
+            columns = grown
+        known, anchors = columns[:rank, chosen].T, points[chosen]
+        for part in blocks(points, 4096):
+            missing = kernel(anchors, points[part]).addmm(known, columns[:rank, part], alpha=-1)
+            new = torch.linalg.solve_triangular(corner.T, missing.T, upper=True, left=False).T
+            columns[rank:end, part] = new
+            residual[part] -= new.square().sum(0)
+        # The pivots' rows are known exactly, so their rounding errors are removed.
+        columns[rank:end, pivots] = 0
+        columns[rank:end, chosen] = corner.T
+        residual[chosen] = 0
+        pivots = torch.cat([pivots, chosen])
+
+
+def _choose_pivots(
+    kernel: Kernel,
+    points: Tensor,
+    columns: Tensor,
+    residual: Tensor,
+    scale: float,
+    generator: torch.Generator,
+) -> tuple[Tensor, Tensor]:
+    """One round's pivots, and the Cholesky factor of the residual matrix among them."""
+    count = min(len(points), _CANDIDATES)
+    keys = residual / torch.empty_like(residual).exponential_(generator=generator)
+    candidates = keys.index_fill(0, residual.argmax()[None], math.inf).topk(count).indices
+    known, sample = columns[:, candidates], points[candidates]
+    missing = kernel(sample, sample).addmm(known.T, known, alpha=-1)
+    missing.diagonal().copy_(residual[candidates])
+    best_outside = float(residual.index_fill(0, candidates, 0).max())
+    threshold = max(TOLERANCE * scale / 2, _SLACK * best_outside)
+    factor, order, rank, _ = lapack.dpstf2(
+        missing.cpu().numpy().T, tol=threshold, lower=True, overwrite_a=True
+    )
+    corner = torch.from_numpy(factor[:rank, :rank]).tril().to(points.device)
+    return candidates[torch.from_numpy(order[:rank] - 1).to(points.device)], corner

@@ -9,14 +9,24 @@ from two batches of points to their Gram matrix. Without a `bandwidth`, `default
 used, as a constant.
 """
 
+from collections.abc import Callable
 from typing import Any
 
+import torch
+from torch import Tensor
+
 from lab.arrays import Array
-from lab.clouds.autograd import differentiable_value
-from lab.clouds.bandwidth import typical_distance
-from lab.clouds.cloud import as_clouds, like_tensors, tensors_among
-from lab.clouds.divergences.choice import ALPHA, LAM, Divergence
-from lab.clouds.kernels import Bandwidth, KernelLike, RadialKernel, make_kernel, takes_bandwidth
+from lab.clouds.cloud import Cloud, as_clouds, like_arrays, typical_distance
+from lab.clouds.divergences import ALPHA, KALE, KKL, LAM, MMD
+from lab.clouds.kernels import (
+    Bandwidth,
+    Kernel,
+    KernelLike,
+    RadialKernel,
+    make_kernel,
+    takes_bandwidth,
+)
+from lab.errors import LabError
 
 
 def mmd(
@@ -32,7 +42,7 @@ def mmd(
 
     Memory grows with n + m. With kernel="energy" this is the energy distance.
     """
-    return _loss(Divergence("mmd"), x, y, x_weights, y_weights, kernel, bandwidth)
+    return _loss(MMD(), x, y, x_weights, y_weights, kernel, bandwidth)
 
 
 def kale(
@@ -52,8 +62,7 @@ def kale(
     `x` is (n, d) and `y` is (m, d). It nears KL as `lam` shrinks, and MMD^2 / 2 as it grows.
     It is exact, unless `features` asks for that many random Fourier features, drawn from `seed`.
     """
-    divergence = Divergence("kale", lam=lam, features=features, seed=seed)
-    return _loss(divergence, x, y, x_weights, y_weights, kernel, bandwidth)
+    return _loss(KALE(lam, features, seed), x, y, x_weights, y_weights, kernel, bandwidth)
 
 
 def kkl(
@@ -73,12 +82,11 @@ def kkl(
     S_x is the kernel covariance operator of `x` (n, d), and S_y that of `y` (m, d).
     It is exact, unless `features` asks for that many random Fourier features, drawn from `seed`.
     """
-    divergence = Divergence("kkl", alpha=alpha, features=features, seed=seed)
-    return _loss(divergence, x, y, x_weights, y_weights, kernel, bandwidth)
+    return _loss(KKL(alpha, features, seed), x, y, x_weights, y_weights, kernel, bandwidth)
 
 
 def _loss(
-    divergence: Divergence,
+    divergence: MMD | KALE | KKL,
     x: Array,
     y: Array,
     x_weights: Array | None,
@@ -90,6 +98,45 @@ def _loss(
     p, q = as_clouds(x, y, x_weights, y_weights, any_shape=is_own)
     if bandwidth is None and takes_bandwidth(kernel):
         bandwidth = typical_distance(p, q) / 2
-    value = differentiable_value(divergence, p, q, make_kernel(kernel, bandwidth))
-    tensors = tensors_among(x, y) or tensors_among(x_weights, y_weights, bandwidth)
-    return like_tensors(value, tensors) if tensors else value.item()
+    value = _differentiable_value(divergence, p, q, make_kernel(kernel, bandwidth))
+    has_tensors = isinstance(x, Tensor) or isinstance(y, Tensor)
+    return like_arrays(value, *((x, y) if has_tensors else (x_weights, y_weights, bandwidth)))
+
+
+def _differentiable_value(
+    divergence: MMD | KALE | KKL, p: Cloud, q: Cloud, kernel: Kernel
+) -> Tensor:
+    """D(p || q), differentiable once in both clouds' points and weights, and in the kernel."""
+    x, y = p.support(), q.support()
+    term = kernel(x.points[:1].detach(), y.points[:1].detach())
+    learnt, recording = term.requires_grad, torch.is_grad_enabled()
+    with torch.no_grad():
+        comparison = divergence.compare(x.copy(), y.copy(), kernel)
+        term = comparison.kernel_term() if learnt else term
+        rules: list[tuple[Tensor, Callable[[], Tensor]]] = [
+            (x.points, lambda: comparison.gradient(0)),
+            (y.points, lambda: comparison.gradient(1)),
+            (p.weights, lambda: comparison.first_variation(p.points, 0)),
+            (q.weights, lambda: comparison.first_variation(q.points, 1)),
+            (term, lambda: torch.ones_like(term)),
+        ]
+        # Gradients are taken now, so that the graph does not keep the features alive.
+        gradients = [rule() if recording and arg.requires_grad else None for arg, rule in rules]
+        value = comparison.value()
+    return _WithGradients.apply(value, gradients, *(argument for argument, _ in rules))
+
+
+class _WithGradients(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, value: Tensor, gradients: list[Tensor | None], *_: Tensor) -> Tensor:
+        ctx.gradients = gradients
+        return value.clone()
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        # once_differentiable would let a second derivative through, with this term missing.
+        if torch.is_grad_enabled():
+            raise LabError(
+                "mmd, kale and kkl have first derivatives only, so create_graph=True is refused."
+            )
+        return None, None, *(None if g is None else upstream * g for g in ctx.gradients)

@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lab.clouds.pictures import PICTURE_SUFFIXES, picture_points
-from lab.clouds.shapes import SHAPES, shape
+from lab.clouds.shapes import PICTURE_SUFFIXES, SHAPES, picture_points, shape
 from lab.errors import InputError
 from lab.files import PathLike, atomic_path
 from lab.tables.points import Points, read_points

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 import lab
-from lab.clouds import KERNELS, cholesky, shape
+from lab.clouds import features, shape
 from lab.clouds.features import FourierFeatures
-from lab.clouds.kernels import Gaussian
+from lab.clouds.kernels import KERNELS, Gaussian
 
 
 class Counting(Gaussian):
@@ -26,7 +26,7 @@ class Counting(Gaussian):
 @pytest.mark.parametrize(("bandwidth", "most"), [(0.3, 200), (0.002, 700)])
 def test_block_pivoting_is_exact_in_few_rounds(bandwidth, most):
     points, kernel = torch.tensor(shape("rings", 700)), Counting(bandwidth)
-    factor, pivots = cholesky.exact_factor(kernel, points)
+    factor, pivots = features.exact_factor(kernel, points)
     rounds = len(kernel.shapes) // 2
     assert (factor @ factor.T - kernel(points, points)).abs().max() < 2e-12
     assert torch.equal(factor[pivots], factor[pivots].tril())
@@ -41,7 +41,7 @@ def test_mmd_never_holds_the_whole_matrix():
 
 @pytest.mark.parametrize("loss", [lab.kale, lab.kkl])
 def test_a_large_problem_of_high_rank_is_refused_from_a_sample(loss, monkeypatch):
-    monkeypatch.setattr(cholesky, "MAX_DENSE", 300)
+    monkeypatch.setattr(features, "MAX_DENSE", 300)
     kernel, (x, y) = Counting(1.0), np.random.default_rng(0).normal(size=(2, 2000, 10))
     with pytest.raises(lab.InputError, match=r"too many for the exact method.*features=1024"):
         loss(x, y, kernel=kernel)

@@ -53,7 +53,7 @@ def test_unusable_pictures_are_refused(tmp_path, monkeypatch):
     Image.new("L", (9, 9)).save(tmp_path / "blank.png")
     (tmp_path / "text.png").write_text("not a picture")
     corner(0, 255).save(tmp_path / "large.png")
-    monkeypatch.setattr("lab.clouds.pictures.MAX_PIXELS", 100)
+    monkeypatch.setattr("lab.clouds.shapes.MAX_PIXELS", 100)
     causes = {
         "blank": "one shade",
         "text": "cannot be read",

@@ -114,6 +114,6 @@ def test_kale_grows_like_one_over_lam_between_distant_supports():
 
 
 def test_kale_raises_when_its_solve_does_not_converge(monkeypatch):
-    monkeypatch.setattr("lab.clouds.divergences.newton.MAX_STEPS", 2)
+    monkeypatch.setattr("lab.clouds.divergences.kale.MAX_STEPS", 2)
     with pytest.raises(lab.DivergedError, match="did not converge"):
         lab.kale(shape("blob", 20), shape("rings", 30))

@@ -14,21 +14,46 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from lab.checks import positive, whole
 from lab.clouds.cloud import Cloud
-from lab.clouds.divergences.comparison import FeatureComparison, Side, second_moment
-from lab.clouds.kernel import Kernel
+from lab.clouds.divergences.base import (
+    Comparison,
+    Divergence,
+    FeatureComparison,
+    Side,
+    second_moment,
+)
+from lab.clouds.kernels import Kernel
 from lab.errors import InputError
+
+ALPHA = 0.01
 
 # Eigenvalues of S_p below this are rounding. The logarithm treats them all alike.
 _FLOOR = 1e-15
 
 
-class KKL(FeatureComparison):
-    def __init__(
-        self, p: Cloud, q: Cloud, kernel: Kernel, alpha: float, features: int | None, seed: int
-    ) -> None:
-        super().__init__(p, q, kernel, features, seed)
-        self.alpha, phi = alpha, self.features.values
+class KKL(Divergence):
+    name = "kkl"
+
+    def __init__(self, alpha: float = ALPHA, features: int | None = None, seed: int = 0) -> None:
+        self.alpha = positive(alpha, "alpha", below=1)
+        self.features = None if features is None else whole(features, "features", 2)
+        self.seed = whole(seed, "seed", 0)
+
+    def compare(
+        self, p: Cloud, q: Cloud, kernel: Kernel, last: Comparison | None = None
+    ) -> "KKLComparison":
+        return KKLComparison(p, q, kernel, self)
+
+    def stable_step(self, bandwidth: float) -> float:
+        return 0.25 * bandwidth**2 / (1 - math.log(self.alpha))
+
+
+class KKLComparison(FeatureComparison):
+    def __init__(self, p: Cloud, q: Cloud, kernel: Kernel, divergence: KKL) -> None:
+        super().__init__(p, q, kernel, divergence.features, divergence.seed)
+        self.alpha = alpha = divergence.alpha
+        phi = self.features.values
         if (torch.linalg.vector_norm(phi, dim=1) - 1).abs().max() > 1e-6:
             raise InputError(
                 "KKL needs a `kernel` with k(a, a) = 1. Divide yours by sqrt(k(a, a) k(b, b))."

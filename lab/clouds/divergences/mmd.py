@@ -10,22 +10,31 @@ from torch.utils.checkpoint import checkpoint
 
 from lab.clouds.cloud import Cloud
 from lab.clouds.distances import blocks
-from lab.clouds.divergences.comparison import Comparison, Side
-from lab.clouds.kernel import Kernel
+from lab.clouds.divergences.base import ClosedFormComparison, Comparison, Divergence, Side
+from lab.clouds.kernels import Kernel
 from lab.errors import InputError
 
 _BLOCK = 256
 
 
-class MMD(Comparison):
-    """MMD^2 = c' K c, where K is the joint Gram matrix and c the weights of p - q."""
+class MMD(Divergence):
+    name = "mmd"
+
+    def compare(
+        self, p: Cloud, q: Cloud, kernel: Kernel, last: Comparison | None = None
+    ) -> "MMDComparison":
+        return MMDComparison(p, q, kernel)
+
+
+class MMDComparison(ClosedFormComparison):
+    """MMD^2 = c' K c, where K is the joint Gram matrix and c the signed `masses` of p - q."""
 
     def __init__(self, p: Cloud, q: Cloud, kernel: Kernel) -> None:
         super().__init__(p, q, kernel)
         self.points = torch.cat([p.points, q.points])
-        self.charges = torch.cat([p.weights, -q.weights])
+        self.masses = torch.cat([p.weights, -q.weights])
         self._parts = blocks(self.points, _BLOCK)
-        self._total: Tensor | None = None  # the gradient's sweep leaves the value behind
+        self._total: Tensor | None = None  # computed with the gradient, if that comes first
 
     def value(self) -> Tensor:
         total = self._total
@@ -41,13 +50,13 @@ class MMD(Comparison):
     def first_variation(self, points: Tensor, side: Side = 0) -> Tensor:
         witness = points.new_zeros(len(points))
         for i, j in product(blocks(points, _BLOCK), self._parts):
-            witness[i] += self.kernel(points[i], self.points[j]) @ self.charges[j]
+            witness[i] += self.kernel(points[i], self.points[j]) @ self.masses[j]
         return (-2 if side else 2) * witness
 
     def velocity(self, points: Tensor) -> Tensor:
         slope = torch.zeros_like(points)
         for i, j in product(blocks(points, _BLOCK), self._parts):
-            slope[i] += self.kernel.pull_back(points[i], self.points[j], self.charges[j])[1]
+            slope[i] += self.kernel.pull_back(points[i], self.points[j], self.masses[j])[1]
         return -2 * slope
 
     def kernel_term(self) -> Tensor:
@@ -61,13 +70,13 @@ class MMD(Comparison):
 
     def _term(self, i: slice, j: slice) -> Tensor:
         gram = self.kernel(self.points[i], self.points[j])
-        return (1 if i == j else 2) * self.charges[i] @ gram @ self.charges[j]
+        return (1 if i == j else 2) * self.masses[i] @ gram @ self.masses[j]
 
     @cached_property
     def _gradients(self) -> Tensor:
         gradients, total = torch.zeros_like(self.points), self.points.new_zeros(())
         for i, j in self._pairs():
-            rows, columns = (1 if i == j else 2) * self.charges[i], self.charges[j]
+            rows, columns = (1 if i == j else 2) * self.masses[i], self.masses[j]
             weights = torch.outer(rows, columns)
             gram, in_i, in_j = self.kernel.pull_back(self.points[i], self.points[j], weights)
             gradients[i] += in_i

@@ -1,1 +1,85 @@
-"""Particle flows: descending a divergence with the points themselves."""
+"""Particle flows, run to their end or step by step."""
+
+from collections.abc import Callable, Iterator
+
+from lab.arrays import Array
+from lab.clouds.cloud import as_clouds
+from lab.clouds.divergences import ALPHA, LAM, DivergenceLike, make_divergence
+from lab.clouds.flows.result import FlowResult, Snapshot, collect
+from lab.clouds.flows.run import ParticleFlow
+from lab.clouds.flows.settings import FlowSettings
+from lab.clouds.kernels import KernelLike
+from lab.devices import Device, resolve_device
+
+
+def flow(
+    source: Array,
+    target: Array,
+    divergence: DivergenceLike = "kkl",
+    steps: int | None = None,
+    bandwidth: float | None = None,
+    *,
+    alpha: float = ALPHA,
+    lam: float = LAM,
+    kernel: KernelLike = "gaussian",
+    optimizer: str | None = None,
+    step_size: float | None = None,
+    noise: float = 0.0,
+    features: int | None = None,
+    seed: int = 0,
+    device: Device | None = None,
+    on_step: Callable[[Snapshot], object] | None = None,
+) -> FlowResult:
+    """Move `source` (n, d) onto `target` (m, d) by descending a divergence.
+
+    With no settings, L-BFGS runs at bandwidths that start wide and narrow. A step size that is too
+    large raises `FlowDivergedError`, whose `result` holds the steps taken.
+
+    divergence: "kkl", "kale", "mmd", a function `(p, q, kernel) -> scalar`, or a `Divergence`.
+    steps: the most to take. By default, enough for each bandwidth.
+    bandwidth: a fixed one, in the data's units. By default it starts wide and narrows.
+    alpha, lam: the regularisation of KKL and of KALE.
+    kernel: as for `mmd`, `kale` and `kkl`.
+    optimizer: "lbfgs", or "descent" for x <- x + step_size * velocity(x), where the velocity is
+        -n times the value's gradient. A `step_size` or `noise` implies "descent".
+    step_size: a fixed one. By default each step's size is searched for, so the value never rises.
+    noise: the velocity is read this far, as a standard deviation, from each particle. It fades out.
+    features: approximate KKL or KALE with this many random features.
+    seed: for noise, random features, and the nudge that separates coincident particles.
+    device: where to compute. By default, where the tensors are.
+    on_step: is called with each snapshot.
+    """
+    chosen = make_divergence(divergence, alpha, lam, features, seed)
+    settings = FlowSettings(chosen, steps, bandwidth, kernel, optimizer, step_size, noise, seed)
+    return collect(_start(source, target, settings, device), chosen, (source, target), on_step)
+
+
+def flow_steps(
+    source: Array,
+    target: Array,
+    divergence: DivergenceLike = "kkl",
+    steps: int | None = None,
+    bandwidth: float | None = None,
+    *,
+    alpha: float = ALPHA,
+    lam: float = LAM,
+    kernel: KernelLike = "gaussian",
+    optimizer: str | None = None,
+    step_size: float | None = None,
+    noise: float = 0.0,
+    features: int | None = None,
+    seed: int = 0,
+    device: Device | None = None,
+) -> Iterator[Snapshot]:
+    """The snapshots of `flow`, from step 0 on. Settings are checked at once, before any step."""
+    chosen = make_divergence(divergence, alpha, lam, features, seed)
+    settings = FlowSettings(chosen, steps, bandwidth, kernel, optimizer, step_size, noise, seed)
+    return _start(source, target, settings, device)
+
+
+def _start(
+    source: Array, target: Array, settings: FlowSettings, device: Device | None
+) -> Iterator[Snapshot]:
+    place = None if device is None else resolve_device(device)
+    p, q = as_clouds(source, target, names=("source", "target"), device=place)
+    return iter(ParticleFlow(p.copy(), q.copy(), settings))

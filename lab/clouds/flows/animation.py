@@ -6,7 +6,7 @@ import numpy as np
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from lab.style import DIVERGENCE_COLOURS, MUTED, plain, styled
+from lab.style import DIVERGENCE_COLOURS, MUTED, PALETTE, plain, styled
 
 if TYPE_CHECKING:
     from lab.clouds import FlowResult
@@ -33,8 +33,8 @@ def spread(length: int, count: int) -> np.ndarray:
     return np.linspace(0, length - 1, min(length, count)).round().astype(int)
 
 
-def early_heavy(length: int, count: int) -> np.ndarray:
-    """Like `spread`, but dense at the start, where a flow moves fastest."""
+def _dense_at_start(length: int, count: int) -> np.ndarray:
+    """Like `spread`, but closer together at the start, where a flow moves fastest."""
     if length <= count:
         return np.arange(length)
     return np.arange(count) + (np.linspace(0, 1, count) ** 3 * (length - count)).round().astype(int)
@@ -45,14 +45,16 @@ def flow_animation(
 ) -> go.Figure:
     """The particles in motion beside the falling value. `columns` name the coordinates."""
     trajectory, target, values = map(_numpy, (result.trajectory, result.target, result.values))
-    name, colour = result.divergence.upper(), DIVERGENCE_COLOURS[result.divergence]
-    chosen = early_heavy(len(trajectory), max(frames, 2))
+    ours = result.divergence in DIVERGENCE_COLOURS
+    name = result.divergence.upper() if ours else plain(result.divergence)
+    colour = DIVERGENCE_COLOURS.get(result.divergence, PALETTE[3])
+    chosen = _dense_at_start(len(trajectory), max(frames, 2))
     steps = np.asarray(result.trajectory_steps)[chosen]
     moments = [
         [dots(points, colour, "particles"), _marker(step, values[step], colour)]
         for points, step in zip(trajectory[chosen], steps, strict=True)
     ]
-    dimensions, curve = target.shape[1], early_heavy(len(values), 500)
+    dimensions, curve = target.shape[1], _dense_at_start(len(values), 500)
     view = "Particles" if dimensions < 3 else f"Particles (2 of {dimensions} coordinates)"
     narrows = len(set(result.bandwidths)) > 1
     figure = make_subplots(
@@ -77,7 +79,7 @@ def flow_animation(
         yaxis_title=labels[1] if dimensions > 1 else "quantile",
         yaxis_scaleanchor="x" if _similar_extents(ends) else None,
         xaxis2_title="step",
-        yaxis2={"type": "log", "exponentformat": "power"},
+        yaxis2={"type": "linear" if values.min() < 0 else "log", "exponentformat": "power"},
         **_controls([str(step) for step in steps]),
     )
     return styled(figure, f"{name} flow. {result.message.split(':')[0].rstrip('.')}.", height=540)

@@ -1,21 +1,60 @@
-"""What a whole flow leaves behind."""
+"""What a flow reports: a snapshot at each step, and a result at the end."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lab.clouds.flows.snapshot import Snapshot, Status
-from lab.errors import DivergedError
+from lab.arrays import Array
+from lab.clouds.cloud import as_points, like_arrays
+from lab.clouds.divergences.base import Comparison, Divergence
+from lab.errors import DivergedError, InputError
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
+Status = Literal["running", "finished", "converged", "stalled", "diverged"]
+
 _TRAJECTORY_ENTRIES = 20_000_000  # 160 MB
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A flow after `step` steps, of at most `steps`. `particles` is (n, d) float64, on its device.
+
+    A snapshot holds the divergence's features, so keep its particles rather than itself.
+    """
+
+    step: int
+    steps: int
+    particles: Tensor = field(repr=False)
+    value: float
+    bandwidth: float | None
+    comparison: Comparison = field(repr=False)
+    status: Status = "running"
+    message: str = ""
+
+    @torch.no_grad()
+    def velocity(self, points: Array) -> Any:
+        """The velocity field at any (k, d) points, as (k, d)."""
+        return like_arrays(self.comparison.velocity(self._checked(points)), points)
+
+    @torch.no_grad()
+    def first_variation(self, points: Array) -> Any:
+        """The potential that the velocity runs down, at any (k, d) points, as (k,)."""
+        return like_arrays(self.comparison.first_variation(self._checked(points)), points)
+
+    def _checked(self, points: Array) -> Tensor:
+        checked = as_points(points, "points")
+        if checked.shape[1] != self.particles.shape[1]:
+            raise InputError(
+                f"`points` must have {self.particles.shape[1]} columns, like the flow."
+            )
+        return checked.to(self.particles.device).double()
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +97,11 @@ class FlowDivergedError(DivergedError):
 
 def collect(
     snapshots: Iterator[Snapshot],
-    divergence: str,
-    features: int | None,
-    convert: Callable[[Tensor], Any],
+    divergence: Divergence,
+    inputs: tuple[Array, Array],
     on_step: Callable[[Snapshot], object] | None,
 ) -> FlowResult:
-    """Run `snapshots` to their end. `convert` gives a tensor the form of the user's arrays."""
+    """Run `snapshots` to their end. The result's arrays take the type of the user's `inputs`."""
     last = next(snapshots)
     values, bandwidths, frames = [], [], {}
     stride, failure = 1, None
@@ -82,17 +120,17 @@ def collect(
         failure = FlowDivergedError(str(error))
     frames[last.step] = last.particles
     result = FlowResult(
-        divergence=divergence,
+        divergence=divergence.name,
         steps=last.step,
         bandwidth=last.bandwidth,
-        features=features,
+        features=divergence.features,
         status="diverged" if failure else last.status,
         message=str(failure or last.message),
-        particles=convert(last.particles),
-        target=convert(last.comparison.clouds[1].points),
-        values=convert(torch.from_numpy(np.array(values))),
+        particles=like_arrays(last.particles, *inputs),
+        target=like_arrays(last.comparison.clouds[1].points, *inputs),
+        values=like_arrays(torch.from_numpy(np.array(values)), *inputs),
         bandwidths=bandwidths,
-        trajectory=convert(torch.stack(list(frames.values()))),
+        trajectory=like_arrays(torch.stack(list(frames.values())), *inputs),
         trajectory_steps=list(frames),
     )
     if failure:

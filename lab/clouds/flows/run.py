@@ -1,4 +1,4 @@
-"""A flow as an iterator of snapshots. Stopping it is just not asking for the next one."""
+"""A flow as an iterator of snapshots. It takes a step only when the next one is asked for."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,28 +7,25 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from lab.clouds.bandwidth import typical_distance
-from lab.clouds.cloud import Cloud
-from lab.clouds.flows.guard import Guard
-from lab.clouds.flows.optimizers import State, fixed_steps, lbfgs, searched_steps
-from lab.clouds.flows.schedule import overhang
-from lab.clouds.flows.settings import Settings, Stage
-from lab.clouds.flows.snapshot import Snapshot
-from lab.clouds.transport import sliced_w2
+from lab.clouds.cloud import Cloud, typical_distance
+from lab.clouds.distances import sliced_w2
+from lab.clouds.flows.optimizers import Iterate, StabilityCheck, fixed_steps, lbfgs, searched_steps
+from lab.clouds.flows.result import Snapshot
+from lab.clouds.flows.settings import FlowSettings, Stage, excess_radius
 from lab.errors import DivergedError
 
 _RETRIES = 2
 _ZERO = 1e-13  # a value that only rounding keeps from zero
 
 
-class Run:
+class ParticleFlow:
     """Moves p onto q. Iterating gives step 0, then each step. The last snapshot has a status."""
 
-    def __init__(self, p: Cloud, q: Cloud, settings: Settings) -> None:
+    def __init__(self, p: Cloud, q: Cloud, settings: FlowSettings) -> None:
         self.source, self.target, self.settings = p.points, q, settings
         self.stages = settings.stages(p, q)
         self.steps, self.step = self.stages[-1].end, 0
-        self.generator = torch.Generator(p.points.device).manual_seed(settings.divergence.seed)
+        self.generator = torch.Generator(p.points.device).manual_seed(settings.seed)
 
     @torch.no_grad()
     def __iter__(self) -> Iterator[Snapshot]:
@@ -44,11 +41,12 @@ class Run:
             raise
         yield self._concluded(snapshot)
 
-    def _advance(self, state: State) -> Iterator[Snapshot]:
+    def _advance(self, state: Iterate) -> Iterator[Snapshot]:
         waiting, retries = list(self.stages), _RETRIES
         while waiting and self.step < self.steps:
             stage = waiting.pop(0)
-            particles = state.particles if state.value < _ZERO else self._separated(state.particles)
+            arrived = abs(state.value) < _ZERO
+            particles = state.particles if arrived else self._separated(state.particles)
             if particles is not state.particles or stage is not self.stages[0]:
                 state = self._evaluate(stage, particles, state)
             for reached in self._descend(stage, state):
@@ -56,37 +54,37 @@ class Run:
                 yield self._snapshot(stage, state)
                 if self.step >= stage.end:
                     break
-            # If narrowing would strand a particle, the ladder is climbed again.
-            stray = overhang(state.particles, self.target.points)
+            # If narrowing would strand a particle, the bandwidth starts wide again.
+            stray = excess_radius(state.particles, self.target.points)
             if waiting and retries and stray > 3 * waiting[0].length:
                 waiting = self.settings.stages(
                     Cloud.uniform(state.particles), self.target, self.step
                 )
                 self.steps, retries = waiting[-1].end, retries - 1
 
-    def _descend(self, stage: Stage, start: State) -> Iterator[State]:
+    def _descend(self, stage: Stage, start: Iterate) -> Iterator[Iterate]:
         evaluate = partial(self._evaluate, stage)
         if stage.step_size is None:
             optimizer = lbfgs if self.settings.optimizer == "lbfgs" else searched_steps
             yield from optimizer(evaluate, start, stage.length)
             return
-        guard = Guard(start, self.target, stage.length, self.settings.noise)
+        stability = StabilityCheck(start, self.target, stage.length, self.settings.noise)
         for state in fixed_steps(evaluate, start, stage.step_size, self._noise):
-            if fault := guard.fault(state, is_last=self.step + 1 == stage.end):
+            if fault := stability.fault(state, is_last=self.step + 1 == stage.end):
                 raise DivergedError(
                     f"The flow diverged at step {self.step + 1}: {fault}. Use a step size below "
                     f"{stage.step_size:.4g}, or leave it out to have it chosen."
                 )
             yield state
 
-    def _evaluate(self, stage: Stage, particles: Tensor, last: State | None) -> State:
+    def _evaluate(self, stage: Stage, particles: Tensor, last: Iterate | None) -> Iterate:
         if not particles.abs().max() < 1e150:
             raise DivergedError(f"The flow overflowed at step {self.step + 1}. Use a smaller step.")
-        comparison = self.settings.divergence(
+        comparison = self.settings.divergence.compare(
             Cloud.uniform(particles), self.target, stage.kernel, last.comparison if last else None
         )
         gradient = comparison.gradient()
-        return State(particles, float(comparison.value()), gradient, comparison)
+        return Iterate(particles, float(comparison.value()), gradient, comparison)
 
     def _noise(self) -> Tensor | None:
         """Noise that fades to nothing over the first three quarters of the run."""
@@ -105,14 +103,13 @@ class Run:
             return particles
         return particles + 1e-2 * length * self._normal() * (counts[cell] > 1)[:, None]
 
-    def _snapshot(self, stage: Stage, state: State) -> Snapshot:
+    def _snapshot(self, stage: Stage, state: Iterate) -> Snapshot:
         return Snapshot(
             step=self.step,
             steps=self.steps,
             particles=state.particles.clone(),
             value=state.value,
             bandwidth=stage.bandwidth,
-            step_size=stage.step_size,
             comparison=state.comparison,
         )
 
