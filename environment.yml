@@ -12,7 +12,6 @@ dependencies:
   - filelock>=3.21.2
   - ipywidgets
   - jinja2
-  - joblib
   - jupyterlab
   - nbformat
   - numba>=0.61
@@ -24,9 +23,7 @@ dependencies:
   - pillow
   - platformdirs
   - plotly>=6
-  - pooch
   - pot
-  - psutil
   - pyarrow
   - pydantic>=2.8
   - safetensors
@@ -43,6 +40,7 @@ dependencies:
   - import-linter
   - mypy
   - nbval
+  - psutil
   - pytest
   - pytest-xdist
   - ruff

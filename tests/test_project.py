@@ -24,13 +24,13 @@ def test_a_notebook_was_executed_and_takes_the_common_parameters(path):
     assert "parameters" in code[0].metadata.tags
     exec(code[0].source, defaults := {})
     assert defaults["profile"] == "quick"
-    assert {"seed", "steps", "device"} <= defaults.keys()
+    assert {"seed", "device"} <= defaults.keys()
 
 
 def test_the_public_names_load_no_plotting_notebook_or_download_library():
     code = "import sys, lab; [getattr(lab, name) for name in lab.__all__]; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    heavy = {"plotly", "bokeh", "panel", "matplotlib", "IPython", "ipywidgets", "pooch", "yfinance"}
+    heavy = {"plotly", "bokeh", "panel", "matplotlib", "IPython", "ipywidgets", "yfinance"}
     assert "lab.gans" in loaded
     assert not heavy & set(loaded)
 

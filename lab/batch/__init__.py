@@ -1,5 +1,4 @@
-"""Running notebooks in batch: `plan` the runs, execute them `local`ly or on a `cluster`, and keep
-what they give in `results`.
+"""Grids of notebooks, run on this machine or on a Dask cluster.
 
-Workers import only `execution`, `child` and `cluster`, none of which loads torch.
+Workers import only `plan`, `execution` and `cluster`, none of which loads torch.
 """

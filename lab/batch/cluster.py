@@ -19,7 +19,7 @@ from distributed.comm import get_address_host
 
 from lab.batch import execution
 from lab.batch.execution import CHECKPOINT_FILE, POLL_SECONDS, Outcome
-from lab.batch.plan import Run
+from lab.batch.plan import NotebookRun
 from lab.errors import LabError
 from lab.files import atomic_path
 
@@ -51,7 +51,7 @@ class _Task:
 
 
 def run_on_cluster(
-    runs: Mapping[Path, Run], address: str, jobs: int | None, say: Callable[[str], None]
+    runs: Mapping[Path, NotebookRun], address: str, jobs: int | None, say: Callable[[str], None]
 ) -> Generator[tuple[Path, Outcome]]:
     """Execute the runs, one on each worker and at most `jobs`, and yield them as they end."""
     waiting, losses = deque(runs), Counter[Path]()
@@ -92,7 +92,9 @@ def run_on_cluster(
             time.sleep(POLL_SECONDS)
 
 
-def _submit(client: Client, run: Run, folder: Path, worker: str, busy: dict[str, _Task]) -> _Task:
+def _submit(
+    client: Client, run: NotebookRun, folder: Path, worker: str, busy: dict[str, _Task]
+) -> _Task:
     host = get_address_host(worker)
     taken = {task.slot for other, task in busy.items() if get_address_host(other) == host}
     slot = next(slot for slot in itertools.count() if slot not in taken)
@@ -102,7 +104,9 @@ def _submit(client: Client, run: Run, folder: Path, worker: str, busy: dict[str,
     return _Task(folder, slot, future, checkpoints)
 
 
-def _work(run: Run, saved: bytes | None, queue: str, slot: int) -> tuple[Outcome, dict[str, bytes]]:
+def _work(
+    run: NotebookRun, saved: bytes | None, queue: str, slot: int
+) -> tuple[Outcome, dict[str, bytes]]:
     """On a worker: execute `run` in a scratch folder, and return the files that it leaves."""
     worker: Any = get_worker()
     task, checkpoints = worker.state.tasks[worker.get_current_task()], Queue(queue)

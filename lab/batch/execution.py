@@ -1,4 +1,4 @@
-"""Executing one run in one folder, on this machine: the step that every scheduler shares."""
+"""Executing runs on this machine, each in a process of its own. Cluster workers use this too."""
 
 import json
 import os
@@ -6,11 +6,14 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
+from queue import SimpleQueue
+from threading import Event, Thread
 
-from lab.batch.plan import CHECKPOINT, Run
+from lab.batch.plan import CHECKPOINT, NotebookRun
 
 NOTEBOOK_FILE, CHECKPOINT_FILE = "notebook.ipynb", "checkpoint.safetensors"
 LOG_FILE, ERROR_FILE = "log.txt", "error.txt"
@@ -29,7 +32,7 @@ class Outcome:
 
 
 def execute(
-    run: Run,
+    run: NotebookRun,
     folder: Path,
     share: dict[str, str],
     wanted: Callable[[], bool],
@@ -45,20 +48,15 @@ def execute(
     if CHECKPOINT in run.notebook.defaults:
         parameters[CHECKPOINT] = str(checkpoint)
 
-    command = [
-        sys.executable,
-        "-m",
-        f"{__package__}.child",
-        notebook,
-        json.dumps(parameters),
-        error,
-    ]
+    command = [sys.executable, "-m", __name__, str(notebook), json.dumps(parameters), str(error)]
     # The kernel named python3 must be this environment's, and not one that the user registered.
     environment = os.environ | share | {"JUPYTER_PREFER_ENV_PATH": "1"}
+    # Dask sets this on its workers. It makes glibc return memory so eagerly that training slows.
+    environment.pop("MALLOC_TRIM_THRESHOLD_", None)
     with (
         (folder / LOG_FILE).open("wb") as log,
         subprocess.Popen(
-            list(map(str, command)),
+            command,
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
@@ -92,3 +90,62 @@ def _visible_gpus() -> list[str]:
     query = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
     listing = subprocess.run(query, capture_output=True, text=True)
     return listing.stdout.split() if listing.returncode == 0 else []
+
+
+def run_locally(
+    runs: Mapping[Path, NotebookRun], jobs: int, cores: int, say: Callable[[str], None]
+) -> Generator[tuple[Path, Outcome]]:
+    """Execute each run in its folder, `jobs` at a time, and yield them as they end."""
+    jobs = min(jobs, len(runs))
+    shares: SimpleQueue[dict[str, str]] = SimpleQueue()
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    threads = int(asked) if asked.isdecimal() else cores // jobs
+    for slot in range(jobs):
+        shares.put(share_of_machine(slot, threads))
+    stopped = Event()
+
+    def work(folder: Path) -> tuple[Path, Outcome]:
+        share = shares.get()
+        say(f"started   {runs[folder]}")
+        try:
+            return folder, execute(runs[folder], folder, share, lambda: not stopped.is_set())
+        except OSError as error:
+            return folder, Outcome(str(error))
+        finally:
+            shares.put(share)
+
+    pool = ThreadPoolExecutor(jobs)
+    try:
+        for future in as_completed([pool.submit(work, folder) for folder in runs]):
+            yield future.result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+        stopped.set()
+        pool.shutdown()
+
+
+def _run_papermill(notebook: str, parameters: str, error_file: str) -> None:
+    """In the child: execute `notebook` in place, and write a failure's cause to `error_file`."""
+    import papermill
+
+    def end_with_parent() -> None:
+        # The pipe closes even if the parent is killed. The kernel then sees its own parent go, and
+        # exits too. Otherwise a dead worker's kernel would go on training and hold the GPU.
+        os.read(sys.stdin.fileno(), 1)
+        os._exit(1)
+
+    Thread(target=end_with_parent, daemon=True).start()
+    path = notebook.replace("{", "{{").replace("}", "}}")  # papermill formats its paths
+    options = {"kernel_name": "python3", "progress_bar": False, "store_widget_state": False}
+    try:
+        papermill.execute_notebook(path, path, json.loads(parameters), **options)
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        if isinstance(error, papermill.PapermillExecutionError):
+            cause = f"In [{error.exec_count}]: {error.ename}: {error.evalue}"
+        Path(error_file).write_text(cause, encoding="utf-8")
+        raise
+
+
+if __name__ == "__main__":
+    _run_papermill(*sys.argv[1:])

@@ -16,17 +16,22 @@ from lab.errors import InputError
 from lab.files import bundled
 
 CHECKPOINT = "checkpoint"
+_OUTPUTS = (CHECKPOINT, "out")
 _LONGEST_LABEL = 100
 
 
 @dataclass(frozen=True)
 class Notebook:
-    """A notebook's text, the defaults in its parameters cell, and a digest of its code."""
+    """A notebook's text, the defaults in its parameters cell, and the source of its code cells."""
 
     name: str
     text: str
     defaults: dict[str, Any]
-    version: str
+    code: str
+
+    @property
+    def version(self) -> str:
+        return _digest(self.code)
 
     @classmethod
     def read(cls, path: Path) -> "Notebook":
@@ -39,11 +44,11 @@ class Notebook:
             raise InputError(
                 f"{path} is not a notebook whose parameters cell assigns plain values: {error}"
             ) from error
-        return cls(path.stem, text, defaults, _digest([cell.source for cell in code]))
+        return cls(path.stem, text, defaults, "\n".join(cell.source for cell in code))
 
 
 @dataclass(frozen=True)
-class Run:
+class NotebookRun:
     """One execution. `parameters` holds only what differs from the notebook's defaults."""
 
     notebook: Notebook
@@ -58,11 +63,22 @@ class Run:
             return f"{safe}-{_digest(sorted(self.parameters.items()))}"
         return safe or "defaults"
 
+    @property
+    def inputs(self) -> list[str]:
+        """The parameters' values that may name data: `data`, and whatever looks like a path."""
+        return [
+            text
+            for name, value in (self.notebook.defaults | self.parameters).items()
+            for text in (value if isinstance(value, list) else [value])
+            if isinstance(text, str) and name not in _OUTPUTS
+            if name == "data" or re.search(r"[./\\]\w|\w/", text)
+        ]
+
     def __str__(self) -> str:
         return f"{self.notebook.name} [{self.label}]"
 
 
-def plan_runs(names: Sequence[str], grid: Mapping[str, Sequence[Any]]) -> list[Run]:
+def plan_runs(names: Sequence[str], grid: Mapping[str, Sequence[Any]]) -> list[NotebookRun]:
     """A run for each named notebook, or for all, at each point of the grid.
 
     A notebook takes the grid's parameters that it declares. One that none declares is an error.
@@ -81,7 +97,9 @@ def plan_runs(names: Sequence[str], grid: Mapping[str, Sequence[Any]]) -> list[R
     for notebook in notebooks:
         axes = [[(name, v) for v in grid[name]] for name in grid if name in notebook.defaults]
         for point in itertools.product(*axes):
-            run = Run(notebook, {name: v for name, v in point if v != notebook.defaults[name]})
+            run = NotebookRun(
+                notebook, {name: v for name, v in point if v != notebook.defaults[name]}
+            )
             runs[str(run)] = run
     return list(runs.values())
 

@@ -55,7 +55,8 @@ def command(
 ) -> None:
     """Run notebooks over grids of parameters and seeds, and gather their results into tables.
 
-    Given again, the command skips what is finished and resumes what was cut off.
+    Given again, the command skips what is finished and resumes what was cut off. A run whose
+    data has changed starts afresh.
     """
     from lab.batch.plan import parse_grid, plan_runs
 

@@ -1,13 +1,19 @@
-"""The PCF-GAN paper's data: three simulators, three downloads, and the shipped stock sample."""
+"""The PCF-GAN paper's data sets by name: as tables in their own units, and as scaled windows."""
 
-from lab.datasets.cache import cache_folder
-from lab.datasets.catalogue import NAMES, is_cached, load_table, paper_windows
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+import numpy as np
+
+from lab.datasets import downloads, stocks
 from lab.datasets.simulators import fractional_brownian, ornstein_uhlenbeck, rough_volatility
 from lab.datasets.stocks import stock_sample_path
+from lab.errors import InputError
+from lab.tables.table import Table
 
 __all__ = [
     "NAMES",
-    "cache_folder",
+    "data_files",
     "fractional_brownian",
     "is_cached",
     "load_table",
@@ -16,3 +22,75 @@ __all__ = [
     "rough_volatility",
     "stock_sample_path",
 ]
+
+NAMES = ("ou", "rough_volatility", "sample", "stocks", "air", "eeg")
+
+_LOADERS: dict[str, Callable[[], Table]] = {
+    "sample": stocks.load_sample,
+    "stocks": stocks.load_stocks,
+    "air": downloads.AIR.load,
+    "eeg": downloads.EEG.load,
+}
+
+
+def data_files(name: str) -> list[Path]:
+    """The files that the data set `name` is read from. A simulated one has none."""
+    _check_name(name, NAMES)
+    return {
+        "sample": [stock_sample_path()],
+        "stocks": [file.path for file in stocks.FILES.values()],
+        "air": [downloads.AIR.path],
+        "eeg": [downloads.EEG.path],
+    }.get(name, [])
+
+
+def is_cached(name: str) -> bool:
+    """Whether the data set `name` loads without a download."""
+    return all(path.is_file() for path in data_files(name))
+
+
+def load_table(name: str) -> Table:
+    """The table "sample", "stocks", "air" or "eeg" in its own units, with NaN for gaps.
+
+    All but the sample are downloaded on first use.
+    """
+    _check_name(name, _LOADERS)
+    return _LOADERS[name]()
+
+
+def paper_windows(name: str, seed: int = 0) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Windows (B, T, d) in float32, scaled as the paper scales them, and the channels' names.
+
+    Windows of real data are disjoint and in order of series and time. `seed` drives the simulators.
+    """
+    _check_name(name, NAMES)
+    if name == "ou":
+        return ornstein_uhlenbeck(10_000, seed=seed).astype(np.float32), ("X",)
+    if name == "rough_volatility":
+        return rough_volatility(20_000, seed=seed).astype(np.float32), ("log S", "log V")
+
+    table = load_table(name)
+    series = [one.values for one in table.series]
+    if name == "air":
+        windows = _to_unit_interval(_disjoint_windows(series, 24))
+    elif name == "eeg":
+        windows = _disjoint_windows([np.tanh((x - x.mean(0)) / (3 * x.std(0))) for x in series], 20)
+    else:
+        windows = _disjoint_windows([_to_unit_interval(values) for values in series], 20)
+    return windows.astype(np.float32), table.channels
+
+
+def _disjoint_windows(series: list[np.ndarray], length: int) -> np.ndarray:
+    rows = np.concatenate([values[: len(values) - len(values) % length] for values in series])
+    windows = rows.reshape(-1, length, rows.shape[1])
+    return windows[~np.isnan(windows).any(axis=(1, 2))]
+
+
+def _to_unit_interval(values: np.ndarray) -> np.ndarray:
+    rows = values.reshape(-1, values.shape[-1])
+    return (values - rows.min(axis=0)) / np.ptp(rows, axis=0)
+
+
+def _check_name(name: str, known: Collection[str]) -> None:
+    if name not in known:
+        raise InputError(f"There is no data set {name!r} here. Choose from: {', '.join(known)}.")

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import cholesky, toeplitz
 from scipy.special import hyp2f1
 
-from lab.errors import InputError
+from lab.checks import positive, whole
 
 Seed = int | np.random.Generator | None
 
@@ -22,7 +22,7 @@ def ornstein_uhlenbeck(
 
     Steps are drawn from the exact Gaussian transition, so there is no discretisation error.
     """
-    _check_positive(n=n, length=length, theta=theta)
+    n, length, theta = whole(n, "n"), whole(length, "length"), positive(theta, "theta")
     times = np.arange(length)
     mean = mu / theta * (times + np.expm1(-theta * times) / theta)
     shocks = np.random.default_rng(seed).standard_normal((n, length))
@@ -40,8 +40,7 @@ def rough_volatility(
     log S_0 ~ N(0, 0.05^2). B is the Riemann-Liouville fractional motion, independent of W, and is
     drawn exactly. The price takes log-Euler steps, which keep it a martingale.
     """
-    _check_positive(n=n, length=length)
-    _check_hurst(hurst)
+    n, length, hurst = whole(n, "n"), whole(length, "length"), positive(hurst, "hurst", below=1)
     random = np.random.default_rng(seed)
     times = np.arange(length) / length
     motion = np.zeros((n, length))
@@ -63,8 +62,8 @@ def fractional_brownian(
 
     Cov(B_s, B_t) = (s^(2H) + t^(2H) - |t - s|^(2H)) / 2, exactly. H = 0.5 is Brownian motion.
     """
-    _check_positive(n=n, steps=steps, channels=channels)
-    _check_hurst(hurst)
+    n, steps, channels = whole(n, "n"), whole(steps, "steps"), whole(channels, "channels")
+    hurst = positive(hurst, "hurst", below=1)
     lags, power = np.arange(steps), 2 * hurst
     autocovariance = ((lags + 1) ** power - 2 * lags**power + abs(lags - 1) ** power) / 2
     factor = cholesky(toeplitz(autocovariance), lower=True).cumsum(axis=0) / steps**hurst
@@ -77,14 +76,3 @@ def _riemann_liouville_covariance(times: np.ndarray, hurst: float) -> np.ndarray
     early, late = np.minimum.outer(times, times), np.maximum.outer(times, times)
     series = hyp2f1(0.5 - hurst, 1, 1.5 + hurst, early / late)
     return 2 * hurst / (hurst + 0.5) * early ** (hurst + 0.5) * late ** (hurst - 0.5) * series
-
-
-def _check_positive(**values: float) -> None:
-    for name, value in values.items():
-        if not value > 0:
-            raise InputError(f"`{name}` must be positive, but it is {value}.")
-
-
-def _check_hurst(hurst: float) -> None:
-    if not 0 < hurst < 1:
-        raise InputError(f"`hurst` must lie strictly between 0 and 1, but it is {hurst}.")

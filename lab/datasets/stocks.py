@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from lab.datasets.cache import CachedFile, expect
+from lab.datasets.downloads import CachedFile, expect
 from lab.files import bundled
 from lab.tables.table import Series, Table
 
@@ -29,6 +29,7 @@ def stock_sample_path() -> Path:
 
 
 def load_sample() -> Table:
+    """The shipped stock sample as a table, with a series for each ticker."""
     bars = pd.read_csv(stock_sample_path(), index_col="Date", parse_dates=True)
     return _table({str(name): rows.drop(columns="Ticker") for name, rows in bars.groupby("Ticker")})
 
@@ -52,7 +53,7 @@ def _download(ticker: str, path: Path) -> None:
     bars = yfinance.download(ticker, progress=False, **_REQUEST)
     if bars is None or bars.empty:  # yfinance logs a failure and does not raise
         raise ValueError("Yahoo Finance returned no rows")
-    bars.to_csv(path)
+    bars.to_csv(path, index_label="Date")  # yfinance 1.4.0 leaves the index unnamed
 
 
 def _read(path: Path) -> pd.DataFrame:

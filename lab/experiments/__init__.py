@@ -1,1 +1,1 @@
-"""The papers' experiments: their settings, their recorded results, and batch runs."""
+"""The papers' experiments, one to a file, each with its parameters and its figures."""

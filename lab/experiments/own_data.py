@@ -6,7 +6,7 @@ import pandas as pd
 from pydantic import Field
 
 from lab.datasets import stock_sample_path
-from lab.experiments.parameters import Parameters
+from lab.experiments.notebook import StepParameters
 from lab.files import PathLike, check_output
 from lab.gans import Model
 from lab.scores.report.report import Report
@@ -16,7 +16,7 @@ QUICK_STEPS = 1_000
 RESULTS = ("model.safetensors", "synthetic.csv", "report.html")
 
 
-class OwnDataParameters(Parameters):
+class OwnDataParameters(StepParameters):
     data: str | None = None
     window: int = Field(20, ge=4)
     out: str | None = None

@@ -8,7 +8,7 @@ PARAMETERS = 'seed = 0\nmodel = "a"\ncheckpoint = None'
 
 # The model "slow" saves a checkpoint that names its kernel, and then waits to be cut off.
 BODY = """
-import os, time
+import os, shlex, time
 from pathlib import Path
 
 if model == "broken":
@@ -21,12 +21,13 @@ if model == "slow" and not resumed_from:
     time.sleep(300)
 record = dict(
     notebook="tiny", date="2026-01-01", hardware="none", seconds=1, cpu_seconds=1,
-    command=f"papermill tiny.ipynb out.ipynb -p checkpoint {checkpoint} -p seed {seed}",
+    command=f"papermill tiny.ipynb o.ipynb -p checkpoint {shlex.quote(checkpoint)} -p seed {seed}",
     parameters=dict(seed=seed, model=model, checkpoint=checkpoint),
     metrics=dict(score=10 + 2 * seed, resumed_from=resumed_from),
     details=dict(
         checkpoint=checkpoint,
         gpu=os.environ.get("CUDA_VISIBLE_DEVICES"),
+        trim=os.environ.get("MALLOC_TRIM_THRESHOLD_"),
         threads=[os.environ[f"{library}_NUM_THREADS"] for library in ("OMP", "MKL", "OPENBLAS")],
     ),
 )

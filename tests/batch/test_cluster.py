@@ -10,8 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from lab.batch.plan import plan_runs
-from lab.batch.results import finished_record, run_folder
-from lab.batch.runner import reproduce
+from lab.batch.runner import finished_record, reproduce, run_folder
 from lab.errors import LabError
 
 distributed = pytest.importorskip("distributed")
@@ -29,8 +28,9 @@ def cluster(tmp_path, eventually):
         command = [sys.executable, "-m", "distributed.cli.dask_worker", local.scheduler_address]
         command += ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
         command += ["--no-nanny", "--nthreads", "2", "--local-directory", tmp_path / "workers"]
-        # A worker's nanny would set the thread limit to 1.
+        # A worker's nanny would set the thread limit to 1, and make malloc trim eagerly.
         environment = os.environ | {"CUDA_VISIBLE_DEVICES": "0,1", "OMP_NUM_THREADS": "1"}
+        environment["MALLOC_TRIM_THRESHOLD_"] = "65536"
         processes = [subprocess.Popen([*command, "--name", n], env=environment) for n in "ab"]
         try:
             workers = local.scheduler.workers
@@ -63,6 +63,7 @@ def test_a_killed_workers_run_resumes_on_another(
     eventually(lambda: has_ended(kernel))
     assert finished_record(plain).details["gpu"] == "1"
     assert finished_record(plain).details["threads"] == ["2"] * 3
+    assert finished_record(plain).details["trim"] is None
     assert list(failures) == ["tiny [model=broken]"]
     assert "cannot learn" in (broken / "notebook.ipynb").read_text()
 

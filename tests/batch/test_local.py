@@ -1,23 +1,27 @@
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
+import nbformat
 import pandas as pd
 import pytest
+from nbformat.v4 import new_code_cell, new_notebook, new_output
 from typer.testing import CliRunner
 
+from lab.batch.execution import Outcome
 from lab.batch.plan import plan_runs
-from lab.batch.results import finished_record, run_folder
-from lab.batch.runner import reproduce
+from lab.batch.runner import finished_record, reproduce, run_folder
 from lab.cli import app
 from lab.errors import InputError, LabError
-from lab.experiments.records import Record
+from lab.experiments.notebook import Record
 
 
 def test_a_failure_loses_nothing_and_only_it_is_tried_again(write_notebook, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5")
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
-    notebook, out, shelf = write_notebook(), tmp_path / "runs", tmp_path / "results"
+    # papermill would read braces in a path as a template.
+    notebook, out, shelf = write_notebook(), tmp_path / "runs {} {seed}", tmp_path / "results"
 
     def lab(*options):
         common = ["--out", str(out), "--record", str(shelf), "--jobs", "2"]
@@ -38,7 +42,7 @@ def test_a_failure_loses_nothing_and_only_it_is_tried_again(write_notebook, tmp_
     assert summary.loc["score", ["mean", "sd", "seeds"]].tolist() == [12, 2, 3]
 
     stored = [Record.model_validate_json(p.read_bytes()) for p in sorted(shelf.glob("tiny/*"))]
-    assert stored[1].command == "papermill tiny.ipynb out.ipynb -p seed 1"
+    assert stored[1].command == "papermill tiny.ipynb o.ipynb -p seed 1"
     assert stored[1].parameters == {"seed": 1, "model": "a"}
     assert {record.details["gpu"] for record in stored[1:]} == {"4", "5"}
     assert stored[0].details["threads"] == ["3"] * 3
@@ -52,6 +56,80 @@ def test_another_record_is_not_replaced_unasked(write_notebook, tmp_path):
     with pytest.raises(InputError, match="--overwrite"):
         reproduce(plan_runs([write_notebook()], {}), tmp_path / "runs", record_in=tmp_path)
     assert earlier.read_text() == "a week of training" and not (tmp_path / "runs").exists()
+
+
+@pytest.fixture
+def instant_runs(monkeypatch):
+    """Replaces papermill. A run's score is the size of `data.csv`. Returns the folders executed."""
+    executed = []
+
+    def execute(run, folder, *_):
+        executed.append(folder)
+        assert not (folder / "checkpoint.safetensors").exists()
+        (folder / "checkpoint.safetensors").touch()
+        record = Record(
+            **dict.fromkeys(["notebook", "command", "date", "hardware"], ""),
+            **{"seconds": 1, "cpu_seconds": 1, "parameters": run.parameters},
+            metrics={"score": Path("data.csv").stat().st_size},
+        )
+        cell = new_code_cell(outputs=[new_output("display_data", record._repr_mimebundle_())])
+        nbformat.write(new_notebook(cells=[cell]), folder / "notebook.ipynb")
+        return Outcome()
+
+    monkeypatch.setattr("lab.batch.execution.execute", execute)
+    return executed
+
+
+@pytest.mark.parametrize(
+    ("parameter", "body", "file"),
+    [
+        ('data = "prices.csv"', "", "prices.csv"),
+        ('sources = ["a.csv", "b/prices.csv"]', "", "b/prices.csv"),
+        ('data = "parts"', "", "parts/year=2020/0.parquet"),
+        ('data = "stocks"', "", "cache/stocks/V.csv"),
+        ("", "load_table('eeg')", "cache/eeg/EEG Eye State.arff"),
+    ],
+)
+def test_a_run_starts_afresh_when_its_data_changes(
+    parameter, body, file, write_notebook, instant_runs, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LAB_DATA_DIR", "cache")
+    notebook = write_notebook(parameters=f'seed = 0\nprofile = "paper"\n{parameter}', body=body)
+    both = plan_runs([notebook], {"seed": [0, 1]})
+    Path(file).parent.mkdir(parents=True, exist_ok=True)
+    Path("data.csv").symlink_to(file)
+    Path(file).write_text("old")
+    Path("paper").write_text("not data")
+    reproduce(both, Path("runs"), record_in=Path("shelf"))
+
+    Path(file).write_text("old")
+    Path("paper").write_text("still not data")
+    reproduce(both, Path("runs"), record_in=Path("shelf"))
+    assert len(instant_runs) == 2
+
+    Path(file).write_text("newer")
+    with pytest.raises(InputError, match="--overwrite"):
+        reproduce(both, Path("runs"), record_in=Path("shelf"))
+    assert reproduce(both[:1], Path("runs")) == {}
+    tables = instant_runs[-1].parent
+    assert pd.read_csv(tables / "runs.csv").score.tolist() == [5]  # without the stale seed 1
+    (earlier,) = tables.glob("outdated/defaults-*/record.json")
+    assert Record.model_validate_json(earlier.read_bytes()).metrics == {"score": 3}
+
+
+@pytest.mark.parametrize("obstacle", ["out", "table"])
+def test_an_unwritable_output_is_refused_before_any_run(
+    obstacle, write_notebook, instant_runs, tmp_path
+):
+    runs, out = plan_runs([write_notebook()], {}), tmp_path / "runs"
+    if obstacle == "out":
+        out.write_text("a file")
+    else:
+        (run_folder(out, runs[0]).parent / "summary.csv").mkdir(parents=True)
+    with pytest.raises(InputError, match=r"cannot be written|is a folder"):
+        reproduce(runs, out)
+    assert not instant_runs
 
 
 def test_a_notebook_without_a_record_has_not_finished(write_notebook, tmp_path):

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lab.batch.plan import Notebook, Run, parse_grid, plan_runs
-from lab.batch.results import run_folder
+from lab.batch.plan import Notebook, NotebookRun, parse_grid, plan_runs
+from lab.batch.runner import run_folder
 from lab.errors import InputError
 from lab.files import bundled
 
@@ -84,7 +84,9 @@ def test_a_wrong_name_or_file_is_named(tmp_path):
 
 @given(st.lists(st.text("aA/.,= ") | st.just("x" * 300), min_size=2, max_size=2, unique=True))
 def test_different_values_get_different_plain_folders(values):
-    first, second = (Run(Notebook("n", "", {}, ""), {"data": value}).label for value in values)
+    first, second = (
+        NotebookRun(Notebook("n", "", {}, ""), {"data": value}).label for value in values
+    )
     assert first.lower() != second.lower()
     assert Path(first).name == first and len(first) < 120
 

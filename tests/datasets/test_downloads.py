@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lab.datasets import is_cached, load_table, stocks, uci
+from lab.datasets import downloads, is_cached, load_table, stocks
 from lab.errors import LabError
 
 EEG_NAME = "EEG Eye State.arff"
@@ -57,7 +57,7 @@ def site():
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         site.url = f"http://127.0.0.1:{server.server_port}/data.zip"
-        site.eeg = uci.zipped_file(uci.EEG.relative, site.url, uci.read_eeg)
+        site.eeg = downloads.zipped_file(downloads.EEG.relative, site.url, downloads.read_eeg)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield site
         server.shutdown()
@@ -96,7 +96,7 @@ def test_a_bad_download_says_what_to_fetch_and_leaves_nothing(site, cache, reply
 def test_a_wrong_checksum_is_refused(site, cache):
     site.body = zipped({EEG_NAME: arff()})
     with pytest.raises(LabError, match="SHA256"):
-        uci.zipped_file(uci.EEG.relative, site.url, uci.read_eeg, "0" * 64).load()
+        downloads.zipped_file(downloads.EEG.relative, site.url, downloads.read_eeg, "0" * 64).load()
     assert files_in(cache) == []
 
 
@@ -109,10 +109,10 @@ def test_a_damaged_cached_file_is_named_and_kept(site, cache):
 
 
 def test_air_comes_out_of_a_nested_archive_with_every_station(site, monkeypatch):
-    monkeypatch.setattr(uci, "AIR_HOURS", 1)
-    header = ",".join(["year", "month", "day", "hour", *uci.AIR_CHANNELS, "station"])
+    monkeypatch.setattr(downloads, "AIR_HOURS", 1)
+    header = ",".join(["year", "month", "day", "hour", *downloads.AIR_CHANNELS, "station"])
     files = {f"a/PRSA_Data_{i}.csv": f"{header}\n2013,3,1,0,NA,{'1,' * 9}s{i}" for i in range(12)}
-    air = uci.zipped_file(uci.AIR.relative, site.url, uci.read_air)
+    air = downloads.zipped_file(downloads.AIR.relative, site.url, downloads.read_air)
     site.body = zipped({air.path.name: zipped(dict(list(files.items())[1:]))})
     with pytest.raises(LabError, match="11 stations, not 12"):
         air.load()
@@ -122,7 +122,7 @@ def test_air_comes_out_of_a_nested_archive_with_every_station(site, monkeypatch)
 
 def yahoo(monkeypatch, days):
     """Install a yfinance that has `days[ticker]` days, and return the tickers it was asked for."""
-    calendar = pd.bdate_range(end=stocks.LAST_DAY, periods=stocks.DAYS, name="Date")
+    calendar = pd.bdate_range(end=stocks.LAST_DAY, periods=stocks.DAYS)  # unnamed, as in 1.4.0
     asked = []
 
     def download(ticker, *, end, auto_adjust=True, multi_level_index=True, **_):

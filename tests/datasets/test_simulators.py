@@ -60,7 +60,7 @@ def test_the_papers_shapes_and_seeds(simulate, shape):
     assert simulate(3, seed=1).shape == (3, *shape)
     assert np.array_equal(simulate(3, seed=1), simulate(3, seed=1))
     assert not np.array_equal(simulate(3, seed=1), simulate(3, seed=2))
-    with pytest.raises(InputError, match="`n` must be positive"):
+    with pytest.raises(InputError, match="`n` must be a whole number from 1 up"):
         simulate(0)
 
 

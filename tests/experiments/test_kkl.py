@@ -6,7 +6,9 @@ from scipy.spatial.distance import cdist
 
 import lab
 from lab.clouds import shape, w2
-from lab.experiments.kkl.claims import Claim, averaged, cross_distance, verdicts
+from lab.errors import InputError
+from lab.experiments.kkl import Claim, averaged, cross_distance, verdicts
+from lab.experiments.kkl.concentration import ConcentrationParameters
 from lab.experiments.kkl.race import race, steps_to
 
 X, Y = shape("blob", 20), shape("rings", 30)
@@ -34,3 +36,9 @@ def test_a_race_measures_true_steps_and_reports_divergence():
     assert trace["w2"][-1] == pytest.approx(w2(lab.flow(X, Y, **good).particles, Y), rel=1e-3)
     assert 0 < steps_to(trace, 0.5) < 33
     assert [trace["diverged"], traces["bad"]["diverged"]] == [False, True]
+
+
+@pytest.mark.parametrize("name", ["steps", "large_draws"])
+def test_the_concentration_notebook_refuses_what_would_do_nothing(name):
+    with pytest.raises(InputError, match=f"`{name}`"):
+        ConcentrationParameters.from_notebook({name: 3, "In": [f"# Parameters\n{name} = 3"]})

@@ -7,7 +7,7 @@ import torch
 import lab
 from lab.datasets import ornstein_uhlenbeck
 from lab.experiments.pcfgan.ou import marginal_table
-from lab.experiments.pcfgan.runs import Experiment, TrainingParameters
+from lab.experiments.pcfgan.training import Experiment, TrainingParameters
 from lab.gans import RECIPES, Recipe, Training
 from lab.gans.adam import Adam
 from lab.gans.objectives import OBJECTIVES

@@ -10,8 +10,8 @@ from pydantic import PositiveInt
 
 from lab.clouds import kkl
 from lab.devices import float64_device, resolve_device
-from lab.experiments.kkl.claims import Claim, Curve, Figures, averaged, cross_distance
-from lab.experiments.parameters import Parameters
+from lab.experiments.kkl import Claim, Curve, Figures, averaged, cross_distance
+from lab.experiments.notebook import Parameters
 
 Sampler = Callable[[Generator, int], tuple[np.ndarray, np.ndarray]]
 
@@ -30,6 +30,10 @@ class ConcentrationParameters(Parameters):
     """`large_draws` replaces the profile's number of draws from 500 points up, to save time."""
 
     large_draws: PositiveInt | None = None
+
+    def model_post_init(self, _: object) -> None:
+        if self.large_draws and self.profile == "quick":
+            raise ValueError("`large_draws` needs the paper profile; quick stops at 100 points")
 
     def draws(self, size: int) -> int:
         usual = 50 if self.profile == "paper" else 8

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from lab.clouds import FlowDivergedError, flow, w2
-from lab.experiments.kkl.claims import Claim, Figures, averaged, cross_distance
-from lab.experiments.parameters import Parameters
+from lab.experiments.kkl import Claim, Figures, averaged, cross_distance
+from lab.experiments.notebook import StepParameters
 
 SEVEN = "Figure 7: KKL, onto a mixture"
 EIGHT = "Figure 8: KKL, onto a Gaussian"
@@ -17,7 +17,7 @@ ALPHAS = (1e-4, 1e-3, 1e-2, 0.1, 0.5)
 POINTS = 50
 
 
-def gaussian_descents(parameters: Parameters) -> tuple[Figures, int]:
+def gaussian_descents(parameters: StepParameters) -> tuple[Figures, int]:
     """The three figures' curves, and how many runs diverged. Those keep their last value."""
     paper = parameters.profile == "paper"
     runs, steps = (20, 100) if paper else (2, 30)

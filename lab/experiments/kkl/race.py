@@ -1,17 +1,30 @@
-"""Several flows between the same two clouds, measured against steps and against seconds."""
+"""Several flows between the same two clouds, measured against steps and against seconds.
+
+A label starts with its divergence, as in "KKL, L-BFGS". One that ends in "paper" has the settings
+of the authors' code, and one that ends in "narrowing" has the lab's defaults. The authors step
+along the gradient of MMD's witness, which is half of the velocity of MMD^2, so their MMD step sizes
+are halved here.
+"""
 
 import base64
 import time
+from collections import Counter
+from itertools import product
 from typing import Any, TypedDict
 
 import numpy as np
+import plotly.graph_objects as go
+from plotly.subplots import make_subplots
 from scipy.spatial import KDTree
 
 from lab.clouds import flow_steps, mmd, w2
+from lab.clouds.flows.animation import dots, spread
 from lab.devices import resolve_device
 from lab.errors import DivergedError
-from lab.experiments.kkl.claims import rounded
+from lab.experiments.kkl import rounded
+from lab.style import DIVERGENCE_COLOURS, MUTED, styled
 
+_DASHES = ("solid", "dot", "dash", "dashdot")
 _PICTURED = (0.08, 1.0)  # shares of a run's steps
 
 
@@ -38,21 +51,26 @@ def race(
     return {label: _trace(source, target, settings, device) for label, settings in methods.items()}
 
 
-def packed(points: np.ndarray) -> str:
-    """Points in the plane as short text, precise enough to draw."""
+def fixed(divergence: str, steps: int, bandwidth: float, **more: float) -> dict[str, Any]:
+    """The settings of a flow at one bandwidth."""
+    return {"divergence": divergence, "steps": steps, "bandwidth": bandwidth, **more}
+
+
+def narrowing(steps: int | None) -> dict[str, dict[str, Any]]:
+    """The lab's default flow for each divergence, by label."""
+    return {
+        f"{name.upper()}, L-BFGS, narrowing": {"divergence": name, "steps": steps}
+        for name in ("kkl", "kale", "mmd")
+    }
+
+
+def encode_points(points: np.ndarray) -> str:
+    """Encode points in the plane as short text that is precise enough to draw."""
     return base64.b64encode(points.astype("<f2").tobytes()).decode()
 
 
-def unpacked(text: str) -> np.ndarray:
+def decode_points(text: str) -> np.ndarray:
     return np.frombuffer(base64.b64decode(text), "<f2").reshape(-1, 2).astype(float)
-
-
-def pictures(traces: Race, last: int = len(_PICTURED)) -> dict[str, dict[str, np.ndarray]]:
-    """The stored particles of each flow, at its `last` pictured steps."""
-    return {
-        label: {step: unpacked(text) for step, text in list(trace["pictures"].items())[-last:]}
-        for label, trace in traces.items()
-    }
 
 
 def steps_to(trace: Trace, share: float) -> float:
@@ -62,7 +80,7 @@ def steps_to(trace: Trace, share: float) -> float:
 
 
 def race_table(traces: Race) -> str:
-    """Where each flow ended."""
+    """One line for each flow, saying where it ended."""
     return "\n".join(
         f"{label:26} W2 ≈ {trace['w2'][-1]:.4f}, energy ≈ {trace['energy'][-1]:.1e}, "
         f"strays ≈ {trace['strays']:.1%}, steps ≈ {trace['steps'][-1]}, "
@@ -94,5 +112,62 @@ def _trace(source: np.ndarray, target: np.ndarray, settings: dict[str, Any], dev
         w2=rounded([w2(cloud, target) for cloud in clouds.values()]),
         energy=rounded([mmd(cloud, target, kernel="energy") for cloud in clouds.values()]),
         strays=float((KDTree(target).query(clouds[snapshot.step])[0] > 0.1).mean()),
-        pictures={str(step): packed(clouds[step]) for step in pictured},
+        pictures={str(step): encode_points(clouds[step]) for step in pictured},
     )
+
+
+def race_pictures(target: np.ndarray, traces: Race, title: str, rows: int = 2) -> go.Figure:
+    """Draw a column for each flow: its particles at its last `rows` pictured steps."""
+    figure = make_subplots(
+        rows,
+        len(traces),
+        column_titles=[label.replace(", ", "<br>") for label in traces],
+        horizontal_spacing=0.005,
+        vertical_spacing=0.05,
+    )
+    low, high = target.min(0) - 0.3, target.max(0) + 0.3
+    for column, trace in enumerate(traces.values(), 1):
+        colour = DIVERGENCE_COLOURS[trace["divergence"]]
+        for row, (step, points) in enumerate([*trace["pictures"].items()][-rows:], 1):
+            marks = [
+                dots(target[spread(len(target), 240)], MUTED, "target", 3),
+                dots(decode_points(points), colour, "particles", 3),
+            ]
+            figure.add_traces(marks, rows=row, cols=column)
+            axes = figure.get_subplot(row, column)
+            caption = {"text": f"step {int(step):,}", "font_size": 11, "standoff": 2}
+            axes.xaxis.update(range=[low[0], high[0]], title=caption)
+            axes.yaxis.update(range=[low[1], high[1]], scaleanchor=axes.yaxis.anchor)
+    bare = {"showgrid": False, "showticklabels": False, "showline": False, "constrain": "domain"}
+    figure.update_xaxes(bare).update_yaxes(bare)
+    aspect = (high - low)[1] / (high - low)[0]
+    height = round(150 + rows * (30 + 920 / len(traces) * aspect))
+    margin = {"l": 10, "r": 10, "t": 110, "b": 40}
+    return styled(figure, title, height).update_layout(
+        showlegend=False, margin=margin, title_y=0.98
+    )
+
+
+def race_curves(traces: Race, title: str) -> go.Figure:
+    """W2 and the energy distance of each flow, against its steps and against its seconds."""
+    figure = make_subplots(
+        2, 2, shared_xaxes=True, shared_yaxes=True, vertical_spacing=0.05, horizontal_spacing=0.03
+    )
+    seen: Counter[str] = Counter()
+    for label, trace in traces.items():
+        name = trace["divergence"]
+        line = {"color": DIVERGENCE_COLOURS[name], "dash": _DASHES[seen[name] % len(_DASHES)]}
+        seen[name] += 1
+        across, up = (trace["steps"], trace["seconds"]), (trace["w2"], trace["energy"])
+        for (row, y), (col, x) in product(enumerate(up, 1), enumerate(across, 1)):
+            curve = go.Scatter(x=x[1:], y=y[1:], mode="lines", line=line, name=label)
+            figure.add_trace(curve.update(legendgroup=label, showlegend=row == col == 1), row, col)
+    logarithmic = {"type": "log", "exponentformat": "power", "dtick": 1}
+    figure.update_xaxes(logarithmic).update_yaxes(logarithmic)
+    figure.update_layout(
+        xaxis3_title="steps",
+        xaxis4_title="seconds of computing",
+        yaxis={"title": "W2", "tickvals": [0.01, 0.03, 0.1, 0.3, 1], "exponentformat": "none"},
+        yaxis3_title="energy distance",
+    )
+    return styled(figure, title, height=470)

@@ -6,15 +6,14 @@ import numpy as np
 import pandas as pd
 
 from lab.datasets import is_cached, paper_windows
-from lab.experiments.parameters import Parameters
-from lab.experiments.pcfgan.runs import (
+from lab.experiments.notebook import Record, StepParameters, recorded
+from lab.experiments.pcfgan.training import (
+    KEPT_PATHS,
     MODEL_TITLES,
     Experiment,
     TrainingParameters,
     paper_recipe,
 )
-from lab.experiments.pcfgan.scores import KEPT_PATHS
-from lab.experiments.records import Record, recorded
 from lab.gans import Training
 
 NOTEBOOKS = {
@@ -23,7 +22,7 @@ NOTEBOOKS = {
     "air": "05_air_quality_pcfgan",
     "eeg": "06_eeg_pcfgan",
 }
-RIVALS = ("rgan", "cotgan", "timegan", "pcfgan")
+MODELS = ("rgan", "cotgan", "timegan", "pcfgan")
 ABLATIONS = ("no_embedding", "no_recovery", "no_regularisation", "tied", "pcfgan")
 GENERATION = {
     "discriminative": "discriminative",
@@ -46,7 +45,7 @@ MOMENTS = {
 COST = {"cpu_ms_per_step": "CPU ms a step"}
 
 
-def runs(data: str, models: Sequence[str]) -> list[Record]:
+def recorded_runs(data: str, models: Sequence[str]) -> list[Record]:
     """The recorded runs of these models on one data set, by model and then by length."""
     found = [run for run in recorded(NOTEBOOKS[data]) if run.parameters["model"] in models]
     found = [run for run in found if run.parameters.get("data", data) == data]
@@ -60,15 +59,15 @@ def recorded_table(
     """A row for each recorded run, with its length, and rows for real against real."""
     rows = {}
     for name in data:
-        found = [run for run in runs(name, models) if scores.keys() <= run.metrics.keys()]
+        found = [run for run in recorded_runs(name, models) if scores.keys() <= run.metrics.keys()]
         for run in found:
             steps, full = run.metrics["steps"], run.metrics["full_steps"]
             length = f"{steps:,.0f}" + (f" (short of {full:,.0f})" if steps < full else "")
             title, draws = MODEL_TITLES[run.parameters["model"]], f"{run.metrics['draws']:,.0f}"
             key = name, title, run.parameters["seed"], length, draws
-            rows[key] = [_figure(run.metrics, score) for score in scores]
+            rows[key] = [_formatted(run.metrics, score) for score in scores]
         for run in found:  # the floor depends on the draws
-            if any(floors := [_figure(run.metrics, f"{score}_floor") for score in scores]):
+            if any(floors := [_formatted(run.metrics, f"{score}_floor") for score in scores]):
                 key = name, "real against real", "", "", f"{run.metrics['draws']:,.0f}"
                 rows.setdefault(key, floors)
     if not rows:
@@ -79,7 +78,7 @@ def recorded_table(
 
 def data_table() -> pd.DataFrame:
     """The paper's Table 1: each data set's size and persistence, as the runs recorded them."""
-    rows = {name: run.details["data"] for name in NOTEBOOKS for run in runs(name, RIVALS)}
+    rows = {name: run.details["data"] for name in NOTEBOOKS for run in recorded_runs(name, MODELS)}
     return pd.DataFrame(list(rows.values()), list(rows))
 
 
@@ -87,7 +86,7 @@ def recorded_arrays(data: str, key: str) -> dict[str, np.ndarray]:
     """Each model's "samples" or "reconstructions", from its longest run with seed 0."""
     return {
         MODEL_TITLES[run.parameters["model"]]: np.array(run.details[key])
-        for run in runs(data, RIVALS)
+        for run in recorded_runs(data, MODELS)
         if key in run.details and run.parameters["seed"] == 0
     }
 
@@ -95,14 +94,16 @@ def recorded_arrays(data: str, key: str) -> dict[str, np.ndarray]:
 def recorded_losses(data: str, models: Sequence[str]) -> dict[str, pd.DataFrame]:
     return {
         MODEL_TITLES[run.parameters["model"]]: pd.DataFrame(run.details["losses"]).set_index("step")
-        for run in runs(data, models)
+        for run in recorded_runs(data, models)
         if run.parameters["seed"] == 0
     }
 
 
 def recorded_channels() -> dict[str, list[str]]:
     """The channels of each data set that has a recorded run."""
-    return {name: run.details["channels"] for name in NOTEBOOKS for run in runs(name, RIVALS)}
+    return {
+        name: run.details["channels"] for name in NOTEBOOKS for run in recorded_runs(name, MODELS)
+    }
 
 
 def real_samples(data: str) -> dict[str, np.ndarray]:
@@ -117,11 +118,11 @@ def reconstructed_windows(data: str) -> np.ndarray | None:
     return Experiment(data, "rgan", TrainingParameters()).held_out if is_cached(data) else None
 
 
-def step_times(parameters: Parameters) -> dict[str, float]:
+def step_times(parameters: StepParameters) -> dict[str, float]:
     """Milliseconds a step for each model, now, at the paper's Stock settings on the sample."""
     times, windows = {}, paper_windows("sample")[0]
     steps = parameters.steps or (10 if parameters.profile == "quick" else 200)
-    for model in RIVALS:
+    for model in MODELS:
         recipe = paper_recipe("sample", model).with_(pretraining=0)
         training = Training(
             windows, seed=parameters.seed, recipe=recipe, steps=steps, device=parameters.device
@@ -130,7 +131,7 @@ def step_times(parameters: Parameters) -> dict[str, float]:
     return times
 
 
-def _figure(metrics: Mapping[str, float], name: str) -> str:
+def _formatted(metrics: Mapping[str, float], name: str) -> str:
     if name not in metrics:
         return ""
     spread = metrics.get(f"{name}_spread")

@@ -1,18 +1,70 @@
-"""Results with their provenance: those a notebook has just computed, and the recorded long runs."""
+"""What every notebook shares: checked parameters going in, and a record of results coming out."""
 
+import ast
+import shlex
 import time
+from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Self
 
 import torch
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, ValidationError
 
 from lab.devices import device_name, resolve_device
-from lab.experiments.parameters import Parameters
+from lab.errors import InputError
 from lab.files import atomic_path, bundled
 
 RECORD_MIME = "application/vnd.divergence-lab.record+json"
+_INJECTED_HEADER = "# Parameters\n"
+
+
+class Parameters(BaseModel):
+    """The parameters that every notebook takes. A subclass adds those of one experiment."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    profile: Literal["quick", "paper"] = "quick"
+    seed: NonNegativeInt = 0
+    device: str = "auto"
+
+    @classmethod
+    def from_notebook(cls, namespace: Mapping[str, Any]) -> Self:
+        """Read the parameters from a notebook's `globals()`.
+
+        papermill only warns of a mistyped name and then runs the defaults, so the names in the
+        cell that it injected are checked too.
+        """
+        names = {*cls.model_fields, *_injected_names(namespace.get("In", []))}
+        try:
+            return cls(**{name: namespace[name] for name in names if name in namespace})
+        except ValidationError as error:
+            faults = "; ".join(
+                f"unknown parameter `{fault['loc'][0]}`"
+                if fault["type"] == "extra_forbidden"
+                else f"`{'.'.join(map(str, fault['loc']))}`: {fault['msg']}"
+                if fault["loc"]
+                else str(fault["ctx"]["error"])
+                for fault in error.errors()
+            )
+            known = ", ".join(cls.model_fields)
+            raise InputError(f"Bad parameters: {faults}. This notebook takes {known}.") from None
+
+
+class StepParameters(Parameters):
+    """The parameters of a notebook that optimises. `steps=None` is the profile's own number."""
+
+    steps: PositiveInt | None = None
+
+
+def _injected_names(cells_run: list[str]) -> set[str]:
+    return {
+        node.id
+        for cell in cells_run
+        if cell.startswith(_INJECTED_HEADER)
+        for node in ast.walk(ast.parse(cell))
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+    }
 
 
 class Record(BaseModel):
@@ -39,7 +91,7 @@ class Record(BaseModel):
 
 
 class Recorder:
-    """Times a notebook from its start. The last cell displays `finish(metrics)`."""
+    """Times a notebook from its start. Its last cell displays `finish(metrics)`."""
 
     def __init__(self, notebook: str, parameters: Parameters) -> None:
         self.notebook, self.parameters = notebook, parameters
@@ -49,7 +101,7 @@ class Recorder:
         device = resolve_device(self.parameters.device)
         threads = f", {torch.get_num_threads()} thread(s)" if device.type == "cpu" else ""
         chosen = self.parameters.model_dump(mode="json", exclude_defaults=True)
-        options = "".join(f" -p {name} {value}" for name, value in chosen.items())
+        options = "".join(f" -p {name} {shlex.quote(str(value))}" for name, value in chosen.items())
         return Record(
             notebook=self.notebook,
             command=f"papermill notebooks/{self.notebook}.ipynb out.ipynb{options}",
