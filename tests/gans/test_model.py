@@ -79,9 +79,11 @@ def test_the_file_holds_no_training_row(bar_model, bars, tmp_path):
     assert [t.shape for t in few.values()] == [t.shape for t in many.values()]
 
 
-def test_each_series_own_constant_comes_back_exactly(bars):
+def test_each_series_own_constant_stays_out_of_the_samples(bars):
     model = fit(bars.assign(rate=bars.Ticker.map({"IBM": 0.25, "MSFT": 4.75})))
-    assert set(model.sample(200, seed=0).rate) == {0.25, 4.75}
+    rates = model.sample(200, seed=0).groupby("path").rate
+    assert (rates.nunique() == 1).all()
+    assert not rates.first().isin([0.25, 4.75]).any()
 
 
 def test_a_model_replaces_only_an_earlier_state_of_its_own_run(walks, tmp_path):

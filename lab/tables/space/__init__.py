@@ -9,9 +9,9 @@ import pandas as pd
 from pydantic import BaseModel, Field
 
 from lab.errors import InputError
-from lab.tables.calendar import Calendar
+from lab.tables.calendar import WEEK, Calendar
 from lab.tables.space.analysis import Analysis
-from lab.tables.space.marginal import decimals
+from lab.tables.space.marginal import MIN_HOLDERS, decimals
 from lab.tables.space.normalising import Normalising
 from lab.tables.space.ranges import Ranges
 from lab.tables.table import Table
@@ -59,7 +59,7 @@ class ModelSpace(BaseModel, frozen=True):
             channels=table.channels,
             integer=tuple(decimals(column) == 0 for column in stack.values.T),
             time_column=table.time_column,
-            calendar=table.calendar,
+            calendar=_without_private_end(table),
             short=short,
             transform=transform,
         )
@@ -143,6 +143,18 @@ class ModelSpace(BaseModel, frozen=True):
         if z.ndim != 3 or z.shape[2] != self.width or not z.size:
             raise InputError(f"Expected a non-empty (n, T, {self.width}) array, not {z.shape}.")
         return z
+
+
+def _without_private_end(table: Table) -> Calendar:
+    """The table's calendar. If only a few of many series reach its last time, that is rounded up:
+    a date to the end of its week, and a number to two digits."""
+    calendar, step = table.calendar, table.calendar.step
+    ends = [series.times[-1] for series in table.series if series.times is not None]
+    if len(ends) < MIN_HOLDERS or ends.count(max(ends)) >= MIN_HOLDERS or calendar.unit == "month":
+        return calendar
+    unit = WEEK if calendar.unit == "time" else 10 ** np.floor(np.log10(abs(calendar.end) or 1) - 1)
+    ticks = np.ceil(((calendar.end // unit + 1) * unit - calendar.end) / step) - 1
+    return calendar.model_copy(update={"end": float(calendar.end + ticks * step)})
 
 
 def _unused(name: str, taken: Sequence[str]) -> str:

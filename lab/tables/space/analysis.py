@@ -43,7 +43,7 @@ class Analysis:
         stack, names, short = self.stack, self.table.channels, self.table.short
         overrides = (_asked(*kind, stack, names) for kind in (self.kinds or {}).items())
         asked = {part.channel: part for part in overrides}
-        found = find_bars(names, stack.values)
+        found = find_bars(names, stack)
         parts: list[Part] = [_bars(run, stack) for run in found if asked.keys().isdisjoint(run)]
         leaders = {part.channel: part for part in parts}
         others = set(range(len(names))) - {channel for part in parts for channel in part.channels}
@@ -156,13 +156,15 @@ def _multiple(channel: int, base: int, stack: Stack) -> Multiple | None:
     telling = np.abs(stack.changes(log_other)) > 3 * rounding
     if telling.sum() < max(10, 0.3 * len(finite(change))) or jumped[telling].mean() > 0.1:
         return None
-    ratios = np.exp(finite(log_own - log_other))
+    ratios = Marginal.fit(np.exp((log_own - log_other).round(3)), stack.series)
+    least, most = ratios.from_scores(np.array([-3, 3]))
+    jumps = np.where(jumped, change, np.nan)
     return Multiple(
         channel=channel,
         base=base,
-        limits=(significant(ratios.min(), 4), significant(ratios.max(), 4)),
+        limits=(significant(least, 4), significant(most, 4)),
         rate=jumped.sum() / len(finite(change)),
-        jumps=Marginal.fit(change[jumped]) if jumped.any() else None,
+        jumps=Marginal.fit(jumps, stack.series) if jumped.any() else None,
     )
 
 

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from lab.tables.stack import Stack, finite
+
 _WORDS = {
     "open": "open opening first o eröffnung erster ouverture apertura abertura 开盘 开盘价",
     "high": "high highest max h hoch haut máximo máxima massimo 最高 最高价",
@@ -40,7 +42,7 @@ def valid_bars(prices: np.ndarray) -> np.ndarray:
     return (low <= np.minimum(open_, close)) & (np.maximum(open_, close) <= high)
 
 
-def find_bars(names: Sequence[str], values: np.ndarray) -> list[list[int]]:
+def find_bars(names: Sequence[str], stack: Stack) -> list[list[int]]:
     """The open, high, low and close of each set of channels that is named as bars and mostly is.
 
     Where names say nothing, four neighbouring channels count if they behave as bars throughout.
@@ -57,9 +59,9 @@ def find_bars(names: Sequence[str], values: np.ndarray) -> list[list[int]]:
         if all(role in roles for role in _ORDER):
             named.append([roles[role] for role in _ORDER])
     if named:
-        return [run for run in named if _share_valid(values[:, run]) >= 0.75]
+        return [run for run in named if _share_valid(stack.values[:, run]) >= 0.75]
     runs = (list(range(first, first + 4)) for first in range(len(names) - 3))
-    return [run for run in runs if _behave_as_bars(values[:, run])][:1]
+    return [run for run in runs if _behave_as_bars(stack.values[:, run], stack)][:1]
 
 
 def _share_valid(prices: np.ndarray) -> float:
@@ -67,9 +69,19 @@ def _share_valid(prices: np.ndarray) -> float:
     return valid_bars(prices).mean() if len(prices) >= 3 else 0.0
 
 
-def _behave_as_bars(prices: np.ndarray) -> bool:
-    if _share_valid(prices) < 0.99:
+def _behave_as_bars(prices: np.ndarray, stack: Stack) -> bool:
+    """Whether four channels are one path's first, highest, lowest and last values in each step.
+
+    Being in order is not enough, as any four channels of different sizes are.
+    """
+    open_, high, low, close = prices.T
+    gaps = open_ - stack.previous(close)
+    if len(finite(gaps + high + low + close)) < 20 or _share_valid(prices) < 0.99:
         return False
-    open_, high, low, close = prices[np.isfinite(prices).all(axis=1)].T
-    gap, extent = np.median(np.abs(open_[1:] - close[:-1])), np.median(high - low)
-    return gap < 0.75 * np.median(np.abs(close - open_)) + 0.05 * extent
+    upper, lower = high - np.maximum(open_, close), np.minimum(open_, close) - low
+    gap, body = np.nanquantile(np.abs([gaps, close - open_]), 0.75, axis=1)
+    # A path often turns back near where it opened or closed, which leaves a short wick.
+    has_short_wicks = np.nanquantile([upper, lower], 0.25, axis=1).max() < 0.5 * body
+    moves = np.sign([stack.changes(column) for column in (high, low, open_ + close)])
+    move_together = np.nanmean(moves[:2] * moves[2], axis=1).min() > 0.25
+    return bool(gap < 0.85 * body and has_short_wicks and move_together)

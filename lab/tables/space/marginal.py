@@ -9,6 +9,7 @@ from scipy.special import ndtr, ndtri
 from lab.tables.stack import finite
 
 TAIL_END = 6.0  # the score at which the extended tails stop
+MIN_HOLDERS = 5  # a value that fewer series hold is private to them
 _MAX_KNOTS = 49
 _MAX_CATEGORIES = 12
 _MAX_TAIL_GROWTH = 0.7
@@ -45,27 +46,73 @@ def natural_bounds(sample: np.ndarray) -> tuple[float, float]:
     return (0.0, 100.0) if least >= 0 and 80 <= most <= 100 else (lower, upper)
 
 
+def is_shared(holders: np.ndarray, series: int) -> np.ndarray:
+    """Whether a model may keep values that so many of a table's `series` hold.
+
+    It takes five series, or all of them in a table of fewer.
+    """
+    return holders >= min(MIN_HOLDERS, series)
+
+
+def tally(sample: np.ndarray, series: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct finite values in order, with the numbers of rows and of series that hold each.
+
+    `series` numbers each row's series, and does not decrease.
+    """
+    order = np.argsort(sample, kind="stable")
+    order = order[np.isfinite(sample[order])]
+    is_new = np.diff(sample[order], prepend=-np.inf) > 0
+    value = np.cumsum(is_new) - 1
+    holders = np.bincount(value[is_new | (np.diff(series[order], prepend=-1) != 0)])
+    return sample[order][is_new], np.bincount(value), holders
+
+
 class Marginal(BaseModel, frozen=True):
     """The quantile function, as straight lines through (score, value) knots.
 
-    A value that recurs (an atom) has two knots, one at each end of its share of the scores.
-    Other knots lie between observations, so they summarise the sample without listing it.
+    A value that recurs in several series (an atom) has two knots, one at each end of its share of
+    the scores. Other knots lie between observations, so they summarise the sample without listing
+    it. With a `lattice` (step, offset), all values but the atoms are moved onto its points.
     """
 
     scores: tuple[float, ...]
     values: tuple[float, ...]
+    lattice: tuple[float, float] | None = None
 
     @classmethod
-    def fit(cls, sample: np.ndarray) -> Self:
-        ordered = np.sort(sample[np.isfinite(sample)])
-        if ordered[0] == ordered[-1]:
-            return cls.constant(ordered[0])
-        scores, values = _body(ordered)
+    def fit(cls, sample: np.ndarray, series: np.ndarray | None = None) -> Self:
+        """The law of `sample`, whose rows belong to the numbered `series`, or else all to one."""
+        series = np.zeros(len(sample), int) if series is None else series
+        distinct, counts, holders = tally(sample, series)
+        # Anyone could guess a small whole number, so it gives nothing away.
+        public = is_shared(holders, series[-1] + 1) | np.isin(distinct, np.arange(-10, 11))
+        if len(distinct) == 1:
+            return cls.constant(distinct[0] if public[0] else significant(distinct[0], 1))
+        ordered = np.repeat(distinct, counts)
+        scores, values = _body(distinct, counts, holders, public)
         lower, upper = natural_bounds(ordered)
         above = _tail(scores, values, ordered, upper)
         below = _tail(-scores[::-1], -values[::-1], -ordered[::-1], -lower)
         scores, values = np.hstack([-below[:, ::-1], [scores, values], above])
         return cls(scores=scores.round(6).tolist(), values=(values + 0.0).tolist())
+
+    @classmethod
+    def of_constants(cls, constants: np.ndarray) -> Self:
+        """The law of one value for each series, which never gives back a private one.
+
+        Rounding would hit a real salary now and then by chance, so draws lie on a lattice that no
+        real value is on. Values that fill their range, such as ages, leave no room for one.
+        """
+        law = cls.fit(constants, np.arange(len(constants)))
+        if (places := decimals(constants)) is None:
+            return law
+        ticks = np.unique(np.round(finite(constants) * 10**places).astype(np.int64))
+        for step in (2, 5, 10, 20, 50, 100, 200, 500, 1000, 10_000):
+            free = np.setdiff1d(np.arange(step), ticks % step)
+            if len(free) and 20 * step <= np.ptp(np.quantile(ticks, [0.25, 0.75])):
+                lattice = (step / 10**places, float(free[0] / 10**places))
+                return law.model_copy(update={"lattice": lattice})
+        return law
 
     @classmethod
     def constant(cls, value: float) -> Self:
@@ -74,6 +121,10 @@ class Marginal(BaseModel, frozen=True):
     @property
     def is_constant(self) -> bool:
         return self.values[0] == self.values[-1]
+
+    @property
+    def atoms(self) -> np.ndarray:
+        return np.array(self.values[1:])[np.diff(self.values) == 0]
 
     def to_scores(self, sample: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Normal scores of `sample`. An atom gets a random score from within its share."""
@@ -88,27 +139,33 @@ class Marginal(BaseModel, frozen=True):
         return result
 
     def from_scores(self, scores: np.ndarray) -> np.ndarray:
-        return np.interp(scores, self.scores, self.values)
+        values = np.interp(scores, self.scores, self.values)
+        if self.lattice is None:
+            return values
+        step, offset = self.lattice
+        return np.where(np.isin(values, self.atoms), values, values // step * step + offset)
 
 
-def _body(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _body(
+    distinct: np.ndarray, counts: np.ndarray, holders: np.ndarray, public: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Knots on the empirical distribution function: both ends of each atom, and quantiles."""
-    size = len(ordered)
-    distinct, counts = np.unique(ordered, return_counts=True)
-    is_atom = counts >= (1 if is_discrete(ordered) else max(4, size // 3000))
-    # A pile at either end, or even one value on a natural bound, is a floor or a ceiling.
-    is_atom[[0, -1]] |= (counts[[0, -1]] >= 4) | (distinct[[0, -1]] == natural_bounds(ordered))
-    ends = np.cumsum(counts)
+    size, ends = counts.sum(), np.cumsum(counts)
+    is_atom = counts >= (1 if is_discrete(np.repeat(distinct, counts)) else max(4, size // 3000))
+    is_atom[[0, -1]] |= counts[[0, -1]] >= 4  # a pile at either end is a floor or a ceiling
+    is_atom &= public
+    is_atom[[0, -1]] |= distinct[[0, -1]] == natural_bounds(distinct)
 
-    reach = -ndtri(np.clip(5 / size, 0.001, 0.25))
-    levels = ndtr(np.linspace(-reach, reach, np.clip(size // 8, 2, _MAX_KNOTS)))
-    ranks = np.unique(np.clip(np.round(size * levels).astype(int), 1, size - 1))
-    in_atom = np.repeat(is_atom, counts)
-    ranks = ranks[~(in_atom[ranks - 1] | in_atom[ranks])]
+    # A private value is one observation, however many rows of its series repeat it.
+    observations = np.where(public, counts, holders).sum()
+    reach = -ndtri(np.clip(5 / observations, 0.001, 0.25))
+    levels = ndtr(np.linspace(-reach, reach, np.clip(observations // 8, 2, _MAX_KNOTS)))
+    below = np.unique(np.searchsorted(ends[:-2], np.round(size * levels)))
+    below = below[~(is_atom[below] | is_atom[below + 1])]
 
-    between = (ordered[ranks - 1] + ordered[ranks]) / 2
+    between = (distinct[below] + distinct[below + 1]) / 2
     values = np.concatenate([distinct[is_atom], distinct[is_atom], between])
-    ranks = np.concatenate([(ends - counts)[is_atom], ends[is_atom], ranks])
+    ranks = np.concatenate([(ends - counts)[is_atom], ends[is_atom], ends[below]])
     order = np.lexsort((values, ranks))
     return np.clip(ndtri(ranks[order] / size), -TAIL_END, TAIL_END), values[order]
 
@@ -119,7 +176,7 @@ def _tail(scores: np.ndarray, values: np.ndarray, ordered: np.ndarray, bound: fl
     if start >= TAIL_END:  # the largest value is an atom, and so a ceiling
         return np.empty((2, 0))
     inner, middle = np.interp([start - 1.5, start - 0.75], scores, values)
-    slope = (edge - middle) / 0.75 or max(extreme - edge, ordered.std())
+    slope = (edge - middle) / 0.75 or significant(max(extreme - edge, ordered.std()), 1)
     steepening = (edge - middle) / (middle - inner) if middle > inner and start > 2 else 1.0
     growth = np.clip(np.log(max(steepening, 1.0)) / 0.75, 1e-6, _MAX_TAIL_GROWTH)
 

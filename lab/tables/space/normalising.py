@@ -109,7 +109,7 @@ class Normalising(CoordinateMap, frozen=True):
 def _coordinate(part: int, column: np.ndarray, stack: Stack, name: str) -> Coordinate:
     if not len(finite(column)):
         raise InputError(f"{name!r} has no two values in consecutive rows, so it shows no change.")
-    law = Marginal.fit(column)
+    law = Marginal.fit(column, stack.series)
     scores = np.interp(column, law.values, law.scores).clip(-3, 3)
     changes = finite(stack.changes(scores))
     varies = len(changes) > 0 and np.nanvar(scores) > 1e-12

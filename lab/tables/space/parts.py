@@ -113,9 +113,13 @@ class BasePart(BaseModel, frozen=True):
         """Short series begin as the real ones do. Histories go on from about where they ended."""
         origins = self.origins(stack, pinned=True)
         if short:
-            return Marginal.fit(stack.per_series(origins, "first"))
-        ends = [rows[-_RECENT_ROWS:] for rows in map(finite, stack.split(origins)) if rows.size]
-        return Marginal.constant(significant(np.median([np.median(end) for end in ends]), 3))
+            return Marginal.fit(stack.per_series(origins, "first"), np.arange(len(stack.lengths)))
+        recent = [rows[-_RECENT_ROWS:] for rows in map(finite, stack.split(origins)) if rows.size]
+        ends = [np.median(rows) for rows in recent]
+        typical = significant(np.median(ends), 3)
+        if typical in ends:  # rounding did not hide the middle series' own value
+            typical = significant(np.quantile(ends, [0.3, 0.7]).mean(), 3)
+        return Marginal.constant(typical)
 
     def origin_for(self, value: float, name: str, base: np.ndarray | None) -> np.ndarray | float:
         """The origin that starts the channel at `value`, if its base channel starts at `base`."""
@@ -166,8 +170,7 @@ class Fixed(BasePart, frozen=True):
     kind: Literal["fixed"] = "fixed"
 
     def origin_law(self, stack: Stack, short: bool) -> Marginal:
-        constants = stack.per_series(stack.values[:, self.channel], "first")
-        return Marginal.fit(constants if short else np.tile(constants, 5))
+        return Marginal.of_constants(stack.per_series(stack.values[:, self.channel], "first"))
 
     def restore(self, coordinates: list[np.ndarray], origin: np.ndarray, paths: Paths) -> None:
         paths.values[..., self.channel] = origin[:, None]
@@ -312,7 +315,7 @@ class Multiple(BasePart, frozen=True):
     """A multiple of the channel `base`. It needs no coordinate.
 
     The factor may jump now and then, as an adjusted close does at a dividend. The jumps of its
-    logarithm are drawn at the observed `rate`, and it stays within the observed `limits`.
+    logarithm are drawn at the observed `rate`, and it stays within `limits`.
     """
 
     kind: Literal["multiple"] = "multiple"
@@ -330,8 +333,8 @@ class Multiple(BasePart, frozen=True):
             return Marginal.constant(self.limits[0])
         if short:
             return super().origin_law(stack, short)
-        factors = self.origins(stack, pinned=True)
-        return Marginal.fit(np.clip(np.exp(np.log(factors[factors > 0]).round(3)), *self.limits))
+        factors = np.exp(log_if(True, self.origins(stack, pinned=True)).round(3))
+        return Marginal.fit(factors, stack.series)
 
     def origin_for(self, value: float, name: str, base: np.ndarray | None) -> np.ndarray | float:
         return value if base is None else value / base

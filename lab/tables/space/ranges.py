@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from lab.errors import InputError
+from lab.tables.space.marginal import MIN_HOLDERS, is_shared, tally
 from lab.tables.stack import Stack
 
 
@@ -14,7 +15,7 @@ class Ranges(BaseModel, frozen=True):
     """z = (x - low) / span. `lows` and `spans` are (ranges, channels).
 
     With `per_series`, each series is scaled over its own history, and each sampled path takes
-    the range of one series at random.
+    one of the stored ranges at random. These are averages over groups of similar series.
     """
 
     kind: Literal["minmax", "none"]
@@ -32,10 +33,10 @@ class Ranges(BaseModel, frozen=True):
         complete = np.isfinite(spans).all(axis=1) & spans.any(axis=1)
         per_series = not short and bool(complete.sum() > 1)
         if per_series:
-            lows, spans = lows[complete], spans[complete]
+            lows, spans = _group_means(lows[complete], spans[complete])
         else:
-            lows = np.nanmin(stack.values, axis=0, keepdims=True)
-            spans = np.nanmax(stack.values, axis=0, keepdims=True) - lows
+            ranges = np.array([_range(column, stack) for column in stack.values.T])
+            lows, spans = ranges[None, :, 0], np.diff(ranges).T
         return cls(kind="minmax", lows=lows.tolist(), spans=spans.tolist(), per_series=per_series)
 
     @property
@@ -78,3 +79,25 @@ class Ranges(BaseModel, frozen=True):
 def _own_ranges(stack: Stack) -> tuple[np.ndarray, np.ndarray]:
     lows = stack.per_series(stack.values, "min")
     return lows, stack.per_series(stack.values, "max") - lows
+
+
+def _group_means(lows: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean range of each group of at least five series of about the same size."""
+    by_size = np.argsort(spans.argsort(axis=0).argsort(axis=0).sum(axis=1))
+    groups = np.array_split(by_size, max(1, len(by_size) // MIN_HOLDERS))
+    # With equal weights, the mean of evenly spaced values would be one of them.
+    weights = np.random.default_rng(0).uniform(1, 2, len(by_size))
+    means = [np.average([lows[g], spans[g]], axis=1, weights=weights[g]) for g in groups]
+    return np.array(means)[:, 0], np.array(means)[:, 1]
+
+
+def _range(column: np.ndarray, stack: Stack) -> tuple[float, float]:
+    """The least and greatest value, each widened to a round number unless it recurs widely."""
+    distinct, counts, holders = tally(column, stack.series)
+    is_public = (is_shared(holders, len(stack.lengths)) & (counts >= 4)) | (distinct == 0)
+    least, most = distinct[[0, -1]]
+    unit = 10 ** np.floor(np.log10(most - least or abs(most) or 1) - 1)
+    return (
+        least if is_public[0] else unit * (np.ceil(least / unit - 1e-6) - 1),
+        most if is_public[-1] else unit * (np.floor(most / unit + 1e-6) + 1),
+    )

@@ -102,6 +102,26 @@ def test_bars_are_found_under_usual_names(names):
     assert "price bars" in described(frame if "x0" in names else frame.iloc[:, ::-1])
 
 
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("memory", [0, 0.95, 1])
+def test_columns_that_are_merely_in_order_are_not_bars(seed, memory):
+    rng = np.random.default_rng(seed)
+    common = walk(seed, 200) / 14 if memory == 1 else autoregression(rng, memory, 200)
+    noise = rng.normal(size=(4, 200)) * rng.uniform(0.02, 0.1)
+    shop = np.exp(noise + 0.2 * common * (seed % 2)).T * [120, 2400, 9, 125]
+    band = 20 + common[:, None] + 0.1 * noise.T + [0, 1, -1, 0]
+    for values in (shop, band):
+        assert "bars" not in described(pd.DataFrame(values, columns=list("wxyz")))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_real_bars_are_found_without_names(seed):
+    bars = stock(seed, 100 + 100 * seed)[PRICES].round(2).set_axis(list("wxyz"), axis=1)
+    assert "w, x, y, z: price bars" in described(
+        bars.assign(a=walk(seed, len(bars)))[list("awxyz")]
+    )
+
+
 def test_a_few_invalid_bars_are_tolerated_but_names_alone_make_no_bars():
     frame = stock(0)
     frame.iloc[::100, 1] = frame["Low"].iloc[::100]
@@ -256,10 +276,12 @@ def test_minmax_scales_each_history_but_all_short_series_together():
     space = ModelSpace.fit(stocks, "minmax")
     for z in space.encode(stocks, rng):
         assert (z.min(axis=0).tolist(), z.max(axis=0).tolist()) == ([0] * 6, [1] * 6)
-    tops = space.decode(np.ones((50, 1, 6)), rng)[:, 0, 3]
-    assert np.unique(tops) == pytest.approx(sorted(s.values[:, 3].max() for s in stocks.series))
+    top = space.decode(np.ones((1, 1, 6)), rng)[0, 0, 3]
+    low_top, high_top = sorted(s.values[:, 3].max() for s in stocks.series)
+    assert 1.1 * low_top < top < 0.9 * high_top
     z = np.array(ModelSpace.fit(walks, "minmax").encode(walks, rng))
-    assert (z == 1).sum() == (z == 0).sum() == 2
+    np.testing.assert_allclose(z.min(axis=(0, 1)), 0.05, atol=0.05)
+    np.testing.assert_allclose(z.max(axis=(0, 1)), 0.95, atol=0.05)
 
 
 def test_clashing_names_are_kept_apart():
