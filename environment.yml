@@ -8,7 +8,6 @@ dependencies:
   - pytorch>=2.6
   - anywidget
   - bokeh
-  - charset-normalizer
   - filelock>=3.21.2
   - ipywidgets
   - jinja2
@@ -31,7 +30,7 @@ dependencies:
   - scipy
   - tqdm
   - typer
-  - xlrd
+  - xlrd>=2.0.2
   # Downloads, clusters and tests
   - yfinance
   - distributed

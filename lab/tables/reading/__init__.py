@@ -1,14 +1,20 @@
 """Reads a user's table as people really save it.
 
 A source becomes a `Sheet` of cells under named columns (`sources`, `header`). Its columns are
-then sorted into times, series labels and channels (`layout`), and several sheets are combined.
+then sorted into times, series and channels (`layout`), and several sheets are combined.
 """
 
+from dataclasses import replace
 from typing import Any
 
-from lab.tables.options import ReadKeywords, ReadOptions
-from lab.tables.reading.combining import combine
+import numpy as np
+import pandas as pd
+
+from lab.errors import InputError
+from lab.tables.options import Names, ReadKeywords, ReadOptions, option
 from lab.tables.reading.layout import sheet_table
+from lab.tables.reading.names import distinct
+from lab.tables.reading.sheet import Sheet, some
 from lab.tables.reading.sources import open_sheets
 from lab.tables.table import Table
 
@@ -18,13 +24,89 @@ __all__ = ["ReadKeywords", "ReadOptions", "read_table"]
 def read_table(source: Any, options: ReadOptions | None = None) -> Table:
     """Read a file, a folder, a DataFrame, a pandas Series, an array, or a list of these.
 
-    An array has shape (T,), (T, d) or (B, T, d). A `Table` is returned as it is.
+    An array has shape (T,), (T, d) or (B, T, d). A `Table` is already read, so only `columns`
+    applies to it.
     """
-    if isinstance(source, Table):
-        return source
     options = options or ReadOptions()
+    if isinstance(source, Table):
+        return _select(source, options.columns) if options.columns else source
     sources, tables = [], []
     for sheet in open_sheets(source, options):
         sources.append(sheet.source)
         tables.append(sheet_table(sheet, options))
-    return combine(sources, tables)
+    return _combine(sources, tables)
+
+
+def _select(table: Table, columns: Names) -> Table:
+    known = [table.time_column, table.series_column, *table.channels, *table.labels]
+    sheet = Sheet(pd.DataFrame(columns=[name for name in known if name]), "the table", "")
+    asked = sheet.find(columns, "columns")
+    if not (channels := [name for name in asked if name in table.channels]):
+        raise sheet.error(f"{option('columns')} names none of {some(table.channels, 20)}.")
+    return _with_columns(table, channels, {n: table.labels[n] for n in asked if n in table.labels})
+
+
+def _with_columns(table: Table, channels: list[str], labels: dict[str, tuple[str, ...]]) -> Table:
+    positions = np.array([_position(table, name) for name in channels])
+    series = [
+        replace(one, values=one.values[:, positions], labels=table.codes(one.labels, labels))
+        for one in table.series
+    ]
+    return replace(table, series=tuple(series), channels=tuple(channels), labels=labels)
+
+
+def _combine(sources: list[str], tables: list[Table]) -> Table:
+    """Keep the channels that all files share, matched by name in any order and letter case."""
+    if len(tables) == 1:
+        return tables[0]
+    samples = [name for name, t in zip(sources, tables, strict=True) if t.series_column == "path"]
+    if 0 < len(samples) < len(tables):
+        raise InputError(
+            f"{samples[0]} has a `path` column, so it looks like a synthetic sample among real "
+            "files. Move it elsewhere, or name the real files one by one."
+        )
+    shared = list(tables[0].channels)
+    for source, table in zip(sources, tables, strict=True):
+        if _timing(table) != _timing(tables[0]):
+            raise InputError(
+                f"{sources[0]} has {_timing(tables[0])}, but {source} has {_timing(table)}. "
+                f"To take the rows of both as they come, set {option('time_column', 'none')}."
+            )
+        if not (shared := [name for name in shared if _position(table, name) is not None]):
+            raise InputError(
+                f"{source} shares no channel with the files before it: it has "
+                f"{some(table.channels)}, and {sources[0]} has {some(tables[0].channels)}."
+            )
+    labels = {
+        name: tuple(sorted({level for table in tables for level in table.labels[name]}))
+        for name in tables[0].labels
+        if all(name in table.labels for table in tables)
+    }
+    series = [one for table in tables for one in _with_columns(table, shared, labels).series]
+    kept = {name.casefold() for name in [*shared, *labels]}
+    partial = [n for t in tables for n in [*t.channels, *t.labels] if n.casefold() not in kept]
+    notes = []
+    for note in dict.fromkeys(note for table in tables for note in table.notes):
+        where = [source for source, t in zip(sources, tables, strict=True) if note in t.notes]
+        notes.append(note if len(where) == len(tables) else f"{some(where, 3)}: {note}")
+    if partial:
+        notes.append(f"Left out (not in every file): {some(dict.fromkeys(partial), 20)}.")
+    names = distinct([one.name for one in series])
+    series = [replace(one, name=name) for one, name in zip(series, names, strict=True)]
+    return replace(
+        tables[0], series=tuple(series), channels=tuple(shared), notes=tuple(notes), labels=labels
+    )
+
+
+def _position(table: Table, name: str) -> int | None:
+    if name in table.channels:
+        return table.channels.index(name)
+    folded = [channel.casefold() for channel in table.channels]
+    return folded.index(name.casefold()) if name.casefold() in folded else None
+
+
+def _timing(table: Table) -> str:
+    times = table.series[0].times
+    if times is None:
+        return "no times"
+    return "dates" if times.dtype.kind == "M" else "numbered steps"

@@ -5,11 +5,9 @@ import pandas as pd
 
 from lab.tables.options import ReadOptions, option
 from lab.tables.reading.dates import stamp_kind
-from lab.tables.reading.names import clean_label
-from lab.tables.reading.numbers import is_numeric, read_numbers
-from lab.tables.reading.numerals import is_missing
+from lab.tables.reading.names import COUNTER, clean_label, is_called
+from lab.tables.reading.numbers import is_missing, is_numeric, read_numbers
 from lab.tables.reading.sheet import TEXT, Sheet, some
-from lab.tables.reading.vocabulary import COUNTER, is_called
 
 MISSING_CODES = (-99.9, -99.99, -999.0, -999.9, -999.99, -9999.0, -9999.9, -99999.0)
 MAX_LEVELS = 64

@@ -1,5 +1,6 @@
-"""Time stamps from text and from typed columns."""
+"""Dates and times as people write them: 2024-01-31, 31.01.24 18:00, 2024Q1, 20240131."""
 
+import re
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -9,10 +10,39 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lab.tables.options import ReadOptions
-from lab.tables.reading.days import MONTHS, read_days
+from lab.tables.reading.names import DATE, PARTS, TIME_LIKE, TIME_OF_DAY, is_called
 from lab.tables.reading.sheet import TEXT, Sheet, as_text, matches, plain_floats, spread
-from lab.tables.reading.vocabulary import TIME_LIKE, TIME_OF_DAY, is_called
 
+# English, German, French, Spanish, Italian, Portuguese and Dutch.
+_MONTH_NAMES = (
+    "january januar jänner janvier enero gennaio janeiro januari",
+    "february februar février fevrier febrero febbraio fevereiro februari",
+    "march märz mrz mars marzo março maart mrt",
+    "april avril abril aprile",
+    "may mai mayo maggio maio mei",
+    "june juni juin junio giugno junho",
+    "july juli juillet julio luglio julho",
+    "august août aout agosto augustus",
+    "september septembre septiembre settembre setembro",
+    "october oktober octobre octubre ottobre outubro",
+    "november novembre noviembre novembro",
+    "december dezember décembre decembre diciembre dicembre dezembro",
+)
+# Each name, whole or cut to three or four letters, to the English that strptime knows.
+MONTHS = {
+    name[:length]: names[:3]
+    for names in _MONTH_NAMES
+    for name in names.split()
+    for length in (3, 4, None)
+    if name[:length] != "jui"
+}
+FORMATS = ["%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y"]
+FORMATS += ["%Y %m", "%m %Y", "%b %Y", "%Y %b", "%b %y", "%G w %V %u"]
+ORDERS = {
+    "day first": ["%d %m %Y", "%d %m %y"],
+    "month first": ["%m %d %Y", "%m %d %y"],
+    "year first": ["%y %m %d"],
+}
 _MONTH = rf"(?:{'|'.join(MONTHS)})\.?"
 _MIDDLE = r"(?:-\d\d?-|/\d\d?/|\. ?\d\d?\. ?)"
 _DAYS = (
@@ -25,12 +55,14 @@ _DAYS = (
 )
 DAY = rf"(?i:'?(?:[a-z]{{2,9}}\.?,? )?(?:{'|'.join(_DAYS)})(?:\D.*)?)"
 CLOCK = (
-    r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d?(?:[.,]\d+)?))?"
-    r" ?(?P<half>[AaPp]\.?[Mm]\.?)? ?(?P<zone>[A-Z]{1,4})?"
-    r" ?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?: [A-Z]{3,4}| ?[(\[].*)?"
+    r"(?P<time>\d\d?:\d\d(?::\d\d?(?:[.,]\d+)?)?) ?(?P<half>[AaPp]\.?[Mm]\.?)?"
+    r" ?(?P<zone>[A-Z]{1,4})? ?(?P<offset>[-+]\d\d?:?(?:\d\d)?)?(?: [A-Z]{3,4}| ?[(\[].*)?"
 )
 DOTTED_CLOCK = r"(\d\d?)\.(\d\d)\.(\d\d)"
 SUMMER_ZONES = r"(?:[A-Z]{1,2}DT|[CEWM]EST|BST|MESZ)"
+
+PACKED = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+UNIX_UNITS = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nanoseconds": 10**9}
 
 
 class Times(NamedTuple):
@@ -93,7 +125,7 @@ def read_stamps(sheet: Sheet, column: pd.Series, options: ReadOptions) -> Times:
         text = text.str.replace(r"^(.*?)( \d\d?:\d\d.*)( \d{4})$", r"\1\3\2", regex=True)
     day = text.str.replace(r"(?:[T_]|,? (?:at |- )?)\d\d?:\d\d.*", "", regex=True)
     clock = _clock(_after(text, day))
-    days = read_days(sheet, day, options)
+    days = _read_days(sheet, day, options)
     return Times(days + duration(clock.values.where(clock.values <= 86_400)), clock.offsets)
 
 
@@ -105,23 +137,125 @@ def _after(text: pd.Series, day: pd.Series) -> pd.Series:
 
 
 def _clock(text: pd.Series) -> Times:
-    """Seconds from midnight, and offsets. Each distinct spelling is parsed once."""
+    """Seconds from midnight, and offsets from UTC. Each distinct spelling is parsed once."""
     codes, spellings = pd.factorize(text)
-    parts = pc.extract_regex(pa.array(spellings.astype(TEXT)), f"^{CLOCK}$")
+    found = pc.extract_regex(pa.array(spellings.astype(TEXT)), f"^{CLOCK}$")
+    time, half, zone, offset = (pd.Series(part, dtype=TEXT).fillna("") for part in found.flatten())
+    time = time.str.replace(",", ".").str.replace(r"^(\d+:\d+)$", r"\1:00", regex=True)
+    time = time.mask(time.str.contains(r":[6-9]\d"))  # pandas would carry 75 minutes over
+    seconds = pd.to_timedelta(time, errors="coerce").dt.total_seconds()
+    seconds = seconds.mask(half != "", seconds % 43_200 + 43_200 * half.str.match("[Pp]"))
+    shifts = {one: pd.Timestamp(f"2000-01-01 00:00{one}").utcoffset() for one in offset.unique()}
+    offsets = pd.to_timedelta(offset.map(shifts)).dt.total_seconds()
+    offsets = offsets.fillna(3600.0 * zone.str.fullmatch(SUMMER_ZONES))
+    return Times(
+        pd.Series(seconds.to_numpy(float)[codes], text.index), offsets.to_numpy(float)[codes]
+    )
 
-    def part(key: str) -> pd.Series:
-        return pd.Series(pd.array(pc.struct_field(parts, key), dtype=TEXT))
 
-    def number(key: str) -> np.ndarray:
-        digits = part(key).str.replace(",", ".", regex=False).replace("", "0")
-        return np.asarray(pc.cast(pa.array(digits), pa.float64()))
+def _read_days(sheet: Sheet, text: pd.Series, options: ReadOptions) -> pd.Series:
+    """Midnight of each day, or NaT. Each distinct spelling is parsed once."""
+    codes, spellings = pd.factorize(text)
+    plain = pd.Series([_normalised(spelling) for spelling in spellings], dtype=object)
+    days = _parse(plain, FORMATS)
+    if days.isna().any():
+        rest = plain[days.isna()]
+        readings = {order: _parse(rest, formats) for order, formats in ORDERS.items()}
+        if any(reading.notna().any() for reading in readings.values()):
+            example = spellings[rest.index[0]]
+            orders = _plausible_orders(readings, example, options)
+            if any(not readings[order].equals(readings[orders[0]]) for order in orders):
+                differs = readings[orders[0]] != readings[orders[1]]
+                at = int((codes == differs.idxmax()).argmax())
+                raise sheet.error(
+                    f"{text.iloc[at]!r} in column {text.name!r} may have the day or the month "
+                    "first. Set --day-first or --month-first (day_first=True or False in Python).",
+                    text.index[at],
+                )
+            sheet.notes.append(f"Dates such as {example} were read {orders[0]}.")
+            days = days.fillna(readings[orders[0]])
+    return pd.Series(days.to_numpy()[codes], index=text.index)
 
-    hour, minute, second = number("hour"), number("minute"), number("second")
-    half = part("half").str.lower().str[:1]
-    hour = np.where(half.isin(["a", "p"]), hour % 12 + 12 * half.isin(["p"]), hour)
-    seconds = np.where((minute < 60) & (second < 61), 3600 * hour + 60 * minute + second, np.nan)
-    sign = np.where(part("sign").isin(["-"]), -1, 1)
-    offsets = sign * (3600 * number("hours") + 60 * number("minutes"))
-    summer = part("zone").fillna("").str.fullmatch(SUMMER_ZONES) & part("sign").isin([""])
-    offsets += 3600 * summer.to_numpy(bool)
-    return Times(pd.Series(seconds[codes], index=text.index), offsets[codes])
+
+def _normalised(spelling: str) -> str:
+    """Numbers and English month names between single spaces."""
+    text = re.sub(r"(?<=\d)(st|nd|rd|th|er)\b|\bde\b|\bof\b|[年月日년월일]", " ", spelling.lower())
+    text = re.sub(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*", "", text)
+    text = " ".join(re.findall(r"\d+|[^\W\d_]+|\?", text))
+    text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", text)
+    text = re.sub(r"^(\d{4}) m (\d+)$", r"\1 \2", text)
+    text = re.sub(r"^(\d{4} w \d+)$", r"\1 1", text)
+    text = re.sub(r"^(?:q ([1-4])|([1-4]) q) (\d\d|\d{4})$", r"\3 q \1\2", text)
+    if quarter := re.fullmatch(r"(\d\d|\d{4}) q ([1-4])", text):
+        return f"{_MONTH_NAMES[3 * int(quarter[2]) - 3][:3]} {quarter[1]}"
+    return re.sub(r"[^\W\d]{3,}", lambda word: MONTHS.get(word[0], word[0]), text)
+
+
+def _parse(plain: pd.Series, formats: list[str]) -> pd.Series:
+    days = pd.Series(pd.NaT, index=plain.index, dtype="datetime64[us]")
+    for spelling in formats:
+        if days.notna().all():
+            break
+        found = pd.to_datetime(plain[days.isna()], format=spelling, errors="coerce")
+        if "%y" in spelling:  # strptime takes 50 for 2050
+            found = found.mask(found.dt.year >= 2045, found - pd.DateOffset(years=100))
+        days = days.fillna(found.dt.as_unit("us"))
+    return days
+
+
+def _plausible_orders(
+    readings: dict[str, pd.Series], example: str, options: ReadOptions
+) -> list[str]:
+    """The orders that explain the most dates; of those, the sorted and evenly spaced."""
+    if options.day_first is not None:
+        return ["day first" if options.day_first else "month first"]
+    most = max(reading.count() for reading in readings.values())
+    orders = [order for order, reading in readings.items() if reading.count() == most]
+    if "." in example and "day first" in orders and "month first" in orders:
+        orders.remove("month first")  # no country writes the month first between points
+    if most >= 10:
+        in_order = [order for order in orders if _is_sorted(readings[order])]
+        spans = {order: readings[order].max() - readings[order].min() for order in orders}
+        if not in_order and "year first" in spans and 3 * spans["year first"] < max(spans.values()):
+            return ["year first"]  # days taken for years would stretch over three decades
+        orders = in_order or orders
+        unevenness = {order: _unevenness(readings[order]) for order in orders}
+        if (least := min(unevenness.values())) <= 7:
+            orders = [order for order in orders if unevenness[order] <= max(4, 1.5 * least)]
+    return [order for order in orders if order != "year first"] or orders
+
+
+def _is_sorted(days: pd.Series) -> bool:
+    return days.dropna().is_monotonic_increasing or days.dropna().is_monotonic_decreasing
+
+
+def _unevenness(days: pd.Series) -> float:
+    """The longest gap over the usual one: about 4 for trading days, 1 for months."""
+    gaps = np.diff(np.unique(days.dropna().to_numpy())).astype(float)
+    return float(gaps.max() / np.median(gaps)) if len(gaps) else 1.0
+
+
+def decode_stamps(numbers: pd.Series, name: str) -> tuple[pd.Series, str] | None:
+    """Stamps and the name of their encoding, if the numbers fit one. Gaps give NaT."""
+    low, high = numbers.min(), numbers.max()
+    dated = is_called(name, f"(.* )?({DATE})( .*)?")
+    yearly = dated or is_called(name, f"{PARTS['year']}|period")
+    for digits, spelling in (({4: "%Y"} if yearly else {}) | PACKED).items():
+        years = low / 10 ** (digits - 4), high / 10 ** (digits - 4)
+        # Ten digits may also be Unix seconds, which reach 19... only in the year 2030.
+        earliest, share = (1900, 1.0) if digits == 10 else (1500, 0.8)
+        if min(years) >= earliest and max(years) < 2300 and (numbers.dropna() % 1 == 0).all():
+            codes, distinct = pd.factorize(numbers.astype("Int64"), use_na_sentinel=False)
+            stamps = pd.to_datetime(distinct.astype(TEXT), format=spelling, errors="coerce")
+            if stamps[distinct.notna()].notna().mean() >= share:
+                return pd.Series(stamps[codes], index=numbers.index), "YYYYMMDDhhmmss"[:digits]
+    for unit, scale in UNIX_UNITS.items():  # ending from 1989 to 2103, so no two units overlap
+        if 6e8 <= high / scale < 4.2e9 and low / scale >= (-3e9 if dated else 1e8):
+            since = duration(numbers // scale) + duration(numbers % scale / scale)
+            return pd.Timestamp(0) + pd.Series(since, numbers.index), f"Unix {unit}, in UTC"
+    # Under another name than "date", 45000 may be a count of milliseconds.
+    recent = 36_526 <= low <= high < 51_000 and numbers.diff().abs().median() <= 1
+    if (dated and 3000 <= low <= high < 80_000) or (recent and is_called(name, "time(stamp)?")):
+        days = pd.Series(duration(numbers * 86_400), numbers.index).dt.round("100ms")
+        return pd.Timestamp("1899-12-30") + days, "spreadsheet day numbers"
+    return None

@@ -7,15 +7,11 @@ import pandas as pd
 
 from lab.tables.options import ReadOptions
 from lab.tables.reading.channels import leave_out, read_channels, read_labels
-from lab.tables.reading.dates import Times
-from lab.tables.reading.labels import find_labels
-from lab.tables.reading.names import distinct
-from lab.tables.reading.numeric_times import decode_stamps
-from lab.tables.reading.ordering import ordered_series
+from lab.tables.reading.dates import Times, decode_stamps
+from lab.tables.reading.names import PARTS, TIME_LIKE, distinct, is_called
+from lab.tables.reading.series import find_series, ordered_series, split_tickers
 from lab.tables.reading.sheet import Sheet
 from lab.tables.reading.times import find_times
-from lab.tables.reading.vocabulary import PARTS, TIME_LIKE, is_called
-from lab.tables.reading.wide import split_tickers
 from lab.tables.table import Table
 
 Parts = list[tuple[str, np.ndarray, np.ndarray]]  # name, positions in the sheet, values
@@ -24,7 +20,7 @@ Parts = list[tuple[str, np.ndarray, np.ndarray]]  # name, positions in the sheet
 def sheet_table(sheet: Sheet, options: ReadOptions) -> Table:
     time_columns, times = find_times(sheet, options)
     free = [name for name in sheet.cells if name not in time_columns]
-    series_columns, labels = find_labels(sheet, free, times, options)
+    series_columns, labels = find_series(sheet, free, times, options)
     free = [name for name in free if name not in series_columns]
     may_be_wide = labels is None and options.series_column is None
     tickers = split_tickers(free) if may_be_wide else {}
@@ -33,10 +29,12 @@ def sheet_table(sheet: Sheet, options: ReadOptions) -> Table:
     categories = read_labels(sheet, free, options)
     columns = read_channels(sheet, [name for name in free if name not in categories], options)
     if times is not None and not options.columns:
-        echoes = [name for name, values in columns.items() if _echoes(sheet, name, values, times)]
-        if len(echoes) < len(columns):
-            leave_out(sheet, echoes, "the time again")
-            columns = {name: values for name, values in columns.items() if name not in echoes}
+        copies = [
+            name for name, values in columns.items() if _repeats_time(sheet, name, values, times)
+        ]
+        if len(copies) < len(columns):
+            leave_out(sheet, copies, "the time again")
+            columns = {name: values for name, values in columns.items() if name not in copies}
     if may_be_wide and not tickers:  # a column that was left out may have hidden the pattern
         tickers = split_tickers(list(columns))
     channels, parts = _wide(columns, tickers) if tickers else _long(sheet, columns, labels)
@@ -71,7 +69,7 @@ def _bars_asked_for(
     return replace(options, columns=columns)
 
 
-def _echoes(sheet: Sheet, name: str, values: np.ndarray, times: Times) -> bool:
+def _repeats_time(sheet: Sheet, name: str, values: np.ndarray, times: Times) -> bool:
     """Whether a column only repeats the time: its year, say, or the stamp of each bar's end."""
     if times.values.dtype.kind != "M":
         return False

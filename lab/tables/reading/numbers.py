@@ -1,4 +1,7 @@
-"""Columns of numbers. Each cell is read with certainty, or named in an error."""
+"""Numbers as people write them: 1,234.5, 1.234,5, $12, (3.5), 4%, 1.2M, 21 °C.
+
+Each cell is either read with certainty or named in an error.
+"""
 
 import re
 from typing import NamedTuple
@@ -11,12 +14,82 @@ from pandas.api.types import is_complex_dtype, is_numeric_dtype
 
 from lab.errors import InputError
 from lab.tables.options import ReadOptions, listed, option
-from lab.tables.reading import numerals
 from lab.tables.reading.sheet import Sheet, as_text, matches, plain_floats, spread
 
+MISSING = {"", ".", "..", "...", "-", "--", "---", "–", "—", "?", "na", "n/a", "n.a.", "n/d", "nd"}
+MISSING |= {"nan", "-nan", "nat", "<na>", "null", "none", "nil", "missing", "\\n", "#n/a n/a"}
+MISSING |= {"#n/a", "#na", "#nv", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₿]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|PLN|kr\.?|zł)"
+MAGNITUDES = {"k": "e3", "K": "e3", "M": "e6", "B": "e9", "bn": "e9", "T": "e12"}
+UNIT = r" ?(?:[%‰°]|[°μ]?[A-Za-z]+(?:/[a-z]+)?)"
 
-class Spelled(NamedTuple):
-    """A column's cells of text, bared, and which of them can be read with each decimal mark."""
+
+def _grammar(point: str, group: str) -> str:
+    """Digits in groups of three, or of two before the last three, as in India."""
+    grouped = rf"[1-9]\d{{0,2}}(?:(?:{group}\d\d)*{group}\d{{3}}|[ '’]\d{{3}})+"
+    return rf"[-+]?(?:(?:\d+|{grouped})(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?"
+
+
+GRAMMARS = {".": _grammar(r"\.", ","), ",": _grammar(",", r"\.")}  # by decimal mark
+NUMBER = (
+    rf"(?i:true|false|[-+]?inf(?:inity)?)|[-+−–(' ]*(?:{CURRENCY})?[−( ]*"
+    rf"(?:{'|'.join(GRAMMARS.values())})(?:{UNIT}| ?{CURRENCY})?[-)]?"
+)
+RESPELLINGS = (
+    (r"(?i)^true$", "1"),
+    (r"(?i)^false$", "0"),
+    (rf"^'| ?{CURRENCY} ?", ""),
+    (r"^-$", "0"),  # accounts write a zero as "$ -"
+    (r"^[−–] ?|^- ", "-"),
+    (r"^\((.+)\)$", r"-\1"),
+    (r"^(.+\d)-$", r"-\1"),
+)
+
+
+def is_missing(text: pd.Series, options: ReadOptions) -> pd.Series:
+    return text.str.lower().isin(MISSING | {word.lower() for word in listed(options.missing)})
+
+
+def looks_numeric(text: pd.Series) -> pd.Series:
+    return matches(text, NUMBER)
+
+
+def _endings(text: pd.Series) -> set[str]:
+    """What follows the last digit of each cell."""
+    worded = text[text.str.contains(r"[^\d.]$")]
+    plain = {""} if len(worded) < len(text) else set()
+    return plain | set(worded.str.replace(r"^.*\d\.?", "", regex=True).unique())
+
+
+def _bare(text: pd.Series) -> tuple[pd.Series, str | None]:
+    """Strip cells to a sign, digits, marks and an exponent. Also give the unit that all share."""
+    for pattern, plain in RESPELLINGS:
+        if not text.str.contains(r"[^-+\d.,eE]|-$").any():
+            return text, None
+        text = text.str.replace(pattern, plain, regex=True)
+    suffixes = _endings(text)
+    unit = min(suffixes)
+    if len(suffixes) == 1 and unit not in MAGNITUDES and re.fullmatch(UNIT, unit):
+        return text.str.removesuffix(unit), unit.strip()
+    for suffix, exponent in MAGNITUDES.items():
+        if {suffix, f" {suffix}"} & suffixes:
+            text = text.str.replace(rf" ?{suffix}$", exponent, regex=True)
+    return text, None
+
+
+def _floats(text: pd.Series, mark: str) -> pd.Series:
+    """Bare cells that fit the grammar of the decimal `mark`, as float64."""
+    groups = r"[, '’]" if mark == "." else r"[. '’]"
+    if text.str.contains(groups).any():
+        text = text.str.replace(groups, "", regex=True)
+    if mark == ",":
+        text = text.str.replace(",", ".", regex=False)
+    values = pc.cast(pa.array(text), pa.float64())
+    return pd.Series(np.asarray(values), index=text.index)
+
+
+class TextNumbers(NamedTuple):
+    """A column's text without units and symbols, and the cells that fit each decimal mark."""
 
     text: pd.Series
     fits: dict[str, pd.Series]
@@ -38,14 +111,12 @@ def is_numeric(column: pd.Series, options: ReadOptions) -> bool:
         return True
     for cells in spread(column), column:  # a sparse column needs the closer look
         text = as_text(cells)
-        text = text[~numerals.is_missing(text, options)]
+        text = text[~is_missing(text, options)]
         if len(text) >= 20 or len(cells) == len(column):
             break
-    numbers = text[numerals.looks_numeric(text)]
+    numbers = text[looks_numeric(text)]
     if len(numbers) and numbers.str.fullmatch(r"\d+[A-Z]+").all():  # 12K and 3M, or 12A and 3C?
-        return (
-            numerals.endings(numbers) <= set(numerals.MAGNITUDES) or numbers.str[-1].nunique() < 2
-        )
+        return _endings(numbers) <= set(MAGNITUDES) or numbers.str[-1].nunique() < 2
     return len(numbers) * 3 >= len(text)
 
 
@@ -54,7 +125,7 @@ def read_numbers(sheet: Sheet, names: list[str], options: ReadOptions) -> dict[s
     plain = {name: _plain(sheet.cells[name], options) for name in names}
     typed = {name: _typed_cells(sheet.cells[name]) for name in names if plain[name] is None}
     spelled = {
-        name: _spelled(sheet, sheet.cells[name][~cells], options)
+        name: _text_numbers(sheet, sheet.cells[name][~cells], options)
         for name, cells in typed.items()
         if not cells.all()
     }
@@ -79,12 +150,12 @@ def read_numbers(sheet: Sheet, names: list[str], options: ReadOptions) -> dict[s
 
 
 def _plain(column: pd.Series, options: ReadOptions) -> np.ndarray | None:
-    """The quick way, unless the points in the column might all mark thousands."""
+    """The values of plainly written numbers, or None if their points might mark thousands."""
     values = None if options.decimal == "," else plain_floats(column)
     if values is None or not pc.any(pc.match_substring(pa.array(column), ".")).as_py():
         return values
     dotted = (cell for cell in pa.array(spread(column)).drop_null().to_pylist() if "." in cell)
-    if all(re.fullmatch(numerals.GRAMMARS[","], cell) for cell in dotted):
+    if all(re.fullmatch(GRAMMARS[","], cell) for cell in dotted):
         return None
     return values
 
@@ -96,26 +167,26 @@ def _typed_cells(column: pd.Series) -> np.ndarray:
     return np.full(len(column), is_numeric_dtype(column))
 
 
-def _spelled(sheet: Sheet, column: pd.Series, options: ReadOptions) -> Spelled:
+def _text_numbers(sheet: Sheet, column: pd.Series, options: ReadOptions) -> TextNumbers:
     text = as_text(column)
-    if (missing := numerals.is_missing(text, options)).any():
+    if (missing := is_missing(text, options)).any():
         text = text[~missing]
-    text, unit = numerals.bare(text)
+    text, unit = _bare(text)
     if unit:
         sheet.notes.append(f"{column.name} is in {unit}, as written.")
-    grammars = numerals.GRAMMARS.items()
-    return Spelled(text, {mark: matches(text, grammar) for mark, grammar in grammars})
+    grammars = GRAMMARS.items()
+    return TextNumbers(text, {mark: matches(text, grammar) for mark, grammar in grammars})
 
 
 def _parse(
-    sheet: Sheet, name: str, column: Spelled, all_marks: set[str], options: ReadOptions
+    sheet: Sheet, name: str, column: TextNumbers, all_marks: set[str], options: ReadOptions
 ) -> pd.Series:
     text, fits = column
     marks = {options.decimal} if options.decimal else column.marks or all_marks
     mark = min(marks) if len(marks) == 1 else "."
     if not fits[mark].all():
         raise _bad_cell(sheet, name, fits[mark].idxmin(), mark)
-    values = numerals.parse(text, mark)
+    values = _floats(text, mark)
     if len(marks) != 1:
         # A point is a decimal point, unless something in the file hints at decimal commas.
         doubtful = text.str.contains("[.,]" if marks or sheet.separator == ";" else ",")

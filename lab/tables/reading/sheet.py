@@ -1,4 +1,4 @@
-"""Cells under named columns: what every source becomes before its meaning is worked out."""
+"""Cells under named columns, which every source becomes first, and the limits on their size."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -12,6 +12,10 @@ from lab.errors import InputError
 from lab.tables.options import Names, listed, option
 
 TEXT = pd.StringDtype("pyarrow")
+MAX_BYTES = 500_000_000  # of a file, once unpacked
+MAX_CELLS = 50_000_000
+MAX_WORKBOOK_CELLS = 5_000_000
+MAX_COLUMNS = 5_000
 
 
 @dataclass
@@ -84,3 +88,26 @@ def plain_floats(column: pd.Series) -> np.ndarray | None:
 def spread(column: pd.Series, most: int = 200) -> pd.Series:
     """Cells from all along a column, enough to tell its kind."""
     return column.iloc[:: max(1, len(column) // most)]
+
+
+def bytes_left(size: int) -> int:
+    return MAX_BYTES - size
+
+
+def check_bytes(size: int, source: str) -> None:
+    if bytes_left(size) < 0:
+        raise InputError(
+            f"{source} holds more than {MAX_BYTES / 1e6:,.0f} MB, the limit for one file once "
+            "unpacked. Keep fewer rows or columns."
+        )
+
+
+def check_shape(rows: int, columns: int, source: str, *, workbook: bool = False) -> None:
+    most_cells = MAX_WORKBOOK_CELLS if workbook else MAX_CELLS
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{source} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}.")
+    if rows * columns > most_cells:
+        raise InputError(
+            f"{source} has more than {most_cells:,} cells, the limit for its format. "
+            "Keep fewer rows or columns."
+        )

@@ -5,31 +5,29 @@ import io
 import re
 from collections import Counter
 
-import charset_normalizer
+import chardetng_py
+import numpy as np
 import pandas as pd
+import webencodings
 
 from lab.errors import InputError
 from lab.tables.options import ReadOptions, option
-from lab.tables.reading.limits import check_shape
-from lab.tables.reading.sheet import TEXT, Sheet
+from lab.tables.reading.sheet import TEXT, Sheet, check_shape
 
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-# Offered only for whole words outside ASCII: a lone £ or ° would be taken for one of these.
-OTHER_SCRIPTS = ["cp1251", "gb18030", "cp932", "cp949"]
 SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 SAMPLE_SIZE = 500_000
 
 
 def text_cells(raw: bytes, source: str, name: str, options: ReadOptions) -> Sheet:
     """Every cell as text, indexed by line number."""
-    encoding = options.encoding or _encoding(raw)
     try:
-        text = raw.decode(encoding).replace("\0", "").lstrip("\ufeff")
-    except UnicodeError as error:
+        text, encoding = _decoded(raw, options.encoding)
+    except (UnicodeError, LookupError) as error:
         raise InputError(
             f"{source} is not text in {options.encoding or 'a usual encoding'}, nor a workbook, "
             f"Parquet or .npy file. If it is text, set {option('encoding')}."
         ) from error
+    text = text.replace("\0", "").lstrip("\ufeff")
     if not text or text.isspace():
         raise InputError(f"{source} is empty.")
     if re.match(r'\s*(<\?xml|<!doctype|<html|<table|\{\s*"|\[\s*[\[{])', text[:100], re.I):
@@ -59,17 +57,22 @@ def text_cells(raw: bytes, source: str, name: str, options: ReadOptions) -> Shee
             f"quote or separator there, or set {option('separator')}."
         ) from error
     sheet = Sheet(grid.set_axis(range(1, len(grid) + 1)), source, name, separator=separator)
-    if not (options.encoding or encoding.startswith("utf") or raw.isascii()):
+    if not (options.encoding or encoding.startswith("utf")):
         sheet.notes.append(f"Read as {encoding}. If names look wrong, set {option('encoding')}.")
     return sheet
 
 
-def _encoding(raw: bytes) -> str:
-    usual = ENCODINGS + OTHER_SCRIPTS * bool(re.search(rb"[\x80-\xff]{3}", raw[:SAMPLE_SIZE]))
-    matches = charset_normalizer.from_bytes(raw, cp_isolation=usual, threshold=float("inf"))
-    # Columns of digits look like noise in any encoding, so valid UTF-8 must not lose on looks.
-    valid_utf8 = any("utf_8" in match.could_be_from_charset for match in matches)
-    return "utf_8" if valid_utf8 or not matches else matches[0].encoding
+def _decoded(raw: bytes, encoding: str | None) -> tuple[str, str]:
+    """The text and its encoding. Unless that is given, bytes are read as a browser reads them."""
+    if encoding:
+        return raw.decode(encoding), encoding
+    stream = io.BytesIO(raw)  # the detector is slow, so it starts where ASCII ends
+    stream.seek(max(0, int((np.frombuffer(raw, np.int8) < 0).argmax()) - 100) if raw else 0)
+    words = dict.fromkeys(re.findall(rb"[^\s\d,;]+", b"".join(stream.readlines(SAMPLE_SIZE))))
+    # With each word shown once and a Western domain, a lone £ or ° is taken for Windows-1252.
+    guess = chardetng_py.detect(b" ".join(words) + b" ", allow_utf8=True, tld=b"uk")
+    text, used = webencodings.decode(raw, guess.replace("cp874", "windows-874"), errors="strict")
+    return text, used.codec_info.name
 
 
 def _widths(lines: list[str], separator: str) -> list[int]:

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from lab.errors import InputError
-from lab.tables.reading import ReadOptions, limits, read_table
+from lab.tables.reading import ReadOptions, read_table, sheet
 
 
 @pytest.mark.parametrize(
@@ -71,10 +71,22 @@ def test_respellings(inputs, read, assert_bars, change):
 
 @pytest.mark.parametrize(
     ("name", "encoding"),
-    [("Temp °C", "cp1252"), ("Größe", "cp1252"), ("Открытие", "cp1251"), ("−Δ", "utf-8")],
+    [
+        *((name, "cp1252") for name in ("Temp °C", "Größe", "µg/m³", "Price (£)", "Año", "Preço")),
+        *((name, "cp1251") for name in ("Открытие", "Дата Цена", "Температура")),
+        *((name, "gbk") for name in ("开盘价 收盘价 成交量", "时间 价格", "销售额")),
+        *((name, "cp932") for name in ("始値 終値 出来高", "気温 湿度", "売上①")),
+        *((name, "cp949") for name in ("시가 종가 거래량", "평균기온 강수량")),
+        *(("−Δ", encoding) for encoding in ("utf-8", "utf-16", "utf-8-sig")),
+    ],
 )
 def test_names_survive_their_encoding(read, name, encoding):
     assert read(f"{name},b\n1.5,2\n3,4\n".encode(encoding)).channels == (name, "b")
+
+
+def test_the_encoding_may_show_only_far_down(read):
+    table = read(("x,city\n" + "1.5,Oslo\n" * 60_000 + "2.5,Malmö").encode("cp1252"))
+    assert table.labels == {"city": ("Malmö", "Oslo")}
 
 
 def test_a_guessed_encoding_is_named_and_can_be_set(read):
@@ -150,7 +162,7 @@ def test_unusable_files_are_refused(read, content, message):
 def test_compressed_files(inputs, read, assert_bars, monkeypatch, suffix, module):
     packed = module.compress((inputs / "clean.csv").read_bytes())
     assert_bars(read(packed, f"data.csv.{suffix}"))
-    monkeypatch.setattr(limits, "MAX_BYTES", len(packed) + 1)
+    monkeypatch.setattr(sheet, "MAX_BYTES", len(packed) + 1)
     with pytest.raises(InputError, match="once unpacked"):
         read(packed, f"data.csv.{suffix}")
 
@@ -169,6 +181,32 @@ def test_folders_archives_and_lists_give_one_series_a_file(tmp_path, bars, asser
         assert [series.name for series in table.series] == ["A", "B"]
         assert "Left out (not in every file): Extra." in table.notes
         assert_bars(table)
+
+
+def test_packed_files_inside_an_archive(tmp_path, inputs, assert_bars, monkeypatch):
+    text = (inputs / "clean.csv").read_bytes()
+    with zipfile.ZipFile(tmp_path / "prices.zip", "w") as archive:
+        archive.writestr("A.csv.gz", gzip.compress(text))
+        archive.writestr("B.csv.xz", lzma.compress(text))
+    table = read_table(tmp_path / "prices.zip")
+    assert [series.name for series in table.series] == ["A", "B"]
+    assert_bars(table)
+    monkeypatch.setattr(sheet, "MAX_BYTES", 2 * len(text) - 1)
+    with pytest.raises(InputError, match="once unpacked"):
+        read_table(tmp_path / "prices.zip")
+
+
+def test_a_parquet_table_saved_in_parts(tmp_path, bars, assert_bars):
+    both = pd.concat({"IBM": bars * 2, "MSFT": bars}, names=["Ticker"]).reset_index(0)
+    both.to_parquet(tmp_path / "by-ticker", partition_cols=["Ticker"])
+    table = read_table(tmp_path / "by-ticker")
+    assert [series.name for series in table.series] == ["IBM", "MSFT"]
+    assert_bars(table)
+    (folder := tmp_path / "spark.parquet").mkdir()
+    (folder / "_SUCCESS").touch()
+    bars[:30].to_parquet(folder / "part-00000.snappy.parquet")
+    bars[30:].to_parquet(folder / "part-00001.snappy.parquet")
+    assert_bars(read_table(folder))
 
 
 def test_files_that_do_not_belong_together(bars):
@@ -194,6 +232,33 @@ def test_workbooks(tmp_path, bars, assert_bars):
     with pytest.raises(InputError, match="no sheet 'Nope'"):
         read_table(path, ReadOptions(sheet="Nope"))
     assert_bars(read_table(path, ReadOptions(sheet="Bars")))
+
+
+@pytest.mark.parametrize("state", ["hidden", "veryHidden"])
+def test_a_hidden_sheet_is_read_only_by_name(tmp_path, bars, assert_bars, state):
+    path = tmp_path / "book.xlsx"
+    with pd.ExcelWriter(path) as book:
+        bars.to_excel(book, sheet_name="Bars")
+        bars[:50].to_excel(book, sheet_name="Cache")
+        book.sheets["Cache"].sheet_state = state
+    assert_bars(read_table(path))
+    assert read_table(path, ReadOptions(sheet="Cache")).rows == 50
+
+
+def test_a_strict_open_xml_workbook(tmp_path, bars, assert_bars):
+    bars.to_excel(tmp_path / "usual.xlsx")
+    with (
+        zipfile.ZipFile(tmp_path / "usual.xlsx") as usual,
+        zipfile.ZipFile(tmp_path / "strict.xlsx", "w") as strict,
+    ):
+        for name in usual.namelist():
+            part = usual.read(name).decode()
+            part = part.replace("<workbook ", '<workbook conformance="strict" ')
+            for area in "spreadsheetml", "officeDocument":
+                old = f"schemas.openxmlformats.org/{area}/2006/"
+                part = part.replace(old, f"purl.oclc.org/ooxml/{area}/")
+            strict.writestr(name, part)
+    assert_bars(read_table(tmp_path / "strict.xlsx"))
 
 
 @pytest.mark.parametrize("axis", [0, 1])
@@ -222,15 +287,15 @@ def test_too_many_cells(tmp_path, bars, monkeypatch, name):
     path = tmp_path / name
     writers = {".csv": bars.to_csv, ".parquet": bars.to_parquet, ".xlsx": bars.to_excel}
     writers.get(path.suffix, lambda path: np.save(path, bars))(path)
-    monkeypatch.setattr(limits, "MAX_CELLS", 300)
-    monkeypatch.setattr(limits, "MAX_WORKBOOK_CELLS", 300)
+    monkeypatch.setattr(sheet, "MAX_CELLS", 300)
+    monkeypatch.setattr(sheet, "MAX_WORKBOOK_CELLS", 300)
     with pytest.raises(InputError, match="more than 300 cells"):
         read_table(path)
 
 
 def test_too_large_and_too_wide(tmp_path, read):
     with (tmp_path / "huge.csv").open("wb") as file:
-        file.truncate(limits.MAX_BYTES + 1)
+        file.truncate(sheet.MAX_BYTES + 1)
     with pytest.raises(InputError, match="more than 500 MB"):
         read_table(tmp_path / "huge.csv")
     with pytest.raises(InputError, match="the limit is 5,000"):

@@ -154,6 +154,16 @@ def test_a_pandas_series_and_a_table(bars):
     assert read_table(table) is table
 
 
+def test_columns_are_chosen_from_a_table_that_is_already_read(bars):
+    table = read_table(bars.assign(Venue="X"))
+    chosen = read_table(table, ReadOptions(columns=["date", "close", "Open"]))
+    assert (chosen.channels, chosen.labels) == (("Close", "Open"), {})
+    assert chosen.stack.values.tolist() == bars[["Close", "Open"]].to_numpy().tolist()
+    for source in table, bars, bars.to_numpy(), [bars, bars]:
+        with pytest.raises(InputError, match=r"--columns.* names '(Close|Clsoe)'"):
+            read_table(source, ReadOptions(columns=["Close", "Clsoe"]))
+
+
 @pytest.mark.parametrize(
     "source",
     [
