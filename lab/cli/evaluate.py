@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from lab.cli.options import reading_options
+from lab.cli.options import Kinds, Overwrite, named_values, reading_options
 from lab.files import check_output
 from lab.tables.options import ReadOptions
 
@@ -20,8 +20,9 @@ def command(
         int | None, typer.Option(help="Steps in a window. [default: 20, or whole short paths]")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="For the random splits.")] = 0,
+    kind: Kinds = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")] = False,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the report.")] = False,
+    overwrite: Overwrite = False,
     *,
     reading: ReadOptions,
 ) -> None:
@@ -31,7 +32,8 @@ def command(
 
     from lab.scores import evaluate
 
-    report = evaluate(real, synthetic, window=window, seed=seed, options=reading)
+    kinds = named_values(kind, "--kind")
+    report = evaluate(real, synthetic, window=window, seed=seed, kinds=kinds, options=reading)
     if out is not None:
         report.to_html(out, overwrite=overwrite)
     if as_json:

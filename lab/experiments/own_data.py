@@ -9,7 +9,7 @@ from lab.datasets import stock_sample_path
 from lab.experiments.notebook import StepParameters
 from lab.files import PathLike, check_output
 from lab.gans import Model
-from lab.scores.report.report import Report
+from lab.scores import Report
 from lab.tables.writing import write_table
 
 QUICK_STEPS = 1_000

@@ -1,5 +1,6 @@
 """A real and a synthetic source, cut into the disjoint windows that every score compares."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any, Self
@@ -7,15 +8,17 @@ from typing import Any, Self
 import numpy as np
 
 from lab.errors import InputError
-from lab.scores.report.baselines import BASELINES
+from lab.scores.baselines import BASELINES
 from lab.scores.view import View
 from lab.tables.reading import ReadOptions, read_table
+from lab.tables.space.analysis import Analysis
 from lab.tables.table import Series, Table
 from lab.tables.windows import Windows, default_window
 
 MAX_WINDOWS = 2000
 _SHORTEST_WINDOW = 4
 SYNTHETIC, REAL = "synthetic", "real against real"
+Pairs = dict[str, tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -25,19 +28,29 @@ class Samples:
     view: View
     real: np.ndarray
     synthetic: np.ndarray
-    real_table: Table
-    real_starts: np.ndarray
     real_raw: np.ndarray
     synthetic_raw: np.ndarray
+    real_table: Table
     synthetic_table: Table
-    notes: tuple[str, ...]
+    real_starts: np.ndarray
+    notes: list[str]
 
     @classmethod
     def of(
-        cls, real: Table, synthetic: Table, window: int | None, rng: np.random.Generator
+        cls,
+        real: Table,
+        synthetic: Table,
+        window: int | None,
+        rng: np.random.Generator,
+        kinds: Mapping[str, str] | None = None,
     ) -> Self:
         extra = ", ".join(name for name in synthetic.channels if name not in real.channels)
         notes = [f"Not scored, as the real data lacks them: {extra}."] if extra else []
+        if withheld := _withheld(real, synthetic):
+            notes.append(f"Not scored, as the sample leaves them out: {', '.join(withheld)}.")
+            kept = [index for index, name in enumerate(real.channels) if name not in withheld]
+            series = tuple(replace(one, values=one.values[:, kept]) for one in real.series)
+            real = replace(real, series=series, channels=tuple(real.channels[i] for i in kept))
         window = default_window(real, synthetic) if window is None else window
         if window < _SHORTEST_WINDOW:
             raise InputError(
@@ -55,20 +68,10 @@ class Samples:
             firsts.append(starts)
             raws.append(cut.take(starts))
             notes += [f"In the {name} data: {note}" for note in cut.notes]
-        view = View.fit(real)
-        return cls(
-            view,
-            view(raws[0]),
-            view(raws[1]),
-            real,
-            firsts[0],
-            raws[0],
-            raws[1],
-            synthetic,
-            tuple(notes),
-        )
+        view, (x, y) = View.fit(Analysis(real, kinds)), raws
+        return cls(view, view(x), view(y), x, y, real, synthetic, firsts[0], notes)
 
-    def pairs(self, rng: np.random.Generator) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    def pairs(self, rng: np.random.Generator) -> Pairs:
         """Real windows beside each rival: the sample, other real windows, and the baselines."""
         first_half = rng.permutation(len(self.real)) % 2 == 0
         pairs = {
@@ -94,6 +97,15 @@ def read_both(real: Any, synthetic: Any, options: ReadOptions | None = None) -> 
         if is_array and len(tables[index].channels) == len(names):
             tables[index] = replace(tables[index], channels=names)
     return tables[0], tables[1]
+
+
+def _withheld(real: Table, synthetic: Table) -> list[str]:
+    """Channels that the sample may lack: like an identifier, they are constant in each series."""
+    stack, absent = real.stack, [name for name in real.channels if name not in synthetic.channels]
+    if not absent or len(absent) == len(real.channels):
+        return []
+    most = stack.per_series(stack.values, "nunique").max(axis=0)
+    return [name for name in absent if most[real.channels.index(name)] <= 1]
 
 
 def raw_windows(table: Table, channels: tuple[str, ...], length: int) -> Windows:

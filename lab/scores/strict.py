@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.stats import rankdata
@@ -22,6 +22,10 @@ class Score:
 
     value: float
     spread: float
+
+    @classmethod
+    def of_share(cls, share: float, count: int) -> Self:
+        return cls(float(share), float(np.sqrt(share * (1 - share) / count)))
 
     def __float__(self) -> float:
         return self.value
@@ -130,7 +134,7 @@ def _correlations(block: np.ndarray) -> np.ndarray:
 def _auc(negatives: np.ndarray, positives: np.ndarray) -> Score:
     """The Mann-Whitney AUC of two equally large samples, with its standard error.
 
-    DeLong's variance is doubled: in cross-validation each window is both taught and tested.
+    DeLong's variance is doubled, since cross-validation both trains and tests on each window.
     """
     size = len(negatives)
     pooled = rankdata(np.concatenate([negatives, positives]))

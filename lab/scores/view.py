@@ -37,8 +37,7 @@ class View:
 
     def __call__(self, windows: np.ndarray) -> np.ndarray:
         count, length, _ = windows.shape
-        series, step = np.divmod(np.arange(count * length), length)
-        stack = Stack(windows.reshape(count * length, -1), series, step, step > 0)
+        stack = Stack.of_windows(windows)
         with np.errstate(all="ignore"):  # a poor sample may hold anything
             columns = [column.part.coordinates(stack)[column.position] for column in self.columns]
         viewed = np.stack(columns, axis=-1).reshape(count, length, -1)

@@ -4,7 +4,7 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from lab.errors import InputError
-from lab.scores.report.baselines import gaussian_copula, resampled_rows
+from lab.scores.baselines import gaussian_copula, resampled_rows
 from lab.scores.strict import _auc, strict_auc, strict_aucs
 from tests.markets import autoregression, stock
 

@@ -1,4 +1,4 @@
-"""Has the sample copied the real data?
+"""Whether a sample gives real data away: as whole windows, or as one series' private values.
 
 A fresh window is about as far from its nearest real window as from the runner-up. A copy is far
 closer to one. Real windows are searched at every offset, and shapes are compared with each
@@ -8,13 +8,16 @@ column's level and scale removed, so shifting, rescaling or jittering a copy doe
 from collections.abc import Callable
 
 import numpy as np
-from scipy.stats import fisher_exact
+import pandas as pd
+from scipy.stats import fisher_exact, poisson
 
-from lab.scores.report.baselines import BASELINES
+from lab.scores.baselines import BASELINES
+from lab.scores.report.gaps import autocorrelations
 from lab.scores.report.measures import Measure
-from lab.scores.report.statistics import autocorrelations
-from lab.scores.samples import REAL, SYNTHETIC, Samples, raw_windows
+from lab.scores.samples import REAL, SYNTHETIC, Pairs, Samples, raw_windows
 from lab.scores.strict import Score
+from lab.tables.space.marginal import decimals, is_shared
+from lab.tables.stack import Stack
 from lab.tables.windows import Windows
 
 _LONGEST_PROBE = 32
@@ -22,11 +25,10 @@ _SHORTEST_PROBE = 8
 _WORK = 4e10  # multiplications, which limit how many windows are looked up in a large table
 _CHUNK = 2048
 _EXACT = 0.1  # closeness below which a match is all but exact
+_NEIGHBOURS = np.r_[-100:0, 1:101]
 
 
-def closeness(
-    samples: Samples, pairs: dict[str, tuple[np.ndarray, np.ndarray]], rng: np.random.Generator
-) -> dict[str, np.ndarray]:
+def closeness(samples: Samples, pairs: Pairs, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """For windows of each rival: the distance to the nearest real window over that to the
     runner-up, in units of the largest ratio that counts as a copy. Below 1 is a copy."""
     table, view, window = samples.real_table, samples.view, samples.real_raw.shape[1]
@@ -98,9 +100,8 @@ def _nearest_ratios(
         )
         starts = block_starts[first : first + blocks_per_chunk, None]
         ahead = own_start - starts
-        by_block[(own_start >= 0) & (-library.length < ahead) & (ahead < 2 * library.length)] = (
-            np.inf
-        )
+        is_itself = (own_start >= 0) & (-library.length < ahead) & (ahead < 2 * library.length)
+        by_block[is_itself] = np.inf
         best = np.vstack([best, by_block])
         where = np.vstack([where, np.broadcast_to(starts, by_block.shape)])
         order = np.argpartition(best, range(4), axis=0)[:4]
@@ -130,10 +131,65 @@ def copying_measure(found: dict[str, np.ndarray]) -> Measure:
     return Measure(
         "Copied windows",
         "Share of windows that are far closer to one real window than to any other.",
-        {
-            name: Score(share, float(np.sqrt(share * (1 - share) / len(found[name]))))
-            for name, share in shares.items()
-        },
+        {name: Score.of_share(share, len(found[name])) for name, share in shares.items()},
         "fails" if copied else "ok",
-        finding if copied else "",
+        finding,
     )
+
+
+def private_values_measure(samples: Samples) -> Measure:
+    """The share of the sample's series that repeat a value which few real series hold."""
+    names, count = samples.view.channels, len(samples.synthetic_table.series)
+    real, sample = (t.stack_of(names) for t in (samples.real_table, samples.synthetic_table))
+    shares = {name: _leaking(real, sample, index) / count for index, name in enumerate(names)}
+    leaked, share = [f"“{name}”" for name in names if shares[name]], min(1, max(shares.values()))
+    return Measure(
+        "Private values",
+        "Share of paths that leak a value which only a few real series have, such as a postcode.",
+        {SYNTHETIC: Score.of_share(share, count)},
+        "fails" if leaked else "ok",
+        f"The sample leaks values of {', '.join(leaked)} that belong to only one or a few real "
+        f"series, in {share:.0%} of its paths.",
+    )
+
+
+def _leaking(real: Stack, sample: Stack, channel: int) -> int:
+    """How often a series of the sample holds a private value, or 0 if chance explains it.
+
+    A value marks a real series if it recurs there or is its first. A smooth law gives that value
+    no more often than its equally round neighbours, so those show what chance does.
+    """
+    column, count = real.values[:, channel], len(real.lengths)
+    if count == 1 or not np.nanmax(np.abs(column)):
+        return 0
+    places = decimals(column)
+    unit = 10.0 ** -(5 - np.log10(np.nanmax(np.abs(column))) // 1 if places is None else places)
+    own, drawn = (_held(stack, channel, unit) for stack in (real, sample))
+    is_constant, grid = own["series"].is_unique, np.gcd.reduce(own["value"].to_numpy())
+    own = own[~is_shared(own.groupby("value")["series"].transform("size"), count)]
+    recurs = (own["rows"] >= np.maximum(4, real.lengths[own["series"]] / 20)) | is_constant
+    # Real rows in another order begin with a real first row now and then.
+    searches = (own[recurs], drawn, 0), (own[own["first"]], drawn[drawn["first"]], 0.25)
+    for marks, found, least_share in searches:
+        values, counts = marks["value"].unique(), found["value"].value_counts()
+        powers = 10 ** np.arange(16)
+        ticks = np.lcm(powers[(values[:, None] % powers == 0).sum(axis=1) - 1], grid)
+        # A small code identifies nobody, and nor does a round reading such as 0 or 99.5.
+        tells = np.abs(values) >= (11 if is_constant else 1000 * ticks)
+        values, ticks = values[tells], ticks[tells, None]
+        is_near = np.abs(_NEIGHBOURS) <= np.maximum(np.nanstd(column) / unit / ticks / 2, 1)
+        neighbours = counts.reindex((values[:, None] + ticks * _NEIGHBOURS).ravel(), fill_value=0)
+        chance = neighbours.to_numpy().reshape(is_near.shape).mean(axis=1, where=is_near).sum()
+        hits, chance = int(counts.reindex(values).sum()), chance + 0.02
+        is_excess = hits > max(3 * chance, least_share * len(sample.lengths))
+        if is_excess and poisson.sf(hits - 1, chance) < 1e-6:
+            return hits
+    return 0
+
+
+def _held(stack: Stack, channel: int, unit: float) -> pd.DataFrame:
+    """Each series' distinct values in whole `unit`s: in how many rows, and whether in the first."""
+    whole = np.round(stack.values[:, channel] / unit).clip(-1e18, 1e18)
+    rows = pd.DataFrame({"series": stack.series, "value": whole, "first": stack.step == 0})
+    groups = rows.dropna().astype({"value": np.int64}).groupby(["series", "value"], sort=False)
+    return groups["first"].agg(rows="size", first="any").reset_index()

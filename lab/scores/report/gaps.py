@@ -5,22 +5,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lab.scores.report.forecast import Forecast
 from lab.scores.report.measures import Measure, Status
-from lab.scores.report.statistics import Statistics
-from lab.scores.samples import REAL, SYNTHETIC
+from lab.scores.samples import REAL, SYNTHETIC, Pairs
 from lab.scores.strict import MIN_WINDOWS, Score
+from lab.scores.view import View
 
 _SPLITS = 16
 _BLOCKS = 24
 _MAX_WINDOWS = 600
+LAGS = 5
+_HISTORY, _MAX_ROWS, _RIDGE = 3, 4000, 30.0  # of the forecast
 
 Split = tuple[np.ndarray, dict[str, np.ndarray]]
 
 
 @dataclass(frozen=True)
 class Gap:
-    """How to compare one method of `Statistics`. An excess below `matters` is not worth a word.
+    """How to compare one method of `Statistics`. An excess below `matters` is not reported.
 
     `above` and `below` are the findings for a statistic that is too high and too low.
     """
@@ -90,14 +91,118 @@ GAPS = {
 }
 
 
-def gap_measures(
-    statistics: Statistics,
-    pairs: dict[str, tuple[np.ndarray, np.ndarray]],
-    rng: np.random.Generator,
-) -> dict[str, Measure]:
+def standardised(windows: np.ndarray) -> np.ndarray:
+    """(B, T, d) with each column's overall mean 0 and spread 1, or 0 if it is constant."""
+    rows = windows.reshape(-1, windows.shape[2])
+    varies = np.ptp(rows, axis=0) > 0
+    return (windows - rows.mean(axis=0)) * (varies / np.where(varies, rows.std(axis=0), 1))
+
+
+def autocorrelations(windows: np.ndarray, lags: int = LAGS) -> np.ndarray:
+    """(d, lags): each column's correlation with itself 1, 2, ... steps later, over all windows."""
+    unit = standardised(windows)
+    shifts = range(1, min(lags, unit.shape[1] - 1) + 1)
+    sums = [np.einsum("btc,btc->c", unit[:, lag:], unit[:, :-lag]) for lag in shifts]
+    return np.stack(sums, axis=1) / (len(unit) * (unit.shape[1] - np.array(shifts)))
+
+
+class Statistics:
+    """Each method maps viewed windows to one row of numbers for each column or price.
+
+    The real windows set the scale. `limits` clip the rare outliers that would otherwise decide
+    every correlation.
+    """
+
+    def __init__(self, view: View, real: np.ndarray) -> None:
+        self.view, steady = view, view.steady(real)
+        low, high = np.quantile(steady, [0.002, 0.998], axis=(0, 1))
+        flat = low == high
+        low, high = np.where(flat, -np.inf, low), np.where(flat, np.inf, high)
+        self.limits = np.array([low - (high - low) / 2, high + (high - low) / 2])
+        self.grid = np.quantile(real, np.linspace(0.005, 0.995, 100), axis=(0, 1)).T
+        sizes = np.abs(view.price_returns(real))
+        self.price_limit = np.quantile(sizes, 0.998, axis=(0, 1)) if sizes.size else np.empty(0)
+
+    def clipped(self, windows: np.ndarray) -> np.ndarray:
+        return np.clip(self.view.steady(windows), *self.limits)
+
+    def distribution(self, windows: np.ndarray) -> np.ndarray:
+        """The distribution function at the real percentiles, just below and just above each."""
+        rows = np.sort(windows.reshape(-1, windows.shape[2]).T)
+        # The margin lets a value that differs from a real atom only by rounding count as equal.
+        margins = 1e-4 * np.ptp(self.grid, axis=1, keepdims=True) + 1e-12
+        points = np.hstack([self.grid - margins, self.grid + margins])
+        return np.array(list(map(np.searchsorted, rows, points))) / rows.shape[1]
+
+    def autocorrelation(self, windows: np.ndarray) -> np.ndarray:
+        return autocorrelations(self.clipped(windows))
+
+    def cross_correlation(self, windows: np.ndarray) -> np.ndarray:
+        rows = standardised(self.clipped(windows)).reshape(-1, windows.shape[2])
+        return rows.T @ rows / len(rows)
+
+    def roughness(self, windows: np.ndarray) -> np.ndarray:
+        """The log of the mean step, over the mean distance from the window's own mean."""
+        clipped = self.clipped(windows)
+        step = np.abs(np.diff(clipped, axis=1)).mean(axis=(0, 1))
+        extent = np.abs(clipped - clipped.mean(axis=1, keepdims=True)).mean(axis=(0, 1))
+        return _log_ratio(step, extent)
+
+    def volatility(self, windows: np.ndarray) -> np.ndarray:
+        """The log of the mean absolute return."""
+        sizes = np.abs(self.view.price_returns(windows)).mean(axis=(0, 1))
+        return _log_ratio(sizes, self.price_limit)
+
+    def tails(self, windows: np.ndarray) -> np.ndarray:
+        """The log of the mean of the largest 1% of absolute returns, over the mean of them all."""
+        sizes = np.abs(self.view.price_returns(windows))
+        sizes = np.sort(sizes.reshape(-1, sizes.shape[2]), axis=0)
+        return _log_ratio(sizes[-(len(sizes) // 100 + 1) :].mean(axis=0), sizes.mean(axis=0))
+
+    def clustering(self, windows: np.ndarray, lags: int = LAGS) -> np.ndarray:
+        """The autocorrelation of absolute returns."""
+        sizes = np.abs(self.view.price_returns(windows))
+        return autocorrelations(np.minimum(sizes, 2 * self.price_limit), lags)
+
+
+def _log_ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(top / np.maximum(bottom, 1e-300), 1e-3))[:, None]
+
+
+class Forecast:
+    """Ridge regression of the next step's values and sizes on those of the last three steps."""
+
+    def __init__(self, statistics: Statistics, real: np.ndarray) -> None:
+        self._statistics = statistics
+        clipped = statistics.clipped(real)
+        self._mean, spread = clipped.mean(axis=(0, 1)), clipped.std(axis=(0, 1))
+        self._spread = np.where(spread > 0, spread, 1)
+        self._usual = self._states(real).mean(axis=(0, 1))
+
+    def error(self, train: np.ndarray, test: np.ndarray) -> float:
+        """The squared error on `test` after fitting `train`. Guessing the real mean scores 1."""
+        inputs, targets = self._examples(train)
+        penalty = np.diag(np.r_[np.full(inputs.shape[1] - 1, _RIDGE), 0])
+        weights = np.linalg.solve(inputs.T @ inputs + penalty, inputs.T @ targets)
+        inputs, targets = self._examples(test)
+        return float(np.sum((inputs @ weights - targets) ** 2) / max(np.sum(targets**2), 1e-300))
+
+    def _states(self, windows: np.ndarray) -> np.ndarray:
+        values = (self._statistics.clipped(windows) - self._mean) / self._spread
+        return np.concatenate([values, np.abs(values)], axis=-1)
+
+    def _examples(self, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        states = self._states(windows[:: windows[..., 0].size // _MAX_ROWS + 1]) - self._usual
+        history = min(_HISTORY, states.shape[1] - 1)
+        past = [states[:, history - lag : -lag] for lag in range(1, history + 1)]
+        inputs = np.concatenate([*past, np.ones_like(past[0][..., :1])], axis=-1)
+        return inputs.reshape(-1, inputs.shape[2]), states[:, history:].reshape(-1, states.shape[2])
+
+
+def gap_measures(view: View, pairs: Pairs, rng: np.random.Generator) -> dict[str, Measure]:
     """The forecast error and every gap that applies, averaged over splits of the real data."""
-    real, view = pairs[SYNTHETIC][0], statistics.view
-    splits = list(_splits(pairs, rng))
+    real = pairs[SYNTHETIC][0]
+    statistics, splits = Statistics(view, real), list(_splits(pairs, rng))
     count = min(map(len, pairs[SYNTHETIC]))
     measures = {"forecast": _forecast(Forecast(statistics, real), splits, count)}
     for key, gap in GAPS.items():
@@ -107,9 +212,7 @@ def gap_measures(
     return measures
 
 
-def _splits(
-    pairs: dict[str, tuple[np.ndarray, np.ndarray]], rng: np.random.Generator
-) -> Iterator[Split]:
+def _splits(pairs: Pairs, rng: np.random.Generator) -> Iterator[Split]:
     """Half of the real windows, and as many of each rival.
 
     Neighbouring windows are alike, so the halves are made of whole blocks of time.
@@ -144,7 +247,7 @@ def _forecast(forecast: Forecast, splits: list[Split], count: int) -> Measure:
         "Error of a one-step forecast. Guessing the mean scores 1.",
         {name: Score(float(e.mean()), float(e.std())) for name, e in errors.items()},
         status,
-        finding if status in ("differs", "fails") else "",
+        finding,
     )
 
 
@@ -175,7 +278,7 @@ def _measure(
         gap.meaning,
         scores,
         status,
-        finding if status in ("differs", "fails") else "",
+        finding,
         dict(zip(names, by_channel.tolist(), strict=True)),
     )
 

@@ -8,7 +8,7 @@ from lab.scores.strict import Score
 Status = Literal["ok", "differs", "fails", "unknown"]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Measure:
     """`scores` has an entry for each rival. `finding` says in words what is wrong, if anything.
 
@@ -21,3 +21,7 @@ class Measure:
     status: Status
     finding: str = ""
     by_channel: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.status in ("ok", "unknown"):
+            self.finding = ""

@@ -7,14 +7,13 @@ import pytest
 import torch
 from scipy.spatial.distance import cdist
 
-from lab.scores.paper.gru import last_state
 from lab.scores.paper.moments import (
     autocorrelation_gap,
     cross_correlation_gap,
     lagged_correlations,
     marginal_gap,
 )
-from lab.scores.paper.networks import discriminative_score, predictive_score
+from lab.scores.paper.networks import discriminative_score, last_state, predictive_score
 from lab.scores.paper.signature import signature_mmd
 
 

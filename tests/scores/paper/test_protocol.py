@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from lab.errors import InputError
-from lab.scores.paper import NAMES, Effort, Score, as_metrics, paper_scores, score_table
+from lab.scores.paper import NAMES, Effort, RepeatedScore, as_metrics, paper_scores, score_table
 
 TINY = Effort(draws=40, repeats=2, floor_repeats=2, classifier_epochs=1, predictor_epochs=1)
 WALKS = 0.2 * np.random.default_rng(0).standard_normal((1200, 8, 2)).cumsum(1)
@@ -26,7 +26,7 @@ def test_a_repeat_depends_on_the_seed_alone_and_leaves_global_state():
         every = paper_scores(WALKS, torch.tensor(WALKS + 0.1), effort=TINY, device="cpu")
     options = {"effort": TINY, "names": ["predictive"], "repeats": 1, "device": "cpu"}
     alone = paper_scores(WALKS, WALKS + 0.1, **options)["predictive"]
-    assert alone == Score(every["predictive"].values[:1], every["predictive"].floor_values)
+    assert alone == RepeatedScore(every["predictive"].values[:1], every["predictive"].floor_values)
     assert alone != paper_scores(WALKS, WALKS + 0.1, seed=1, **options)["predictive"]
     assert torch.equal(state[0], torch.get_rng_state())
     assert np.array_equal(state[1], np.random.get_state()[1])  # noqa: NPY002
@@ -44,7 +44,7 @@ def test_constant_channels_and_a_common_start_give_finite_scores():
 
 
 def test_unknown_figures_are_left_out_of_a_record():
-    scores = {"a": Score((1.0, 3.0), (0.5,)), "b": Score((2.0,))}
+    scores = {"a": RepeatedScore((1.0, 3.0), (0.5,)), "b": RepeatedScore((2.0,))}
     assert as_metrics(scores, "x_") == {"x_a": 2, "x_a_spread": 2**0.5, "x_a_floor": 0.5, "x_b": 2}
 
 

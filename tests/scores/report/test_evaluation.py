@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import lab
 from lab.cli import app
-from lab.scores.report.report import RIVALS
+from lab.scores.report import RIVALS
 from lab.scores.report.rules import rules_measure
 from lab.scores.samples import Samples, read_both
 from lab.tables.space import ModelSpace
@@ -49,7 +49,7 @@ def test_every_figure_stands_beside_its_references(report):
         *("tails", "clustering", "copying"),
     }
     for key, measure in result["measures"].items():
-        assert key == "rules" or tuple(measure["scores"]) == RIVALS
+        assert key in ("rules", "private_values") or tuple(measure["scores"]) == RIVALS
         assert all(set(score) == {"value", "spread"} for score in measure["scores"].values())
 
 
@@ -120,6 +120,12 @@ def test_a_broken_rule_is_named(change, finding):
     tables = table(STOCK.assign(lot=100)), table(stock(1).assign(lot=100).assign(**change))
     samples = Samples.of(*read_both(*tables), None, np.random.default_rng(0))
     assert finding in rules_measure(samples).finding
+
+
+def test_kinds_say_how_a_channel_is_scored():
+    real, sample = STOCK[["Close"]][:200], stock(1, 200)[["Close"]]
+    assert "volatility" in lab.evaluate(real, sample).measures
+    assert "volatility" not in lab.evaluate(real, sample, kinds={"Close": "level"}).measures
 
 
 def test_what_cannot_be_compared_is_refused():
