@@ -1,17 +1,14 @@
 """`lab flow`: move one cloud of points onto another."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Option
 
-from lab.cli.options import reading_options
+from lab.cli.options import Device, Overwrite, Quiet, reading_options
 from lab.files import atomic_path, check_output
 from lab.tables.options import ReadOptions
-
-if TYPE_CHECKING:
-    from lab.clouds import Snapshot
 
 _CLOUD = "A point file, a picture, or blob, rings, heart, spiral, moons, gaussian or mixture."
 _JUDGED_POINTS = 2000  # exact W2 is slow beyond this
@@ -44,17 +41,17 @@ def command(
         int | None, Option(help="Points in a shape or picture. By default, the file's, or 240.")
     ] = None,
     seed: Annotated[int, Option(help="For shapes, noise and random features.")] = 0,
-    device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace existing outputs.")] = False,
+    device: Device = "auto",
+    overwrite: Overwrite = False,
+    quiet: Quiet = False,
     *,
     reading: ReadOptions,
 ) -> None:
     """Move SOURCE onto TARGET. Write the moved points, and an animation that opens offline."""
-    from tqdm import tqdm
-
     from lab.clouds import flow, w2
     from lab.clouds.flows.animation import PLAYBACK, flow_animation
     from lab.clouds.sources import read_pair, write_cloud
+    from lab.progress import progress_bar
     from lab.tables.writing import check_format
 
     points_path, page = out, out.with_suffix(".html") if out.name else out
@@ -68,12 +65,7 @@ def command(
     for note in pair.notes:
         typer.echo(f"note: {note}", err=True)
 
-    with tqdm(unit="step", disable=None, leave=False) as bar:
-
-        def show(snapshot: "Snapshot") -> None:
-            bar.total = snapshot.steps
-            bar.update(snapshot.step - bar.n)
-
+    with progress_bar(quiet=quiet) as show:
         result = flow(
             pair.source,
             pair.target,
@@ -89,7 +81,7 @@ def command(
             features=features,
             seed=seed,
             device=device,
-            on_step=show,
+            on_step=lambda snapshot: show(snapshot.step, snapshot.steps),
         )
     write_cloud(result.particles, pair.columns, points_path)
     with atomic_path(page) as scratch:

@@ -69,7 +69,7 @@ class RadialKernel(Kernel):
     """A function of s = |a - b|^2 / bandwidth^2. `bandwidth` may be a learnable tensor."""
 
     def __init__(self, bandwidth: Bandwidth = 1.0) -> None:
-        positive(bandwidth.detach() if isinstance(bandwidth, Tensor) else bandwidth, "bandwidth")
+        checked_bandwidth(bandwidth)
         self.bandwidth = bandwidth if isinstance(bandwidth, Tensor) else float(bandwidth)
 
     @abstractmethod
@@ -176,6 +176,14 @@ KERNELS: dict[str, type[RadialKernel]] = {
     "imq": InverseMultiquadric,
     "energy": Energy,
 }
+
+
+def checked_bandwidth(bandwidth: Bandwidth) -> float:
+    """`bandwidth` as a number whose square neither overflows nor vanishes."""
+    h = positive(bandwidth.detach() if isinstance(bandwidth, Tensor) else bandwidth, "bandwidth")
+    if not 1e-100 < h < 1e100:
+        raise InputError(f"`bandwidth` must lie between 1e-100 and 1e100, but it is {h:g}.")
+    return h
 
 
 def takes_bandwidth(kernel: KernelLike) -> bool:

@@ -12,8 +12,8 @@ import pandas as pd
 from lab.clouds.shapes import PICTURE_SUFFIXES, SHAPES, picture_points, shape
 from lab.errors import InputError
 from lab.files import PathLike, atomic_path
+from lab.tables.options import ReadOptions, option
 from lab.tables.points import Points, read_points
-from lab.tables.reading import ReadOptions
 from lab.tables.writing import write_table
 
 _COUNT = 240
@@ -72,7 +72,7 @@ def pair_clouds(source: Points, target: Points) -> CloudPair:
     if x.shape[1] != y.shape[1]:
         raise InputError(
             f"The source has {_coordinates(source)} and the target has {_coordinates(target)}. "
-            "Choose two clouds that match, or pick the columns with --columns."
+            f"Choose two clouds that match, or pick the columns with {option('columns')}."
         )
     if source.columns and target.columns:
         order, note = match_columns(source.columns, target.columns)

@@ -86,6 +86,7 @@ def test_inference_mode(loss):
         ({"x_weights": [1, 2]}, "`x_weights` holds 2 weights for 20"),
         ({"y_weights": -np.ones(15)}, "`y_weights` must be non-negative"),
         ({"bandwidth": 0}, "`bandwidth` must be a positive"),
+        ({"bandwidth": 1e-200}, "`bandwidth` must lie between"),
         ({"kernel": "box"}, "`kernel` must be one of"),
         ({"kernel": "energy", "bandwidth": 1}, "`bandwidth` does not apply"),
         ({"kernel": lambda a, b: a}, "must return a float64 tensor of shape"),
