@@ -1,10 +1,11 @@
-"""The `lab` command. Each subcommand has a module, and imports heavy libraries only when run."""
+"""The `lab` command. Each subcommand imports heavy libraries only when run."""
 
+import signal
 import sys
 
 import typer
 
-from lab.cli import demo, evaluate, fit, flow, inspect, reproduce, sample, test
+from lab.cli import demo, evaluate, flow, inspect, model, reproduce, test
 from lab.errors import LabError
 
 app = typer.Typer(
@@ -14,11 +15,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (demo, inspect, fit, sample, evaluate, test, flow, reproduce):
-    app.command(module.__name__.rpartition(".")[2])(module.command)
+app.command("demo")(demo.command)
+app.command("inspect")(inspect.command)
+app.command("fit")(model.fit)
+app.command("sample")(model.sample)
+app.command("evaluate")(evaluate.command)
+app.command("test")(test.command)
+app.command("flow")(flow.command)
+app.command("reproduce")(reproduce.command)
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop acts as Ctrl-C
     try:
         app(prog_name="lab")
     except (LabError, OSError) as error:

@@ -6,13 +6,17 @@ from typing import Annotated
 
 import typer
 
+from lab.cli.model import train
+from lab.cli.options import Device, Quiet
+
 DEMO_STEPS = 2_500
 
 
 def command(
     out: Annotated[Path, typer.Option(help="The folder for the results.")] = Path("demo"),
     steps: Annotated[int, typer.Option(help="Training steps.")] = DEMO_STEPS,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:1 or mps.")] = "auto",
+    device: Device = "auto",
+    quiet: Quiet = False,
 ) -> None:
     """Train on five stocks, and write synthetic prices and a report on them."""
     from lab.datasets import stock_sample_path
@@ -24,9 +28,10 @@ def command(
         out /= f"{datetime.now():%Y-%m-%d-%H%M%S}"
     model, samples, page = (out / name for name in RESULTS)
     training = Training(stock_sample_path(), steps=steps, device=device, out=model)
-    typer.echo("\n".join(training.describe()))
-    typer.echo("The first run on a machine compiles a kernel first.")
-    trained = training.run()
+    if not quiet:
+        typer.echo("\n".join(training.describe()))
+        typer.echo("The first run on a machine compiles a kernel first.")
+    trained = train(training, quiet)
     synthetic = trained.sample(1000, seed=0)
     report = evaluate(training.table, synthetic)
     save_results(out, trained, synthetic, report)

@@ -1,8 +1,23 @@
-"""Generative models of time series: PCF-GAN and its baselines, on one trainer."""
+"""Generative models of time series: PCF-GAN, its baselines and your own, on one training loop."""
 
+from lab.gans.draws import Draws
 from lab.gans.model import Model, load
-from lab.gans.recipe import RECIPES, Recipe
+from lab.gans.objectives import RECIPES
+from lab.gans.objectives.base import Objective, Shape, Step
+from lab.gans.recipe import Recipe
 from lab.gans.training import Training, fit
-from lab.gans.training.trainer import Snapshot
+from lab.gans.training.loop import Snapshot
 
-__all__ = ["RECIPES", "Model", "Recipe", "Snapshot", "Training", "fit", "load"]
+__all__ = [
+    "RECIPES",
+    "Draws",
+    "Model",
+    "Objective",
+    "Recipe",
+    "Shape",
+    "Snapshot",
+    "Step",
+    "Training",
+    "fit",
+    "load",
+]

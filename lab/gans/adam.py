@@ -23,7 +23,7 @@ class Adam(nn.Module):
 
     def __init__(
         self,
-        weights: Iterable[nn.Parameter],
+        weights: Iterable[Tensor],
         rate: float,
         betas: tuple[float, float],
         *,

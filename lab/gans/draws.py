@@ -14,6 +14,8 @@ _GLOBAL_STATE = Lock()
 
 
 class Draws:
+    """Seeded random tensors on one device. `generator` serves torch's other samplers."""
+
     def __init__(self, device: torch.device) -> None:
         self.device = device
         self.generator = torch.Generator(device)
@@ -24,6 +26,7 @@ class Draws:
         return self
 
     def normal(self, *shape: int) -> Tensor:
+        """Standard normal numbers of this shape."""
         return torch.randn(shape, generator=self.generator, device=self.device)
 
     def integers(self, below: int, count: int) -> Tensor:
@@ -32,7 +35,7 @@ class Draws:
 
 @contextmanager
 def seeded_weights(seed: int) -> Iterator[None]:
-    """Torch's layers initialise from the global state: lend it to them, and then put it back."""
+    """Torch's layers initialise from the global state, so seed it for them and then restore it."""
     with _GLOBAL_STATE, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(_mixed(seed))
         yield

@@ -1,42 +1,54 @@
 """A trained model, as its user sees it: samples and reconstructions in the data's own units."""
 
-from collections.abc import Iterator, Mapping
-from functools import cached_property
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from lab.checks import whole
+from lab.checks import spelled_out, whole
 from lab.devices import Device, resolve_device
-from lab.errors import InputError
+from lab.errors import InputError, LabError
 from lab.files import PathLike
 from lab.gans import model_file
 from lab.gans.draws import Draws, checked_seed
 from lab.gans.objectives import build_objective
-from lab.gans.objectives.features.horizon import PILOT_PATHS, SPAN, SlowFilter
-from lab.gans.sources import is_float32, kind_of, table_of
+from lab.gans.objectives.base import ROWS_AT_ONCE, Objective
+from lab.tables.reading import ReadKeywords, ReadOptions, read_table
 from lab.tables.table import Table
 from lab.tables.windows import Windows
 
 MOST_VALUES = 200_000_000  # in one call of `sample`: 1.6 GB of float64
-_ROWS_AT_ONCE = 100_000
 
 
 class Model:
     """What `lab.fit` returns and `lab.load` opens."""
 
     def __init__(
-        self, header: model_file.Header, tensors: dict[str, Tensor], device: Device = "auto"
+        self,
+        header: model_file.Header,
+        tensors: dict[str, Tensor],
+        device: Device = "auto",
+        objective: type[Objective] | None = None,
     ) -> None:
         self.header, self.tensors, self.device = header, tensors, resolve_device(device)
-        self.objective = build_objective(header.recipe, header.shape, header.seed)
-        self.objective.load_state_dict(
-            {name.removeprefix("kept."): t for name, t in tensors.items() if name[:5] == "kept."}
-        )
-        self.objective.to(self.device).requires_grad_(False)
+        self.objective = build_objective(header.recipe, header.shape, header.seed, objective)
+        kept = {name[5:]: tensor for name, tensor in tensors.items() if name.startswith("kept.")}
+        try:
+            self.objective.load_state_dict(kept)
+        except RuntimeError as error:
+            raise InputError("Its tensors do not match its header and its objective.") from error
+        try:
+            self.objective.to(self.device).requires_grad_(False).eval()
+        except RuntimeError as error:
+            cause = str(error).partition("\n")[0]
+            raise LabError(
+                f"The model is sound, but the device {self.device} did not take it ({cause}). "
+                'Free that device, or use --device cpu (device="cpu" in Python).'
+            ) from error
 
     def __repr__(self) -> str:
         header = self.header
@@ -89,28 +101,11 @@ class Model:
                 f"{n:,} series of {length:,} steps are {values:,} numbers, and the limit is "
                 f"{MOST_VALUES:,}. Sample in several calls, each with its own seed."
             )
-        draws, space = Draws(self.device).seed(seed), self.header.space
-        if length > self.header.window and (slow := self._slow_filter):
-            z = [slow(part) for part in self._generate(n, length + len(slow.taps), draws)]
-        else:
-            z = list(self._generate(n, length, draws))
-        return space.decode(np.concatenate(z), np.random.default_rng(seed), start)
+        z = self.objective.sample(n, length, Draws(self.device).seed(seed))
+        return self.header.space.decode(z, np.random.default_rng(seed), start)
 
-    def _generate(self, n: int, length: int, draws: Draws) -> Iterator[np.ndarray]:
-        most = max(1, _ROWS_AT_ONCE // length)
-        for done in range(0, n, most):
-            yield self.objective.generate(min(most, n - done), length, draws).cpu().numpy()
-
-    @cached_property
-    def _slow_filter(self) -> SlowFilter | None:
-        """For a stationary generator whose output is summed into levels."""
-        header, changes = self.header, self.header.space.changes
-        if header.recipe.objective != "features" or header.aligned or not changes:
-            return None
-        pilot = self._generate(PILOT_PATHS, SPAN * header.window, Draws(self.device).seed(0))
-        return SlowFilter.fit(np.concatenate(list(pilot)), changes, header.window)
-
-    def reconstruct(self, data: Any, seed: int = 0, **reading: Any) -> Any:
+    @spelled_out
+    def reconstruct(self, data: Any, seed: int = 0, **reading: Unpack[ReadKeywords]) -> Any:
         """Pass real windows through the encoder and the generator: G(F(X)).
 
         A (B, T, d) array comes back in the same shape. A table is cut into disjoint windows, and
@@ -131,7 +126,7 @@ class Model:
         draws, real = Draws(self.device).seed(seed), torch.from_numpy(windows.take(starts))
         z = [
             self.objective.reconstruct(part.to(self.device), draws).cpu()
-            for part in real.split(max(1, _ROWS_AT_ONCE // windows.length))
+            for part in real.split(max(1, ROWS_AT_ONCE // windows.length))
         ]
         values = space.restore(torch.cat(z).numpy(), table, starts)
         if kind == "table":
@@ -148,15 +143,50 @@ def history_frame(losses: np.ndarray, names: tuple[str, ...]) -> pd.DataFrame:
     return pd.DataFrame(losses, pd.RangeIndex(1, len(losses) + 1, name="step"), list(names))
 
 
-def load(path: PathLike, device: Device = "auto") -> Model:
-    """Open a model file, whatever device it was trained on."""
-    header, tensors = model_file.read(path)
-    if not all(torch.isfinite(tensor).all() for tensor in tensors.values()):
-        raise InputError(f"{path} is damaged: it holds NaN or infinite weights.")
+def load(
+    path: PathLike, device: Device = "auto", *, objective: type[Objective] | None = None
+) -> Model:
+    """Open a model file, whatever device it was trained on.
+
+    A file holds no code, so a model that was trained with your own `objective` needs it again.
+    """
+    device, (header, tensors) = resolve_device(device), model_file.read(path)
     try:
-        return Model(header, tensors, device)
-    except RuntimeError as error:
-        raise InputError(f"{path} is damaged: its tensors do not match its header.") from error
+        model = Model(header, tensors, device, objective)
+        losses = tensors.get("history", torch.empty(0))
+        if losses.shape != (header.step, len(model.objective.losses)):
+            raise InputError("Its losses do not match its header.")
+    except InputError as error:
+        raise InputError(f"{path} cannot be opened. {error}") from error
+    return model
+
+
+def kind_of(data: Any) -> Literal["table", "array", "tensor"]:
+    """What `data` is, so that results can come back as the same kind of thing."""
+    if isinstance(data, Tensor):
+        return "tensor"
+    return "array" if isinstance(data, np.ndarray) else "table"
+
+
+def is_float32(data: Any) -> bool:
+    return str(getattr(data, "dtype", "")).endswith("float32")
+
+
+def table_of(
+    data: Any, reading: Mapping[str, Any], channels: tuple[str, ...] | None = None
+) -> Table:
+    """Read `data`. An array's columns have no names, so they take those in `channels`."""
+    table = read_table(
+        data.detach().cpu().double().numpy() if isinstance(data, Tensor) else data,
+        ReadOptions(**reading),
+    )
+    if channels is None or kind_of(data) == "table":
+        return table
+    if len(channels) != len(table.channels):
+        raise InputError(
+            f"`data` has {len(table.channels)} channel(s), but the model has {len(channels)}."
+        )
+    return replace(table, channels=channels)
 
 
 def _with_own_labels(

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
@@ -13,18 +14,18 @@ from torch import Tensor
 
 from lab.errors import InputError
 from lab.files import PathLike, atomic_path, check_output
-from lab.gans.objectives import Shape
+from lab.gans.objectives.base import Shape
 from lab.gans.recipe import Recipe
 from lab.tables.space import ModelSpace
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "divergence-lab"
 
 
 class Header(BaseModel, frozen=True):
     """All of a model but its tensors. `data` is a digest of the training windows."""
 
-    version: int = FORMAT_VERSION
+    version: int = Field(default=FORMAT_VERSION, ge=1)
     recipe: Recipe
     space: ModelSpace
     window: int = Field(ge=2)
@@ -34,12 +35,12 @@ class Header(BaseModel, frozen=True):
     seed: int = Field(ge=0)
     step: int = Field(ge=0)
     data: str
-    seconds: float = 0.0  # spent on training steps, over all sittings
+    seconds: float = 0.0  # spent on training steps, including those before a resume
     cpu_seconds: float = 0.0
 
     @property
     def shape(self) -> Shape:
-        return Shape(self.window, self.space.width, self.aligned)
+        return Shape(self.window, self.space.width, self.aligned, tuple(self.space.changes))
 
     def differences(self, other: "Header") -> list[str]:
         """What makes `other` a different run. How far a run has got, or will go, does not."""
@@ -54,25 +55,34 @@ class Header(BaseModel, frozen=True):
 
 
 def write(path: PathLike, header: Header, tensors: dict[str, Tensor], *, overwrite: bool) -> None:
-    """Write atomically. Unless told to, replace only an earlier state of the same run."""
-    check_output(path, overwrite=overwrite or _holds_earlier_state(path, header))
+    """Write the file in one step, in the current format."""
+    check_replacing(path, header, overwrite=overwrite)
+    text = header.model_copy(update={"version": FORMAT_VERSION}).model_dump_json()
     with atomic_path(path) as scratch:
-        scratch.write_bytes(save(tensors, {_KEY: header.model_dump_json()}))
+        scratch.write_bytes(save(tensors, {_KEY: text}))
+
+
+def check_replacing(path: PathLike, header: Header, *, overwrite: bool) -> None:
+    """Without `overwrite`, a model may replace only an earlier state of its own run."""
+    with suppress(InputError), _opened(path) as file:
+        found = _header(path, file)
+        overwrite |= not found.differences(header) and found.step <= header.step
+    check_output(path, overwrite=overwrite)
 
 
 def read(path: PathLike) -> tuple[Header, dict[str, Tensor]]:
+    """Read a file, and refuse one that could not be sampled from."""
     with _opened(path) as file:
         header = _header(path, file)
-        return header, {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-
-
-def _holds_earlier_state(path: PathLike, header: Header) -> bool:
-    try:
-        with _opened(path) as file:
-            found = _header(path, file)
-    except InputError:
-        return False
-    return not found.differences(header) and found.step <= header.step
+        tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise InputError(f"{path} is damaged: it holds NaN or infinite weights.")
+    try:  # an edited header can have valid fields that contradict each other
+        z, space = np.zeros((1, 2, header.shape.channels)), header.space
+        space.frame(space.decode(z, np.random.default_rng(0)))
+    except Exception as error:
+        raise InputError(f"{path} is damaged: the fields of its header do not agree.") from error
+    return header, tensors
 
 
 @contextmanager
@@ -100,5 +110,9 @@ def _header(path: PathLike, file: Any) -> Header:
                 f"{FORMAT_VERSION}. Upgrade divergence-lab."
             )
         return Header.model_validate_json(text)
-    except (json.JSONDecodeError, ValidationError, KeyError, TypeError) as error:
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = f"{'.'.join(map(str, fault['loc']))}: {fault['msg'].lower()}"
+        raise InputError(f"{path} is damaged: its header cannot be read ({cause}).") from None
+    except (json.JSONDecodeError, LookupError, TypeError) as error:
         raise InputError(f"{path} is damaged: its header cannot be read.") from error

@@ -1,10 +1,13 @@
-"""Everything that defines a training run, apart from its data, seed and length."""
+"""Everything that defines a training run, apart from its data, window and seed."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, TypedDict
 
-from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, ValidationError
+from pydantic import BaseModel, Field, JsonValue, NonNegativeFloat, PositiveFloat, ValidationError
 
 from lab.errors import InputError
+
+Scaling = Literal["auto", "minmax", "none"]
+Beta = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
@@ -13,9 +16,9 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     No schedule depends on `steps`, so a run that is stopped and extended equals a longer one.
     """
 
-    objective: Literal["features", "autoencoder", "basic", "rgan", "timegan", "cotgan"]
-    scaling: Literal["auto", "minmax", "none"] = "minmax"
-    steps: int = Field(default=30_000, ge=1)
+    objective: str = "autoencoder"
+    scaling: Scaling = "minmax"
+    steps: int = Field(default=30_000, ge=1, le=10**8)
     batch: int = Field(default=64, ge=2, le=65_536)
 
     width: int = Field(default=32, ge=1, le=2048)
@@ -39,11 +42,10 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     pretraining: int = Field(default=1_000, ge=0)  # steps of each of TimeGAN's two first phases
     learning_rate: PositiveFloat = 1e-3
     map_learning_rate: PositiveFloat = 5e-3
-    betas: tuple[float, float] = (0.0, 0.9)
+    betas: tuple[Beta, Beta] = (0.0, 0.9)
     decay: float = Field(default=0.97, gt=0, le=1)  # of the networks' rate, every 500 steps
-    average_from: int | None = Field(
-        default=25_000, ge=0
-    )  # keep the plain mean of weights from here on
+    average_from: int | None = Field(default=25_000, ge=0)  # a plain mean of weights starts here
+    extra: dict[str, JsonValue] = {}  # an objective's own settings, which its `defaults` declare
 
     def with_(self, **changes: Any) -> "Recipe":
         """A checked copy with some settings changed."""
@@ -59,32 +61,27 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
             raise InputError(f"{faults}.") from None
 
 
-RECIPES = {
-    "default": Recipe(
-        objective="features",
-        scaling="auto",
-        steps=5_000,
-        batch=128,
-        width=64,
-        n_maps=4,
-        order=3,
-        regularisation_weight=0.005,
-        learning_rate=2e-3,
-        betas=(0.0, 0.99),
-        decay=0.88,
-        average_from=None,
-    ),
-    "paper": Recipe(objective="autoencoder", first_state="tied"),
-    "basic": Recipe(objective="basic", critic_steps=1),
-    "rgan": Recipe(objective="rgan"),
-    "timegan": Recipe(objective="timegan"),
-    "cotgan": Recipe(objective="cotgan", critic_steps=1),
-}
+class RecipeKeywords(TypedDict, total=False):
+    """The fields of `Recipe` that `lab.fit` takes as keywords, besides `steps` and `objective`."""
 
-
-def named_recipe(recipe: str | Recipe) -> Recipe:
-    if isinstance(recipe, Recipe):
-        return recipe
-    if not isinstance(recipe, str) or recipe not in RECIPES:
-        raise InputError(f"There is no recipe {recipe!r}. Choose one of: {', '.join(RECIPES)}.")
-    return RECIPES[recipe]
+    scaling: Scaling
+    batch: int
+    width: int
+    noise_channels: int
+    noise_scale: float
+    squash: bool
+    first_state: Literal["fresh", "tied"]
+    n_maps: int
+    order: int
+    recovery_weight: float
+    regularisation_weight: float
+    embedding_gradient: Literal["cleared", "carried", "shared"]
+    noise_maps: Literal["ascend", "descend"]
+    critic_steps: int
+    pretraining: int
+    learning_rate: float
+    map_learning_rate: float
+    betas: tuple[float, float]
+    decay: float
+    average_from: int | None
+    extra: dict[str, Any]

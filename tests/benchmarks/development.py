@@ -17,7 +17,6 @@ import lab
 from lab.datasets import paper_windows
 from lab.devices import device_name
 from lab.gans import Training
-from lab.gans.lstm import lstm_states
 from lab.paths import epcfd
 from lab.paths.approximations import exponential_rule, integral_rules
 from lab.paths.cpu import forward
@@ -90,14 +89,6 @@ def compare_training_steps():
     )
 
 
-def compare_lstms():
-    lstm = torch.nn.LSTM(32, 32, 2, batch_first=True)
-    paths = torch.randn(64, 20, 32, requires_grad=True)
-    slow = seconds(lambda: lstm(paths)[0].sum().backward(), 200)
-    fast = seconds(lambda: lstm_states(lstm, paths).sum().backward(), 200)
-    print(f"Its LSTM: {1e3 * fast:.1f} ms against torch's {1e3 * slow:.1f}: {slow / fast:.1f}x")
-
-
 def show_growth():
     for steps in (20, 50, 100, 200, 400, 800):
         spent = seconds(partial(both_passes, lab.develop, *walks(128, steps, 0.1)), 5)
@@ -116,5 +107,4 @@ if __name__ == "__main__":
     print(f"{device_name(torch.device('cpu'))}, {torch.get_num_threads()} threads\n")
     compare_developments()
     compare_training_steps()
-    compare_lstms()
     show_growth()

@@ -102,7 +102,7 @@ def training_steps(device):
     tiny = {"batch": 2, "n_maps": 1, "order": 2, "critic_steps": 1} if SMOKE else {}
     print("| recipe | back end | a step | 30,000 steps |")
     print("| --- | --- | --- | --- |")
-    for recipe in ("paper",) if SMOKE else ("paper", "default"):
+    for recipe in ("paper",) if SMOKE else ("paper", "features"):
         for backend in ("torch",) if SMOKE else ("torch", "triton"):
             steps = WARM_UP_STEPS + TIMED_STEPS
             run = Training(

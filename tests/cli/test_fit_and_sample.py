@@ -1,7 +1,9 @@
+import os
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -21,9 +23,6 @@ def run(*arguments):
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    handler = signal.getsignal(signal.SIGTERM)
-    yield
-    signal.signal(signal.SIGTERM, handler)
 
 
 def test_an_untidy_file_gives_the_samples_of_a_clean_one():
@@ -65,13 +64,14 @@ def test_no_file_is_replaced_unasked():
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_process_saves_a_model_that_another_opens(stop):
     command = [sys.executable, "-m", "lab", "fit", INPUTS / "clean.csv", "--steps", "1000000"]
+    command += ["--recipe", "features"]
     with subprocess.Popen(
         command,
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     ) as process:
         said = b""
-        while b"generator=" not in said and (more := process.stderr.read1()):
+        while b"step 1 of" not in said and (more := process.stderr.read1()):
             said += more
         process.send_signal(stop)
         said += process.stderr.read()
@@ -89,3 +89,33 @@ def test_the_demo_leaves_a_csv_and_a_page_and_keeps_an_earlier_one():
     assert "Example windows" in page.read_text(encoding="utf-8")
     assert pd.read_csv(page.with_name("synthetic.csv")).path.nunique() == 1000
     assert Path("demo/synthetic.csv").read_text() == "mine"
+
+
+@pytest.mark.parametrize(("presses", "message"), [(1, "Saved step 2 in"), (2, "No model was")])
+def test_ctrl_c_during_the_last_save_is_reported_truly(presses, message, monkeypatch):
+    monkeypatch.setattr(os, "fsync", Mock(side_effect=[*presses * [KeyboardInterrupt], None]))
+    result = run("fit", INPUTS / "clean.csv", "--steps", 2, "--out", "model")
+    assert (result.exit_code, message in result.stderr) == (130, True)
+    assert [path.name for path in Path().iterdir()] == ["model"] * (presses == 1)
+
+
+def test_quiet_leaves_only_the_result():
+    result = run("fit", INPUTS / "clean.csv", "--steps", 2, "--quiet")
+    assert (result.stdout.count("\n"), result.stderr) == (1, "")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("fit", "absent.csv"),
+        ("sample", "absent.safetensors"),
+        ("evaluate", "absent.csv", "absent.csv"),
+        ("flow", "absent.csv", "rings"),
+        ("demo",),
+    ],
+    ids=lambda command: command[0],
+)
+def test_a_bad_output_is_refused_before_any_input_is_read(command):
+    Path("file").touch()
+    with pytest.raises(lab.InputError, match="cannot be written: Not a directory"):
+        run(*command, "--out", "file/out.html" if "evaluate" in command else "file/out.csv")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from lab.gans.objectives.features.horizon import SPAN, SlowFilter
+from lab.gans.objectives.features import SPAN, SlowFilter
 
 WINDOW = 20
 

@@ -11,12 +11,13 @@ from safetensors.torch import save_file
 
 import lab
 from lab.gans import Training
-from lab.gans.objectives.features.calibration import Calibration
-from lab.gans.objectives.features.generator import Oscillators
+from lab.gans.objectives.features import Calibration, Oscillators
 
 
-def fit(data, steps=2, **options):
-    return lab.fit(data, steps=steps, batch=16, progress=False, device="cpu", **options)
+def fit(data, steps=2, recipe="features", **options):
+    return lab.fit(
+        data, steps=steps, recipe=recipe, batch=16, progress=False, device="cpu", **options
+    )
 
 
 def test_samples_are_dated_valid_bars_in_the_datas_units_also_after_a_reload(
@@ -55,7 +56,7 @@ def test_reconstruction_follows_each_window_and_keeps_its_labels(bar_model, bars
     assert np.corrcoef(*bodies)[0, 1] > 0.9
 
 
-@pytest.mark.parametrize("recipe", ["default", "paper"])
+@pytest.mark.parametrize("recipe", ["features", "paper"])
 @pytest.mark.parametrize("kind", [np.asarray, np.float32, torch.as_tensor])
 def test_arrays_come_back_as_the_same_kind(kind, recipe, walks):
     data = kind(1000 + 50 * walks)
@@ -71,7 +72,7 @@ def test_the_file_holds_no_training_row(bar_model, bars, tmp_path):
     bar_model.save(tmp_path / "model")
     content = (tmp_path / "model").read_bytes()
     assert not any(str(volume).encode() in content for volume in bars.Volume)
-    encoded = Training(bars).windows.rows
+    encoded = Training(bars, recipe="features").windows.rows
     for rows in (bars.iloc[:, 2:].to_numpy(float), encoded[np.isfinite(encoded).all(axis=1)]):
         for dtype in (np.float32, np.float64):
             assert not any(row.astype(dtype).tobytes() in content for row in rows[::10])
@@ -130,7 +131,7 @@ def rewritten(path, model, tensors=None, **changes):
         (lambda path, _: path.write_bytes(pickle.dumps({"a": 1})), "not a model file"),
         (lambda path, _: path.unlink(), "no model file"),
         (lambda path, _: save_file({"a": torch.ones(1)}, path), "not a model from"),
-        (lambda path, model: rewritten(path, model, version=2), "format version 2"),
+        (lambda path, model: rewritten(path, model, version=99), "format version 99"),
         (lambda path, model: rewritten(path, model, recipe=None), "header cannot be read"),
         (lambda path, model: rewritten(path, model, {"a": torch.ones(1)}), "do not match"),
         (lambda path, model: rewritten(path, model, {"a": torch.ones(1) / 0}), "infinite"),

@@ -1,4 +1,9 @@
+import errno
+import os
 import random
+from dataclasses import fields
+from inspect import signature
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -8,15 +13,17 @@ import lab
 from lab.datasets import ornstein_uhlenbeck
 from lab.experiments.pcfgan.ou import marginal_table
 from lab.experiments.pcfgan.training import Experiment, TrainingParameters
-from lab.gans import RECIPES, Recipe, Training
+from lab.gans import RECIPES, Recipe, Training, networks
 from lab.gans.adam import Adam
 from lab.gans.objectives import OBJECTIVES
+from lab.tables.reading import ReadOptions
 
 SMALL = {"batch": 8, "width": 8, "n_maps": 1, "pretraining": 2, "average_from": 5}
-each_recipe = pytest.mark.parametrize("recipe", RECIPES)
+ADVERSARIAL = ["features", "paper", "basic", "rgan", "timegan", "cotgan"]
+each_recipe = pytest.mark.parametrize("recipe", ADVERSARIAL)
 
 
-def small(recipe="default", **options):
+def small(recipe="features", **options):
     settings = {name: options.pop(name) for name in Recipe.model_fields if name in options}
     return {"recipe": RECIPES[recipe].with_(**SMALL | settings), "device": "cpu"} | options
 
@@ -38,7 +45,7 @@ def test_the_papers_autoencoder_learns_to_reconstruct_a_windows_level():
     assert np.abs(model.reconstruct(levels) - levels).mean() < 0.15
 
 
-@each_recipe
+@pytest.mark.parametrize("recipe", RECIPES)
 def test_every_model_trains_with_only_the_required_arguments(recipe, walks):
     snapshot = next(iter(training := Training(walks, recipe=recipe)))
     assert np.isfinite(list(snapshot.losses.values())).all()
@@ -50,7 +57,7 @@ def test_every_model_trains_with_only_the_required_arguments(recipe, walks):
 def test_every_network_learns(recipe, walks):
     training = Training(walks, **small(recipe, steps=8))
     before, after = training.model().tensors, training.run(progress=False).tensors
-    weights = [f"live.{name}" for name, _ in training.trainer.live.named_parameters()]
+    weights = [f"live.{name}" for name, _ in training.loop.live.named_parameters()]
     still = {name for name in weights if torch.equal(before[name], after[name])}
     assert not still
 
@@ -99,7 +106,7 @@ def test_looking_at_the_model_does_not_disturb_training(walks):
     assert_same(training.model(), fit(walks, steps=4))
 
 
-@pytest.mark.parametrize("recipe", ["default", "paper", "rgan"])
+@pytest.mark.parametrize("recipe", ["features", "paper", "rgan"])
 @pytest.mark.parametrize("rate", [3, 20, 1e12])
 def test_a_blow_up_stops_names_the_step_and_keeps_the_last_good_model(
     recipe, rate, walks, tmp_path
@@ -150,7 +157,7 @@ def test_a_longer_run_never_stands_in_for_a_shorter_one(walks, tmp_path):
 )
 def test_bad_settings_are_named(options, message, walks):
     with pytest.raises(lab.InputError, match=message):
-        Training(walks, **options)
+        Training(walks, **{"recipe": "features"} | options)
 
 
 OTHER_VALUES = {
@@ -193,7 +200,7 @@ def test_short_series_are_learnt_whole_whatever_holds_them(walks, tmp_path):
 
 def test_the_kept_weights_are_the_plain_mean_of_the_last_steps(walks):
     training = Training(walks, **small("basic", steps=9))
-    trail = [training.trainer.live.generator.last.weight.detach().clone() for _ in training]
+    trail = [training.loop.live.generator.last.weight.detach().clone() for _ in training]
     kept = training.model().objective.generator.last.weight
     torch.testing.assert_close(kept, torch.stack(trail[5:]).mean(0))
 
@@ -234,3 +241,48 @@ def test_each_rival_learns_a_level_and_a_trend(recipe):
     options = {"batch": 32, "width": 16, "pretraining": 60, "average_from": None, "order": 3}
     model = fit(real, recipe=recipe, steps=300, learning_rate=0.005, **options)
     assert np.abs(model.sample(500, seed=0).mean(0) - real.mean(0)).mean() < 0.12
+
+
+def test_a_model_in_memory_resumes_and_is_left_as_it_was(walks):
+    early = fit(walks, steps=2, seed=4)
+    resumed = lab.fit(walks, steps=4, resume=early, progress=False, device="cpu")
+    assert_same(resumed, fit(walks, steps=4, seed=4))
+    assert_same(early, fit(walks, steps=2, seed=4))
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_a_second_run_to_one_file_is_refused_before_it_trains(overwrite, walks, tmp_path):
+    options = small(steps=2, out=tmp_path / "model", overwrite=overwrite)
+    first, second, third = (Training(walks, seed=seed, **options) for seed in (1, 2, 3))
+    for _ in first:
+        with pytest.raises(lab.InputError, match="Another run is writing"):
+            second.run()
+    if not overwrite:
+        with pytest.raises(lab.InputError, match="already exists"):
+            third.run()
+    assert (second.step, third.step) == (0, 0)
+    assert_same(lab.load(tmp_path / "model", "cpu"), first.model())
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+def test_a_full_disk_ends_the_run_and_hands_back_the_model(walks, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", Mock(side_effect=OSError(errno.ENOSPC, "")))
+    with pytest.raises(lab.LabError, match="No space left") as caught:
+        fit(walks, steps=2, out=tmp_path / "model")
+    assert_same(caught.value.model, fit(walks, steps=2))
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_signatures_name_every_keyword():
+    wanted = {*Recipe.model_fields, *(field.name for field in fields(ReadOptions))}
+    of_fit, of_training = (dict(signature(one).parameters) for one in (lab.fit, Training))
+    assert wanted < of_fit.keys()
+    assert of_fit == of_training | {"progress": of_fit["progress"]}
+
+
+def test_a_long_path_goes_through_the_lstm_in_stretches_that_cudnn_takes(monkeypatch):
+    monkeypatch.setattr(networks, "LONGEST_SEQUENCE", 4)
+    lstm, paths = torch.nn.LSTM(2, 3, 2, batch_first=True), torch.randn(2, 11, 2)
+    watched = Mock(wraps=lstm)
+    torch.testing.assert_close(networks.lstm_states(watched, paths), lstm(paths)[0])
+    assert [call.args[0].shape[1] for call in watched.call_args_list] == [4, 4, 3]

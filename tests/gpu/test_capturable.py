@@ -4,6 +4,7 @@ The step runs on the meta device, whose tensors hold no values: reading one back
 launches of the Triton kernels are left out.
 """
 
+from functools import partial
 from unittest.mock import MagicMock
 
 import numpy as np
@@ -19,11 +20,16 @@ pytest.importorskip("triton")
 gans = training_module("lab.gans")
 
 from lab.gans import draws, objectives  # noqa: E402
-from lab.gans.training import trainer  # noqa: E402
+from lab.gans.training import loop  # noqa: E402
 from lab.paths.gpu import backend  # noqa: E402
 from lab.tables.windows import Windows  # noqa: E402
 
 META = torch.device("meta")
+CAPTURABLE = {
+    recipe.objective: name
+    for name, recipe in gans.RECIPES.items()
+    if objectives.OBJECTIVES[recipe.objective].capturable
+}
 
 
 class Operations(TorchDispatchMode):
@@ -65,7 +71,7 @@ def operations_of(step):
 
 
 @pytest.fixture
-def meta_trainer(monkeypatch):
+def meta_loop(monkeypatch):
     def meta_draws(device):
         source = draws.Draws(torch.device("cpu"))
         source.device = device
@@ -75,11 +81,12 @@ def meta_trainer(monkeypatch):
         recipe = gans.RECIPES[recipe].with_(batch=2, pretraining=2, critic_steps=1)
         monkeypatch.setattr(objectives.OBJECTIVES[recipe.objective], "prepare", MagicMock())
         windows = Windows(np.zeros((9, 2)), np.arange(8), 2)
-        return trainer.Trainer(recipe, objectives.Shape(2, 2, True), windows, 0, META, backend)
+        make = partial(objectives.build_objective, recipe, objectives.Shape(2, 2, True), 0)
+        return loop.Loop(make, windows, 0, META, backend)
 
     monkeypatch.setattr(backend, "triton", MagicMock())  # admits tensors that are not on CUDA
     monkeypatch.setattr(backend, "sweeps", MagicMock())
-    monkeypatch.setattr(trainer, "Draws", meta_draws)
+    monkeypatch.setattr(loop, "Draws", meta_draws)
     monkeypatch.setattr(objectives.Objective, "load_state_dict", MagicMock())
     # Weights keep their identity on the way to meta, as they do on the way to CUDA.
     monkeypatch.setattr(torch.__future__, "_swap_module_params_on_conversion", True)
@@ -88,25 +95,25 @@ def meta_trainer(monkeypatch):
     return build
 
 
-@pytest.mark.parametrize("recipe", gans.RECIPES)
-def test_every_step_of_a_phase_is_the_same_work_and_stays_on_the_device(recipe, meta_trainer):
-    model = meta_trainer(recipe)
+@pytest.mark.parametrize("recipe", CAPTURABLE.values())
+def test_every_step_of_a_phase_is_the_same_work_and_stays_on_the_device(recipe, meta_loop):
+    model = meta_loop(recipe)
     state = [*model.parameters(), *model.buffers()]
     phases = {}
     for step in (0, 1, 2, 3, 4, 29_999):
         phases.setdefault(model.live.phase(step), []).append(step)
     for steps in phases.values():
         work = []
-        for model.step in (steps[0], steps[-1]):
+        for model._step.index in (steps[0], steps[-1]):
             work.append(operations_of(model._update))
         assert work[0] == work[1]
     now = [*model.parameters(), *model.buffers()]
     assert all(old is new for old, new in zip(state, now, strict=True))
 
 
-def test_the_torch_back_end_reads_back_and_so_cannot_be_captured(meta_trainer):
+def test_the_torch_back_end_reads_back_and_so_cannot_be_captured(meta_loop):
     with pytest.raises(RuntimeError, match="meta tensors"):
-        operations_of(meta_trainer("basic", "torch")._update)
+        operations_of(meta_loop("basic", "torch")._update)
 
 
 @pytest.mark.parametrize(

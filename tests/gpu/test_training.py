@@ -11,17 +11,22 @@ gans = training_module("lab.gans")
 pytestmark = pytest.mark.gpu
 
 WALKS = np.random.default_rng(0).standard_normal((64, 8, 2)).cumsum(1)
+CAPTURABLE = [
+    name
+    for name, recipe in gans.RECIPES.items()
+    if gans.objectives.OBJECTIVES[recipe.objective].capturable
+]
 each_recipe = pytest.mark.parametrize("recipe", gans.RECIPES)
 
 
-@each_recipe
+@pytest.mark.parametrize("recipe", CAPTURABLE)
 def test_replaying_a_graph_equals_running_the_step(recipe):
     pytest.importorskip("triton")
     settings = {"recipe": gans.RECIPES[recipe].with_(pretraining=6), "steps": 18, "device": "cuda"}
     graphed, eager = (gans.Training(WALKS, backend="triton", **settings) for _ in range(2))
-    eager.trainer._advance = eager.trainer._update
+    eager.loop._advance = eager.loop._update
     first, second = (training.run(progress=False) for training in (graphed, eager))
-    assert graphed.trainer._advance.captured
+    assert graphed.loop._advance.captured
     torch.testing.assert_close(first.tensors, second.tensors, atol=1e-4, rtol=1e-3)
 
 

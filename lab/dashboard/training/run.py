@@ -157,7 +157,7 @@ class TrainingJob:
         self._training = training
         self._view, windows = View.fit(table), raw_windows(table, table.channels, window)
         starts = np.random.default_rng(0).permutation(windows.starts)[:_WINDOWS_COMPARED]
-        real, trainer = channels(self._view, windows.take(starts)), training.trainer
+        real, trainer = channels(self._view, windows.take(starts)), training.loop
         return TrainingFrame(tuple(training.describe()), real, trainer.live.losses, trainer.history)
 
     def _publish(self) -> None:
@@ -167,7 +167,7 @@ class TrainingJob:
         try:
             generated = channels(self._view, model.sample_array(_WINDOWS_COMPARED, seed=0))
         finally:  # a model that cannot be sampled here can still be downloaded
-            progress = {"snapshot": self._snapshot, "losses": self._training.trainer.history}
+            progress = {"snapshot": self._snapshot, "losses": self._training.loop.history}
             self.frame = replace(self.frame, model=model, generated=generated, **progress)
         cost = time.monotonic() - began
         self._frame_due = began + max(_SECONDS_BETWEEN_FRAMES, cost / _SAMPLING_SHARE)

@@ -1,10 +1,13 @@
-"""What a model must say about itself: its networks and its losses. The trainer does the rest."""
+"""The interface between a model and the training loop. docs/extending.md has a full example."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import ClassVar
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
 from lab.errors import InputError
@@ -12,102 +15,150 @@ from lab.gans.adam import Adam
 from lab.gans.draws import Draws
 from lab.gans.recipe import Recipe
 from lab.paths import EPCFD
-from lab.paths.development import Backend
+from lab.tables.windows import Windows
 
-FIRST_POINT = 0.1
-COMMON_SETTINGS = frozenset(
-    {
-        "objective",
-        "scaling",
-        "steps",
-        "batch",
-        "width",
-        "learning_rate",
-        "betas",
-        "decay",
-        "average_from",
-    }
-)
+ROWS_AT_ONCE = 100_000  # in one pass through a network, outside training
+
+# Groups of the recipe's fields, for `Objective.settings`.
+OPTIMISER_SETTINGS = frozenset({"learning_rate", "betas", "decay", "average_from"})
+COMMON_SETTINGS = OPTIMISER_SETTINGS | {"scaling", "steps", "batch", "width"}
 LSTM_SETTINGS = COMMON_SETTINGS | {"noise_channels", "noise_scale", "squash", "first_state"}
 MAP_SETTINGS = frozenset({"n_maps", "order", "map_learning_rate"})
 
 
 @dataclass(frozen=True)
 class Shape:
-    """The windows to be learnt. `aligned` ones start at a common time, so time itself matters."""
+    """The windows to be learnt, in model space.
+
+    `aligned` windows all start at one time, so time itself matters. `changes` lists the channels
+    that are summed over time on the way back to the data's units, such as returns.
+    """
 
     length: int
     channels: int
     aligned: bool = False
+    changes: tuple[int, ...] = ()
 
 
-class Turn(Protocol):
-    """What the trainer lends an objective for one step."""
+class Step:
+    """What an objective trains with: real windows, random numbers and its own optimisers.
 
-    step: int
-    draws: Draws
+    `index` is the number of steps already done. `clock` is the same number on the device.
+    """
 
-    def real(self) -> Tensor:
-        """A fresh batch of real windows."""
+    def __init__(
+        self, windows: Windows, batch: int, optimisers: Mapping[str, Adam], draws: Draws
+    ) -> None:
+        self.windows, self.batch, self.optimisers, self.draws = windows, batch, optimisers, draws
+        self.index, self.clock = 0, torch.zeros((), device=draws.device)
+        self._rows = torch.as_tensor(windows.rows, dtype=torch.float32, device=draws.device)
+        self._starts = torch.as_tensor(windows.starts, device=draws.device)
+        self._offsets = torch.arange(windows.length, device=draws.device)
+
+    def real(self, count: int | None = None) -> Tensor:
+        """A fresh (count, length, channels) batch of real windows, by default of `recipe.batch`."""
+        chosen = self.draws.integers(len(self._starts), count or self.batch)
+        return self._rows[self._starts[chosen, None] + self._offsets]
 
     def descend(
         self, loss: Tensor, *optimisers: str, ascend: Sequence[str] = (), defer: Sequence[str] = ()
     ) -> None:
         """Update the named optimisers' weights, all from one backward pass.
 
-        Those in `ascend` move the other way. Those in `defer` keep their gradient for later.
+        Those in `ascend` move the other way. Those in `defer` add the gradient to their next one.
         """
+        names = (*optimisers, *ascend, *defer)
+        if not names or set(names) - self.optimisers.keys():
+            raise InputError(
+                f"`descend` needs one or more of the optimisers {list(self.optimisers)}, "
+                f"but it was given {list(names)}."
+            )
+        chosen = {name: self.optimisers[name] for name in names}
+        weights = [weight for adam in chosen.values() for weight in adam.weights]
+        gradients = iter(torch.autograd.grad(loss, weights, materialize_grads=True))
+        for name, adam in chosen.items():
+            own = [next(gradients) for _ in adam.weights]
+            if name in defer:
+                adam.defer(own)
+            else:
+                adam.descend(torch._foreach_neg(own) if name in ascend else own, self.clock)
 
 
 class Objective(nn.Module, ABC):
-    losses: ClassVar[tuple[str, ...]]
-    settings: ClassVar[frozenset[str]]  # the fields of the recipe that make a difference
+    """A generative model's networks and losses. Subclass it, and pass the class to `lab.fit`.
+
+    `losses` names the values that `train_step` returns. `defaults` is the recipe to start from,
+    and `settings` names those of its fields that the model uses. All state belongs in parameters
+    and buffers, and changes in place.
+    """
+
+    losses: ClassVar[tuple[str, ...]] = ("generator",)
+    defaults: ClassVar[Recipe] = Recipe(scaling="auto", steps=2_000, average_from=None)
+    settings: ClassVar[frozenset[str]] = frozenset(Recipe.model_fields)
     reconstructs: ClassVar[bool] = False
+    capturable: ClassVar[bool] = False  # a step can be replayed as a CUDA graph
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
         super().__init__()
         self.recipe, self.shape = recipe, shape
 
     @abstractmethod
-    def optimisers(self) -> dict[str, Adam]: ...
-
-    @abstractmethod
-    def train_step(self, turn: Turn) -> tuple[Tensor, ...]:
+    def train_step(self, step: Step) -> tuple[Tensor, ...]:
         """Make one step's updates, and return the values of `losses`."""
 
     @abstractmethod
     def generate(self, n: int, length: int, draws: Draws) -> Tensor:
-        """(n, length, channels) in model space."""
+        """Return (n, length, channels) new paths in model space."""
 
-    def reconstruct(self, real: Tensor, draws: Draws) -> Tensor:
-        raise InputError(
-            f"A {self.recipe.objective!r} model has no encoder, so it cannot reconstruct. "
-            "The recipes default, paper and timegan can."
-        )
+    def optimisers(self) -> dict[str, Adam]:
+        """By default, each attribute that has weights gets one optimiser, under its own name."""
+        groups = defaultdict(list)
+        for name, weight in self.named_parameters():
+            if weight.requires_grad:
+                groups[name.partition(".")[0]].append(weight)
+        return {
+            name: self.map_adam(own) if isinstance(getattr(self, name), EPCFD) else self.adam(own)
+            for name, own in groups.items()
+        }
 
-    def prepare(self, real: Tensor) -> None:
-        """Adapt to a large batch of real windows, once, before the first step."""
+    def adam(self, weights: Iterable[Tensor], *, carry: bool = False) -> Adam:
+        """An optimiser for a network, with the recipe's rate and decay, and clipped gradients."""
+        recipe = self.recipe
+        return Adam(weights, recipe.learning_rate, recipe.betas, decay=recipe.decay, carry=carry)
+
+    def map_adam(self, weights: Iterable[Tensor]) -> Adam:
+        """An optimiser for EPCFD's maps, with a constant rate and no clipping."""
+        return Adam(weights, self.recipe.map_learning_rate, self.recipe.betas, clip=None)
+
+    def prepare(self, step: Step) -> None:
+        """Adapt to the data, once, before the first step."""
+
+    def finished(self) -> bool:
+        """Return true to end training before the recipe's last step."""
+        return False
 
     def notes(self) -> list[str]:
         """What a user should know before this run, a line each."""
         return []
 
-    def phase(self, step: int) -> int:
+    def phase(self, index: int) -> int:
         """Steps of one phase run the same operations, so one CUDA graph serves them all."""
         return 0
 
-    def use_backend(self, backend: Backend) -> None:
-        for module in self.modules():
-            if isinstance(module, EPCFD):
-                module.backend = backend
+    @torch.no_grad()
+    def sample(self, n: int, length: int, draws: Draws) -> np.ndarray:
+        """Call `generate` on as many paths at a time as fit in memory."""
+        most, parts = max(1, ROWS_AT_ONCE // length), []
+        for done in range(0, n, most):
+            wanted = min(most, n - done), length, self.shape.channels
+            parts.append(self.generate(*wanted[:2], draws).cpu().numpy())
+            if parts[-1].shape != wanted:
+                raise InputError(f"`generate` gave the shape {parts[-1].shape}, not {wanted}.")
+        return np.concatenate(parts)
 
-    def _distance(self, channels: int) -> EPCFD:
-        return EPCFD(channels, self.recipe.n_maps, self.recipe.order, first_point=FIRST_POINT)
-
-    def _network_adam(self, *networks: nn.Module, carry: bool = False) -> Adam:
-        weights, recipe = nn.ModuleList(networks).parameters(), self.recipe
-        return Adam(weights, recipe.learning_rate, recipe.betas, decay=recipe.decay, carry=carry)
-
-    def _map_adam(self, *distances: EPCFD) -> Adam:
-        weights = [distance.weight for distance in distances]
-        return Adam(weights, self.recipe.map_learning_rate, self.recipe.betas, clip=None)
+    def reconstruct(self, real: Tensor, draws: Draws) -> Tensor:
+        """Encode (B, T, channels) windows and generate them again."""
+        raise InputError(
+            f"A {self.recipe.objective!r} model has no encoder, so it cannot reconstruct. "
+            "The recipes default, features, paper and timegan can."
+        )

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from lab.gans.adam import Adam
 from lab.gans.draws import Draws
-from lab.gans.objectives.base import LSTM_SETTINGS, Objective, Shape, Turn
-from lab.gans.objectives.networks import Generator, Recurrent
+from lab.gans.networks import Generator, Recurrent
+from lab.gans.objectives.base import LSTM_SETTINGS, Objective, Shape, Step
 from lab.gans.recipe import Recipe
 
 SINKHORN_ITERATIONS = 10
@@ -31,7 +31,9 @@ def transport_cost(cost: Tensor, iterations: int = SINKHORN_ITERATIONS) -> Tenso
 
 class COTGAN(Objective):
     losses = ("generator", "martingale")
+    defaults = Recipe(objective="cotgan", critic_steps=1)
     settings = LSTM_SETTINGS | {"critic_steps"}
+    capturable = True
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
         super().__init__(recipe, shape)
@@ -43,19 +45,19 @@ class COTGAN(Objective):
 
     def optimisers(self) -> dict[str, Adam]:
         return {
-            "generator": self._network_adam(self.generator),
-            "critics": self._network_adam(self.h, self.m),
+            "generator": self.adam(self.generator.parameters()),
+            "critics": self.adam([*self.h.parameters(), *self.m.parameters()]),
         }
 
-    def train_step(self, turn: Turn) -> tuple[Tensor, ...]:
+    def train_step(self, step: Step) -> tuple[Tensor, ...]:
         size = 2 * self.recipe.batch, self.shape.length
         for _ in range(self.recipe.critic_steps):
             with torch.no_grad():
-                fake = self.generate(*size, turn.draws)
-            loss, penalty = self._losses(turn.real(), turn.real(), *fake.chunk(2))
-            turn.descend(MARTINGALE_WEIGHT * penalty - loss, "critics")
-        loss, _ = self._losses(turn.real(), turn.real(), *self.generate(*size, turn.draws).chunk(2))
-        turn.descend(loss, "generator")
+                fake = self.generate(*size, step.draws)
+            loss, penalty = self._losses(step.real(), step.real(), *fake.chunk(2))
+            step.descend(MARTINGALE_WEIGHT * penalty - loss, "critics")
+        loss, _ = self._losses(step.real(), step.real(), *self.generate(*size, step.draws).chunk(2))
+        step.descend(loss, "generator")
         return loss, penalty
 
     def _losses(self, x: Tensor, x2: Tensor, y: Tensor, y2: Tensor) -> tuple[Tensor, Tensor]:

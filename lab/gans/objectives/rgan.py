@@ -4,10 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from lab.gans.adam import Adam
 from lab.gans.draws import Draws
-from lab.gans.objectives.base import LSTM_SETTINGS, Objective, Shape, Turn
-from lab.gans.objectives.networks import Generator, Recurrent
+from lab.gans.networks import Generator, Recurrent
+from lab.gans.objectives.base import LSTM_SETTINGS, Objective, Shape, Step
 from lab.gans.recipe import Recipe
 
 
@@ -17,26 +16,25 @@ def cross_entropy(logits: Tensor, *, real: bool) -> Tensor:
 
 class RGAN(Objective):
     losses = ("generator", "critic")
+    defaults = Recipe(objective="rgan")
     settings = LSTM_SETTINGS | {"critic_steps"}
+    capturable = True
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
         super().__init__(recipe, shape)
         self.generator = Generator(recipe, shape.channels)
         self.critic = Recurrent(shape.channels, recipe.width, 1)
 
-    def optimisers(self) -> dict[str, Adam]:
-        return {name: self._network_adam(getattr(self, name)) for name in self.losses}
-
-    def train_step(self, turn: Turn) -> tuple[Tensor, ...]:
+    def train_step(self, step: Step) -> tuple[Tensor, ...]:
         size = self.recipe.batch, self.shape.length
         for _ in range(self.recipe.critic_steps):
             with torch.no_grad():
-                both = torch.cat([turn.real(), self.generate(*size, turn.draws)])
+                both = torch.cat([step.real(), self.generate(*size, step.draws)])
             on_real, on_fake = self.critic(both).chunk(2)
             critic = cross_entropy(on_real, real=True) + cross_entropy(on_fake, real=False)
-            turn.descend(critic, "critic")
-        loss = cross_entropy(self.critic(self.generate(*size, turn.draws)), real=True)
-        turn.descend(loss, "generator")
+            step.descend(critic, "critic")
+        loss = cross_entropy(self.critic(self.generate(*size, step.draws)), real=True)
+        step.descend(loss, "generator")
         return loss, critic
 
     def generate(self, n: int, length: int, draws: Draws) -> Tensor:

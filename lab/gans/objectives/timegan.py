@@ -10,8 +10,8 @@ from torch.nn.functional import mse_loss
 
 from lab.gans.adam import Adam
 from lab.gans.draws import Draws
-from lab.gans.objectives.base import LSTM_SETTINGS, Objective, Shape, Turn
-from lab.gans.objectives.networks import Generator, Recurrent
+from lab.gans.networks import Generator, Recurrent
+from lab.gans.objectives.base import LSTM_SETTINGS, Objective, Shape, Step
 from lab.gans.objectives.rgan import cross_entropy
 from lab.gans.recipe import Recipe
 
@@ -20,8 +20,9 @@ _GOOD_ENOUGH_CRITIC = 0.15  # below this loss the critic waits for the generator
 
 class TimeGAN(Objective):
     losses = ("generator", "recovery", "supervised")
+    defaults = Recipe(objective="timegan")
     settings = LSTM_SETTINGS | {"pretraining"}
-    reconstructs = True
+    reconstructs = capturable = True
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
         super().__init__(recipe, shape)
@@ -34,10 +35,10 @@ class TimeGAN(Objective):
 
     def optimisers(self) -> dict[str, Adam]:
         return {
-            "autoencoder": self._network_adam(self.embedder, self.recovery),
-            "supervisor": self._network_adam(self.supervisor),
-            "generator": self._network_adam(self.generator),
-            "critic": self._network_adam(self.critic),
+            "autoencoder": self.adam([*self.embedder.parameters(), *self.recovery.parameters()]),
+            "supervisor": self.adam(self.supervisor.parameters()),
+            "generator": self.adam(self.generator.parameters()),
+            "critic": self.adam(self.critic.parameters()),
         }
 
     def notes(self) -> list[str]:
@@ -46,23 +47,23 @@ class TimeGAN(Objective):
         too_short = ", so this run is too short to train it" if self.recipe.steps <= first else ""
         return [f"{note}{too_short}."] if first else []
 
-    def phase(self, step: int) -> int:
-        return (step >= self.recipe.pretraining) + (step >= 2 * self.recipe.pretraining)
+    def phase(self, index: int) -> int:
+        return (index >= self.recipe.pretraining) + (index >= 2 * self.recipe.pretraining)
 
-    def train_step(self, turn: Turn) -> tuple[Tensor, ...]:
-        if self.phase(turn.step) < 2:
-            recovery, supervised = self._autoencoder_losses(turn.real())
-            if self.phase(turn.step) == 0:
-                turn.descend(10 * recovery.sqrt(), "autoencoder")
+    def train_step(self, step: Step) -> tuple[Tensor, ...]:
+        if self.phase(step.index) < 2:
+            recovery, supervised = self._autoencoder_losses(step.real())
+            if self.phase(step.index) == 0:
+                step.descend(10 * recovery.sqrt(), "autoencoder")
             else:
-                turn.descend(supervised, "supervisor")
+                step.descend(supervised, "supervisor")
             return torch.zeros_like(recovery), recovery, supervised
         for _ in range(2):
-            real = turn.real()
-            adversarial = self._train_generator(turn, real)
+            real = step.real()
+            adversarial = self._train_generator(step, real)
             recovery, supervised = self._autoencoder_losses(real)
-            turn.descend(10 * recovery.sqrt() + 0.1 * supervised, "autoencoder")
-        self._train_critic(turn)
+            step.descend(10 * recovery.sqrt() + 0.1 * supervised, "autoencoder")
+        self._train_critic(step)
         return adversarial, recovery, supervised
 
     def _autoencoder_losses(self, real: Tensor) -> tuple[Tensor, Tensor]:
@@ -77,23 +78,23 @@ class TimeGAN(Objective):
         raw = self.generator.sample(self.recipe.batch, self.shape.length, draws).sigmoid()
         return torch.cat([raw, self.supervisor(raw)])
 
-    def _train_generator(self, turn: Turn, real: Tensor) -> Tensor:
+    def _train_generator(self, step: Step, real: Tensor) -> Tensor:
         with torch.no_grad():
             latent = self.embedder(real)
-        latents = self._fake_latents(turn.draws)
+        latents = self._fake_latents(step.draws)
         adversarial = 2 * cross_entropy(self.critic(latents), real=True)
         fake = self.recovery(latents[len(real) :])
         moments = (fake.mean(0) - real.mean(0)).abs() + (_spread(fake) - _spread(real)).abs()
         loss = adversarial + 100 * self._supervised(latent).sqrt() + 100 * moments.mean()
-        turn.descend(loss, "generator", "supervisor")
+        step.descend(loss, "generator", "supervisor")
         return adversarial
 
-    def _train_critic(self, turn: Turn) -> None:
+    def _train_critic(self, step: Step) -> None:
         with torch.no_grad():
-            latents = torch.cat([self.embedder(turn.real()), self._fake_latents(turn.draws)])
+            latents = torch.cat([self.embedder(step.real()), self._fake_latents(step.draws)])
         on_real, on_fake = self.critic(latents).tensor_split([self.recipe.batch])
         loss = cross_entropy(on_real, real=True) + 2 * cross_entropy(on_fake, real=False)
-        turn.descend(loss.clamp(min=_GOOD_ENOUGH_CRITIC), "critic")
+        step.descend(loss.clamp(min=_GOOD_ENOUGH_CRITIC), "critic")
 
     def generate(self, n: int, length: int, draws: Draws) -> Tensor:
         return self.recovery(self.supervisor(self.generator.sample(n, length, draws).sigmoid()))

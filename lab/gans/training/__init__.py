@@ -1,51 +1,51 @@
 """From a user's data to a model: `fit` in one call, or `Training` step by step."""
 
+import hashlib
+import os
 import sys
 import time
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import closing
-from dataclasses import fields
-from typing import Any
+from contextlib import closing, nullcontext
+from functools import partial
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
-import torch
-from tqdm.auto import tqdm
 
+from lab.checks import spelled_out
 from lab.devices import Device, device_name, resolve_device
-from lab.errors import DivergedError, InputError
-from lab.files import PathLike
+from lab.errors import InputError, LabError
+from lab.files import PathLike, check_output, reserved
+from lab.gans import model_file
 from lab.gans.draws import checked_seed
-from lab.gans.model import Model, history_frame
-from lab.gans.model_file import Header
-from lab.gans.objectives import OBJECTIVES
-from lab.gans.recipe import Recipe, named_recipe
-from lab.gans.sources import is_float32, kind_of, table_of
-from lab.gans.training.resuming import PROGRESS, digest, earlier_run, take_over
-from lab.gans.training.trainer import Snapshot, Trainer
+from lab.gans.model import Model, history_frame, is_float32, kind_of, load, table_of
+from lab.gans.objectives import build_objective, choose_recipe
+from lab.gans.objectives.base import Objective
+from lab.gans.recipe import Recipe, RecipeKeywords
+from lab.gans.training.loop import Loop, Snapshot
 from lab.paths.development import Backend
+from lab.progress import progress_bar
 from lab.tables import summary
-from lab.tables.reading import ReadOptions
+from lab.tables.reading import ReadKeywords
 from lab.tables.space import ModelSpace
+from lab.tables.table import Table
 from lab.tables.windows import Windows, default_window
 
 CHECKPOINT_SECONDS = 30
 
 
+class FitKeywords(RecipeKeywords, ReadKeywords, total=False):
+    """Changes to the recipe, such as `learning_rate`, and reading options, such as `day_first`."""
+
+
 class Training:
-    """A training run. Iterating it trains and yields snapshots; to pause, stop asking.
+    """A training run, with the arguments of `lab.fit`. Iterating it trains and yields snapshots.
 
-    `data` is a path, several paths, a DataFrame or an array. `window` is 20 by default; many short
-    series of one length, as in a (B, T, d) array, are learnt whole.
-    `recipe` is a name in `RECIPES`, and `kinds` overrides how channels are
-    modelled. Further keywords are fields of `Recipe`, such as `learning_rate`, or of
-    `ReadOptions`, such as `day_first`.
-
-    With `out`, the model is saved there every 30 seconds and whenever iteration ends, also by
-    Ctrl-C or a blow-up. `resume` continues the run in that file up to `steps` in all; settings
-    that are not given again are then the file's.
+    To pause, stop iterating. With `out`, the model is saved whenever iteration ends, and
+    `saved_step` is the last step that is known to be in that file.
     """
 
+    @spelled_out
     def __init__(
         self,
         data: Any,
@@ -54,132 +54,209 @@ class Training:
         *,
         steps: int | None = None,
         recipe: str | Recipe | None = None,
+        objective: type[Objective] | None = None,
         kinds: Mapping[str, str] | None = None,
         device: Device = "auto",
         backend: Backend = "auto",
         out: PathLike | None = None,
-        resume: bool = False,
+        resume: bool | Model = False,
         overwrite: bool = False,
-        **settings: Any,
+        **keywords: Unpack[FitKeywords],
     ) -> None:
         self.out, self._overwrite, self.device = out, overwrite, resolve_device(device)
-        earlier = earlier_run(out, resume, overwrite)
-        reading = {f.name: settings.pop(f.name) for f in fields(ReadOptions) if f.name in settings}
+        earlier = resume if isinstance(resume, Model) else None
+        from_file = bool(resume) and earlier is None
+        if out is not None:
+            check_output(out, overwrite=overwrite or bool(resume), inputs=_files(data))
+            earlier = load(out, "cpu", objective=objective) if from_file else earlier
+        elif from_file:
+            raise InputError("`resume` needs `out`, the model file to continue.")
         if earlier:
             window = earlier.header.window if window is None else window
             seed = earlier.header.seed if seed is None else seed
-        chosen = named_recipe(recipe or (earlier.header.recipe if earlier else "default"))
-        chosen = chosen.with_(**settings, **({} if steps is None else {"steps": steps}))
-        seed = checked_seed(seed or 0)
-        if unused := sorted(settings.keys() - OBJECTIVES[chosen.objective].settings):
-            raise InputError(f"This recipe has no use for `{unused[0]}`.")
+            if recipe is None:
+                recipe, objective = earlier.header.recipe, objective or type(earlier.objective)
+        changes = dict(keywords) | ({} if steps is None else {"steps": steps})
+        reading = {key: changes.pop(key) for key in ReadKeywords.__annotations__ if key in changes}
+        recipe, seed = choose_recipe(recipe, objective, changes), checked_seed(seed or 0)
 
         self.table = table_of(data, reading)
-        lengths = {len(series.values) for series in self.table.series}
         window = default_window(self.table) if window is None else window
         if earlier and not kinds:
             space = earlier.header.space
         else:
-            space = ModelSpace.fit(self.table, chosen.scaling, kinds)
+            space = ModelSpace.fit(self.table, recipe.scaling, kinds)
         encoded = space.encode(self.table, np.random.default_rng(seed))
         self.windows = Windows.cut(encoded, self.table, window)
-        self.header = Header(
-            recipe=chosen,
+        self.header = model_file.Header(
+            recipe=recipe,
             space=space,
             window=int(window),
-            aligned=lengths == {window},
+            aligned=all(len(series.values) == window for series in self.table.series),
             returns=kind_of(data),
             float32=is_float32(data),
             seed=seed,
             step=0,
-            data=digest(self.table, self.windows),
+            data=_digest(self.table, self.windows),
         )
-        self.trainer: Trainer = Trainer(
-            chosen, self.header.shape, self.windows, seed, self.device, backend
-        )
+        build = partial(build_objective, recipe, self.header.shape, seed, objective)
+        self.loop: Loop = Loop(build, self.windows, seed, self.device, backend)
         if earlier:
-            take_over(self.trainer, self.header, earlier, out)
+            self._resume(earlier, str(out) if from_file else "The model")
+        self.saved_step = self.step if from_file else 0
+
+    def _resume(self, earlier: Model, name: str) -> None:
+        found, steps = earlier.header, self.header.recipe.steps
+        if differences := "; ".join(found.differences(self.header)):
+            raise InputError(f"{name} cannot be resumed: it was trained with {differences}.")
+        if found.step > steps:
+            raise InputError(
+                f"{name} already has {found.step:,} steps. The number of steps counts them "
+                f"all, so {steps:,} is too few to resume."
+            )
+        if earlier.tensors.keys() != self.loop.tensors().keys():
+            raise InputError(f"{name} can sample, but lacks the state that resuming needs.")
+        self.loop.resume(earlier.tensors, found.seconds, found.cpu_seconds)
+
+    @property
+    def step(self) -> int:
+        """The number of steps done, counting those of the run that this one resumes."""
+        return self.loop.step
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """The losses at every step so far."""
+        return history_frame(self.loop.history, self.loop.live.losses)
 
     def describe(self) -> list[str]:
         """How the data was read and what will be trained, a line each."""
-        header, done = self.header, self.trainer.step
+        resumed = f", from step {self.step:,}" if self.step else ""
         return [
             *summary.describe(self.table),
-            *header.space.describe(),
+            *self.header.space.describe(),
             *self.windows.notes,
-            *self.trainer.live.notes(),
-            f"Training on {len(self.windows.starts):,} windows of {header.window} steps, "
-            f"on {device_name(self.device)}" + (f", from step {done:,}." if done else "."),
+            *self.loop.live.notes(),
+            f"Training on {len(self.windows.starts):,} windows of {self.header.window} steps, "
+            f"on {device_name(self.device)}{resumed}.",
         ]
+
+    def model(self) -> Model:
+        """A copy of the model as it stands. Further training does not change it."""
+        return Model(self._header_now(), self.loop.tensors(), self.device, type(self.loop.live))
+
+    def run(self, *, progress: bool = True) -> Model:
+        """Train to the end."""
+        with closing(self.with_progress_bar(quiet=not progress)) as snapshots:
+            for _ in snapshots:
+                pass
+        return self.model()
+
+    def with_progress_bar(self, *, quiet: bool = False) -> Generator[Snapshot, None, None]:
+        """Iterate under a bar that shows the losses and the time left."""
+        with (
+            progress_bar(self.header.recipe.steps, done=self.step, quiet=quiet) as show,
+            closing(self._snapshots()) as snapshots,
+        ):
+            for snapshot in snapshots:
+                show(snapshot.step, snapshot.steps, snapshot.losses)
+                yield snapshot
 
     def __iter__(self) -> Iterator[Snapshot]:
         return self._snapshots()
 
     def _snapshots(self) -> Generator[Snapshot, None, None]:
+        with nullcontext() if self.out is None else reserved(self.out):
+            if self.out is not None:  # another run may have written it since this one was set up
+                model_file.check_replacing(self.out, self._header_now(), overwrite=self._overwrite)
+            try:
+                yield from self._checkpointed()
+            except LabError as error:
+                error.model = self.model()
+                raise
+
+    def _checkpointed(self) -> Iterator[Snapshot]:
         saved = time.monotonic()
         try:
-            for snapshot in self.trainer.run():
+            for snapshot in self.loop.run():
                 if time.monotonic() - saved > CHECKPOINT_SECONDS:
                     self._save()
                     saved = time.monotonic()
                 yield snapshot
-        except DivergedError as error:
-            error.model = self.model()
-            raise
         finally:
-            if self.trainer.step:
+            try:
                 self._save()
-
-    def with_progress_bar(self) -> Generator[Snapshot, None, None]:
-        """Iterate under a bar that shows the losses and the time left."""
-        done, steps = self.trainer.step, self.header.recipe.steps
-        with (
-            tqdm(total=steps, initial=done, unit="step") as bar,
-            closing(self._snapshots()) as snapshots,
-        ):
-            for snapshot in snapshots:
-                bar.set_postfix(snapshot.losses, refresh=False)
-                bar.update(snapshot.step - bar.n)
-                yield snapshot
-
-    def run(self, *, progress: bool = True) -> Model:
-        """Train to the end."""
-        with closing(self.with_progress_bar() if progress else self._snapshots()) as snapshots:
-            for _ in snapshots:
-                pass
-        return self.model()
-
-    @property
-    def history(self) -> pd.DataFrame:
-        """The losses at every step so far."""
-        return history_frame(self.trainer.history, self.trainer.live.losses)
-
-    def model(self) -> Model:
-        """The model as it stands, which further training leaves alone."""
-        state = self.trainer.state_dict() | {"history": torch.from_numpy(self.trainer.history)}
-        tensors = {name: tensor.to("cpu", copy=True) for name, tensor in state.items()}
-        header = self.header.model_copy(update={k: getattr(self.trainer, k) for k in PROGRESS})
-        return Model(header, tensors, self.device)
+            except KeyboardInterrupt:  # it asks to stop training, and not to lose the model
+                self._save()
+                raise
 
     def _save(self) -> None:
-        if self.out is not None:
+        if self.out is not None and self.step > self.saved_step:
             self.model().save(self.out, overwrite=self._overwrite)
-            self._overwrite = False
+            self.saved_step, self._overwrite = self.step, False
+
+    def _header_now(self) -> model_file.Header:
+        done = {name: getattr(self.loop, name) for name in ("step", "seconds", "cpu_seconds")}
+        return self.header.model_copy(update=done)
 
 
+@spelled_out
 def fit(
     data: Any,
     window: int | None = None,
     seed: int | None = None,
     *,
+    steps: int | None = None,
+    recipe: str | Recipe | None = None,
+    objective: type[Objective] | None = None,
+    kinds: Mapping[str, str] | None = None,
+    device: Device = "auto",
+    backend: Backend = "auto",
+    out: PathLike | None = None,
+    resume: bool | Model = False,
+    overwrite: bool = False,
     progress: bool = True,
-    **options: Any,
+    **keywords: Unpack[FitKeywords],
 ) -> Model:
-    """Train a model on `data` and return it. The arguments are those of `Training`.
+    """Train a model of the series in `data`: a path, several paths, a DataFrame or an array.
 
-    With `progress`, it first says how the data was read, and then shows a bar.
+    `window` is 20 steps by default, but short series of one length, as in a (B, T, d) array, are
+    learnt whole. `recipe` is a name in `lab.gans.RECIPES`, and `objective` is a model of your own:
+    a subclass of `lab.gans.Objective`. `kinds` overrides how channels are modelled. The keywords
+    from `scaling` to `extra` change the `Recipe`, and the rest are those of `ReadOptions`.
+
+    With `out`, the model is saved there every 30 seconds and when training ends, also by Ctrl-C
+    or a blow-up. `resume` continues the run in that file (or a `Model` that it is given) up to
+    `steps` in all, with that run's settings where none are given. With `progress`, it says how the
+    data was read and shows a bar.
     """
-    training = Training(data, window, seed, **options)
+    training = Training(
+        data,
+        window,
+        seed,
+        steps=steps,
+        recipe=recipe,
+        objective=objective,
+        kinds=kinds,
+        device=device,
+        backend=backend,
+        out=out,
+        resume=resume,
+        overwrite=overwrite,
+        **keywords,
+    )
     if progress:
         print(*training.describe(), sep="\n", file=sys.stderr)
     return training.run(progress=progress)
+
+
+def _files(data: Any) -> list[PathLike]:
+    sources = data if isinstance(data, list | tuple) else [data]
+    return [source for source in sources if isinstance(source, str | os.PathLike)]
+
+
+def _digest(table: Table, windows: Windows) -> str:
+    """Tells one set of training data from another, and gives none of it away."""
+    hashed = hashlib.sha256(windows.starts.tobytes())
+    for series in table.series:
+        hashed.update(np.nan_to_num(series.values).tobytes())
+    return hashed.hexdigest()

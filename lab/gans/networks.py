@@ -5,10 +5,19 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
 from lab.gans.draws import Draws
-from lab.gans.lstm import lstm_states
 from lab.gans.recipe import Recipe
 
 LAYERS = 2
+LONGEST_SEQUENCE = 65_535  # cuDNN's LSTM refuses more steps in one call
+
+
+def lstm_states(lstm: nn.LSTM, paths: Tensor, state: tuple[Tensor, Tensor] | None = None) -> Tensor:
+    """`lstm(paths, state)[0]` for paths of any length: (B, T, d) to (B, T, width)."""
+    stretches = []
+    for stretch in paths.split(LONGEST_SEQUENCE, dim=1):
+        states, state = lstm(stretch, state)
+        stretches.append(states)
+    return torch.cat(stretches, dim=1)
 
 
 class Recurrent(nn.Module):

@@ -1,0 +1,125 @@
+"""The paper's two models (Lou, Li and Ni, 2023): the basic PCF-GAN, and the one with an encoder."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import mse_loss
+
+from lab.gans.adam import Adam
+from lab.gans.draws import Draws
+from lab.gans.networks import Generator, Recurrent
+from lab.gans.objectives.base import LSTM_SETTINGS, MAP_SETTINGS, Objective, Shape, Step
+from lab.gans.recipe import Recipe
+from lab.paths import EPCFD
+
+FIRST_POINT = 0.1
+
+
+def _distance(recipe: Recipe, channels: int) -> EPCFD:
+    return EPCFD(channels, recipe.n_maps, recipe.order, first_point=FIRST_POINT)
+
+
+class Basic(Objective):
+    """The minimum over G, of the maximum over the maps M, of EPCFD^2_M(X, G(Z))."""
+
+    losses = ("generator",)
+    defaults = Recipe(objective="basic", critic_steps=1)
+    settings = LSTM_SETTINGS | MAP_SETTINGS | {"critic_steps"}
+    capturable = True
+
+    def __init__(self, recipe: Recipe, shape: Shape) -> None:
+        super().__init__(recipe, shape)
+        self.generator = Generator(recipe, shape.channels)
+        self.distance = _distance(recipe, shape.channels)
+
+    def optimisers(self) -> dict[str, Adam]:
+        return {
+            "generator": self.adam(self.generator.parameters()),
+            "maps": self.map_adam([self.distance.weight]),
+        }
+
+    def train_step(self, step: Step) -> tuple[Tensor, ...]:
+        size = self.recipe.batch, self.shape.length
+        for _ in range(self.recipe.critic_steps):
+            with torch.no_grad():
+                fake = self.generate(*size, step.draws)
+            step.descend(-self.distance.unchecked(step.real(), fake), "maps")
+        loss = self.distance.unchecked(step.real(), self.generate(*size, step.draws))
+        step.descend(loss, "generator")
+        return (loss,)
+
+    def generate(self, n: int, length: int, draws: Draws) -> Tensor:
+        return self.generator.sample(n, length, draws)
+
+
+class Autoencoder(Objective):
+    """The embedding F is both the critic and the generator's inverse.
+
+        generator loss       Lg   = EPCFD^2_M (F(X), F(G(Z)))
+        recovery loss        Lr   = mean (Z - F(G(Z)))^2
+        regularisation loss  Lreg = EPCFD^2_M'(F(X), Z)
+
+    M ascends Lg; F descends -Lg + l1 Lr + l2 Lreg; G descends Lg. M' ascends Lreg in the paper's
+    text, and descends it in the code that gave the paper's figures: see `Recipe.noise_maps`.
+    """
+
+    losses = ("generator", "recovery", "regularisation")
+    defaults = Recipe(objective="autoencoder", first_state="tied")
+    settings = LSTM_SETTINGS.union(
+        MAP_SETTINGS,
+        {"critic_steps", "embedding_gradient", "noise_maps"},
+        {"recovery_weight", "regularisation_weight"},
+    )
+    reconstructs = capturable = True
+
+    def __init__(self, recipe: Recipe, shape: Shape) -> None:
+        super().__init__(recipe, shape)
+        self.generator = Generator(recipe, shape.channels)
+        self.embedding = Recurrent(shape.channels, recipe.width, recipe.noise_channels)
+        self.distance = _distance(recipe, recipe.noise_channels)
+        self.noise_distance = _distance(recipe, recipe.noise_channels)
+
+    def optimisers(self) -> dict[str, Adam]:
+        carry = self.recipe.embedding_gradient != "cleared"
+        return {
+            "generator": self.adam(self.generator.parameters()),
+            "embedding": self.adam(self.embedding.parameters(), carry=carry),
+            "maps": self.map_adam([self.distance.weight, self.noise_distance.weight]),
+        }
+
+    def train_step(self, step: Step) -> tuple[Tensor, ...]:
+        for _ in range(self.recipe.critic_steps):
+            recovery, regularisation = self._train_critic(step)
+        shared = self.recipe.embedding_gradient == "shared"
+        with torch.set_grad_enabled(shared):
+            real = self.embedding(step.real())
+        fake = self.embedding(self.generate(self.recipe.batch, self.shape.length, step.draws))
+        loss = self.distance.unchecked(real, fake)
+        step.descend(loss, "generator", defer=["embedding"] if shared else [])
+        return loss, recovery, regularisation
+
+    def _train_critic(self, step: Step) -> tuple[Tensor, Tensor]:
+        noise = self.generator.noise(self.recipe.batch, self.shape.length, step.draws)
+        with torch.no_grad():
+            both = torch.cat([step.real(), self.generator(noise, step.draws)])
+        real, fake = self.embedding(both).chunk(2)
+
+        def distances(real: Tensor, fake: Tensor) -> tuple[Tensor, Tensor]:
+            return self.distance.unchecked(real, fake), self.noise_distance.unchecked(real, noise)
+
+        apart, regularisation = distances(real.detach(), fake.detach())
+        sign = -1 if self.recipe.noise_maps == "ascend" else 1
+        step.descend(sign * regularisation - apart, "maps")
+        apart, regularisation = distances(real, fake)  # by the maps just updated
+        recovery = mse_loss(fake, noise)
+        penalty = (
+            self.recipe.recovery_weight * recovery
+            + self.recipe.regularisation_weight * regularisation
+        )
+        step.descend(penalty - apart, "embedding")
+        return recovery, regularisation
+
+    def generate(self, n: int, length: int, draws: Draws) -> Tensor:
+        return self.generator.sample(n, length, draws)
+
+    def reconstruct(self, real: Tensor, draws: Draws) -> Tensor:
+        return self.generator(self.embedding(real), draws)
