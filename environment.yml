@@ -29,7 +29,7 @@ dependencies:
   - scikit-learn
   - scipy
   - tqdm
-  - typer
+  - typer>=0.21.1
   - xlrd>=2.0.2
   # Downloads, clusters and tests
   - yfinance

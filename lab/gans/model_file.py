@@ -79,7 +79,8 @@ def read(path: PathLike) -> tuple[Header, dict[str, Tensor]]:
         raise InputError(f"{path} is damaged: it holds NaN or infinite weights.")
     try:  # an edited header can have valid fields that contradict each other
         z, space = np.zeros((1, 2, header.shape.channels)), header.space
-        space.frame(space.decode(z, np.random.default_rng(0)))
+        values = space.decode(z, np.random.default_rng(0))
+        space.frame(values.reshape(1, 2, len(space.channels)))
     except Exception as error:
         raise InputError(f"{path} is damaged: the fields of its header do not agree.") from error
     return header, tensors

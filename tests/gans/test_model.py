@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -123,6 +124,10 @@ def rewritten(path, model, tensors=None, **changes):
     save_file(tensors or model.tensors, path, {key: json.dumps(json.loads(text) | changes)})
 
 
+def edited(path, model, part, **changes):
+    rewritten(path, model, **{part: model.header.model_dump(mode="json")[part] | changes})
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
@@ -133,6 +138,13 @@ def rewritten(path, model, tensors=None, **changes):
         (lambda path, _: save_file({"a": torch.ones(1)}, path), "not a model from"),
         (lambda path, model: rewritten(path, model, version=99), "format version 99"),
         (lambda path, model: rewritten(path, model, recipe=None), "header cannot be read"),
+        (lambda path, model: rewritten(path, model, window="x"), r"read \(window: input should"),
+        (lambda path, model: rewritten(path, model, version="1"), "header cannot be read"),
+        (lambda path, model: rewritten(path, model, step=7), "losses do not match"),
+        (lambda path, model: edited(path, model, "space", channels=["a"]), "header"),
+        (lambda path, model: edited(path, model, "space", integer=[]), "header"),
+        (lambda path, model: edited(path, model, "recipe", width=3), "do not match"),
+        (lambda path, model: edited(path, model, "recipe", objective="x"), "no objective 'x'"),
         (lambda path, model: rewritten(path, model, {"a": torch.ones(1)}), "do not match"),
         (lambda path, model: rewritten(path, model, {"a": torch.ones(1) / 0}), "infinite"),
     ],
@@ -141,6 +153,13 @@ def test_a_damaged_or_foreign_file_gets_a_clear_error(spoil, message, bar_model,
     bar_model.save(path := tmp_path / "model")
     spoil(path, bar_model)
     with pytest.raises(lab.InputError, match=message):
+        lab.load(path)
+
+
+def test_a_device_that_fails_is_blamed_and_not_the_file(bar_model, tmp_path, monkeypatch):
+    bar_model.save(path := tmp_path / "model")
+    monkeypatch.setattr(torch.nn.Module, "to", Mock(side_effect=torch.OutOfMemoryError("no room")))
+    with pytest.raises(lab.LabError, match=r"^The model is sound.*no room.*--device cpu"):
         lab.load(path)
 
 

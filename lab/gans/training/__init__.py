@@ -245,7 +245,8 @@ def fit(
         **keywords,
     )
     if progress:
-        print(*training.describe(), sep="\n", file=sys.stderr)
+        stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr  # Jupyter paints that red
+        print(*training.describe(), sep="\n", file=stream)
     return training.run(progress=progress)
 
 
