@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lab.cli.options import Device, Overwrite, Quiet, named_values, reading_options
+from lab.cli.options import Device, Kinds, Overwrite, Quiet, named_values, reading_options
 from lab.errors import InputError
 from lab.files import check_output
 from lab.tables.options import ReadOptions
@@ -26,13 +26,7 @@ def fit(
     recipe: Annotated[
         str | None, typer.Option(help="default, features, paper, basic, rgan, timegan or cotgan.")
     ] = None,
-    kind: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME=KIND",
-            help="Model a channel as a level, difference or log_return. Repeatable.",
-        ),
-    ] = None,
+    kind: Kinds = None,
     learning_rate: Annotated[float | None, typer.Option(help="Of the networks.")] = None,
     device: Device = "auto",
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in OUT.")] = False,
