@@ -5,7 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11
-  - pytorch>=2.6
+  - pytorch>=2.9
   - anywidget
   - bokeh
   - filelock>=3.21.2

@@ -21,7 +21,7 @@ class MapChoice(StrEnum):
 @reading_options()
 def command(
     a: Annotated[Path, typer.Argument(metavar="A", help="A table, or a folder of them.")],
-    b: Annotated[Path, typer.Argument(metavar="B", help="Another, with the channels of A.")],
+    b: Annotated[Path, typer.Argument(metavar="B", help="Another. Channels are matched by name.")],
     window: Annotated[
         int | None, typer.Option(min=2, help="Steps in a window: 20, or whole short paths.")
     ] = None,

@@ -53,7 +53,7 @@ def develop_unchecked(paths: Tensor, maps: Tensor, backend: Backend = "auto") ->
     if paths.shape[1] == 1:
         paths = paths.expand(-1, 2, -1)
     for_backward = torch.is_grad_enabled() and (paths.requires_grad or maps.requires_grad)
-    return _Development.apply(paths, maps, _module(backend, paths, maps), for_backward)
+    return _Development.apply(paths, maps, _module(backend, paths), for_backward)
 
 
 def _check_maps(maps: Tensor, channels: int) -> None:
@@ -67,7 +67,7 @@ def _check_maps(maps: Tensor, channels: int) -> None:
         raise InputError("`maps` must be anti-Hermitian. For any Z, (Z - Z.mH) / 2 is.")
 
 
-def _module(backend: Backend, paths: Tensor, maps: Tensor) -> ModuleType:
+def _module(backend: Backend, paths: Tensor) -> ModuleType:
     on_cpu = paths.device.type == "cpu"
     if backend == "auto":
         backend = "numba" if on_cpu else "torch"

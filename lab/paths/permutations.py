@@ -35,7 +35,7 @@ class Relabelling:
         return (weights @ self.gram).mul_(weights).sum(1)
 
     def standardised(self, distances: Tensor) -> Tensor:
-        """Distances in spreads above their mean over all relabellings; 0 if no path differs."""
+        """Standard deviations above the mean over all relabellings, or 0 if no path differs."""
         return torch.where(self.spread > 1e-10, (distances - self.mean) / self.spread, 0)
 
 

@@ -21,8 +21,8 @@ CHUNK_ENTRIES = 2**22  # matrix entries worked on at once
 
 
 class Saved(NamedTuple):
-    increments: Tensor  # (B, T - 1, d)
-    hermitian: Tensor  # (k, d, m, m): the maps over i
+    paths: Tensor
+    maps: Tensor
     developments: Tensor
     squarings: int
 
@@ -30,7 +30,7 @@ class Saved(NamedTuple):
 def forward(paths: Tensor, maps: Tensor, for_backward: bool) -> tuple[Tensor, Saved]:
     increments, hermitian = paths.diff(dim=1), -1j * maps
     norm = _largest_norm(increments, hermitian)
-    if paths.dtype == torch.float32 and paths.device.type != "mps" and norm > FLOAT32_NORM_LIMIT:
+    if _needs_float64(paths, norm):
         return forward(paths.double(), maps.to(torch.complex128), for_backward)
     reach = exponential_rule(paths.itemsize).reach
     squarings = math.frexp(norm / reach)[1] if reach < norm < math.inf else 0
@@ -41,14 +41,17 @@ def forward(paths: Tensor, maps: Tensor, for_backward: bool) -> tuple[Tensor, Sa
         for done in range(squarings):
             e = _square(e, done)
         developments = developments @ _product(e)
-    return developments, Saved(increments, hermitian, developments, squarings)
+    return developments, Saved(paths, maps, developments, squarings)
 
 
 def backward(
     saved: Saved, gradient: Tensor, for_paths: bool, for_maps: bool
 ) -> tuple[Tensor | None, Tensor | None]:
     """The adjoint L stays Hermitian and runs forward in time: L_t = E_t* L_(t-1) E_t."""
-    increments, hermitian, developments, squarings = saved
+    if _needs_float64(saved.paths):  # TF32 was switched on after the forward pass
+        _, saved = forward(saved.paths, saved.maps, True)
+    paths, maps, developments, squarings = saved
+    increments, hermitian = paths.diff(dim=1), -1j * maps
     w = gradient.to(developments.dtype) @ developments.mH
     adjoint = (w - w.mH) / 2j
     at_increments, at_hermitian = [], torch.zeros_like(hermitian)
@@ -74,6 +77,15 @@ def backward(
         edge = torch.zeros_like(increments[:, :1])
         at_paths = -torch.cat([edge, *at_increments, edge], dim=1).diff(dim=1)
     return at_paths, 1j * at_hermitian if for_maps else None
+
+
+def _needs_float64(paths: Tensor, norm: float = 0.0) -> bool:
+    """Whether float32 would lose the phase of a step, or have its products rounded to TF32.
+
+    The TF32 switch is shared by every thread of the caller's program, so it is only read.
+    """
+    inexact = norm > FLOAT32_NORM_LIMIT or torch.backends.cuda.matmul.fp32_precision == "tf32"
+    return inexact and paths.dtype == torch.float32 and not paths.is_mps
 
 
 def _chunks(increments: Tensor, hermitian: Tensor) -> tuple[Tensor, ...]:

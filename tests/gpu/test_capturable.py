@@ -21,7 +21,7 @@ gans = training_module("lab.gans")
 
 from lab.gans import draws, objectives  # noqa: E402
 from lab.gans.training import loop  # noqa: E402
-from lab.paths.gpu import backend  # noqa: E402
+from lab.paths import gpu as backend  # noqa: E402
 from lab.tables.windows import Windows  # noqa: E402
 
 META = torch.device("meta")
@@ -85,13 +85,14 @@ def meta_loop(monkeypatch):
         return loop.Loop(make, windows, 0, META, backend)
 
     monkeypatch.setattr(backend, "triton", MagicMock())  # admits tensors that are not on CUDA
-    monkeypatch.setattr(backend, "sweeps", MagicMock())
+    for kernel in ("forward", "backward"):
+        monkeypatch.setattr(backend.kernels, kernel, MagicMock())
     monkeypatch.setattr(loop, "Draws", meta_draws)
     monkeypatch.setattr(objectives.Objective, "load_state_dict", MagicMock())
     # Weights keep their identity on the way to meta, as they do on the way to CUDA.
     monkeypatch.setattr(torch.__future__, "_swap_module_params_on_conversion", True)
     for dtype in (torch.float32, torch.float64):  # uploaded once, during the warm-up
-        backend.rule_table(dtype, META)
+        backend.kernels.rule_table(dtype, META)
     return build
 
 

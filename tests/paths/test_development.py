@@ -1,15 +1,17 @@
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from importlib import import_module
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import lab
-from lab.paths import torch_backend
-from lab.paths.cpu import backend as cpu_backend
-from lab.simd import threads
+from lab.paths import cpu, torch_backend
 from tests.paths.oracle import by_matrix_exp, problem, relative_errors, with_gradients
 
 BACKENDS = ["numba", "torch"]
@@ -120,9 +122,65 @@ def test_either_gradient_can_be_asked_for_alone(backend, wanted):
 def test_saving_memory_changes_nothing(backend, monkeypatch):
     case = problem(11, 9, 2, 10, 0.2)
     roomy = with_gradients(*case, backend=backend)
-    monkeypatch.setattr(cpu_backend, "TAPE_BYTES", 0)
+    monkeypatch.setattr(cpu, "TAPE_BYTES", 0)
     monkeypatch.setattr(torch_backend, "CHUNK_ENTRIES", 7000)
     torch.testing.assert_close(with_gradients(*case, backend=backend), roomy)
+
+
+class RoundedProducts(TorchDispatchMode):
+    """What a GPU does with TF32 on: single-precision products keep ten bits of each operand."""
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        def rounded(a):
+            if a.dtype not in (torch.float32, torch.complex64):
+                return a
+            return (a.resolve_conj().contiguous().view(torch.int32) & -(2**13)).view(a.dtype)
+
+        is_product = operation.overloadpacket in (torch.ops.aten.mm, torch.ops.aten.bmm)
+        if is_product and torch.backends.cuda.matmul.fp32_precision == "tf32":
+            args = tuple(map(rounded, args))
+        return operation(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("switched_on", ["before", "between the passes"])
+def test_the_torch_back_end_is_exact_with_tf32_on(switched_on, request):
+    switch = partial(setattr, torch.backends.cuda.matmul, "fp32_precision")
+    request.addfinalizer(partial(switch, torch.backends.cuda.matmul.fp32_precision))
+    allow_tf32 = partial(switch, "tf32")
+
+    def develop(paths, maps):
+        u = lab.develop(paths, maps, backend="torch")
+        allow_tf32()
+        return u
+
+    paths, maps = problem(4, 21, 3, 10, 0.3)
+    expected = with_gradients(paths, maps, by_matrix_exp)
+    if switched_on == "before":
+        allow_tf32()
+    with RoundedProducts():
+        found = with_gradients(paths.float(), maps.cfloat(), develop)
+        a = maps.cfloat()
+        assert (a @ a - maps @ maps).abs().max() > 1e-3
+    for ours, right in zip(found, expected, strict=True):
+        assert ours.dtype.to_real() == torch.float32
+        assert (ours - right).abs().max() < 2e-5 * right.abs().max()
+    assert torch.backends.cuda.matmul.fp32_precision == "tf32"
+
+
+def test_compiled_code_is_not_reused_after_a_change_to_anything_it_imports(tmp_path, monkeypatch):
+    (package := tmp_path / "cached").mkdir()
+    (package / "middle.py").write_text("from cached.constants import VALUE")
+    (package / "kernel.py").write_text(
+        "from cached.middle import VALUE\nfrom lab.paths.cpu.simd import entry_point\n"
+        "@entry_point\ndef value(): return VALUE"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    for value, hits in ((1, 0), (1, 1), (22, 0)):
+        (package / "constants.py").write_text(f"VALUE = {value}")
+        for name in ("constants", "middle", "kernel"):
+            monkeypatch.delitem(sys.modules, f"cached.{name}", raising=False)
+        compiled = import_module("cached.kernel").value
+        assert (compiled(), compiled.stats.cache_hits.total()) == (value, hits)
 
 
 @pytest.mark.parametrize("openmp", [True, False])
@@ -132,7 +190,7 @@ def test_threads_change_nothing_even_with_two_callers(openmp, monkeypatch):
     alone = [with_gradients(*case) for case in cases]
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     if not openmp:
-        monkeypatch.setattr(threads, "_openmp_parallel", None)
+        monkeypatch.setattr(cpu, "_openmp_parallel", None)
     with ThreadPoolExecutor(2) as pool:
         together = list(pool.map(lambda case: with_gradients(*case), cases))
     torch.testing.assert_close(together, alone, atol=0, rtol=0)
@@ -141,7 +199,7 @@ def test_threads_change_nothing_even_with_two_callers(openmp, monkeypatch):
 def test_a_failure_in_any_thread_reaches_the_caller(monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     with pytest.raises(ZeroDivisionError):
-        threads.in_threads(lambda: 1 / 0, 2)
+        cpu._in_threads(lambda: 1 / 0, 2)
 
 
 @each_backend

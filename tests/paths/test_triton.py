@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 from unittest.mock import MagicMock
 
@@ -44,7 +45,7 @@ def compiled_for(capability, monkeypatch):
     """Every kernel that the back end launches, compiled from its real arguments and options."""
     from triton.backends.compiler import GPUTarget
 
-    from lab.paths.gpu import backend, sweeps
+    from lab.paths import gpu as backend
 
     driver, kernels = MagicMock(), {}
     driver.get_current_device.return_value = f"sm_{capability}"
@@ -57,7 +58,7 @@ def compiled_for(capability, monkeypatch):
         binary = run(kernel, *arguments, **options | {"warmup": True})
         kernels[binary.hash] = binary
 
-    monkeypatch.setattr(type(sweeps.forward), "run", compile_only)
+    monkeypatch.setattr(type(backend.kernels.forward), "run", compile_only)
     for dtype in (torch.float32, torch.float64):
         for size in (1, 16):  # the sizes for which Triton would otherwise compile anew
             paths, maps = problem(size, size + 1, size, size, 1.0, n_maps=size)
@@ -85,6 +86,20 @@ def test_compiles_without_tf32_and_keeps_its_matrices_on_chip(capability, monkey
 def test_paths_on_the_cpu_are_refused():
     with pytest.raises(lab.InputError, match="'triton' runs on CUDA, but `paths` is on cpu"):
         lab.develop(*problem(2, 3, 2, 3, 1.0), backend="triton")
+
+
+@pytest.mark.parametrize("missing", ["compiler", "headers"])
+def test_without_a_c_compiler_the_error_says_how_to_get_one(missing, monkeypatch, tmp_path):
+    from lab.paths import gpu
+
+    if missing == "compiler":
+        monkeypatch.delenv("CC", raising=False)
+        monkeypatch.setenv("PATH", str(tmp_path))
+    else:
+        monkeypatch.setitem(sysconfig.get_config_vars(), "INCLUDEPY", str(tmp_path))
+    gpu.require_compiler.cache_clear()
+    with pytest.raises(lab.LabError, match=r"needs a C compiler.*apt install gcc"):
+        gpu.require_compiler()
 
 
 def test_without_triton_the_error_says_how_to_get_it(monkeypatch):

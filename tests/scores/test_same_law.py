@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -80,6 +81,50 @@ def test_a_channel_that_is_constant_in_a_alone_is_tested():
     assert test.columns == ("x", "rate") and test.result.pvalue < 0.01
 
 
+def table(**columns):
+    return Table((Series("", np.column_stack(list(columns.values()))),), tuple(columns))
+
+
+@pytest.mark.parametrize("starts", [(100, 100), (100, 250)])
+def test_additive_walks_that_stay_positive_keep_the_level(starts):
+    random, alarms = np.random.default_rng(0), 0
+    for seed in range(40):
+        a, b = (table(x=start + random.standard_normal(1000).cumsum()) for start in starts)
+        alarms += compare_tables(a, b, seed=seed, permutations=99).result.pvalue <= 0.05
+    assert alarms <= binom.ppf(0.999, 40, 0.05)
+
+
+def test_a_change_of_volatility_is_not_explained_away_by_the_levels():
+    random = np.random.default_rng(0)
+    a, b = (np.exp(random.normal(0, size, 2000).cumsum()) for size in (0.01, 0.02))
+    test = compare_tables(table(x=a / a.mean()), table(x=0.5 * b / b.mean()))
+    assert test.columns == ("x return",) and test.result.pvalue < 0.01
+
+
+def test_swapping_the_tables_changes_nothing():
+    steps = np.random.default_rng(0).standard_normal((5, 900))
+    walks = 100 + steps.cumsum(1)
+    a = table(x=walks[0], y=steps[1], only_a=steps[2])
+    b = table(y=steps[3, :500], x=walks[4, :500] - 100)
+    forth, back = compare_tables(a, b), compare_tables(b, a)
+    assert forth.result == replace(back.result, sizes=back.result.sizes[::-1])
+    assert forth.result.sizes[0] > forth.result.sizes[1]
+    assert forth.columns == back.columns and set(forth.columns) == {"x change", "y"}
+    assert forth.notes == ("Not tested, since B lacks them: only_a.",)
+
+
+@pytest.mark.parametrize("unlike", ["another factor", "no multiple", "not constant"])
+def test_a_channel_that_one_table_could_derive_is_still_tested(unlike):
+    x, x2, noise = np.random.default_rng(0).standard_normal((3, 800))
+    first, second = {
+        "another factor": (2 * x, 4 * x2),
+        "no multiple": (2 * x, 2 * noise),
+        "not constant": (np.ones(800), 1 + noise),
+    }[unlike]
+    test = compare_tables(table(x=x, y=first), table(x=x2, y=second))
+    assert test.columns == ("x", "y") and test.result.pvalue < 0.01
+
+
 @pytest.fixture
 def lab_test(tmp_path):
     def run(a, b, *options):
@@ -119,7 +164,7 @@ def test_the_command_takes_whole_paths_and_optimised_maps(lab_test):
     ("b", "options", "message"),
     [
         (prices(1, rows=70), [], "B has 3 separate window.*80 complete rows"),
-        (prices(1)[["oil"]], [], "In B: The data lacks 'gold'"),
+        (prices(1).add_prefix("old "), [], "A and B share no channel"),
         (prices(1), ["--permutations", "9"], "at least 0.1"),
     ],
 )

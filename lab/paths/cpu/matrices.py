@@ -1,6 +1,6 @@
 """Complex matrix algebra on vectors of paths, in three real products instead of four.
 
-A complex matrix is a run of three planes: P = Re + Im, Q = Re - Im and R = Re. Then
+A complex matrix is three consecutive planes: P = Re + Im, Q = Re - Im and R = Re. Then
 
     P(AB) = 2 R(A) R(B) - Q(A) Q(B),      Q(AB) = 2 R(A) R(B) - P(A) P(B).
 
@@ -10,9 +10,8 @@ Hermitian therefore takes two real products. No output may overlap an input.
 
 from typing import Any
 
-from lab.paths.cpu.product import subtract_product, twice_product
-from lab.simd.compiling import inner
-from lab.simd.lanes import splat
+from lab.paths.cpu.planes import GROUP, prefetch, subtract_product, twice_product
+from lab.paths.cpu.simd import VECTORS_PER_LINE, inner, splat
 
 P, Q, R = 0, 1, 2
 Matrix = Any  # `Planes` exist only in compiled code
@@ -20,7 +19,7 @@ Matrix = Any  # `Planes` exist only in compiled code
 
 @inner
 def slot(work: Any, index: int) -> Matrix:
-    """One matrix of a run of them."""
+    """Matrix number `index` of the scratch space."""
     return work[3 * index]
 
 
@@ -60,7 +59,7 @@ def copy(out: Matrix, source: Matrix) -> None:
 
 
 @inner
-def stow(out: Any, source: Matrix) -> None:
+def store_compact(out: Any, source: Matrix) -> None:
     """Copy planes P and Q alone, from which `copy` restores the matrix."""
     for e in range(out.m * out.m):
         out[P, e], out[Q, e] = source[P, e], source[Q, e]
@@ -111,3 +110,46 @@ def make_unitary(out: Matrix, e: Matrix, scratch: Matrix) -> None:
             diagonal = splat(e, 1.5 if i == j else 0.0)
             set_entry(scratch, i, j, diagonal - 0.5 * out[P, i, j], diagonal - 0.5 * out[P, j, i])
     multiply(out, e, scratch)
+
+
+@inner
+def apply_map(h: Matrix, planes: Any, increment: Any, soon: Matrix) -> None:
+    """h = sum over c of increment[c] H_c, given each H_c's flat plane P in `planes`.
+
+    This loop leaves the memory bus idle, so it also fetches two planes that are needed `soon`.
+    """
+    for group in range(planes.shape[1] // GROUP):
+        e = group * GROUP
+        for ahead in range(2 * e, 2 * (e + GROUP), VECTORS_PER_LINE):
+            prefetch(soon, ahead)
+        s0 = s1 = s2 = s3 = splat(h, 0.0)
+        for c in range(len(increment)):
+            s0 += planes[c, e] * increment[c]
+            s1 += planes[c, e + 1] * increment[c]
+            s2 += planes[c, e + 2] * increment[c]
+            s3 += planes[c, e + 3] * increment[c]
+        h[P, e], h[P, e + 1], h[P, e + 2], h[P, e + 3] = s0, s1, s2, s3
+    complete_hermitian(h)
+
+
+@inner
+def add_increment_gradient(out: Any, at_h: Matrix, planes: Any) -> None:
+    """The transpose of `apply_map` in the increment."""
+    for c in range(len(out)):
+        s0 = s1 = s2 = s3 = splat(at_h, 0.0)
+        for group in range(planes.shape[1] // GROUP):
+            e = group * GROUP
+            s0 += planes[c, e] * at_h[P, e]
+            s1 += planes[c, e + 1] * at_h[P, e + 1]
+            s2 += planes[c, e + 2] * at_h[P, e + 2]
+            s3 += planes[c, e + 3] * at_h[P, e + 3]
+        out[c] += (s0 + s1) + (s2 + s3)
+
+
+@inner
+def add_map_gradient(out: Any, at_h: Matrix, increment: Any) -> None:
+    """The transpose of `apply_map` in the map, lane by lane."""
+    for c in range(len(increment)):
+        weight = increment[c]
+        for e in range(at_h.m * at_h.m):
+            out[c, e] += weight * at_h[P, e]

@@ -1,18 +1,23 @@
-"""A SIMD vector as a numba type: several floats, worked on at once.
+"""A SIMD vector as a numba type, and the decorators that compile the kernels which use it.
 
 numba's own vectoriser cannot keep a tile of a matrix in registers. With this type the kernels
 read as scalar code, and each operation is one vector instruction.
 """
 
+import inspect
 import math
 import operator
+import re
+import sys
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import binding, ir
-from numba import types
+from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
@@ -121,19 +126,6 @@ def total(_: Any, lanes: Any) -> Any:
     return lanes.scalar(lanes), emit
 
 
-@intrinsic
-def clipped(_: Any, lanes: Any, limit: Any) -> Any:
-    """Each lane, brought within `limit` of zero. NaN stays NaN."""
-
-    def emit(context: Any, builder: ir.IRBuilder, _: Any, arguments: Any) -> ir.Value:
-        value, high = arguments[0], _broadcast(context, builder, arguments[1], limit, lanes)
-        for beyond, bound in ((">", high), ("<", builder.fneg(high))):
-            value = builder.select(builder.fcmp_ordered(beyond, value, bound), bound, value)
-        return value
-
-    return lanes(lanes, limit), emit
-
-
 def _define(operators: tuple[Callable[..., Any], ...], instruction: str) -> None:
     """Teach numba an arithmetic operator between two vectors, or a vector and a number."""
 
@@ -161,4 +153,24 @@ def _define(operators: tuple[Callable[..., Any], ...], instruction: str) -> None
 _define((operator.add, operator.iadd), "fadd")
 _define((operator.sub, operator.isub), "fsub")
 _define((operator.mul, operator.imul), "fmul")
-_define((operator.truediv,), "fdiv")
+
+
+# For functions that only compiled code calls. No kernel allocates, so none counts references.
+inner = njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
+
+
+def entry_point(function: Callable[..., None]) -> Any:
+    """Compile a function to run without the GIL, and cache the result on disk."""
+    # numba checks only the function's own file for changes, so the cache's name covers the rest.
+    function.__qualname__ += f"_{_checksum(function.__module__):08x}_{VECTOR_BYTES}_{REGISTERS}"
+    compiled = njit(nogil=True, _nrt=False, error_model="numpy")(function)
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles afresh
+        compiled.enable_caching()
+    return compiled
+
+
+def _checksum(module: str) -> int:
+    """A checksum of a module's source and of all that it imports, at any depth, in its package."""
+    source = inspect.getsource(sys.modules[module])
+    imported = re.findall(rf"^from ({module.partition('.')[0]}\.\S+) import", source, re.MULTILINE)
+    return zlib.crc32(f"{source}{[_checksum(name) for name in imported]}".encode())
