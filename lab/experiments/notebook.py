@@ -6,10 +6,10 @@ import time
 from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import torch
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from lab.devices import device_name, resolve_device
 from lab.errors import InputError
@@ -17,16 +17,29 @@ from lab.files import atomic_path, bundled
 
 RECORD_MIME = "application/vnd.divergence-lab.record+json"
 _INJECTED_HEADER = "# Parameters\n"
+_INCIDENTAL = {"profile", "seed", "device", "checkpoint"}
+
+Fraction = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Parameters(BaseModel):
     """The parameters that every notebook takes. A subclass adds those of one experiment."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     profile: Literal["quick", "paper"] = "quick"
     seed: NonNegativeInt = 0
     device: str = "auto"
+
+    @property
+    def varied(self) -> dict[str, Any]:
+        """The parameters that make this another experiment than the profile's own."""
+        return self.model_dump(exclude_defaults=True, exclude=_INCIDENTAL)
+
+    def describe(self) -> str:
+        """The profile, the seed and whatever was varied."""
+        varied = ", ".join(f"{name}={value}" for name, value in self.varied.items())
+        return f"Profile: {self.profile}. Seed: {self.seed}. Varied: {varied or 'nothing'}."
 
     @classmethod
     def from_notebook(cls, namespace: Mapping[str, Any]) -> Self:
@@ -39,15 +52,7 @@ class Parameters(BaseModel):
         try:
             return cls(**{name: namespace[name] for name in names if name in namespace})
         except ValidationError as error:
-            faults = "; ".join(
-                f"unknown parameter `{fault['loc'][0]}`"
-                if fault["type"] == "extra_forbidden"
-                else f"`{'.'.join(map(str, fault['loc']))}`: {fault['msg']}"
-                if fault["loc"]
-                else str(fault["ctx"]["error"])
-                for fault in error.errors()
-            )
-            known = ", ".join(cls.model_fields)
+            faults, known = "; ".join(map(_in_words, error.errors())), ", ".join(cls.model_fields)
             raise InputError(f"Bad parameters: {faults}. This notebook takes {known}.") from None
 
 
@@ -55,6 +60,12 @@ class StepParameters(Parameters):
     """The parameters of a notebook that optimises. `steps=None` is the profile's own number."""
 
     steps: PositiveInt | None = None
+
+
+def _in_words(fault: Mapping[str, Any]) -> str:
+    if fault["type"] == "extra_forbidden":
+        return f"unknown parameter `{fault['loc'][0]}`"
+    return f"`{fault['loc'][0]}`: {fault['msg']}" if fault["loc"] else str(fault["ctx"]["error"])
 
 
 def _injected_names(cells_run: list[str]) -> set[str]:

@@ -55,6 +55,15 @@ def averaged(label: str, x: Iterable[float], samples: Iterable[Sequence[float]])
     )
 
 
+def final_means(figures: Figures) -> dict[str, float]:
+    """The last mean of every curve, under a name such as "Figure 1, α = 0.1"."""
+    return {
+        f"{name.split(':')[0]}, {curve['label']}": curve["mean"][-1]
+        for name, curves in figures.items()
+        for curve in curves
+    }
+
+
 def rounded(values: ArrayLike) -> list[float]:
     """Four significant digits, which keeps records small."""
     return [float(f"{value:.4g}") for value in np.ravel(values)]

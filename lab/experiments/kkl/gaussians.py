@@ -4,65 +4,75 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from lab.clouds import FlowDivergedError, flow, w2
-from lab.experiments.kkl import Claim, Figures, averaged, cross_distance
-from lab.experiments.notebook import StepParameters
+from lab.experiments.kkl import Claim, Curve, Figures, averaged, cross_distance
+from lab.experiments.notebook import Fraction, StepParameters
 
-SEVEN = "Figure 7: KKL, onto a mixture"
-EIGHT = "Figure 8: KKL, onto a Gaussian"
-NINE = "Figure 9: W2, onto a mixture, d = 10"
 DIMENSIONS = (2, 3, 5, 10, 20)
 ALPHAS = (1e-4, 1e-3, 1e-2, 0.1, 0.5)
-POINTS = 50
 
 
-def gaussian_descents(parameters: StepParameters) -> tuple[Figures, int]:
+class DescentParameters(StepParameters):
+    """None stands for the paper's setting."""
+
+    alpha: Fraction = 0.01  # of Figures 7 and 8; Figure 9 compares several
+    dimension: PositiveInt = 10  # of Figure 9
+    bandwidth: PositiveFloat | None = None
+    step_size: PositiveFloat | None = None
+    sample_size: int = Field(default=50, ge=2)
+
+
+def gaussian_descents(parameters: DescentParameters) -> tuple[Figures, int]:
     """The three figures' curves, and how many runs diverged. Those keep their last value."""
-    paper = parameters.profile == "paper"
-    runs, steps = (20, 100) if paper else (2, 30)
+    runs, steps, runs_in_w2 = (20, 100, 10) if parameters.profile == "paper" else (2, 30, 2)
     steps = parameters.steps or steps
-    figures: Figures = {SEVEN: [], EIGHT: [], NINE: []}
+    chosen = parameters.model_dump(include={"bandwidth", "step_size", "device"}, exclude_none=True)
     statuses = []
 
     def descend(x: np.ndarray, y: np.ndarray, steps: int, **settings: Any) -> Any:
         try:
-            result = flow(x, y, "kkl", steps, device=parameters.device, **settings)
+            result = flow(x, y, "kkl", steps, **settings | chosen)
         except FlowDivergedError as error:
             result = error.result
         statuses.append(result.status)
         return result
 
-    for name, modes in ((SEVEN, 2), (EIGHT, 1)):
-        for d in DIMENSIONS:
-            values = []
-            for x, y in _problems(parameters.seed, runs, d, modes):
-                distance = cross_distance(x, y)
-                size = distance * POINTS ** (-1 / (d + 4))
-                result = descend(x, y, steps, alpha=0.01, bandwidth=distance**2 / d, step_size=size)
-                values.append(np.pad(result.values, (0, steps - result.steps), "edge"))
-            figures[name].append(averaged(f"d = {d}", range(steps + 1), zip(*values, strict=True)))
-    marks = sorted({round(3 * steps * share**2) for share in np.linspace(0, 1, 21)})
-    for alpha in ALPHAS:
+    def kkl_curve(d: int, modes: int) -> Curve:
+        values = []
+        for x, y in _problems(parameters, runs, d, modes):
+            distance = cross_distance(x, y)
+            h, size = distance**2 / d, distance * len(x) ** (-1 / (d + 4))
+            result = descend(x, y, steps, alpha=parameters.alpha, bandwidth=h, step_size=size)
+            values.append(np.pad(result.values, (0, steps - result.steps), "edge"))
+        return averaged(f"d = {d}", range(steps + 1), zip(*values, strict=True))
+
+    def w2_curve(alpha: float) -> Curve:
+        marks = sorted({round(3 * steps * share**2) for share in np.linspace(0, 1, 21)})
         distances = []
-        for x, y in _problems(parameters.seed, 10 if paper else 2, 10, 2):
+        for x, y in _problems(parameters, runs_in_w2, parameters.dimension, 2):
             path = descend(x, y, 3 * steps, alpha=alpha, bandwidth=10, step_size=5).trajectory
             distances.append([w2(path[min(step, len(path) - 1)], y) for step in marks])
-        figures[NINE].append(averaged(f"α = {alpha:g}", marks, zip(*distances, strict=True)))
-    return figures, statuses.count("diverged")
+        return averaged(f"α = {alpha:g}", marks, zip(*distances, strict=True))
+
+    return {
+        "Figure 7: KKL, onto a mixture": [kkl_curve(d, modes=2) for d in DIMENSIONS],
+        "Figure 8: KKL, onto a Gaussian": [kkl_curve(d, modes=1) for d in DIMENSIONS],
+        f"Figure 9: W2, onto a mixture, d = {parameters.dimension}": list(map(w2_curve, ALPHAS)),
+    }, statuses.count("diverged")
 
 
 def gaussian_claims(figures: Figures) -> list[Claim]:
+    seven, eight, distance = (np.array([c["mean"] for c in curves]) for curves in figures.values())
     claims = []
-    for name in (SEVEN, EIGHT):
-        means = np.array([curve["mean"] for curve in figures[name]])
-        left, figure = means / means[:, :1], name.split(":")[0]
+    for figure, means in ("Figure 7", seven), ("Figure 8", eight):
+        left = means / means[:, :1]
         average = left.mean(1)
         claims += [
             Claim(f"{figure}: KKL falls at every d (largest share left)", left[:, -1].max(), 1),
             Claim(f"{figure}: d = 2 falls faster than 20 (mean share left)", *average[[0, -1]]),
         ]
-    distance = np.array([curve["mean"] for curve in figures[NINE]])
     early, final = distance[:, distance.shape[1] // 5], distance[:, -1]
     return [
         *claims,
@@ -72,11 +82,14 @@ def gaussian_claims(figures: Figures) -> list[Claim]:
     ]
 
 
-def _problems(seed: int, runs: int, d: int, modes: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _problems(
+    parameters: DescentParameters, runs: int, d: int, modes: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """A source with a random mean, and a target with `modes` Gaussians at 0 and at 1."""
+    n = parameters.sample_size
     for run in range(runs):
-        rng = np.random.default_rng([seed, run, d, modes])
+        rng = np.random.default_rng([parameters.seed, run, d, modes])
         roots = rng.normal(size=(modes + 1, d, d))
-        source, *parts = rng.normal(size=(modes + 1, POINTS, d)) @ roots
-        mode = rng.integers(modes, size=POINTS)
-        yield source + rng.normal(size=d), np.stack(parts)[mode, np.arange(POINTS)] + mode[:, None]
+        source, *parts = rng.normal(size=(modes + 1, n, d)) @ roots
+        mode = rng.integers(modes, size=n)
+        yield source + rng.normal(size=d), np.stack(parts)[mode, np.arange(n)] + mode[:, None]

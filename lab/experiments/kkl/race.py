@@ -15,6 +15,7 @@ from typing import Any, TypedDict
 import numpy as np
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
+from pydantic import Field, PositiveFloat
 from scipy.spatial import KDTree
 
 from lab.clouds import flow_steps, mmd, w2
@@ -22,10 +23,32 @@ from lab.clouds.flows.animation import dots, spread
 from lab.devices import resolve_device
 from lab.errors import DivergedError
 from lab.experiments.kkl import rounded
+from lab.experiments.notebook import Fraction, StepParameters
 from lab.style import DIVERGENCE_COLOURS, MUTED, styled
 
 _DASHES = ("solid", "dot", "dash", "dashdot")
 _PICTURED = (0.08, 1.0)  # shares of a run's steps
+
+Methods = dict[str, dict[str, Any]]  # the settings of each flow, by label
+
+
+class RaceParameters(StepParameters):
+    """None leaves each flow its own setting."""
+
+    alpha: Fraction | None = None  # of every KKL flow
+    lam: PositiveFloat | None = None  # of every KALE flow
+    bandwidth: PositiveFloat | None = None  # of the flows that have the paper's settings
+    sample_size: int | None = Field(default=None, ge=10)
+
+    def applied_to(self, methods: Methods) -> Methods:
+        """The flows with these parameters. One that they change is no longer labelled "paper"."""
+        changed = {}
+        for label, settings in methods.items():
+            names = {"kkl": {"alpha"}, "kale": {"lam"}, "mmd": set()}[settings["divergence"]]
+            names |= {"bandwidth"} if label.endswith("paper") else set()
+            chosen = self.model_dump(include=names, exclude_none=True)
+            changed[label.replace("paper", "varied") if chosen else label] = settings | chosen
+        return changed
 
 
 class Trace(TypedDict):
@@ -38,16 +61,14 @@ class Trace(TypedDict):
     w2: list[float]
     energy: list[float]
     strays: float  # the share of particles that end over 0.1 from every target point
-    pictures: dict[str, str]  # the packed particles, by step
+    pictures: dict[str, str]  # the encoded particles, by step
 
 
 Race = dict[str, Trace]
 
 
-def race(
-    source: np.ndarray, target: np.ndarray, methods: dict[str, dict[str, Any]], device: str
-) -> Race:
-    """Run `methods`, which map a label to the settings of a flow."""
+def race(source: np.ndarray, target: np.ndarray, methods: Methods, device: str) -> Race:
+    """Run each flow from `source` to `target`, and measure it on the way."""
     return {label: _trace(source, target, settings, device) for label, settings in methods.items()}
 
 
@@ -56,7 +77,7 @@ def fixed(divergence: str, steps: int, bandwidth: float, **more: float) -> dict[
     return {"divergence": divergence, "steps": steps, "bandwidth": bandwidth, **more}
 
 
-def narrowing(steps: int | None) -> dict[str, dict[str, Any]]:
+def narrowing(steps: int | None) -> Methods:
     """The lab's default flow for each divergence, by label."""
     return {
         f"{name.upper()}, L-BFGS, narrowing": {"divergence": name, "steps": steps}

@@ -4,14 +4,13 @@ import numpy as np
 
 from lab.clouds import shape
 from lab.experiments.kkl import Claim
-from lab.experiments.kkl.race import Race, fixed, narrowing, race, steps_to
-from lab.experiments.notebook import StepParameters
+from lab.experiments.kkl.race import Race, RaceParameters, fixed, narrowing, race, steps_to
 
 
-def three_rings(parameters: StepParameters) -> tuple[np.ndarray, Race]:
+def three_rings(parameters: RaceParameters) -> tuple[np.ndarray, Race]:
     """The target and the flows. `steps` is for KALE's and MMD's fixed steps."""
     count, steps = (240, 50_000) if parameters.profile == "paper" else (90, 400)
-    steps = parameters.steps or steps
+    count, steps = parameters.sample_size or count, parameters.steps or steps
     methods = {
         "KKL, L-BFGS, paper": fixed("kkl", 200, 0.3, alpha=0.01),
         "KKL, fixed step, paper": fixed("kkl", 300, 0.3, alpha=0.001, step_size=0.01),
@@ -21,8 +20,8 @@ def three_rings(parameters: StepParameters) -> tuple[np.ndarray, Race]:
         "KALE, L-BFGS, h = 0.22": fixed("kale", 300, 0.2236, lam=0.001),
         **narrowing(None if parameters.profile == "paper" else 150),
     }
-    target = shape("rings", count)
-    return target, race(shape("blob", count, parameters.seed), target, methods, parameters.device)
+    source, target = shape("blob", count, parameters.seed), shape("rings", count)
+    return target, race(source, target, parameters.applied_to(methods), parameters.device)
 
 
 def rings_claims(traces: Race) -> list[Claim]:

@@ -4,21 +4,21 @@ import numpy as np
 
 from lab.clouds import shape
 from lab.experiments.kkl import Claim
-from lab.experiments.kkl.race import Race, fixed, narrowing, race
-from lab.experiments.notebook import StepParameters
+from lab.experiments.kkl.race import Race, RaceParameters, fixed, narrowing, race
 
 
-def shape_transfer(parameters: StepParameters) -> tuple[np.ndarray, Race]:
+def shape_transfer(parameters: RaceParameters) -> tuple[np.ndarray, Race]:
     """The target and the flows, all with the same number of steps."""
-    count, steps = 500 if parameters.profile == "paper" else 120, parameters.steps or 100
+    count = parameters.sample_size or (500 if parameters.profile == "paper" else 120)
+    steps, seed = parameters.steps or 100, parameters.seed
     methods = {
         "KKL, fixed step, paper": fixed("kkl", steps, 0.15, alpha=0.001, step_size=0.005),
         "KALE, fixed step, paper": fixed("kale", steps, 0.0707, lam=0.001, step_size=0.001),
         "MMD, fixed step, paper": fixed("mmd", steps, 0.0707, step_size=0.5),
         **narrowing(steps),
     }
-    target = shape("spiral", count, parameters.seed + 1)
-    return target, race(shape("heart", count, parameters.seed), target, methods, parameters.device)
+    source, target = shape("heart", count, seed), shape("spiral", count, seed + 1)
+    return target, race(source, target, parameters.applied_to(methods), parameters.device)
 
 
 def transfer_claims(traces: Race) -> list[Claim]:

@@ -6,8 +6,11 @@ import plotly.graph_objects as go
 import torch
 from ipywidgets import FloatSlider, VBox
 from plotly.subplots import make_subplots
+from pydantic import PositiveInt
 from torch import Tensor
 
+from lab.devices import resolve_device
+from lab.experiments.notebook import StepParameters
 from lab.paths import EPCFD, develop
 from lab.style import REAL, SYNTHETIC, styled
 
@@ -15,6 +18,14 @@ from lab.style import REAL, SYNTHETIC, styled
 ROLLING = np.array(
     [[[[0, 0, 1], [0, 0, 0], [-1, 0, 0]], [[0, 0, 0], [0, 0, 1], [0, -1, 0]]]], float
 )
+
+
+class DevelopmentParameters(StepParameters):
+    """The settings of the maps that are trained, and of the samples that they tell apart."""
+
+    order: PositiveInt = 10
+    n_maps: PositiveInt = 6
+    sample_size: PositiveInt = 128
 
 
 def figure_of_eight(twist: float, points: int = 120) -> np.ndarray:
@@ -43,12 +54,15 @@ def leader_and_follower(n: int, generator: torch.Generator) -> Tensor:
     return torch.stack([steps[:, 1:, 0], follower], dim=2).cumsum(1)
 
 
-def ascend_maps(distance: EPCFD, steps: int, generator: torch.Generator) -> pd.DataFrame:
-    """Train the maps to tell which channel leads, on fresh samples at each step."""
+def ascend_maps(parameters: DevelopmentParameters, generator: torch.Generator) -> pd.DataFrame:
+    """Train EPCFD's maps to tell which channel leads, on fresh samples at each step."""
+    steps = parameters.steps or (100 if parameters.profile == "quick" else 1000)
+    device, size = resolve_device(parameters.device), parameters.sample_size
+    distance = EPCFD(2, parameters.n_maps, parameters.order, seed=parameters.seed).to(device)
     optimiser = torch.optim.Adam(distance.parameters(), 0.05, maximize=True)
     rows = []
     for _ in range(steps):
-        first, twin, other = leader_and_follower(384, generator).to(distance.weight.device).chunk(3)
+        first, twin, other = leader_and_follower(3 * size, generator).to(device).chunk(3)
         apart = distance(first, other.flip(2))
         with torch.no_grad():
             rows.append((apart.item(), distance(first, twin).item()))

@@ -10,20 +10,19 @@ import pandas as pd
 import plotly.graph_objects as go
 import torch
 from plotly.subplots import make_subplots
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from lab.datasets import fractional_brownian
 from lab.devices import resolve_device
-from lab.experiments.notebook import StepParameters
+from lab.experiments.notebook import Fraction, StepParameters
 from lab.paths import EPCFD, two_sample_test
 from lab.paths.permutations import Relabelling, labellings, pvalue
 from lab.paths.two_sample import ascend, features
 from lab.style import MUTED, PALETTE, styled
 
-LEVEL, PATHS, PERMUTATIONS = 0.05, 200, 500
-CHANNELS, N_MAPS, ORDER, FREQUENCIES = 3, 10, 10, 64
+LEVEL, PERMUTATIONS, FREQUENCIES = 0.05, 500, 64
 FLATTENED, RANDOM, OPTIMISED = "flattened series", "random maps", "optimised maps"
 DEFAULT = "lab.two_sample_test"
 MEASURES = {
@@ -51,32 +50,46 @@ class PowerStudy:
 
 
 class FbmParameters(StepParameters):
-    """`steps`, `rate` and `pool` replace the profile's settings, unless they are None."""
+    """None stands for the profile's setting."""
 
+    hurst: Fraction | None = None  # one index to test, beside 0.5
+    dimension: PositiveInt = 3
+    sample_size: int = Field(default=200, ge=10)
+    order: PositiveInt = 10
+    n_maps: PositiveInt = 10
     rate: PositiveFloat | None = None
-    pool: int | None = Field(default=None, ge=2 * PATHS)
+    pool: PositiveInt | None = None
+
+    def model_post_init(self, _: object) -> None:
+        if self.study.pool < 2 * self.sample_size:
+            raise ValueError(f"`pool` must hold two samples, or {2 * self.sample_size} paths")
 
     @property
     def study(self) -> PowerStudy:
         quick = PowerStudy((0.2, 0.4, 0.5, 0.6, 0.8), 1, 1_000, 1_000, steps=10, rate=0.1, trials=5)
+        study = quick if self.profile == "quick" else PowerStudy()
+        study = replace(study, pool=max(study.pool, 5 * self.sample_size))
+        if self.hurst:
+            study = replace(study, hursts=tuple(sorted({self.hurst, 0.5})))
         chosen = self.model_dump(include={"steps", "rate", "pool"}, exclude_none=True)
-        return replace(quick if self.profile == "quick" else PowerStudy(), **chosen)
+        return replace(study, **chosen)
 
 
 def compare_tests(hurst: float, parameters: FbmParameters) -> pd.DataFrame:
     """One row for each test and run at this Hurst index, with the columns in `MEASURES`."""
     study, device = parameters.study, resolve_device(parameters.device)
+    channels, size = parameters.dimension, parameters.sample_size
     random = np.random.default_rng([parameters.seed, round(hurst * 1000)])
 
     def simulate(count: int, index: float) -> Tensor:
-        paths = fractional_brownian(count, index, channels=CHANNELS, seed=random)
+        paths = fractional_brownian(count, index, channels=channels, seed=random)
         return torch.from_numpy(paths).float().to(device)
 
     def new_seed() -> int:
         return int(random.integers(2**63))
 
     def fresh_maps() -> EPCFD:
-        return EPCFD(CHANNELS, N_MAPS, ORDER, seed=new_seed()).to(device)
+        return EPCFD(channels, parameters.n_maps, parameters.order, seed=new_seed()).to(device)
 
     def rows() -> Iterator[dict[str, object]]:
         trained = fresh_maps()
@@ -93,9 +106,9 @@ def compare_tests(hurst: float, parameters: FbmParameters) -> pd.DataFrame:
             }
             lifted = {name: [lift(pool) for pool in pools] for name, lift in lifts.items()}
             for name, (x, y) in {**lifted, OPTIMISED: optimised}.items():
-                yield {"test": name, **_rates(x, y, study.trials, random)}
+                yield {"test": name, **_rates(x, y, size, study.trials, random)}
             pvalues = [
-                two_sample_test(simulate(PATHS, 0.5), simulate(PATHS, hurst), new_seed()).pvalue
+                two_sample_test(simulate(size, 0.5), simulate(size, hurst), new_seed()).pvalue
                 for _ in range(study.trials)
             ]
             yield {"test": DEFAULT, "power": np.mean(np.array(pvalues) <= LEVEL)}
@@ -103,13 +116,14 @@ def compare_tests(hurst: float, parameters: FbmParameters) -> pd.DataFrame:
     return pd.DataFrame(rows()).assign(hurst=hurst)[["hurst", "test", *MEASURES]]
 
 
-def summarise(runs: pd.DataFrame) -> dict[str, float]:
-    """For each test: mean power at H = 0.2 and 0.8 and at 0.4 and 0.6, and the false alarms."""
+def summarise(runs: pd.DataFrame, hurst: float | None = None) -> dict[str, float]:
+    """Each test's false alarms, and its power at `hurst` or else far from and near to H = 0.5."""
+    places = {"power": [hurst]} if hurst else {"power_far": [0.2, 0.8], "power_near": [0.4, 0.6]}
     figures = {}
     for test, rows in runs.groupby("test", sort=False):
         key = {DEFAULT: "default"}.get(str(test), str(test).split()[0])
-        figures[f"{key}_power_far"] = rows.power[rows.hurst.isin([0.2, 0.8])].mean()
-        figures[f"{key}_power_near"] = rows.power[rows.hurst.isin([0.4, 0.6])].mean()
+        for name, hursts in places.items():
+            figures[f"{key}_{name}"] = rows.power[rows.hurst.isin(hursts)].mean()
         # The default test learns nothing from H, so its runs at H = 0.5 are all its null runs.
         alarms = rows.power[rows.hurst == 0.5] if test == DEFAULT else rows.false_alarms
         figures[f"{key}_false_alarms"] = alarms.mean()
@@ -128,7 +142,9 @@ def _flattened_features(frequencies: Tensor, paths: Tensor) -> Tensor:
     return torch.cat([phases.cos(), phases.sin()], dim=1) / FREQUENCIES**0.5
 
 
-def _rates(x: Tensor, y: Tensor, trials: int, random: np.random.Generator) -> dict[str, float]:
+def _rates(
+    x: Tensor, y: Tensor, size: int, trials: int, random: np.random.Generator
+) -> dict[str, float]:
     """The `MEASURES` of a test, from pools of features of Brownian (x) and fractional (y) paths.
 
     As the authors do, it compares the statistics of fresh draws with the permutations of one draw.
@@ -138,15 +154,15 @@ def _rates(x: Tensor, y: Tensor, trials: int, random: np.random.Generator) -> di
         return torch.from_numpy(random.choice(len(pool), count, replace=False)).to(pool.device)
 
     def permuted(pooled: Tensor) -> Tensor:
-        weights = labellings(PATHS, PATHS, PERMUTATIONS, random, pooled.device)
-        return torch.cat(list(map(Relabelling(pooled, PATHS).distances, weights)))
+        weights = labellings(size, size, PERMUTATIONS, random, pooled.device)
+        return torch.cat(list(map(Relabelling(pooled, size).distances, weights)))
 
     def means(pool: Tensor) -> Tensor:
-        return embedding_bag(torch.stack([draw(pool, PATHS) for _ in range(PERMUTATIONS)]), pool)
+        return embedding_bag(torch.stack([draw(pool, size) for _ in range(PERMUTATIONS)]), pool)
 
-    null = permuted(torch.cat([x[draw(x, PATHS)], y[draw(y, PATHS)]]))[1:]
+    null = permuted(torch.cat([x[draw(x, size)], y[draw(y, size)]]))[1:]
     alternative = (means(x) - means(y)).square().sum(1)
-    one_law = (permuted(x[draw(x, 2 * PATHS)]) for _ in range(trials))
+    one_law = (permuted(x[draw(x, 2 * size)]) for _ in range(trials))
     return {
         "power": (alternative >= null.quantile(1 - LEVEL)).float().mean().item(),
         "overlap": (null > alternative.quantile(LEVEL)).float().mean().item(),
