@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -42,19 +43,36 @@ def loss_curves(histories: Mapping[str, pd.DataFrame], title: str = "Training lo
 
 
 def train_live(training: Training) -> Model:
-    """Train in a notebook under growing curves, which make way for a plain figure at the end."""
-    from IPython.display import clear_output, display
+    """Train in a notebook under growing curves, which make way for a plain figure at the end.
 
-    widget = go.FigureWidget(loss_curves({"": training.history}))
-    display(widget)
-    drawn = 0.0
-    for snapshot in training.with_progress_bar():
-        if time.monotonic() - drawn > max(REDRAW_SECONDS, REDRAW_SHARE * snapshot.seconds):
-            curves = thinned(training.history)
-            with widget.batch_update():
-                for trace, (_, values) in zip(widget.data, curves.items(), strict=True):
-                    trace.x, trace.y = values.index.tolist(), values.tolist()
-            drawn = time.monotonic()
-    clear_output(wait=True)
+    Interrupting the kernel returns the model so far, and calling this again goes on from there.
+    """
+    from IPython.display import clear_output
+
+    note = f"The model already has all its {training.step:,} steps. Raise `steps` to train longer."
+    if training.step < training.header.recipe.steps:
+        try:
+            _follow(training)
+            note = ""
+        except KeyboardInterrupt:
+            note = f"Stopped at step {training.step:,}. Run this cell again to go on from there."
+        clear_output()
     loss_curves({"": training.history}).show()
+    if note:
+        print(note)
     return training.model()
+
+
+def _follow(training: Training) -> None:
+    from IPython.display import display
+
+    widget, drawn = go.FigureWidget(loss_curves({"": training.history})), 0.0
+    display(widget)
+    with closing(widget), closing(training.with_progress_bar()) as snapshots:
+        for snapshot in snapshots:
+            if time.monotonic() - drawn > max(REDRAW_SECONDS, REDRAW_SHARE * snapshot.seconds):
+                curves = thinned(training.history)
+                with widget.batch_update():
+                    for trace, (_, values) in zip(widget.data, curves.items(), strict=True):
+                        trace.x, trace.y = values.index.tolist(), values.tolist()
+                drawn = time.monotonic()
