@@ -106,6 +106,6 @@ def sample(
     check_output(out, overwrite=overwrite, inputs=[model])
     trained, seed = load(model, device), checked_seed(seed)
     levels: dict[str, Any] = named_values(start, "--start")
-    values = trained.sample_array(n, length, seed, start=levels)
+    values = trained.sample_array(n, length, seed, start=levels, start_time=start_time)
     write_table(trained.header.space.frame(values, start_time), out)
     typer.echo(f"Wrote {n:,} series of {values.shape[1]:,} steps to {out} (seed {seed}).")

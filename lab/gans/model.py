@@ -18,6 +18,7 @@ from lab.gans.draws import Draws, checked_seed
 from lab.gans.objectives import build_objective
 from lab.gans.objectives.base import ROWS_AT_ONCE, Objective
 from lab.tables.reading import ReadKeywords, ReadOptions, read_table
+from lab.tables.space import ModelSpace
 from lab.tables.table import Table
 from lab.tables.windows import Windows
 
@@ -77,7 +78,7 @@ class Model:
         gives an (n, length, d) array. `start` gives channels their starting values, and
         `start_time` is the first date; by default the dates follow the data's last.
         """
-        values = self.sample_array(n, length, seed, start=start)
+        values = self.sample_array(n, length, seed, start=start, start_time=start_time)
         if self.header.returns == "table":
             return self.header.space.frame(values, start_time)
         values = values.astype(np.float32 if self.header.float32 else np.float64)
@@ -92,6 +93,7 @@ class Model:
         seed: int | None = None,
         *,
         start: Mapping[str, float] | None = None,
+        start_time: Any = None,
     ) -> np.ndarray:
         """Like `sample`, but always an (n, length, channels) array."""
         n, seed = whole(n, "n"), checked_seed(seed)
@@ -102,7 +104,7 @@ class Model:
                 f"{MOST_VALUES:,}. Sample in several calls, each with its own seed."
             )
         z = self.objective.sample(n, length, Draws(self.device).seed(seed))
-        return self.header.space.decode(z, np.random.default_rng(seed), start)
+        return self.header.space.decode(z, np.random.default_rng(seed), start, start_time)
 
     @spelled_out
     def reconstruct(self, data: Any, seed: int = 0, **reading: Unpack[ReadKeywords]) -> Any:
@@ -130,7 +132,7 @@ class Model:
         ]
         values = space.restore(torch.cat(z).numpy(), table, starts)
         if kind == "table":
-            return _with_own_labels(space.frame(values), table, starts, windows.length)
+            return _with_own_labels(space, values, table, starts)
         values = values.astype(np.float32 if is_float32(data) else np.float64)
         return torch.from_numpy(values).to(data.device) if kind == "tensor" else values
 
@@ -190,11 +192,11 @@ def table_of(
 
 
 def _with_own_labels(
-    frame: pd.DataFrame, table: Table, starts: np.ndarray, length: int
+    space: ModelSpace, values: np.ndarray, table: Table, starts: np.ndarray
 ) -> pd.DataFrame:
-    rows = (starts[:, None] + np.arange(length)).ravel()
-    if all(series.times is not None for series in table.series):
-        frame.isetitem(1, np.concatenate([series.times for series in table.series])[rows])
+    rows = (starts[:, None] + np.arange(values.shape[1])).ravel()
+    times = [series.times for series in table.series if series.times is not None]
+    frame = space.frame(values, times=np.concatenate(times)[rows] if times else None)
     if len(table.series) > 1:
         names = np.repeat([s.name for s in table.series], [len(s.values) for s in table.series])
         frame.insert(1, table.series_column or "series", names[rows], allow_duplicates=True)

@@ -11,6 +11,8 @@ from pydantic import BaseModel, Field
 from lab.errors import InputError
 from lab.tables.calendar import WEEK, Calendar
 from lab.tables.space.analysis import Analysis
+from lab.tables.space.attributes import as_number
+from lab.tables.space.clock import TimeFunction
 from lab.tables.space.marginal import MIN_HOLDERS, decimals
 from lab.tables.space.normalising import Normalising
 from lab.tables.space.ranges import Ranges
@@ -31,6 +33,7 @@ class ModelSpace(BaseModel, frozen=True):
     calendar: Calendar
     short: bool
     transform: Normalising | Ranges = Field(discriminator="kind")
+    time_labels: dict[str, TimeFunction] = {}
 
     @classmethod
     def fit(
@@ -39,7 +42,7 @@ class ModelSpace(BaseModel, frozen=True):
         """Choose the step for a table, or for the `Analysis` that was made of one.
 
         "auto" gives roughly standard normal channels, and `kinds` overrides its choice for a
-        channel with "level", "difference" or "log_return". "minmax" scales to [0, 1].
+        channel with one of `analysis.KINDS`. "minmax" scales to [0, 1].
         """
         if scaling not in SCALINGS:
             raise InputError(f"The scaling must be one of {', '.join(SCALINGS)}, not {scaling!r}.")
@@ -62,6 +65,7 @@ class ModelSpace(BaseModel, frozen=True):
             calendar=_without_private_end(table),
             short=short,
             transform=transform,
+            time_labels=analysis.time_labels,
         )
 
     @property
@@ -77,7 +81,8 @@ class ModelSpace(BaseModel, frozen=True):
     def describe(self) -> list[str]:
         """What the model sees of each channel, and how samples are dated, a line each."""
         dated = self.calendar.unit in ("time", "month")
-        return self.transform.describe() + dated * [f"Dates: {self.calendar.describe()}."]
+        labels = [f"{name}: {of.describe()}." for name, of in self.time_labels.items()]
+        return self.transform.describe() + labels + dated * [f"Dates: {self.calendar.describe()}."]
 
     def encode(self, table: Table, rng: np.random.Generator) -> list[np.ndarray]:
         """One (rows, width) float32 array per series, row for row.
@@ -88,12 +93,17 @@ class ModelSpace(BaseModel, frozen=True):
         return stack.split(self.transform.encode(stack, rng))
 
     def decode(
-        self, z: np.ndarray, rng: np.random.Generator, start: Mapping[str, float] | None = None
+        self,
+        z: np.ndarray,
+        rng: np.random.Generator,
+        start: Mapping[str, float] | None = None,
+        start_time: Any = None,
     ) -> np.ndarray:
         """(n, T, width) in model space to (n, T, channels) in the data's units, for any T.
 
         `start` gives channels their starting values. A price moves on from its value in the first
         step; a stationary channel, or any channel of short series, has it in the first row.
+        Columns that restate the time agree with the dates that `frame` gives for `start_time`.
         """
         given = {}
         if start is not None and not hasattr(start, "items"):
@@ -108,11 +118,10 @@ class ModelSpace(BaseModel, frozen=True):
                     f"There is no channel {name!r} to start. "
                     f"The channels are {', '.join(self.channels)}."
                 )
-            number = float(pd.to_numeric(value, errors="coerce")) if np.isscalar(value) else np.nan
-            if not np.isfinite(number):
-                raise InputError(f"The starting value of {name!r} must be a number, not {value!r}.")
-            given[self.channels.index(name)] = number
-        return self.transform.decode(self._checked(z), rng, given)
+            given[self.channels.index(name)] = as_number(value, f"The starting value of {name!r}")
+        z = self._checked(z)
+        times = self.calendar.following(z.shape[1], start_time).to_numpy()
+        return self.transform.decode(z, rng, given, times)
 
     def restore(self, z: np.ndarray, table: Table, starts: np.ndarray) -> np.ndarray:
         """Decode each z[i] from the levels of the real window of `table` that begins at starts[i].
@@ -121,22 +130,28 @@ class ModelSpace(BaseModel, frozen=True):
         """
         return self.transform.restore(self._checked(z), table.stack_of(self.channels), starts)
 
-    def frame(self, values: np.ndarray, start_time: Any = None) -> pd.DataFrame:
+    def frame(
+        self, values: np.ndarray, start_time: Any = None, times: np.ndarray | None = None
+    ) -> pd.DataFrame:
         """(n, T, channels) as a long table: the path's number, the time, then the channels.
 
-        Dates begin at `start_time`, or else just after the data's end.
+        Dates begin at `start_time`, or else just after the data's end, unless the (n, T) `times`
+        are given.
         """
         count, length, _ = values.shape
+        if times is None:
+            times = np.tile(self.calendar.following(length, start_time), count)
         time_name = _unused(self.time_column or "step", self.channels)
         columns = {
             _unused("path", (*self.channels, time_name)): np.repeat(np.arange(count), length),
-            time_name: np.tile(self.calendar.following(length, start_time), count),
+            time_name: np.ravel(times),
         }
         for index, name in enumerate(self.channels):
             column = values[..., index].ravel()
             whole = self.integer[index] and np.all(np.abs(column) < 2**63)
             columns[name] = column.round().astype(np.int64) if whole else column
-        return pd.DataFrame(columns)
+        labels = {name: of(columns[time_name]) for name, of in self.time_labels.items()}
+        return pd.DataFrame(columns | labels)
 
     def _checked(self, z: np.ndarray) -> np.ndarray:
         z = np.asarray(z, dtype=np.float64)

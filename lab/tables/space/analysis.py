@@ -1,21 +1,71 @@
-"""Understanding a table: which kind of channel each of its columns is."""
+"""Understanding a table: the kind of each channel, the rules it keeps, and its time columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.stats import linregress
 
 from lab.errors import InputError
-from lab.tables.space.bars import find_bars, is_volume
-from lab.tables.space.marginal import Marginal, decimals, is_discrete, natural_bounds, significant
-from lab.tables.space.parts import Bars, Column, Fixed, Multiple, Part, Track, Volume
+from lab.tables.space import behaviour, rules
+from lab.tables.space.bars import find_bars, is_volume, words
+from lab.tables.space.clock import Clock, TimeFunction
+from lab.tables.space.marginal import (
+    Marginal,
+    decimals,
+    half_tick,
+    is_discrete,
+    is_shared,
+    significant,
+    tally,
+)
+from lab.tables.space.parts import (
+    Angle,
+    Bars,
+    Change,
+    Column,
+    Dated,
+    Fixed,
+    Gap,
+    Multiple,
+    Part,
+    RunningTotal,
+    Total,
+    Track,
+    Volume,
+)
+from lab.tables.space.rules import Accumulates, Bound, Monotone, Order, Rule, Sum
 from lab.tables.stack import Stack, finite, log_if
 from lab.tables.table import Table
 
-KINDS = ("level", "difference", "log_return")
-_SIGNIFICANT = 4.0  # standard errors
+KINDS = ("level", "difference", "log_return", "running_total", "angle", "free")
+
+# Names settle only what the data leaves open.
+_PRICES = {"price", "close", "open", "bid", "ask", "adj", "px", "nav", "settle", "stock", "index"}
+_VOLATILITIES = {"vix", "vstoxx", "vol", "volatility", "iv"}
+_READINGS = {
+    "temp",
+    "temperature",
+    "humidity",
+    "pressure",
+    "moisture",
+    "sensor",
+    "speed",
+    "voltage",
+}
+_ANGLES = {
+    "angle",
+    "azimuth",
+    "bearing",
+    "dir",
+    "direction",
+    "heading",
+    "phase",
+    "wd",
+    "wdir",
+    "yaw",
+}
+_CIRCLES = ((0, 2 * np.pi), (-np.pi, 2 * np.pi), (0, 360), (-180, 360))
 
 
 @dataclass(frozen=True)
@@ -32,6 +82,16 @@ class Analysis:
     def __post_init__(self) -> None:
         if not isinstance(self.kinds or {}, Mapping):
             raise InputError("`kinds` must map names to kinds, as in {'Close': 'level'}.")
+        for name, kind in (self.kinds or {}).items():
+            if name not in self.table.channels and (
+                name not in self.table.labels or kind != "free"
+            ):
+                names = ", ".join(self.table.channels)
+                raise InputError(f"There is no channel {name!r}. The channels are {names}.")
+            if kind not in KINDS:
+                raise InputError(
+                    f"The kind of {name!r} must be one of {', '.join(KINDS)}, not {kind!r}."
+                )
 
     @cached_property
     def stack(self) -> Stack:
@@ -39,64 +99,397 @@ class Analysis:
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
-        """Parts that cover every channel once. A part comes after any channel that it builds on."""
-        stack, names, short = self.stack, self.table.channels, self.table.short
-        overrides = (_asked(*kind, stack, names) for kind in (self.kinds or {}).items())
-        asked = {part.channel: part for part in overrides}
-        found = find_bars(names, stack)
-        parts: list[Part] = [_bars(run, stack) for run in found if asked.keys().isdisjoint(run)]
-        leaders = {part.channel: part for part in parts}
-        others = set(range(len(names))) - {channel for part in parts for channel in part.channels}
-        likeness = _likeness(stack)
-        # An adjusted price follows the plain one, wherever it stands.
-        for channel in sorted(others, key=lambda c: ("adj" in names[c].lower(), c)):
-            column = stack.values[:, channel]
-            leader = leaders[max(leaders, key=likeness[channel].__getitem__)] if leaders else None
-            part: Part
-            if channel in asked:
-                part = _with_drift(asked[channel], stack, short)
-            elif not np.any(stack.per_series(column, "max") > stack.per_series(column, "min")):
-                part = Fixed(channel=channel)
-            elif leader and (multiple := _multiple(channel, leader.channel, stack)):
-                part = multiple
-            elif _is_amount(names[channel], column):
-                part = Volume(channel=channel)
-            else:
-                part = _track(channel, stack, short)
-                part = _spread(part, leader, stack, short) if leader else part
-                part = _with_drift(part, stack, short)
-            if part.summed and part.base is None:
-                leaders[channel] = part
-            parts.append(part)
-        return tuple(parts)
+        """Parts that cover every channel once. A part comes after any channel that it needs."""
+        parts = dict(self._unordered_parts)
+        for rule in self._orders:
+            self._keep_in_order(rule, parts)
+        ordered: list[Part] = []
+        for channel in parts:
+            ordered += [parts[c] for c in _needed(channel, parts) if parts[c] not in ordered]
+        return tuple(ordered)
+
+    @cached_property
+    def rules(self) -> tuple[Rule, ...]:
+        """What holds in every row, and would in any other draw of the same process."""
+        found: list[Rule] = []
+        for part in dict.fromkeys(self._unordered_parts.values()):
+            if set(part.channels) <= set(self._ruled):
+                found += rules.find_grid(part.channels, self.stack)
+        bounds, monotones = self._bounds.values(), self._monotones.values()
+        return (*found, *bounds, *monotones, *self._accumulations, *self._sums, *self._orders)
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
         """What the scores look at: returns where the data wanders, and levels where it does not."""
         names, short = self.table.channels, self.table.short
-        return tuple(c for part in self.parts for c in part.scored(names, self.stack, short))
+        parts = dict.fromkeys(self._unordered_parts.values())
+        return tuple(c for part in parts for c in part.scored(names, self.stack, short))
+
+    @cached_property
+    def time_labels(self) -> dict[str, TimeFunction]:
+        """The columns of labels that restate the time, such as the names of months."""
+        if self._clock is None or self.stack.labels is None:
+            return {}
+        found = {
+            name: self._clock.of_labels(codes, levels)
+            for (name, levels), codes in zip(
+                self.table.labels.items(), self.stack.labels.T, strict=True
+            )
+            if name not in (self.kinds or {})
+        }
+        return {name: function for name, function in found.items() if function}
+
+    @cached_property
+    def attribute_labels(self) -> dict[str, tuple[str, ...]]:
+        """The labels that are constant within each series, with the levels that a model may keep.
+
+        A table of one series has none, since nothing in it is shared.
+        """
+        several = len(self.table.series) > 1
+        return {
+            name: kept for name, kept, varies in self._labels() if kept and several and not varies
+        }
+
+    @cached_property
+    def varying_labels(self) -> dict[str, tuple[str, ...]]:
+        """The labels that a model draws row by row, with the levels that it may keep."""
+        return {name: kept for name, kept, varies in self._labels() if kept and varies}
+
+    def describe(self) -> list[str]:
+        """Each decision, in a line."""
+        return [*describe(self.table.channels, self.parts, self.rules), *self.describe_labels()]
+
+    def describe_labels(self) -> list[str]:
+        lines, kept = [], self.attribute_labels | self.varying_labels
+        for name, levels in self.table.labels.items():
+            if name in self.time_labels:
+                text = self.time_labels[name].describe()
+            elif name not in kept:
+                text = "left out, as too few series share any of its labels"
+            else:
+                text = "a label" if name in self.varying_labels else "a label of each series"
+                if rare := len(levels) - len(kept[name]):
+                    text += f", less {rare} of its {len(levels)} levels that too few series share"
+            lines.append(f"{name}: {text}.")
+        return lines
+
+    def _labels(self) -> Iterator[tuple[str, tuple[str, ...], bool]]:
+        """Each label that is not the time: its name, its shared levels, and whether it varies."""
+        stack = self.stack
+        columns = () if stack.labels is None else np.where(stack.labels < 0, np.nan, stack.labels).T
+        for (name, levels), codes in zip(self.table.labels.items(), columns, strict=False):
+            if name not in self.time_labels:
+                present, _, holders = tally(codes, stack.series)
+                shared = present[is_shared(holders, len(self.table.series))]
+                yield name, tuple(levels[int(code)] for code in shared), _varies(codes, stack)
+
+    # Each step below uses only the steps before it.
+
+    @cached_property
+    def _asked(self) -> dict[int, str]:
+        names, kinds = self.table.channels, self.kinds or {}
+        return {names.index(name): kind for name, kind in kinds.items() if name in names}
+
+    @cached_property
+    def _clock(self) -> Clock | None:
+        times = [series.times for series in self.table.series if series.times is not None]
+        return Clock(np.concatenate(times)) if len(times) == len(self.table.series) else None
+
+    @cached_property
+    def _settled(self) -> dict[int, Part]:
+        """The channels whose parts no rule can change: bars, time columns and constants."""
+        stack, names = self.stack, self.table.channels
+        parts: dict[int, Part] = {}
+        for run in find_bars(names, stack):
+            if self._asked.keys().isdisjoint(run):
+                parts |= dict.fromkeys(run, self._bars(run))
+        for channel, column in enumerate(stack.values.T):
+            if channel in parts or channel in self._asked:
+                continue
+            if self._clock and (function := self._clock.of_numbers(column, names[channel])):
+                parts[channel] = Dated(channel=channel, function=function)
+            elif not _varies(column, stack):
+                parts[channel] = Fixed(channel=channel)
+        if len(parts) == len(names) and not any(part.summed for part in parts.values()):
+            # With nothing else to learn, a pattern in time is itself the data.
+            return {c: part for c, part in parts.items() if not _varies(stack.values[:, c], stack)}
+        return parts
+
+    @cached_property
+    def _ruled(self) -> list[int]:
+        """The channels that rules may be about."""
+        return [
+            channel
+            for channel in range(len(self.table.channels))
+            if self._asked.get(channel) != "free"
+            and (channel not in self._settled or self._settled[channel].summed)
+        ]
+
+    @cached_property
+    def _bounds(self) -> dict[int, Bound]:
+        names, channels = self.table.channels, (c for c in self._ruled if c not in self._settled)
+        found = (rules.find_bound(channel, names[channel], self.stack) for channel in channels)
+        return {rule.channel: rule for rule in found if rule}
+
+    @cached_property
+    def _monotones(self) -> dict[int, Monotone]:
+        channels = (
+            c for c in self._ruled if self._is_open(c) or self._asked.get(c) == "running_total"
+        )
+        found = (rules.find_monotone(channel, self.stack) for channel in channels)
+        return {rule.channel: rule for rule in found if rule}
+
+    @cached_property
+    def _accumulations(self) -> list[Accumulates]:
+        found = rules.find_accumulations(self._ruled, self.stack)
+        return [rule for rule in found if self._is_open(self._computed_by(rule).channel)]
+
+    @cached_property
+    def _sums(self) -> list[Sum]:
+        """Each sum, solved for the channel that is computed: a signed one, or else the total."""
+        values, found = self.stack.values, []
+        parts = {part.channel: part for part in map(self._computed_by, self._accumulations)}
+        constants = [c for c, part in self._settled.items() if isinstance(part, Fixed)]
+        for rule in rules.find_sums(sorted(self._ruled + constants), self.stack):
+            ways = [
+                rule.solved_for(c) for c in rule.channels if self._is_open(c) and c not in parts
+            ]
+            ways = [
+                way
+                for way in ways
+                if not any(way.channel in _needed(term, parts) for term in way.channels[1:])
+            ]
+            if ways:
+                found.append(max(ways, key=lambda way: _preference(way, values[:, way.channel])))
+                parts[found[-1].channel] = Total(channel=found[-1].channel, rule=found[-1])
+        return found
+
+    @cached_property
+    def _unordered_parts(self) -> dict[int, Part]:
+        """The part of each channel, before orderings tie any to another."""
+        stack, names = self.stack, self.table.channels
+        computed = {part.channel: part for part in map(self._computed_by, self._accumulations)}
+        for rule in self._sums:
+            is_remainder = bool(rule.subtracted) and np.nanmin(stack.values[:, rule.channels]) >= 0
+            computed[rule.channel] = Total(channel=rule.channel, rule=rule, remainder=is_remainder)
+        parts = {channel: part for channel, part in self._settled.items() if part.summed}
+        leaders = {part.channel: part for part in parts.values()}
+        likeness, known = _likeness(stack), np.isfinite(stack.values)
+        # An adjusted price follows the plain one, wherever it stands.
+        for channel in sorted(range(len(names)), key=lambda c: "adj" in names[c].lower()):
+            part = self._settled.get(channel) or computed.get(channel)
+            if part is None:
+                closest = max(leaders, key=likeness[channel].__getitem__, default=None)
+                can_follow = closest is not None and _covers(closest, channel, known)
+                part = self._part(channel, leaders[closest] if can_follow else None)
+                if part.summed and part.base is None and not isinstance(part, Angle):
+                    leaders[channel] = part
+            parts[channel] = part
+        return parts
+
+    @cached_property
+    def _orders(self) -> list[Order]:
+        parts = self._unordered_parts
+        ruled = [
+            c for c in self._ruled if not isinstance(parts[c], Multiple | RunningTotal | Angle)
+        ]
+        pairs = np.zeros((len(parts), len(parts)), bool)
+        pairs[np.ix_(ruled, ruled)] = True
+        # One of the two must be free to give way, and a sum already orders its terms.
+        rigid = [c for c in ruled if not isinstance(parts[c], Track | Volume)]
+        for group in (rigid, *(rule.channels for rule in self._sums if not rule.subtracted)):
+            pairs[np.ix_(group, group)] = False
+        np.fill_diagonal(pairs, False)
+        return rules.find_orders(pairs, self.table.channels, self.stack)
+
+    def _is_open(self, channel: int) -> bool:
+        return channel not in self._settled and channel not in self._asked
+
+    def _computed_by(self, rule: Accumulates) -> Part:
+        """A total that never turns back follows from its steps. Any other leads them."""
+        if rule.channel in self._monotones:
+            sign = self._monotones[rule.channel].sign
+            return RunningTotal(channel=rule.channel, steps=rule.steps, sign=sign)
+        return Change(channel=rule.steps, of=rule.channel)
+
+    def _bars(self, run: list[int]) -> Bars:
+        open_, high, low, close = run
+        stack, lows = self.stack, finite(self.stack.values[:, low])
+        # A stray zero marks a missing price. Negative prices, as of yields, rule out logarithms.
+        log = bool(lows.min() >= 0 and np.mean(lows == 0) < 0.02)
+        bars = Bars(open=open_, high=high, low=low, channel=close, log=log)
+        level = log_if(log, stack.values[:, close])
+        if len(self.table.series) > 1 or len(lows) < 250 or self._wanders(close, log):
+            return bars
+        pull, centre = behaviour.reversion(level, stack), significant(np.nanmean(level), 4)
+        return bars.model_copy(update={"pull": pull, "centre": centre})
+
+    def _part(self, channel: int, leader: Part | None) -> Part:
+        stack, short, name = self.stack, self.table.short, self.table.channels[channel]
+        column, kind = stack.values[:, channel], self._asked.get(channel)
+        least = np.nanmin(column)
+        if kind == "log_return" and least <= 0:
+            raise InputError(
+                f"{name!r} falls to {least:g}, so it has no log returns. Use difference."
+            )
+        if kind in ("level", "difference", "log_return"):
+            moves, log = kind != "level", kind == "log_return"
+            track = Track(channel=channel, moves=moves, log=log, non_negative=least >= 0)
+            return _with_drift(track, stack, short)
+        if leader and not kind and (multiple := _multiple(channel, leader.channel, stack)):
+            return multiple
+        if kind == "running_total" or channel in self._monotones:
+            return _running_total(channel, name, stack)
+        if kind != "free" and (angle := _angle(channel, name, stack, asked=kind == "angle")):
+            return angle
+        if _is_amount(name, column):
+            return Volume(channel=channel)
+        log = behaviour.moves_in_proportion(column, stack)
+        is_boxed = (bound := self._bounds.get(channel)) and None not in (bound.low, bound.high)
+        if is_boxed or not self._wanders(channel, log):
+            return Track(channel=channel)
+        track = Track(channel=channel, moves=True, log=log, non_negative=least >= 0)
+        track = _spread(track, leader, stack, short) if leader and not kind else track
+        return _with_drift(track, stack, short)
+
+    def _wanders(self, channel: int, log: bool) -> bool:
+        """Whether a channel is a random walk. One history often cannot tell a walk from a slow
+        level, so the more it looks like a price, the more evidence it takes to call it a level."""
+        stack, column = self.stack, self.stack.values[:, channel]
+        level = log_if(log, column)
+        changes = finite(stack.changes(level))
+        is_sparse = len(changes) < 0.4 * len(finite(level))
+        if is_sparse or behaviour.is_confined(column):
+            return False
+        if not behaviour.wanders(level, stack, self.table.short):
+            return False
+        if self.table.short:
+            return True
+        if behaviour.is_seasonal(level, stack) and not self._is_market:
+            return False
+        named = set(words(self.table.channels[channel]))
+        is_price = log and bool(named & _PRICES)
+        is_far_below_zero = np.nanmax(column) < -0.5 * np.ptp(finite(column))
+        if named & _VOLATILITIES or (named & _READINGS and not is_price) or is_far_below_zero:
+            return behaviour.trends(level, stack)
+        # Few prices move by 4.5% on a usual trading day, and most volatility indices do.
+        size = 1.48 * np.median(np.abs(changes)) if log else np.inf
+        on_trading_days = self.table.calendar.describe() == "on Mon, Tue, Wed, Thu, Fri"
+        if self._is_market or ((is_price or on_trading_days) and size < 0.045):
+            return True
+        is_wild = log and size >= 0.045 and not is_price
+        limit = 6 if behaviour.is_smooth(level, stack) else 9 if is_wild else 14
+        return behaviour.wanders(level, stack, False, limit)
+
+    @cached_property
+    def _is_market(self) -> bool:
+        """Whether the table is many channels or series that are nearly all plainly random walks."""
+        stack = self.stack
+        columns = [column for column in stack.values.T[:20] if np.nanmin(column) > 0]
+        if len(columns) < 5 or find_bars(self.table.channels, stack):
+            return False
+        return np.mean([behaviour.wanders(np.log(c), stack, False, 9) for c in columns]) >= 0.6
+
+    def _keep_in_order(self, rule: Order, parts: dict[int, Part]) -> None:
+        """Make one channel of an ordered pair a gap from the other, if both are levels.
+
+        A lower channel with a floor is the base, since a gap above it cannot pass that floor.
+        """
+        lower, upper = rule.channels
+        pair = self.stack.values[:, rule.channels]
+        if np.nanstd(np.diff(pair)) > 1.5 * np.nanstd(pair, axis=0).min():
+            return  # they are too far apart to meet often, and are learnt better each by itself
+        has_floor = lower in self._bounds and self._bounds[lower].low is not None
+        ways = [(upper, lower, 1), (lower, upper, -1)]
+        for channel, base, sign in ways if has_floor or lower < upper else ways[::-1]:
+            is_steady = not any(parts[c].wanders for c in _needed(base, parts))
+            can_follow = parts[channel].is_level and self._is_open(channel) and is_steady
+            is_covered = _covers(base, channel, np.isfinite(self.stack.values))
+            if can_follow and is_covered and channel not in _needed(base, parts):
+                parts[channel] = Gap(channel=channel, base=base, sign=sign)
+                return
 
 
-def _asked(name: str, kind: str, stack: Stack, names: Sequence[str]) -> Track:
-    if name not in names:
-        raise InputError(f"There is no channel {name!r}. The channels are {', '.join(names)}.")
-    if kind not in KINDS:
-        raise InputError(f"The kind of {name!r} must be one of {', '.join(KINDS)}, not {kind!r}.")
-    channel = names.index(name)
-    least = np.nanmin(stack.values[:, channel])
-    if kind == "log_return" and least <= 0:
-        raise InputError(f"{name!r} falls to {least:g}, so it has no log returns. Use difference.")
-    return Track(
-        channel=channel, moves=kind != "level", log=kind == "log_return", non_negative=least >= 0
+def describe(
+    names: Sequence[str], parts: Sequence[Part], kept: Sequence[Rule], origins: Sequence[str] = ()
+) -> list[str]:
+    """A line for each kind of part, with a note from `origins` on each, and lines for the rules."""
+    groups: dict[str, list[str]] = {}
+    for part, origin in zip(parts, origins or [""] * len(parts), strict=True):
+        groups.setdefault(part.describe(names) + origin, []).extend(names[c] for c in part.channels)
+    lines = [f"{', '.join(group)}: {text}." for text, group in groups.items()]
+    clauses: dict[str, list[str]] = {}
+    for rule in (rule for rule in kept if rule.is_news):
+        clause = rule.describe(names).removeprefix(names[rule.channel])
+        clauses.setdefault(clause, []).append(names[rule.channel])
+    subjects = (
+        (f"each of {', '.join(group)}" if len(group) > 1 else group[0]) + clause
+        for clause, group in clauses.items()
+    )
+    return lines + [f"Rule: {sentence}." for sentence in subjects]
+
+
+def _needed(channel: int, parts: Mapping[int, Part]) -> list[int]:
+    """All the channels that this one builds on, in the order of restoring, and then itself."""
+    needs = parts[channel].needs if channel in parts else ()
+    return list(dict.fromkeys([c for need in needs for c in _needed(need, parts)] + [channel]))
+
+
+def _varies(column: np.ndarray, stack: Stack) -> bool:
+    return bool(np.any(stack.per_series(column, "max") > stack.per_series(column, "min")))
+
+
+def _covers(base: int, channel: int, known: np.ndarray) -> bool:
+    """Whether `base` is known nearly wherever `channel` is, so that building on it loses little."""
+    return bool(known[known[:, channel], base].mean() >= 0.9)
+
+
+def _preference(way: Sum, column: np.ndarray) -> tuple[bool, bool, float]:
+    return np.nanmin(column) < 0, not way.subtracted, np.nanmean(column)
+
+
+def _running_total(channel: int, name: str, stack: Stack) -> RunningTotal:
+    column = stack.values[:, channel]
+    changes = finite(stack.changes(column))
+    if not changes.any():
+        raise InputError(f"{name!r} never changes from one row to the next, so it is no total.")
+    is_counter = np.ptp(changes) <= 1e-9 * np.abs(changes).max()
+    return RunningTotal(
+        channel=channel,
+        sign=1 if np.sign(changes).sum() >= 0 else -1,
+        step=significant(changes[0], 9) if is_counter else None,
+        non_negative=np.nanmin(column) >= 0,
     )
 
 
-def _bars(columns: list[int], stack: Stack) -> Bars:
-    open_, high, low, close = columns
-    lows = finite(stack.values[:, low])
-    # A stray zero marks a missing price. Negative prices, as of yields, rule out logarithms.
-    log = bool(lows.min() >= 0 and np.mean(lows == 0) < 0.02)
-    return Bars(open=open_, high=high, low=low, channel=close, log=log)
+def _angle(channel: int, name: str, stack: Stack, *, asked: bool) -> Angle | None:
+    """The part for a channel that fills a circle, and is named as an angle or seen to wrap."""
+    column = stack.values[:, channel]
+    values, changes = finite(column), np.abs(finite(stack.changes(column)))
+    for low, period in _CIRCLES:
+        least, most = (np.array([values.min(), values.max()]) - low) / period
+        if least >= -0.001 and most <= 1.001 and (asked or most - least > 0.85):
+            break
+    else:
+        if asked:
+            raise InputError(f"{name!r} is no angle: it does not stay within one turn.")
+        return None
+    wraps, halves = np.sum(changes > 0.8 * period), np.sum(np.abs(changes / period - 0.55) < 0.15)
+    is_seen = wraps >= 3 and wraps > 2 * halves and most - least > 0.97 and not is_discrete(values)
+    if not (asked or is_seen or _ANGLES & set(words(name))):
+        return None
+    sectors = np.bincount(((values - low) / period * 12).astype(int) % 12, minlength=12)
+    is_slow = len(changes) > 0 and np.median(np.minimum(changes, period - changes)) < period / 16
+    grids = rules.find_grid([channel], stack)
+    return Angle(
+        channel=channel,
+        low=low,
+        period=period,
+        cut=low + period * (sectors.argmin() + 0.5) / 12,
+        tick=grids[0].step if grids else 2 * half_tick(values) or None,
+        moves=is_slow and sectors.min() > 0.25 * sectors.mean(),
+        ends_high=values.max() == low + period and values.min() > low,
+    )
 
 
 def _is_amount(name: str, column: np.ndarray) -> bool:
@@ -106,18 +499,10 @@ def _is_amount(name: str, column: np.ndarray) -> bool:
     return decimals(column) == 0 or "volume" in name.lower() or np.nanmax(column) > 1e3
 
 
-def _track(channel: int, stack: Stack, short: bool) -> Track:
-    column = stack.values[:, channel]
-    log = _moves_in_proportion(column, stack)
-    if _is_confined(column) or not _wanders(log_if(log, column), stack, short):
-        return Track(channel=channel)
-    return Track(channel=channel, moves=True, log=log, non_negative=np.nanmin(column) >= 0)
-
-
 def _with_drift(part: Track, stack: Stack, short: bool) -> Track:
     if not (short and part.moves):
         return part
-    pull, trend = _pull_and_trend(log_if(part.log, part.level(stack)), stack)
+    pull, trend = behaviour.pull_and_trend(log_if(part.log, part.level(stack)), stack)
     drift = {"pull": float(pull), "trend": float(trend), "last_step": int(stack.step.max())}
     return part.model_copy(update=drift)
 
@@ -131,16 +516,11 @@ def _likeness(stack: Stack) -> np.ndarray:
     return np.abs(signs.T @ signs)
 
 
-def _half_tick(column: np.ndarray) -> float:
-    places = decimals(column)
-    return 0.0 if places is None else 0.5 * 10.0**-places
-
-
 def _multiple(channel: int, base: int, stack: Stack) -> Multiple | None:
     """The part for a channel that is, up to rounding, a fixed or rarely changing multiple."""
     own, other = stack.values[:, channel], stack.values[:, base]
     both = np.isfinite(own * other) & (other != 0)
-    if not both.any():
+    if both.sum() < 5:
         return None
     factor = significant(np.median(own[both] / other[both]), 12)
     if np.all(finite(np.abs(own - factor * other) - 1e-6 * np.abs(own)) <= 0):
@@ -149,7 +529,7 @@ def _multiple(channel: int, base: int, stack: Stack) -> Multiple | None:
         return None
 
     log_own, log_other = log_if(True, own), log_if(True, other)
-    rounding = 2 * (_half_tick(own) / np.exp(log_own) + _half_tick(other) / np.exp(log_other))
+    rounding = 2 * (half_tick(own) / np.exp(log_own) + half_tick(other) / np.exp(log_other))
     rounding = 1.2 * rounding + 1e-5
     change = stack.changes(log_own - log_other)
     jumped = np.abs(change) > rounding
@@ -170,91 +550,13 @@ def _multiple(channel: int, base: int, stack: Stack) -> Multiple | None:
 
 def _spread(part: Track, leader: Part, stack: Stack, short: bool) -> Track:
     """Tie a wandering channel to a leader that it keeps close to, as an ask does to its bid."""
-    if not (part.moves and leader.wanders and part.log == leader.log):
+    if not leader.is_walk or part.log != leader.log:
         return part
     tied = part.model_copy(update={"base": leader.channel})
     own, spread = log_if(part.log, part.level(stack)), log_if(part.log, tied.level(stack))
     if len(finite(stack.changes(spread))) < 10:
         return part
-    if np.nanstd(spread) < 0.3 * np.nanstd(own) and not _wanders(spread, stack, short):
+    if np.nanstd(spread) < 0.3 * np.nanstd(own) and not behaviour.wanders(spread, stack, short):
         return tied.model_copy(update={"moves": False})
     is_close = np.nanstd(stack.changes(spread)) < 0.2 * np.nanstd(stack.changes(own))
     return tied if is_close else part
-
-
-def _wanders(level: np.ndarray, stack: Stack, short: bool) -> bool:
-    """Whether `level` drifts like a random walk, rather than returning to a usual range.
-
-    For n rows with lag-one autocorrelation r, n (1 - r) counts how often a series forgets its
-    past. For a random walk this is Dickey and Fuller's statistic: about 5, and above 30 once
-    in a thousand times.
-    """
-    level = np.clip(level, *np.quantile(finite(level), [0.002, 0.998]))
-    rows = stack.per_series(level, "count")
-    lag = int(np.clip(np.median(rows) // 200, 1, 5))  # a longer lag sees through bid-ask bounce
-    change = np.where(stack.step >= lag, level - np.roll(level, lag), np.nan)
-    forgetting = stack.per_series(change**2, "mean") / (2 * lag)
-    variance = stack.per_series(level, "var")
-    judged = (variance > 0) & np.isfinite(forgetting)
-    if not judged.any():
-        return False
-    rows, forgetting, variance = rows[judged], forgetting[judged], variance[judged]
-    if short:
-        overall = forgetting.mean() / np.nanvar(level)
-        limit = min(0.1, 3 / np.median(rows))
-        return bool(overall < limit and np.median(forgetting / variance) < 0.7)
-    limit = 12 + 18 / np.sqrt(len(rows))  # 30 for one series; many that agree need less
-    drifting = forgetting / variance < np.minimum(limit / rows, 0.3)
-    return bool(np.average(drifting, weights=rows) >= 0.5)
-
-
-def _is_confined(column: np.ndarray) -> bool:
-    """Whether a channel has categories, or is a share or percentage that meets its limits."""
-    values = finite(column)
-    lower, upper = natural_bounds(values)
-    if is_discrete(values):
-        return True
-    if upper not in (1, 100):
-        return False
-    margin = 0.02 * (upper - lower)
-    fills = values.min() <= lower + margin and values.max() >= upper - margin
-    return bool(fills or np.sum(values == upper) >= max(3, len(values) // 200))
-
-
-def _moves_in_proportion(column: np.ndarray, stack: Stack) -> bool:
-    """Whether a channel is positive, with no clear sign that its steps ignore its level."""
-    if np.nanmin(column) <= 0:
-        return False
-    level, size = stack.previous(column), np.abs(stack.changes(column))
-    level, size = level[np.isfinite(size)], finite(size)
-    if not len(size):
-        return True
-    low, high = level <= np.quantile(level, 0.3), level >= np.quantile(level, 0.7)
-    level_ratio = level[high].mean() / level[low].mean()
-    return bool(level_ratio < 3 or size[high].mean() > size[low].mean() * level_ratio**0.25)
-
-
-def _pull_and_trend(level: np.ndarray, stack: Stack) -> tuple[float, float]:
-    """Fit change = trend * step - pull * previous level + noise, across short series.
-
-    Each step gives one estimate, so a shock that all series share is not mistaken for a drift.
-    A term that is not clearly there is 0.
-    """
-    change = stack.changes(level)
-    known = np.isfinite(change)
-    change, before, step = change[known], stack.previous(level)[known], stack.step[known]
-    counts = np.bincount(step)
-    steps = np.flatnonzero(counts >= 8)
-    if len(steps) < 4 or np.mean(change == 0) > 0.25:  # a drift would break the ties
-        return 0.0, 0.0
-
-    def means(array: np.ndarray) -> np.ndarray:
-        return np.bincount(step, array) / np.maximum(counts, 1)
-
-    centred = before - means(before)[step]
-    weights, products = means(centred**2)[steps], -means(centred * change)[steps]
-    pull = products.sum() / weights.sum() if weights.any() else 0.0
-    if pull * weights.sum() <= _SIGNIFICANT * np.linalg.norm(products - pull * weights):
-        pull = 0.0
-    line = linregress(steps, means(change + pull * before)[steps])
-    return min(pull, 1.0), line.slope if abs(line.slope) > _SIGNIFICANT * line.stderr else 0.0

@@ -16,19 +16,24 @@ _WORDS = {
     "fechamento chiusura 收盘 收盘价",
     "volume": "volume vol volumen volumeto volumefrom tickvol turnover umsatz 成交量",
 }
-_ROLES = {word: role for role, words in _WORDS.items() for word in words.split()}
+_ROLES = {word: role for role, text in _WORDS.items() for word in text.split()}
 _FILLERS = {"price", "px", "prc", "trade"}
 _ORDER = ("open", "high", "low", "close")
 
 
+def words(name: str) -> list[str]:
+    """The words of a column's name, in lower case: "BidOpen_2" gives bid, open and 2."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
 def _role(name: str) -> tuple[str | None, tuple[str, ...]]:
     """The role that a name suggests, and its other words: "BidOpen" gives ("open", ("bid",))."""
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    named = sorted((word for word in words if word in _ROLES), key=len)
+    own = words(name)
+    named = sorted((word for word in own if word in _ROLES), key=len)
     if not named:
-        return ("price" if "price" in words else None), tuple(w for w in words if w not in _FILLERS)
+        return ("price" if "price" in own else None), tuple(w for w in own if w not in _FILLERS)
     role = _ROLES[named[-1]]
-    return role, tuple(w for w in words if w not in _FILLERS and _ROLES.get(w) != role)
+    return role, tuple(w for w in own if w not in _FILLERS and _ROLES.get(w) != role)
 
 
 def is_volume(name: str) -> bool:

@@ -9,21 +9,26 @@ import numpy as np
 from pydantic import BaseModel
 
 from lab.errors import InputError
-from lab.tables.space.analysis import Analysis
+from lab.tables.space.analysis import Analysis, describe
 from lab.tables.space.marginal import Marginal
-from lab.tables.space.parts import Part, Paths
+from lab.tables.space.parts import Gap, Part, Paths
+from lab.tables.space.rules import Grid, Rule
 from lab.tables.stack import Stack
 
 
 @dataclass(frozen=True)
 class Start:
     """How n paths begin. `origins` is (parts, n), `step` counts each path's first row from the
-    start of its series, and `places` gives the decimal places of each channel."""
+    start of its series, and `places` gives the decimal places of each channel.
+
+    `times` are the rows' stamps, (T,) or (n, T). Columns that restate the time are 0 without them.
+    """
 
     origins: np.ndarray
     step: np.ndarray
     pinned: bool
     places: Sequence[int | None]
+    times: np.ndarray | None = None
 
 
 class Origins(BaseModel, frozen=True):
@@ -65,6 +70,7 @@ class CoordinateMap(BaseModel, frozen=True):
     places: tuple[int | None, ...]
     positive: tuple[bool, ...]
     repaired_bars: int
+    rules: tuple[Rule, ...] = ()
 
     @staticmethod
     def of(analysis: Analysis) -> "CoordinateMap":
@@ -78,6 +84,7 @@ class CoordinateMap(BaseModel, frozen=True):
             places=places,
             positive=positive,
             repaired_bars=sum(part.repaired_rows(stack) for part in parts),
+            rules=analysis.rules,
         )
 
     @property
@@ -91,13 +98,11 @@ class CoordinateMap(BaseModel, frozen=True):
         return [flag for part in self.parts for flag in part.summed]
 
     def describe(self) -> list[str]:
-        groups: dict[str, list[str]] = {}
-        for index, part in enumerate(self.parts):
-            text, law = part.describe(self.names), self.origins.laws[index]
-            if law.is_constant and not self.short:
-                text += part.describe_origin(law.values[0])
-            groups.setdefault(text, []).extend(self.names[c] for c in part.channels)
-        lines = [f"{', '.join(names)}: {text}." for text, names in groups.items()]
+        origins = [
+            part.describe_origin(law.values[0]) if law.is_constant and not self.short else ""
+            for part, law in zip(self.parts, self.origins.laws, strict=True)
+        ]
+        lines = describe(self.names, self.parts, self.rules, origins)
         if self.short:
             lines.append("The series are short, so paths begin where the series do.")
         if self.repaired_bars:
@@ -113,34 +118,74 @@ class CoordinateMap(BaseModel, frozen=True):
     def to_values(
         self, coordinates: Sequence[np.ndarray], start: Start, rng: np.random.Generator
     ) -> np.ndarray:
-        """(n, T, channels) rounded as the data is, from an (n, T) array for each coordinate."""
-        values, remaining = np.empty((*coordinates[0].shape, len(self.names))), iter(coordinates)
-        paths = Paths(values, start.step, start.pinned, rng)
+        """(n, T, channels) that keep the data's rounding and rules, from (n, T) coordinates."""
+        values = np.full((*coordinates[0].shape, len(self.names)), np.nan)
+        paths, remaining = (
+            Paths(values, start.step, start.pinned, rng, start.times),
+            iter(coordinates),
+        )
         for part, origin in zip(self.parts, start.origins, strict=True):
             part.restore(list(islice(remaining, len(part.summed))), origin, paths)
             for channel in part.channels:
-                if (digits := start.places[channel]) is not None:
-                    least = round(10.0**-digits, digits) if self.positive[channel] else -np.inf
-                    values[..., channel] = np.maximum(values[..., channel].round(digits), least)
+                self._settle(values, channel, start.places[channel], is_free=bool(part.summed))
+        for channel in {channel for part in self.parts for channel in part.needs}:
+            if (digits := start.places[channel]) is not None:  # a remainder may have moved it
+                values[..., channel] = values[..., channel].round(digits)
         return values
 
-    def draw_start(self, count: int, rng: np.random.Generator, given: Mapping[int, float]) -> Start:
+    def _settle(self, values: np.ndarray, channel: int, digits: int | None, is_free: bool) -> None:
+        """Round a channel. If it is not computed from others, also move it to where rules hold."""
+        own = [rule for rule in self.rules if is_free and channel in rule.channels]
+        column, tick = values[..., channel], None
+        if digits is not None:
+            # Prices that were rebased, or a history with more decimals, are on no grid.
+            grids = (r.step for r in own if isinstance(r, Grid) and digits == self.places[channel])
+            tick = next(grids, round(10.0**-digits, digits))
+            least = tick if self.positive[channel] else -np.inf
+            column[:] = np.maximum((column / tick).round() * tick, least).round(digits)
+        for rule in own:
+            rule.enforce(values, channel, tick)
+        if own and digits is not None:
+            column[:] = column.round(digits)
+
+    def first_coordinates(self, given: Mapping[int, float]) -> dict[int, float]:
+        """The values that coordinates must begin with, for levels to start at the `given` ones.
+
+        A level has no origin, so it is for the model to begin there.
+        """
+        given = dict(given)
+        for part, law in reversed(list(zip(self.parts, self.origins.laws, strict=True))):
+            if isinstance(part, Gap) and part.channel in given:
+                given.setdefault(part.base, given[part.channel] - part.sign * law.values[0])
+        firsts = (self.parts[owner].first_coordinate(given) for owner in self.owners)
+        return {index: first for index, first in enumerate(firsts) if first is not None}
+
+    def draw_start(
+        self,
+        count: int,
+        rng: np.random.Generator,
+        given: Mapping[int, float],
+        drawn: Mapping[int, np.ndarray] | None = None,
+    ) -> Start:
         """The start of new paths. `given` maps channel numbers to their starting values.
 
-        A level has no origin, so it is for the model to make a given one the first value.
+        `drawn` maps the numbers of parts to origins that `Attributes` has drawn already.
         """
         origins, places = self.origins.draw(count, rng), list(self.places)
+        for index, origin in (drawn or {}).items():
+            origins[index] = origin
         levels: dict[int | None, np.ndarray] = {}
         for part, origin in zip(self.parts, origins, strict=True):
             # The close sets a bar's level; failing that, whichever of its prices is given.
             channel = next((c for c in (part.channel, *part.channels) if c in given), None)
             if channel is not None:
                 name, usual = self.names[channel], origin.copy()
-                has_origin = part.wanders or not part.summed
-                if part.base is None or (part.base in levels and has_origin):
+                if part.has_origin and (part.base is None or part.base in levels):
                     origin[:] = part.origin_for(given[channel], name, levels.get(part.base))
-                elif part.base not in given:
-                    base = self.names[part.base]
+                elif (
+                    part.needs and not isinstance(part, Gap) and given.keys().isdisjoint(part.needs)
+                ):
+                    base = self.names[part.needs[0]]
                     raise InputError(f"{name!r} follows {base!r}: give the starting value of that.")
                 if part.log and np.any(origin < usual / 5):
                     # Prices rebased far below the data's own need more decimals than it had.

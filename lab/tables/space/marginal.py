@@ -31,6 +31,12 @@ def decimals(column: np.ndarray) -> int | None:
     return None
 
 
+def half_tick(column: np.ndarray) -> float:
+    """The most by which rounding may have moved a value."""
+    places = decimals(column) if np.isfinite(column).any() else None
+    return 0.0 if places is None else 0.5 * 10.0**-places
+
+
 def is_discrete(sample: np.ndarray) -> bool:
     """Whether `sample` takes so few values that they are categories."""
     return len(np.unique(sample)) <= min(_MAX_CATEGORIES, len(sample) // 5)
@@ -126,8 +132,8 @@ class Marginal(BaseModel, frozen=True):
     def atoms(self) -> np.ndarray:
         return np.array(self.values[1:])[np.diff(self.values) == 0]
 
-    def to_scores(self, sample: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Normal scores of `sample`. An atom gets a random score from within its share."""
+    def to_scores(self, sample: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        """Normal scores of `sample`. An atom gets a random one of its share, or the middle one."""
         scores, values = np.array(self.scores), np.array(self.values)
         result = np.interp(sample, values, scores)
         first = np.searchsorted(values, sample, "left")
@@ -135,7 +141,8 @@ class Marginal(BaseModel, frozen=True):
         tied = last > first
         low, high = ndtr(scores[first[tied]]), ndtr(scores[last[tied]])
         # Staying off the ends keeps a score inside its atom after rounding to float32.
-        result[tied] = ndtri(low + (high - low) * rng.uniform(0.002, 0.998, len(low)))
+        within = rng.uniform(0.002, 0.998, len(low)) if rng else 0.5
+        result[tied] = ndtri(low + (high - low) * within)
         return result
 
     def from_scores(self, scores: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A step to model space that turns each coordinate into normal scores."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
@@ -69,23 +70,25 @@ class Normalising(CoordinateMap, frozen=True):
         return np.where(unknown[:, None], np.float32("nan"), np.stack(encoded, axis=1))
 
     def decode(
-        self, z: np.ndarray, rng: np.random.Generator, start: Mapping[int, float]
+        self, z: np.ndarray, rng: np.random.Generator, start: Mapping[int, float], times: np.ndarray
     ) -> np.ndarray:
         beginning, scores = self.draw_start(len(z), rng, start), self._scores(z)
-        for index, coordinate in enumerate(self.coordinates):
-            part = self.parts[coordinate.part]
-            if part.is_level and part.channel in start:
-                least, most = coordinate.law.values[0], coordinate.law.values[-1]
-                if not least <= start[part.channel] <= most:
-                    raise InputError(
-                        f"{self.names[part.channel]!r} stays between {least:.4g} and {most:.4g}, "
-                        f"so it cannot start at {start[part.channel]:g}."
-                    )
-                # Conditioning a Gaussian autoregression on its first value shifts it just so.
-                wanted = coordinate.law.to_scores(np.full(len(z), start[part.channel]), rng)
-                fading = coordinate.memory ** np.arange(z.shape[1])
-                scores[index] = scores[index] + np.outer(wanted - scores[index][:, 0], fading)
-        return self._values(scores, beginning, rng)
+        for index, first in self.first_coordinates(start).items():
+            coordinate = self.coordinates[index]
+            least, most = coordinate.law.values[0], coordinate.law.values[-1]
+            if not least <= first <= most:
+                part = self.parts[coordinate.part]
+                name = repr(self.names[part.channel])
+                name = name if part.is_level else f"For {name}, {part.describe(self.names)}"
+                raise InputError(
+                    f"{name} stays between {least:.4g} and {most:.4g}, "
+                    f"so it cannot start at {first:g}."
+                )
+            # Conditioning a Gaussian autoregression on its first value shifts it just so.
+            wanted = coordinate.law.to_scores(np.full(len(z), first), rng)
+            fading = coordinate.memory ** np.arange(z.shape[1])
+            scores[index] = scores[index] + np.outer(wanted - scores[index][:, 0], fading)
+        return self._values(scores, replace(beginning, times=times), rng)
 
     def restore(self, z: np.ndarray, stack: Stack, starts: np.ndarray) -> np.ndarray:
         unused = np.random.default_rng(0)

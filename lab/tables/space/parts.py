@@ -6,7 +6,7 @@ If a path is `pinned`, the origin of a wandering channel is its value in the fir
 it is the value in the row before.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal, NamedTuple
 
@@ -16,7 +16,9 @@ from scipy.signal import lfilter
 
 from lab.errors import InputError
 from lab.tables.space.bars import valid_bars
-from lab.tables.space.marginal import Marginal, decimals, significant
+from lab.tables.space.clock import TimeFunction
+from lab.tables.space.marginal import Marginal, decimals, is_shared, significant, tally
+from lab.tables.space.rules import Sum
 from lab.tables.stack import Stack, finite, log_if
 
 _MAX_LOG_MOVE = 40.0  # no path, however long, overflows
@@ -51,6 +53,7 @@ class Paths:
     first_step: np.ndarray
     pinned: bool
     rng: np.random.Generator
+    times: np.ndarray | None
 
 
 def walk(
@@ -67,6 +70,11 @@ def walk(
     return start + moved
 
 
+def _tied(differences: np.ndarray) -> np.ndarray:
+    """Through float32, equal differences that differ only by rounding become ties."""
+    return differences.astype(np.float32).astype(np.float64)
+
+
 class BasePart(BaseModel, frozen=True):
     """What all parts offer. A part may work in logarithms, and may build on the channel `base`."""
 
@@ -79,6 +87,11 @@ class BasePart(BaseModel, frozen=True):
         return (self.channel,)
 
     @property
+    def needs(self) -> tuple[int, ...]:
+        """The channels that must be restored first."""
+        return () if self.base is None else (self.base,)
+
+    @property
     def summed(self) -> tuple[bool, ...]:
         """For each coordinate, whether it is a change that `restore` sums over time."""
         return ()
@@ -86,6 +99,16 @@ class BasePart(BaseModel, frozen=True):
     @property
     def wanders(self) -> bool:
         return any(self.summed)
+
+    @property
+    def has_origin(self) -> bool:
+        """Whether a starting value sets the origin."""
+        return True
+
+    @property
+    def is_walk(self) -> bool:
+        """Whether the summed coordinates are as hard to predict as returns are."""
+        return self.wanders
 
     @property
     def is_level(self) -> bool:
@@ -128,6 +151,10 @@ class BasePart(BaseModel, frozen=True):
         if base is None:
             return value
         return value / base if self.log else value - base
+
+    def first_coordinate(self, given: Mapping[int, float]) -> float | None:
+        """The coordinate's first value, if the channels are to start at the `given` ones."""
+        return given.get(self.channel) if self.is_level else None
 
     def restore(self, coordinates: list[np.ndarray], origin: np.ndarray, paths: Paths) -> None:
         """Fill the part's channels of `paths` from (n, T) coordinates and (n,) origins."""
@@ -179,9 +206,10 @@ class Fixed(BasePart, frozen=True):
         return "constant within a series"
 
     def scored(self, names: Sequence[str], stack: Stack, short: bool) -> list[Column]:
-        column = stack.values[:, self.channel]
-        level = Column(names[self.channel], "level", Track(channel=self.channel))
-        return [level] if np.nanmin(column) < np.nanmax(column) else []
+        # Private values must not come back, so a sample is not expected to match them.
+        _, _, holders = tally(stack.values[:, self.channel], stack.series)
+        is_scored = len(holders) > 1 and is_shared(holders, len(stack.lengths)).all()
+        return [Column(names[self.channel], "level", Track(channel=self.channel))] * int(is_scored)
 
     def breaches(self, raw: np.ndarray, real: np.ndarray, names: Sequence[str]) -> Iterator[Breach]:
         own, constants = raw[..., self.channel], real[..., self.channel]
@@ -207,6 +235,10 @@ class Track(BasePart, frozen=True):
     @property
     def summed(self) -> tuple[bool, ...]:
         return (self.moves,)
+
+    @property
+    def has_origin(self) -> bool:
+        return self.moves or self.base is None
 
     @property
     def is_level(self) -> bool:
@@ -237,8 +269,7 @@ class Track(BasePart, frozen=True):
             return [self.level(stack)]
         level = log_if(self.log, self.level(stack))
         expected = self._drift(stack.step) - self.pull * stack.previous(level)
-        # Through float32, equal changes that differ only by rounding become ties.
-        return [(stack.changes(level) - expected).astype(np.float32).astype(np.float64)]
+        return [_tied(stack.changes(level) - expected)]
 
     def restore(self, coordinates: list[np.ndarray], origin: np.ndarray, paths: Paths) -> None:
         (level,) = coordinates
@@ -275,6 +306,186 @@ class Track(BasePart, frozen=True):
 
     def _drift(self, step: np.ndarray) -> np.ndarray:
         return self.trend * np.minimum(step, self.last_step)
+
+
+class Gap(BasePart, frozen=True):
+    """A channel that stays above the channel `base`, or with `sign` -1 below it.
+
+    The coordinate is the distance between them, so any value that is not negative keeps the order.
+    """
+
+    kind: Literal["gap"] = "gap"
+    base: int
+    sign: int
+
+    @property
+    def has_origin(self) -> bool:
+        return False
+
+    @property
+    def summed(self) -> tuple[bool, ...]:
+        return (False,)
+
+    def coordinates(self, stack: Stack) -> list[np.ndarray]:
+        own, base = stack.values[:, self.channel], stack.values[:, self.base]
+        return [_tied(np.maximum(self.sign * (own - base), 0))]
+
+    def origin_law(self, stack: Stack, short: bool) -> Marginal:
+        """No origin is needed. The usual gap places the base, if only this channel is given."""
+        return Marginal.constant(significant(np.nanmean(self.coordinates(stack)), 2))
+
+    def first_coordinate(self, given: Mapping[int, float]) -> float | None:
+        if self.channel not in given:
+            return None
+        return self.sign * (given[self.channel] - given[self.base])
+
+    def restore(self, coordinates: list[np.ndarray], origin: np.ndarray, paths: Paths) -> None:
+        gap = np.maximum(coordinates[0], 0)
+        paths.values[..., self.channel] = paths.values[..., self.base] + self.sign * gap
+
+    def describe(self, names: Sequence[str]) -> str:
+        return f"its distance {'above' if self.sign > 0 else 'below'} {names[self.base]}"
+
+    def describe_origin(self, origin: float) -> str:
+        return ""
+
+    def scored(self, names: Sequence[str], stack: Stack, short: bool) -> list[Column]:
+        return Track(channel=self.channel).scored(names, stack, short)
+
+
+class RunningTotal(BasePart, frozen=True):
+    """A channel that never falls, or with `sign` -1 never rises, such as a meter's reading.
+
+    The coordinate is the size of each step. None is needed if the steps are the channel `steps`,
+    or if they all equal `step`, as a counter's do.
+    """
+
+    kind: Literal["running_total"] = "running_total"
+    sign: int = 1
+    steps: int | None = None
+    step: float | None = None
+    non_negative: bool = False
+
+    @property
+    def needs(self) -> tuple[int, ...]:
+        return () if self.steps is None else (self.steps,)
+
+    @property
+    def summed(self) -> tuple[bool, ...]:
+        return (True,) if self.steps is None and self.step is None else ()
+
+    @property
+    def wanders(self) -> bool:
+        return True
+
+    @property
+    def is_walk(self) -> bool:
+        return False
+
+    def coordinates(self, stack: Stack) -> list[np.ndarray]:
+        sizes = self.sign * stack.changes(stack.values[:, self.channel])
+        return [_tied(np.where(sizes < 0, np.nan, sizes))] * len(self.summed)  # a reset is no step
+
+    def origins(self, stack: Stack, pinned: bool) -> np.ndarray:
+        column = stack.values[:, self.channel]
+        return column if pinned else stack.previous(column)
+
+    def origin_law(self, stack: Stack, short: bool) -> Marginal:
+        """A history goes on from the next round number past its end, so as not to turn back."""
+        if short:
+            return super().origin_law(stack, short)
+        column = stack.values[:, self.channel]
+        end = np.nanquantile(stack.per_series(column, "last"), [0.3, 0.7]).mean()
+        if self.step is not None:
+            return Marginal.constant(end)
+        unit = self.sign * 10 ** np.ceil(np.log10(np.nanmean(np.abs(stack.changes(column)))))
+        return Marginal.constant(significant((end // unit + 1) * unit, 12))
+
+    def restore(self, coordinates: list[np.ndarray], origin: np.ndarray, paths: Paths) -> None:
+        if self.steps is not None:
+            steps = paths.values[..., self.steps]
+        elif self.step is not None:
+            steps = np.full(paths.values.shape[:2], self.step)
+        else:
+            steps = self.sign * np.maximum(coordinates[0], 0)
+        total = walk(steps, origin, log=False, pinned=paths.pinned)
+        paths.values[..., self.channel] = np.maximum(total, 0) if self.non_negative else total
+
+    def describe(self, names: Sequence[str]) -> str:
+        if self.steps is not None:
+            return f"the running total of {names[self.steps]}"
+        if self.step is not None:
+            return f"a counter, in steps of {self.step:g}"
+        return f"a running total, as steps that never go {'down' if self.sign > 0 else 'up'}"
+
+    def scored(self, names: Sequence[str], stack: Stack, short: bool) -> list[Column]:
+        changes = Track(channel=self.channel, moves=True)
+        return changes.scored(names, stack, short) if self.summed else []
+
+    def breaches(self, raw: np.ndarray, real: np.ndarray, names: Sequence[str]) -> Iterator[Breach]:
+        yield from ()
+
+
+class Angle(BasePart, frozen=True):
+    """A direction, which wraps from `low` + `period` back to `low` and is a multiple of `tick`.
+
+    The coordinate is the angle on from `cut`, its rarest direction. If it has none and `moves`
+    slowly round the circle, it is the shortest turn from the row before. With `ends_high`, north
+    is written 360 and never 0.
+    """
+
+    kind: Literal["angle"] = "angle"
+    low: float
+    period: float
+    cut: float
+    tick: float | None = None
+    moves: bool = False
+    ends_high: bool = False
+
+    @property
+    def summed(self) -> tuple[bool, ...]:
+        return (self.moves,)
+
+    def coordinates(self, stack: Stack) -> list[np.ndarray]:
+        column, half = stack.values[:, self.channel], self.period / 2
+        if self.moves:
+            return [_tied((stack.changes(column) + half) % self.period - half)]
+        return [_tied((column - self.cut) % self.period)]
+
+    def origins(self, stack: Stack, pinned: bool) -> np.ndarray:
+        column = stack.values[:, self.channel]
+        return stack.previous(column) if self.moves and not pinned else column
+
+    def origin_law(self, stack: Stack, short: bool) -> Marginal:
+        if not self.moves:
+            return Marginal.constant(0)
+        return Marginal.fit(self.low + self.period * np.linspace(0, 1, 400))
+
+    def first_coordinate(self, given: Mapping[int, float]) -> float | None:
+        if self.moves or self.channel not in given:
+            return None
+        return (given[self.channel] - self.cut) % self.period
+
+    def restore(self, coordinates: list[np.ndarray], origin: np.ndarray, paths: Paths) -> None:
+        angle = coordinates[0] + self.cut
+        if self.moves:
+            angle = walk(coordinates[0], origin, log=False, pinned=paths.pinned)
+        if self.tick:  # rounding after the wrap could reach a full turn
+            angle = (((angle - self.low) % self.period + self.low) / self.tick).round() * self.tick
+        turn = np.round(angle - self.low, 9) % self.period
+        turn[turn == 0] = self.period * self.ends_high
+        paths.values[..., self.channel] = self.low + turn
+
+    def describe(self, names: Sequence[str]) -> str:
+        text = f"an angle that wraps at {self.low + self.period:.4g}"
+        return f"{text}, as its turns" if self.moves else text
+
+    def scored(self, names: Sequence[str], stack: Stack, short: bool) -> list[Column]:
+        return [Column(names[self.channel], "level", self.model_copy(update={"moves": False}))]
+
+    def breaches(self, raw: np.ndarray, real: np.ndarray, names: Sequence[str]) -> Iterator[Breach]:
+        outside = np.abs((raw[..., self.channel] - self.low) / self.period - 0.5) > 0.501
+        yield Breach(f"have a “{names[self.channel]}” past a full turn", outside)
 
 
 class Volume(BasePart, frozen=True):
@@ -367,14 +578,102 @@ class Multiple(BasePart, frozen=True):
         yield Breach(fault, jumps | strays, 0.1)
 
 
+class Computed(BasePart, frozen=True):
+    """A channel that follows exactly from others or from the time, and so has no coordinate."""
+
+    @property
+    def has_origin(self) -> bool:
+        return False
+
+    def origin_law(self, stack: Stack, short: bool) -> Marginal:
+        return Marginal.constant(0)
+
+    def rounding(self, stack: Stack) -> tuple[int | None, bool]:
+        return decimals(stack.values[:, self.channel]), False
+
+    def breaches(self, raw: np.ndarray, real: np.ndarray, names: Sequence[str]) -> Iterator[Breach]:
+        yield from ()
+
+
+class Total(Computed, frozen=True):
+    """The left side of a sum. If it is a `remainder`, the terms subtracted give way at zero."""
+
+    kind: Literal["total"] = "total"
+    rule: Sum
+    remainder: bool = False
+
+    @property
+    def needs(self) -> tuple[int, ...]:
+        return self.rule.channels[1:]
+
+    def restore(self, coordinates: list[np.ndarray], origin: np.ndarray, paths: Paths) -> None:
+        values = paths.values
+        for channel in self.rule.subtracted if self.remainder else ():
+            deficit = np.maximum(-self.rule.total(values), 0)
+            values[..., channel] -= np.minimum(deficit, values[..., channel])
+        total = self.rule.total(values)
+        values[..., self.channel] = np.maximum(total, 0) if self.remainder else total
+
+    def describe(self, names: Sequence[str]) -> str:
+        return f"computed as {self.rule.formula(names)}"
+
+
+class Change(Computed, frozen=True):
+    """The change in the channel `of` since the row before. Its origin is that row's value."""
+
+    kind: Literal["change"] = "change"
+    of: int
+
+    @property
+    def needs(self) -> tuple[int, ...]:
+        return (self.of,)
+
+    def origins(self, stack: Stack, pinned: bool) -> np.ndarray:
+        return stack.values[:, self.of] - stack.values[:, self.channel]
+
+    def next_origins(self, stack: Stack) -> np.ndarray:
+        return stack.values[:, self.of]
+
+    def restore(self, coordinates: list[np.ndarray], origin: np.ndarray, paths: Paths) -> None:
+        changes = np.diff(paths.values[..., self.of], prepend=origin[:, None])
+        is_new = paths.first_step == 0  # no row comes before, so the first change is a later one's
+        changes[is_new, 0] = changes[is_new, -1] if changes.shape[1] > 1 else 0
+        paths.values[..., self.channel] = changes
+
+    def describe(self, names: Sequence[str]) -> str:
+        return f"computed as the change in {names[self.of]}"
+
+
+class Dated(Computed, frozen=True):
+    """A channel that restates the time."""
+
+    kind: Literal["dated"] = "dated"
+    function: TimeFunction
+
+    def restore(self, coordinates: list[np.ndarray], origin: np.ndarray, paths: Paths) -> None:
+        paths.values[..., self.channel] = 0 if paths.times is None else self.function(paths.times)
+
+    def restore_unmodelled(self, values: np.ndarray, stack: Stack, rows: np.ndarray) -> None:
+        values[..., self.channel] = stack.values[rows, self.channel]
+
+    def describe(self, names: Sequence[str]) -> str:
+        return self.function.describe()
+
+
 class Bars(BasePart, frozen=True):
     """Price bars, whose `channel` is the close, as the gap from the last close, the body and the
-    two wicks. Any coordinates with non-negative wicks make a valid bar."""
+    two wicks. Any coordinates with non-negative wicks make a valid bar.
+
+    The close of a volatility index returns to a `centre` (in logs if `log`). Its body is then net
+    of -`pull` * (last close - `centre`).
+    """
 
     kind: Literal["bars"] = "bars"
     open: int
     high: int
     low: int
+    pull: float = 0.0
+    centre: float = 0.0
 
     @property
     def channels(self) -> tuple[int, ...]:
@@ -396,10 +695,17 @@ class Bars(BasePart, frozen=True):
         open_, high, low, close = log_if(self.log, stack.values[:, self.channels]).T
         upper, lower = high - np.maximum(open_, close), np.minimum(open_, close) - low
         gap = open_ - stack.previous(close)
-        return [gap, close - open_, np.maximum(upper, 0), np.maximum(lower, 0)]
+        body = close - open_
+        if self.pull:
+            body += self.pull * (stack.previous(close) - self.centre)
+        return [gap, body, np.maximum(upper, 0), np.maximum(lower, 0)]
 
     def restore(self, coordinates: list[np.ndarray], origin: np.ndarray, paths: Paths) -> None:
         gap, body, upper, lower = coordinates
+        if self.pull:
+            first = log_if(self.log, origin) - self.centre
+            away = walk(gap + body, first, log=False, pinned=False, pull=self.pull)
+            body = np.diff(away, prepend=first[:, None]) - gap
         steps = np.stack([gap, body], axis=-1).reshape(len(gap), -1)
         prices = walk(steps, origin, log=self.log, pinned=paths.pinned)
         open_, close = prices[:, 0::2], prices[:, 1::2]
@@ -417,12 +723,15 @@ class Bars(BasePart, frozen=True):
         return int(np.sum(~valid_bars(prices) & np.isfinite(prices).all(axis=1)))
 
     def describe(self, names: Sequence[str]) -> str:
-        return f"price bars, as gap, body and wicks{' in logs' if self.log else ''}; always valid"
+        text = f"price bars, as gap, body and wicks{' in logs' if self.log else ''}; always valid"
+        centre = np.exp(self.centre) if self.log else self.centre
+        return f"{text}, and returning to about {centre:.3g}" if self.pull else text
 
     def scored(self, names: Sequence[str], stack: Stack, short: bool) -> list[Column]:
         owner = "" if names[self.channel].lower() == "close" else f" ({names[self.channel]})"
+        plain = self.model_copy(update={"pull": 0.0})
         return [
-            Column(shape + owner, "return" if self.summed[position] else "wick", self, position)
+            Column(shape + owner, "return" if self.summed[position] else "wick", plain, position)
             for position, shape in enumerate(("gap", "body", "upper wick", "lower wick"))
         ]
 
@@ -432,4 +741,7 @@ class Bars(BasePart, frozen=True):
         yield Breach("are impossible price bars", impossible)
 
 
-Part = Annotated[Fixed | Track | Volume | Multiple | Bars, Field(discriminator="kind")]
+Part = Annotated[
+    Fixed | Track | Gap | RunningTotal | Angle | Volume | Multiple | Total | Change | Dated | Bars,
+    Field(discriminator="kind"),
+]

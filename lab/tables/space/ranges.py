@@ -58,7 +58,7 @@ class Ranges(BaseModel, frozen=True):
         return ((stack.values - lows) / np.where(spans == 0, 1, spans)).astype(np.float32)
 
     def decode(
-        self, z: np.ndarray, rng: np.random.Generator, start: Mapping[int, float]
+        self, z: np.ndarray, rng: np.random.Generator, start: Mapping[int, float], times: np.ndarray
     ) -> np.ndarray:
         if start:
             raise InputError(f'Starting values need the scaling "auto", not "{self.kind}".')
