@@ -42,7 +42,7 @@ class ModelSpace(BaseModel, frozen=True):
         """Choose the step for a table, or for the `Analysis` that was made of one.
 
         "auto" gives roughly standard normal channels, and `kinds` overrides its choice for a
-        channel with one of `analysis.KINDS`. "minmax" scales to [0, 1].
+        channel with one of `kinds.KINDS`. "minmax" scales to [0, 1].
         """
         if scaling not in SCALINGS:
             raise InputError(f"The scaling must be one of {', '.join(SCALINGS)}, not {scaling!r}.")

@@ -3,25 +3,21 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
 from lab.errors import InputError
-from lab.tables.space import behaviour, rules
-from lab.tables.space.bars import find_bars, is_volume, words
-from lab.tables.space.clock import Clock, TimeFunction
+from lab.tables.space import rules
+from lab.tables.space.bars import find_bars
+from lab.tables.space.clock import Clock, TimeFunction, zone_of
+from lab.tables.space.kinds import KINDS, Chooser
 from lab.tables.space.marginal import (
-    Marginal,
-    decimals,
-    half_tick,
-    is_discrete,
     is_shared,
-    significant,
     tally,
 )
 from lab.tables.space.parts import (
     Angle,
-    Bars,
     Change,
     Column,
     Dated,
@@ -35,37 +31,8 @@ from lab.tables.space.parts import (
     Volume,
 )
 from lab.tables.space.rules import Accumulates, Bound, Monotone, Order, Rule, Sum
-from lab.tables.stack import Stack, finite, log_if
+from lab.tables.stack import Stack
 from lab.tables.table import Table
-
-KINDS = ("level", "difference", "log_return", "running_total", "angle", "free")
-
-# Names settle only what the data leaves open.
-_PRICES = {"price", "close", "open", "bid", "ask", "adj", "px", "nav", "settle", "stock", "index"}
-_VOLATILITIES = {"vix", "vstoxx", "vol", "volatility", "iv"}
-_READINGS = {
-    "temp",
-    "temperature",
-    "humidity",
-    "pressure",
-    "moisture",
-    "sensor",
-    "speed",
-    "voltage",
-}
-_ANGLES = {
-    "angle",
-    "azimuth",
-    "bearing",
-    "dir",
-    "direction",
-    "heading",
-    "phase",
-    "wd",
-    "wdir",
-    "yaw",
-}
-_CIRCLES = ((0, 2 * np.pi), (-np.pi, 2 * np.pi), (0, 360), (-180, 360))
 
 
 @dataclass(frozen=True)
@@ -128,16 +95,13 @@ class Analysis:
     @cached_property
     def time_labels(self) -> dict[str, TimeFunction]:
         """The columns of labels that restate the time, such as the names of months."""
-        if self._clock is None or self.stack.labels is None:
-            return {}
-        found = {
-            name: self._clock.of_labels(codes, levels)
-            for (name, levels), codes in zip(
-                self.table.labels.items(), self.stack.labels.T, strict=True
-            )
-            if name not in (self.kinds or {})
-        }
-        return {name: function for name, function in found.items() if function}
+        found: dict[str, TimeFunction] = {}
+        for clock, (index, name) in product(self._clocks, enumerate(self.table.labels)):
+            if name not in (self.kinds or {}) and self.stack.labels is not None:
+                function = clock.of_labels(self.stack.labels[:, index], self.table.labels[name])
+                if function:
+                    found.setdefault(name, function)
+        return found
 
     @cached_property
     def attribute_labels(self) -> dict[str, tuple[str, ...]]:
@@ -191,9 +155,17 @@ class Analysis:
         return {names.index(name): kind for name, kind in kinds.items() if name in names}
 
     @cached_property
-    def _clock(self) -> Clock | None:
-        times = [series.times for series in self.table.series if series.times is not None]
-        return Clock(np.concatenate(times)) if len(times) == len(self.table.series) else None
+    def _chooser(self) -> Chooser:
+        return Chooser(self.table, self.stack)
+
+    @cached_property
+    def _clocks(self) -> list[Clock]:
+        """The table's clock, and also a local one if a column gives the hour in another zone."""
+        if any(series.times is None for series in self.table.series):
+            return []
+        times = np.concatenate([series.times for series in self.table.series])
+        zone = zone_of(times, self.stack.values)
+        return [Clock(times, zone), Clock(times)] if zone else [Clock(times)]
 
     @cached_property
     def _settled(self) -> dict[int, Part]:
@@ -202,11 +174,12 @@ class Analysis:
         parts: dict[int, Part] = {}
         for run in find_bars(names, stack):
             if self._asked.keys().isdisjoint(run):
-                parts |= dict.fromkeys(run, self._bars(run))
+                parts |= dict.fromkeys(run, self._chooser.bars(run))
         for channel, column in enumerate(stack.values.T):
             if channel in parts or channel in self._asked:
                 continue
-            if self._clock and (function := self._clock.of_numbers(column, names[channel])):
+            functions = (clock.of_numbers(column, names[channel]) for clock in self._clocks)
+            if function := next(filter(None, functions), None):
                 parts[channel] = Dated(channel=channel, function=function)
             elif not _varies(column, stack):
                 parts[channel] = Fixed(channel=channel)
@@ -280,8 +253,18 @@ class Analysis:
             part = self._settled.get(channel) or computed.get(channel)
             if part is None:
                 closest = max(leaders, key=likeness[channel].__getitem__, default=None)
-                can_follow = closest is not None and _covers(closest, channel, known)
-                part = self._part(channel, leaders[closest] if can_follow else None)
+                leader = (
+                    leaders[closest]
+                    if closest is not None and _covers(closest, channel, known)
+                    else None
+                )
+                part = self._chooser.part(
+                    channel,
+                    self._asked.get(channel),
+                    leader,
+                    self._bounds.get(channel),
+                    channel in self._monotones,
+                )
                 if part.summed and part.base is None and not isinstance(part, Angle):
                     leaders[channel] = part
             parts[channel] = part
@@ -311,84 +294,6 @@ class Analysis:
             sign = self._monotones[rule.channel].sign
             return RunningTotal(channel=rule.channel, steps=rule.steps, sign=sign)
         return Change(channel=rule.steps, of=rule.channel)
-
-    def _bars(self, run: list[int]) -> Bars:
-        open_, high, low, close = run
-        stack, lows = self.stack, finite(self.stack.values[:, low])
-        # A stray zero marks a missing price. Negative prices, as of yields, rule out logarithms.
-        log = bool(lows.min() >= 0 and np.mean(lows == 0) < 0.02)
-        bars = Bars(open=open_, high=high, low=low, channel=close, log=log)
-        level = log_if(log, stack.values[:, close])
-        if len(self.table.series) > 1 or len(lows) < 250 or self._wanders(close, log):
-            return bars
-        pull, centre = behaviour.reversion(level, stack), significant(np.nanmean(level), 4)
-        return bars.model_copy(update={"pull": pull, "centre": centre})
-
-    def _part(self, channel: int, leader: Part | None) -> Part:
-        stack, short, name = self.stack, self.table.short, self.table.channels[channel]
-        column, kind = stack.values[:, channel], self._asked.get(channel)
-        least = np.nanmin(column)
-        if kind == "log_return" and least <= 0:
-            raise InputError(
-                f"{name!r} falls to {least:g}, so it has no log returns. Use difference."
-            )
-        if kind in ("level", "difference", "log_return"):
-            moves, log = kind != "level", kind == "log_return"
-            track = Track(channel=channel, moves=moves, log=log, non_negative=least >= 0)
-            return _with_drift(track, stack, short)
-        if leader and not kind and (multiple := _multiple(channel, leader.channel, stack)):
-            return multiple
-        if kind == "running_total" or channel in self._monotones:
-            return _running_total(channel, name, stack)
-        if kind != "free" and (angle := _angle(channel, name, stack, asked=kind == "angle")):
-            return angle
-        if _is_amount(name, column):
-            return Volume(channel=channel)
-        log = behaviour.moves_in_proportion(column, stack)
-        is_boxed = (bound := self._bounds.get(channel)) and None not in (bound.low, bound.high)
-        if is_boxed or not self._wanders(channel, log):
-            return Track(channel=channel)
-        track = Track(channel=channel, moves=True, log=log, non_negative=least >= 0)
-        track = _spread(track, leader, stack, short) if leader and not kind else track
-        return _with_drift(track, stack, short)
-
-    def _wanders(self, channel: int, log: bool) -> bool:
-        """Whether a channel is a random walk. One history often cannot tell a walk from a slow
-        level, so the more it looks like a price, the more evidence it takes to call it a level."""
-        stack, column = self.stack, self.stack.values[:, channel]
-        level = log_if(log, column)
-        changes = finite(stack.changes(level))
-        is_sparse = len(changes) < 0.4 * len(finite(level))
-        if is_sparse or behaviour.is_confined(column):
-            return False
-        if not behaviour.wanders(level, stack, self.table.short):
-            return False
-        if self.table.short:
-            return True
-        if behaviour.is_seasonal(level, stack) and not self._is_market:
-            return False
-        named = set(words(self.table.channels[channel]))
-        is_price = log and bool(named & _PRICES)
-        is_far_below_zero = np.nanmax(column) < -0.5 * np.ptp(finite(column))
-        if named & _VOLATILITIES or (named & _READINGS and not is_price) or is_far_below_zero:
-            return behaviour.trends(level, stack)
-        # Few prices move by 4.5% on a usual trading day, and most volatility indices do.
-        size = 1.48 * np.median(np.abs(changes)) if log else np.inf
-        on_trading_days = self.table.calendar.describe() == "on Mon, Tue, Wed, Thu, Fri"
-        if self._is_market or ((is_price or on_trading_days) and size < 0.045):
-            return True
-        is_wild = log and size >= 0.045 and not is_price
-        limit = 6 if behaviour.is_smooth(level, stack) else 9 if is_wild else 14
-        return behaviour.wanders(level, stack, False, limit)
-
-    @cached_property
-    def _is_market(self) -> bool:
-        """Whether the table is many channels or series that are nearly all plainly random walks."""
-        stack = self.stack
-        columns = [column for column in stack.values.T[:20] if np.nanmin(column) > 0]
-        if len(columns) < 5 or find_bars(self.table.channels, stack):
-            return False
-        return np.mean([behaviour.wanders(np.log(c), stack, False, 9) for c in columns]) >= 0.6
 
     def _keep_in_order(self, rule: Order, parts: dict[int, Part]) -> None:
         """Make one channel of an ordered pair a gap from the other, if both are levels.
@@ -448,65 +353,6 @@ def _preference(way: Sum, column: np.ndarray) -> tuple[bool, bool, float]:
     return np.nanmin(column) < 0, not way.subtracted, np.nanmean(column)
 
 
-def _running_total(channel: int, name: str, stack: Stack) -> RunningTotal:
-    column = stack.values[:, channel]
-    changes = finite(stack.changes(column))
-    if not changes.any():
-        raise InputError(f"{name!r} never changes from one row to the next, so it is no total.")
-    is_counter = np.ptp(changes) <= 1e-9 * np.abs(changes).max()
-    return RunningTotal(
-        channel=channel,
-        sign=1 if np.sign(changes).sum() >= 0 else -1,
-        step=significant(changes[0], 9) if is_counter else None,
-        non_negative=np.nanmin(column) >= 0,
-    )
-
-
-def _angle(channel: int, name: str, stack: Stack, *, asked: bool) -> Angle | None:
-    """The part for a channel that fills a circle, and is named as an angle or seen to wrap."""
-    column = stack.values[:, channel]
-    values, changes = finite(column), np.abs(finite(stack.changes(column)))
-    for low, period in _CIRCLES:
-        least, most = (np.array([values.min(), values.max()]) - low) / period
-        if least >= -0.001 and most <= 1.001 and (asked or most - least > 0.85):
-            break
-    else:
-        if asked:
-            raise InputError(f"{name!r} is no angle: it does not stay within one turn.")
-        return None
-    wraps, halves = np.sum(changes > 0.8 * period), np.sum(np.abs(changes / period - 0.55) < 0.15)
-    is_seen = wraps >= 3 and wraps > 2 * halves and most - least > 0.97 and not is_discrete(values)
-    if not (asked or is_seen or _ANGLES & set(words(name))):
-        return None
-    sectors = np.bincount(((values - low) / period * 12).astype(int) % 12, minlength=12)
-    is_slow = len(changes) > 0 and np.median(np.minimum(changes, period - changes)) < period / 16
-    grids = rules.find_grid([channel], stack)
-    return Angle(
-        channel=channel,
-        low=low,
-        period=period,
-        cut=low + period * (sectors.argmin() + 0.5) / 12,
-        tick=grids[0].step if grids else 2 * half_tick(values) or None,
-        moves=is_slow and sectors.min() > 0.25 * sectors.mean(),
-        ends_high=values.max() == low + period and values.min() > low,
-    )
-
-
-def _is_amount(name: str, column: np.ndarray) -> bool:
-    """Whether a channel is a traded amount. "Vol" with small fractional values is a volatility."""
-    if not is_volume(name) or np.nanmin(column) < 0 or is_discrete(finite(column)):
-        return False
-    return decimals(column) == 0 or "volume" in name.lower() or np.nanmax(column) > 1e3
-
-
-def _with_drift(part: Track, stack: Stack, short: bool) -> Track:
-    if not (short and part.moves):
-        return part
-    pull, trend = behaviour.pull_and_trend(log_if(part.log, part.level(stack)), stack)
-    drift = {"pull": float(pull), "trend": float(trend), "last_step": int(stack.step.max())}
-    return part.model_copy(update=drift)
-
-
 def _likeness(stack: Stack) -> np.ndarray:
     """(channels, channels): how much the directions of two channels' changes agree."""
     rows = np.flatnonzero(stack.follows)
@@ -514,49 +360,3 @@ def _likeness(stack: Stack) -> np.ndarray:
     signs = np.nan_to_num(np.sign(stack.values[rows] - stack.values[rows - 1]))
     signs /= np.maximum(np.linalg.norm(signs, axis=0), 1)
     return np.abs(signs.T @ signs)
-
-
-def _multiple(channel: int, base: int, stack: Stack) -> Multiple | None:
-    """The part for a channel that is, up to rounding, a fixed or rarely changing multiple."""
-    own, other = stack.values[:, channel], stack.values[:, base]
-    both = np.isfinite(own * other) & (other != 0)
-    if both.sum() < 5:
-        return None
-    factor = significant(np.median(own[both] / other[both]), 12)
-    if np.all(finite(np.abs(own - factor * other) - 1e-6 * np.abs(own)) <= 0):
-        return Multiple(channel=channel, base=base, limits=(factor, factor))
-    if min(np.nanmin(own), np.nanmin(other)) < 0:
-        return None
-
-    log_own, log_other = log_if(True, own), log_if(True, other)
-    rounding = 2 * (half_tick(own) / np.exp(log_own) + half_tick(other) / np.exp(log_other))
-    rounding = 1.2 * rounding + 1e-5
-    change = stack.changes(log_own - log_other)
-    jumped = np.abs(change) > rounding
-    telling = np.abs(stack.changes(log_other)) > 3 * rounding
-    if telling.sum() < max(10, 0.3 * len(finite(change))) or jumped[telling].mean() > 0.1:
-        return None
-    ratios = Marginal.fit(np.exp((log_own - log_other).round(3)), stack.series)
-    least, most = ratios.from_scores(np.array([-3, 3]))
-    jumps = np.where(jumped, change, np.nan)
-    return Multiple(
-        channel=channel,
-        base=base,
-        limits=(significant(least, 4), significant(most, 4)),
-        rate=jumped.sum() / len(finite(change)),
-        jumps=Marginal.fit(jumps, stack.series) if jumped.any() else None,
-    )
-
-
-def _spread(part: Track, leader: Part, stack: Stack, short: bool) -> Track:
-    """Tie a wandering channel to a leader that it keeps close to, as an ask does to its bid."""
-    if not leader.is_walk or part.log != leader.log:
-        return part
-    tied = part.model_copy(update={"base": leader.channel})
-    own, spread = log_if(part.log, part.level(stack)), log_if(part.log, tied.level(stack))
-    if len(finite(stack.changes(spread))) < 10:
-        return part
-    if np.nanstd(spread) < 0.3 * np.nanstd(own) and not behaviour.wanders(spread, stack, short):
-        return tied.model_copy(update={"moves": False})
-    is_close = np.nanstd(stack.changes(spread)) < 0.2 * np.nanstd(stack.changes(own))
-    return tied if is_close else part

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Self
+from zoneinfo import available_timezones
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, model_validator
 
+from lab.tables.space.bars import words
 from lab.tables.space.marginal import half_tick, significant
 
 # How to read each field from dates, and the values that it takes.
@@ -30,12 +32,16 @@ _FEWEST_CHANGES = 6
 
 class TimeFunction(BaseModel, frozen=True):
     """A function of the time: a `table` with an entry for each value of one of `FIELDS`, or the
-    line slope * x + offset, where x is the year, or the time itself (dates in days since 1970)."""
+    line slope * x + offset, where x is the year, or the time itself (dates in days since 1970).
+
+    With a `zone`, the times are in UTC and the column is in that local time.
+    """
 
     field: str
     table: tuple[float, ...] | tuple[str, ...] = ()
     slope: float = 1.0
     offset: float = 0.0
+    zone: str | None = None
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -43,22 +49,25 @@ class TimeFunction(BaseModel, frozen=True):
             self.field not in FIELDS or len(self.table) != len(FIELDS[self.field][1])
         ):
             raise ValueError(f"{self.field!r} is not a field of the time with a full table")
+        if self.zone and self.zone not in available_timezones():
+            raise ValueError(f"{self.zone!r} is not a time zone")
         return self
 
     def __call__(self, times: np.ndarray) -> np.ndarray:
         """The column at these times, which are datetime64 or numbers of any shape."""
-        field = _read(self.field, np.asarray(times).ravel()).reshape(np.shape(times))
+        field = _read(self.field, _local(np.ravel(times), self.zone)).reshape(np.shape(times))
         return np.array(self.table)[field] if self.table else self.slope * field + self.offset
 
     def describe(self) -> str:
-        return f"computed from the {self.field}"
+        return f"computed from the {self.field}{' in local time' if self.zone else ''}"
 
 
 class Clock:
-    """Tests whether a column is a function of the rows' `times`."""
+    """Tests whether a column is a function of the rows' `times`, read in a `zone` if given."""
 
-    def __init__(self, times: np.ndarray) -> None:
-        self.times, self.moment = np.unique(times, return_inverse=True)
+    def __init__(self, times: np.ndarray, zone: str | None = None) -> None:
+        self.zone = zone
+        self.times, self.moment = np.unique(_local(times, zone), return_inverse=True)
         self.fields = {"time": _read("time", self.times)}
         if times.dtype.kind == "M":
             self.fields |= {field: _read(field, self.times) for field in ("year", *FIELDS)}
@@ -67,11 +76,11 @@ class Clock:
         if (found := self._by_moment(column)) is None:
             return None
         values, fields = found
-        line, numberings = _line(values, fields["time"]), list(_numberings(values, fields))
+        line, numberings = _line(values, fields["time"]), list(_numberings(values, fields, name))
         # Within one January, a counter of days is also the day of the month: the name decides.
         is_field = any(word in name.lower() for word in _FIELD_WORDS)
         formulas = [*numberings, *line] if is_field else [*line, *numberings]
-        return _first_match(formulas, values, fields) or _lookup(values, fields)
+        return self._best(formulas, values, fields)
 
     def of_labels(self, codes: np.ndarray, levels: Sequence[str]) -> TimeFunction | None:
         if (found := self._by_moment(np.where(codes < 0, np.nan, codes))) is None:
@@ -83,7 +92,20 @@ class Clock:
             for length in (None, 3)
             for case in (str.title, str.lower, str.upper)
         )
-        return _first_match(list(spellings), labels, fields) or _lookup(labels, fields)
+        return self._best(list(spellings), labels, fields)
+
+    def _best(
+        self, formulas: Sequence[TimeFunction], values: np.ndarray, fields: dict[str, np.ndarray]
+    ) -> TimeFunction | None:
+        """The first formula that gives the values, or else a table. Lines are checked already."""
+        matches = (
+            formula
+            for formula in formulas
+            if not formula.table
+            or np.array_equal(np.array(formula.table)[fields.get(formula.field, 0)], values)
+        )
+        best = next(matches, None) or _lookup(values, fields)
+        return best.model_copy(update={"zone": self.zone}) if best else None
 
     def _by_moment(self, column: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]] | None:
         """The column and the fields at each distinct time, if all series agree on the column."""
@@ -93,6 +115,26 @@ class Clock:
         if seen.sum() < 8 or np.any(values[self.moment[known]] != column[known]):
             return None
         return values[seen], {name: field[seen] for name, field in self.fields.items()}
+
+
+def zone_of(times: np.ndarray, columns: np.ndarray) -> str | None:
+    """A time zone in which one of the (rows, channels) `columns` is the hour, if `times` is UTC."""
+    rows = np.linspace(0, len(times) - 1, 500).astype(int)
+    if times.dtype.kind != "M" or len(np.unique(hours := _read("hour", times[rows]))) < 4:
+        return None
+    for column in columns[rows].T:
+        shifts = np.unique((column - hours) % 24)
+        if len(shifts) <= 2 and shifts.any() and np.isin(column, range(24)).all():
+            for zone in sorted(available_timezones()):
+                if np.array_equal(_read("hour", _local(times[rows], zone)), column):
+                    return zone
+    return None
+
+
+def _local(times: np.ndarray, zone: str | None) -> np.ndarray:
+    if zone is None:
+        return times
+    return pd.DatetimeIndex(times, tz="UTC").tz_convert(zone).tz_localize(None).to_numpy()
 
 
 def _read(field: str, times: np.ndarray) -> np.ndarray:
@@ -106,19 +148,6 @@ def _read(field: str, times: np.ndarray) -> np.ndarray:
     return read(pd.DatetimeIndex(times)).to_numpy(int) - values.start
 
 
-def _first_match(
-    formulas: Sequence[TimeFunction], values: np.ndarray, fields: dict[str, np.ndarray]
-) -> TimeFunction | None:
-    """The first formula that gives the values. Lines have been checked already."""
-    for formula in formulas:
-        if not formula.table or (
-            formula.field in fields
-            and np.array_equal(np.array(formula.table)[fields[formula.field]], values)
-        ):
-            return formula
-    return None
-
-
 def _line(values: np.ndarray, time: np.ndarray) -> list[TimeFunction]:
     slope = significant((values[-1] - values[0]) / (time[-1] - time[0]), 12)
     offsets = values - slope * time
@@ -129,15 +158,17 @@ def _line(values: np.ndarray, time: np.ndarray) -> list[TimeFunction]:
     return [TimeFunction(field="time", slope=slope, offset=offsets.mean())]
 
 
-def _numberings(values: np.ndarray, fields: dict[str, np.ndarray]) -> Iterator[TimeFunction]:
+def _numberings(
+    values: np.ndarray, fields: dict[str, np.ndarray], name: str
+) -> Iterator[TimeFunction]:
     """The usual ways to number a field: from 0 or 1, and from any weekday or from 01:00."""
     if "year" not in fields or np.any(values % 1):
         return
     offsets = values - fields["year"]
     if not np.ptp(offsets) and (np.ptp(values) or not offsets[0]):
         yield TimeFunction(field="year", offset=offsets[0])
-    if np.ptp(values):
-        for field, (_, own) in FIELDS.items():
+    for field, (_, own) in FIELDS.items():
+        if np.ptp(values) or field in words(name):  # the data may all lie in one month
             for shift in {"weekday": range(7), "hour": (0, 1)}.get(field, (0,)):
                 for first in (own.start, 1 - own.start):
                     table = np.roll(np.arange(len(own)), shift) + first

@@ -337,7 +337,7 @@ class Gap(BasePart, frozen=True):
     def first_coordinate(self, given: Mapping[int, float]) -> float | None:
         if self.channel not in given:
             return None
-        return self.sign * (given[self.channel] - given[self.base])
+        return float(np.float32(self.sign * (given[self.channel] - given[self.base])))
 
     def restore(self, coordinates: list[np.ndarray], origin: np.ndarray, paths: Paths) -> None:
         gap = np.maximum(coordinates[0], 0)
@@ -464,7 +464,7 @@ class Angle(BasePart, frozen=True):
     def first_coordinate(self, given: Mapping[int, float]) -> float | None:
         if self.moves or self.channel not in given:
             return None
-        return (given[self.channel] - self.cut) % self.period
+        return float(np.float32((given[self.channel] - self.cut) % self.period))
 
     def restore(self, coordinates: list[np.ndarray], origin: np.ndarray, paths: Paths) -> None:
         angle = coordinates[0] + self.cut

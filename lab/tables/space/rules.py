@@ -235,19 +235,24 @@ def find_bound(channel: int, name: str, stack: Stack) -> Bound | None:
         [0.0] if most <= 0 else [1.0] if is_share else [100.0] * int(0 <= least < most <= 100)
     )
     limits: list[float | None] = []
+    slack = _slack(size)
     for end, inward, natural in ((0, 1, floors), (-1, -1, ceilings)):
         value = distinct[end]
         visits = np.sum((column == value) & (stack.previous(column) != value))
-        is_pile = visits >= 30 or (visits >= 5 and counts[end] >= 3 * counts[end + inward])
+        is_wall = (
+            visits >= 5 and counts[end] >= (1 if value in natural else 3) * counts[end + inward]
+        )
+        is_pile = is_wall or visits >= 30
         if is_pile and (value in natural or is_shared(holders[end], len(stack.lengths))):
             limits.append(float(value))
+            slack = 0.0 if is_wall else slack
         elif natural and size * _expected_below(inward * (column - natural[0])) >= 5:
             limits.append(natural[0])
         else:
             limits.append(None)
     if limits == [None, None]:
         return None
-    return Bound(channel=channel, low=limits[0], high=limits[1], slack=_slack(size))
+    return Bound(channel=channel, low=limits[0], high=limits[1], slack=slack)
 
 
 def find_monotone(channel: int, stack: Stack) -> Monotone | None:
@@ -284,19 +289,39 @@ def find_sums(channels: Sequence[int], stack: Stack) -> Iterator[Sum]:
     rows = rows[np.isfinite(rows[:, columns]).all(axis=1)]
     if len(rows) < len(columns) + _FEWEST_ROWS or len(columns) < 2:
         return
-    triangle = np.linalg.qr(rows[:, columns] - rows[:, columns].mean(axis=0), mode="r")
+    # From small to large, so that a total is met after its parts.
+    columns = columns[np.argsort(np.abs(rows[:, columns]).mean(axis=0), kind="stable")]
+    centred = rows[:, columns] - rows[:, columns].mean(axis=0)
+    triangle = np.linalg.qr(centred, mode="r")
     basis: list[int] = []
+    found: list[Sum] = []
     for index, channel in enumerate(columns):
         unexplained = abs(triangle[index, index]) / (np.linalg.norm(triangle[:, index]) or 1)
         if basis and unexplained < 0.3:
-            weights = np.linalg.lstsq(triangle[:, basis], triangle[:, index])[0].round()
-            added, subtracted = (columns[basis][weights == sign].tolist() for sign in (1, -1))
+            weights = np.linalg.lstsq(triangle[:, basis], triangle[:, index])[0]
+            errors = np.abs(centred[:, index] - centred[:, basis] @ weights)
+            if np.median(errors) < 0.02 * errors.max():  # a few dirty rows have bent the fit
+                clean = centred[errors <= np.quantile(errors, 0.98)]
+                clean -= clean.mean(axis=0)
+                weights = np.linalg.lstsq(clean[:, basis], clean[:, index])[0]
+            weights = weights.round()
+            added, subtracted = (sorted(columns[basis][weights == sign]) for sign in (1, -1))
             draft = Sum(channel=channel, added=added, subtracted=subtracted)
             if rule := _verified(draft, rows, stack):
-                yield rule
+                yield _shortened(rule, found)
+                found.append(rule)
                 continue
         if unexplained > _PRECISION:
             basis.append(index)
+
+
+def _shortened(rule: Sum, earlier: list[Sum]) -> Sum:
+    """The same sum, with each subtotal in place of its parts."""
+    added = set(rule.added)
+    for subtotal in reversed(earlier):
+        if not (subtotal.subtracted or subtotal.constant) and set(subtotal.added) < added:
+            added = added - set(subtotal.added) | {subtotal.channel}
+    return rule.model_copy(update={"added": tuple(sorted(added))})
 
 
 def _verified(draft: Sum, rows: np.ndarray, stack: Stack) -> Sum | None:
@@ -358,7 +383,8 @@ def _order(
     spreads = np.nanstd(stack.values[:, [lower, upper]], axis=0)
     is_alike = spreads.max() <= 8 * spreads.min() or np.mean(gap == 0) > 0.01
     if is_named or (is_alike and size >= 25 and size * overlap >= 5):
-        return Order(channel=lower, upper=upper, slack=0 if is_named else _slack(size))
+        is_certain = is_named or (not crossed and np.mean(gap == 0) > max(0.02, 10 / len(gap)))
+        return Order(channel=lower, upper=upper, slack=0 if is_certain else _slack(size))
     return None
 
 

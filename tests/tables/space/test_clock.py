@@ -24,6 +24,8 @@ COLUMNS = {
     "weekend": ("D", 60, lambda t: 1 * (t.day_of_week > 4)),
     "office hours": ("h", 600, lambda t: 1 * ((t.day_of_week < 5) & (t.hour // 9 == 1))),
     "instant": ("D", 200, lambda t: (t - pd.Timestamp("2021-01-03")).days),
+    "local hour": ("h", 3000, lambda t: t.tz_localize("UTC").tz_convert("Asia/Tokyo").hour),
+    "month (January alone)": ("D", 20, lambda t: t.month),
     "unix": ("h", 50, lambda t: (t - pd.Timestamp(0)).total_seconds()),
     "month name": ("D", 100, lambda t: t.month_name()),
     "weekday name": ("D", 30, lambda t: t.day_name().str[:3].str.upper()),

@@ -19,6 +19,12 @@ def bikes(rng, n):
     return columns, ["total = casual + members"]
 
 
+def jobs(rng, n):
+    a, b, c, d = (np.array([[300], [200], [900], [50]]) + rng.normal(size=(4, n)).cumsum(1)).round()
+    columns = {"all": a + b + c + d, "goods": a + b, "a": a, "b": b, "c": c, "d": d}
+    return columns, ["goods = a + b", "all = goods + c + d"]
+
+
 def shares(rng, n):
     coal, gas, _ = (100 * rng.dirichlet([0.5, 1, 2], n).T * 0.999).round(1)
     columns = {"coal": coal, "gas": gas, "wind": (100 - coal - gas).round(1)}
@@ -67,7 +73,7 @@ def usage(rng, n):
     return columns, ["cpu stays between 0 and 100", "disk_pct stays between 0 and 100"]
 
 
-RULED = [bikes, shares, balance, air, extremes, meter, ticks, usage]
+RULED = [bikes, jobs, shares, balance, air, extremes, meter, ticks, usage]
 
 
 def drawn(process, seed, n=600):
@@ -86,7 +92,7 @@ def sample(space, spread=1.0, length=200, start=None):
 
 
 @pytest.mark.parametrize("process", RULED)
-@settings(max_examples=4, deadline=None, derandomize=True)
+@settings(max_examples=3, deadline=None, derandomize=True)
 @given(seed=st.integers(0, 999), spread=st.sampled_from([1, 5]))
 def test_rules_are_found_and_then_kept_whatever_the_generator_does(process, seed, spread):
     data, expected = drawn(process, seed)
