@@ -49,7 +49,7 @@ Kinds = Annotated[
     list[str] | None,
     typer.Option(
         metavar="NAME=KIND",
-        help="Take a channel as a level, difference or log_return. Repeatable.",
+        help="One of level, difference, log_return, running_total, angle, free. Repeatable.",
     ),
 ]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]

@@ -36,10 +36,10 @@ class Category(BaseModel, frozen=True):
 
 
 class Number(BaseModel, frozen=True):
-    """The origin of part number `part`. It has no `name` if it is where a short series begins,
+    """The origin of part number `part`. Its `name` is empty if it is where a short series begins,
     which is drawn along with the attributes but is not one."""
 
-    name: str | None
+    name: str
     part: int
     law: Marginal
 
@@ -82,11 +82,11 @@ class Attributes(BaseModel, frozen=True):
                 else:
                     numbers.append(Number(name=name, part=index, law=part.origin_law(stack, True)))
             elif table.short and not (law := part.origin_law(stack, True)).is_constant:
-                starts.append(Number(name=None, part=index, law=law))
+                starts.append(Number(name="", part=index, law=law))
         if not categories and not numbers:
             return cls()
 
-        draft = cls(categories=categories, numbers=numbers + starts)
+        draft = cls(categories=tuple(categories), numbers=(*numbers, *starts))
         values = draft.of(table)
         for column, number in enumerate(starts, len(categories) + len(numbers)):
             origins = analysis.parts[number.part].origins(stack, pinned=True)
@@ -99,18 +99,22 @@ class Attributes(BaseModel, frozen=True):
         covariance = residuals.T @ residuals / len(values) + 1e-3 * np.eye(scores.shape[1])
         sizes = np.sqrt(np.diag(covariance) + np.mean((hot @ effects) ** 2, axis=0))
         return cls(
-            categories=categories,
+            categories=draft.categories,
             numbers=draft.numbers,
             weights=weights.tolist(),
-            shares=[share.tolist() for share in shares],
+            shares=tuple(share.tolist() for share in shares),
             effects=(effects / sizes).round(3).tolist(),
             covariance=(covariance / np.outer(sizes, sizes)).round(6).tolist(),
         )
 
     @property
+    def _all(self) -> tuple[Category | Number, ...]:
+        return (*self.categories, *self.numbers)
+
+    @property
     def names(self) -> list[str]:
         """The attributes that `given` may fix."""
-        return [one.name for one in (*self.categories, *self.numbers) if one.name is not None]
+        return [one.name for one in self._all if one.name]
 
     @property
     def width(self) -> int:
@@ -120,11 +124,11 @@ class Attributes(BaseModel, frozen=True):
     def of(self, table: Table) -> np.ndarray:
         """The values of each series of a table, which may lack some."""
         stack = table.stack
-        labels = {one.name: one.levels for one in self.categories if one.part is None}
+        labels = {one.name: [*map(str, one.levels)] for one in self.categories if one.part is None}
         columns = dict(zip(table.channels, stack.values.T, strict=True))
         if (codes := table.codes(stack.labels, labels)) is not None:
             columns |= zip(labels, np.where(codes < 0, np.nan, codes).T, strict=True)
-        values = np.full((len(table.series), len(self.categories) + len(self.numbers)), np.nan)
+        values = np.full((len(table.series), len(self._all)), np.nan)
         for index, name in enumerate(self.names):
             if name in columns:
                 values[:, index] = stack.per_series(columns[name], "last")
@@ -177,8 +181,7 @@ class Attributes(BaseModel, frozen=True):
     def origins(self, values: np.ndarray) -> dict[int, np.ndarray]:
         """The origins that drawn values set, by part, for `CoordinateMap.draw_start`."""
         columns = self._columns(values)
-        attributes = (*self.categories, *self.numbers)
-        return {a.part: c for a, c in zip(attributes, columns, strict=True) if a.part is not None}
+        return {a.part: c for a, c in zip(self._all, columns, strict=True) if a.part is not None}
 
     def labels(self, values: np.ndarray) -> dict[str, np.ndarray]:
         """The (n,) text of each label, with None where it is not known."""

@@ -87,7 +87,7 @@ class Clock:
             return None
         labels, fields = np.array(levels)[found[0].astype(int)], found[1]
         spellings = (
-            TimeFunction(field=field, table=[case(name[:length]) for name in names.split()])
+            TimeFunction(field=field, table=tuple(case(name[:length]) for name in names.split()))
             for field, names in _NAMES.items()
             for length in (None, 3)
             for case in (str.title, str.lower, str.upper)
@@ -173,7 +173,7 @@ def _numberings(
                 for first in (own.start, 1 - own.start):
                     table = np.roll(np.arange(len(own)), shift) + first
                     if table[fields[field][0]] == values[0]:
-                        yield TimeFunction(field=field, table=table.tolist())
+                        yield TimeFunction(field=field, table=tuple(table.tolist()))
 
 
 def _lookup(values: np.ndarray, fields: dict[str, np.ndarray]) -> TimeFunction | None:

@@ -137,7 +137,8 @@ class Chooser:
         columns = [column for column in stack.values.T[:20] if np.nanmin(column) > 0]
         if len(columns) < 5 or find_bars(self.table.channels, stack):
             return False
-        return np.mean([behaviour.wanders(np.log(c), stack, False, 9) for c in columns]) >= 0.6
+        walks = sum(behaviour.wanders(np.log(column), stack, False, 9) for column in columns)
+        return walks >= 0.6 * len(columns)
 
 
 def _running_total(channel: int, name: str, stack: Stack) -> RunningTotal:
@@ -242,7 +243,10 @@ def _spread(part: Track, leader: Part, stack: Stack, short: bool) -> Track:
     own, spread = log_if(part.log, part.level(stack)), log_if(part.log, tied.level(stack))
     if len(finite(stack.changes(spread))) < 10:
         return part
-    if np.nanstd(spread) < 0.3 * np.nanstd(own) and not behaviour.wanders(spread, stack, short):
+    # Among a hundred tickers, some pair looks tied by chance, so it takes more evidence than usual.
+    is_steady = short or behaviour.effective_size(spread, stack) >= 25
+    is_narrow = np.nanstd(spread) < 0.3 * np.nanstd(own)
+    if is_narrow and is_steady and not behaviour.wanders(spread, stack, short):
         return tied.model_copy(update={"moves": False})
     is_close = np.nanstd(stack.changes(spread)) < 0.2 * np.nanstd(stack.changes(own))
     return tied if is_close else part

@@ -95,10 +95,10 @@ class Bound(BaseRule, frozen=True):
 
     def broken(self, stack: Stack) -> np.ndarray:
         column = stack.values[:, self.channel]
-        return np.abs(column - column.clip(self.low, self.high)) > _PRECISION * np.abs(column)
+        return np.abs(column - np.clip(column, self.low, self.high)) > _PRECISION * np.abs(column)
 
     def enforce(self, values: np.ndarray, channel: int, tick: float | None) -> None:
-        values[..., channel] = values[..., channel].clip(self.low, self.high)
+        values[..., channel] = np.clip(values[..., channel], self.low, self.high)
 
 
 class Order(BaseRule, frozen=True):
@@ -276,7 +276,7 @@ def find_accumulations(channels: Sequence[int], stack: Stack) -> Iterator[Accumu
         telling = np.abs(now) > 2 * tolerances
         agree = np.sum(telling & (errors <= tolerances), axis=0)
         for steps in np.flatnonzero(agree >= np.maximum(_FEWEST_ROWS, 0.5 * telling.sum(axis=0))):
-            rule = Accumulates(channel=total, steps=steps, tolerance=tolerances[steps])
+            rule = Accumulates(channel=total, steps=int(steps), tolerance=tolerances[steps])
             if steps != total and rule.broken(stack).mean() <= _DIRTY:
                 yield rule
                 break
@@ -292,7 +292,7 @@ def find_sums(channels: Sequence[int], stack: Stack) -> Iterator[Sum]:
     # From small to large, so that a total is met after its parts.
     columns = columns[np.argsort(np.abs(rows[:, columns]).mean(axis=0), kind="stable")]
     centred = rows[:, columns] - rows[:, columns].mean(axis=0)
-    triangle = np.linalg.qr(centred, mode="r")
+    triangle = np.asarray(np.linalg.qr(centred, mode="r"))
     basis: list[int] = []
     found: list[Sum] = []
     for index, channel in enumerate(columns):
@@ -300,12 +300,14 @@ def find_sums(channels: Sequence[int], stack: Stack) -> Iterator[Sum]:
         if basis and unexplained < 0.3:
             weights = np.linalg.lstsq(triangle[:, basis], triangle[:, index])[0]
             errors = np.abs(centred[:, index] - centred[:, basis] @ weights)
-            if np.median(errors) < 0.02 * errors.max():  # a few dirty rows have bent the fit
+            if np.median(errors) < 0.1 * errors.max():  # a few dirty rows have bent the fit
                 clean = centred[errors <= np.quantile(errors, 0.98)]
                 clean -= clean.mean(axis=0)
                 weights = np.linalg.lstsq(clean[:, basis], clean[:, index])[0]
             weights = weights.round()
-            added, subtracted = (sorted(columns[basis][weights == sign]) for sign in (1, -1))
+            added, subtracted = (
+                tuple(np.sort(columns[basis][weights == sign])) for sign in (1, -1)
+            )
             draft = Sum(channel=channel, added=added, subtracted=subtracted)
             if rule := _verified(draft, rows, stack):
                 yield _shortened(rule, found)
