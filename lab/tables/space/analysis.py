@@ -82,7 +82,13 @@ class Analysis:
         for part in dict.fromkeys(self._unordered_parts.values()):
             if set(part.channels) <= set(self._ruled):
                 found += rules.find_grid(part.channels, self.stack)
-        bounds, monotones = self._bounds.values(), self._monotones.values()
+        # That a price or a volume is not negative goes without saying.
+        bounds = (
+            bound
+            for channel, bound in self._bounds.items()
+            if not self._unordered_parts[channel].scales or (bound.low, bound.high) != (0, None)
+        )
+        monotones = self._monotones.values()
         return (*found, *bounds, *monotones, *self._accumulations, *self._sums, *self._orders)
 
     @cached_property

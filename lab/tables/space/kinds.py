@@ -114,10 +114,10 @@ class Chooser:
             return False
         if self.table.short:
             return True
-        if behaviour.is_seasonal(level, stack) and not self._is_market:
-            return False
         named = set(words(self.table.channels[channel]))
         is_price = log and bool(named & _PRICES)
+        if not (is_price or self._is_market) and behaviour.is_seasonal(level, stack):
+            return False
         is_far_below_zero = np.nanmax(column) < -0.5 * np.ptp(finite(column))
         if named & _VOLATILITIES or (named & _READINGS and not is_price) or is_far_below_zero:
             return behaviour.trends(level, stack)

@@ -183,12 +183,12 @@ class BasePart(BaseModel, frozen=True):
         return []
 
     def breaches(self, raw: np.ndarray, real: np.ndarray, names: Sequence[str]) -> Iterator[Breach]:
-        """The impossible rows of `raw`, given the `real` windows. Both are (B, T, channels)."""
-        if (least := real[..., self.channel].min()) >= 0:
-            # A level that has stayed positive so far may yet dip below zero now and then.
-            slack = 0.0 if self.scales or least == 0 else 0.01 + 3 / len(real)
-            fault = f"have a negative “{names[self.channel]}”"
-            yield Breach(fault, raw[..., self.channel] < 0, slack)
+        """The rows of `raw` that this kind of channel cannot have, whatever the table's rules.
+
+        `raw` and the `real` windows are (B, T, channels).
+        """
+        if self.scales:
+            yield Breach(f"have a negative “{names[self.channel]}”", raw[..., self.channel] < 0)
 
 
 class Fixed(BasePart, frozen=True):
@@ -299,10 +299,6 @@ class Track(BasePart, frozen=True):
         if short:
             return [Column(name, "walk", self.model_copy(update={"moves": False}))]
         return [Column(f"{name} {'return' if self.log else 'change'}", "return", self)]
-
-    def breaches(self, raw: np.ndarray, real: np.ndarray, names: Sequence[str]) -> Iterator[Breach]:
-        if self.log or not self.moves:  # a random walk may cross zero
-            yield from super().breaches(raw, real, names)
 
     def _drift(self, step: np.ndarray) -> np.ndarray:
         return self.trend * np.minimum(step, self.last_step)
@@ -421,9 +417,6 @@ class RunningTotal(BasePart, frozen=True):
     def scored(self, names: Sequence[str], stack: Stack, short: bool) -> list[Column]:
         changes = Track(channel=self.channel, moves=True)
         return changes.scored(names, stack, short) if self.summed else []
-
-    def breaches(self, raw: np.ndarray, real: np.ndarray, names: Sequence[str]) -> Iterator[Breach]:
-        yield from ()
 
 
 class Angle(BasePart, frozen=True):
@@ -590,9 +583,6 @@ class Computed(BasePart, frozen=True):
 
     def rounding(self, stack: Stack) -> tuple[int | None, bool]:
         return decimals(stack.values[:, self.channel]), False
-
-    def breaches(self, raw: np.ndarray, real: np.ndarray, names: Sequence[str]) -> Iterator[Breach]:
-        yield from ()
 
 
 class Total(Computed, frozen=True):
