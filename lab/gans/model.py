@@ -23,6 +23,7 @@ from lab.tables.table import Table
 from lab.tables.windows import Windows
 
 MOST_VALUES = 200_000_000  # in one call of `sample`: 1.6 GB of float64
+SEARCH_STEPS = 500
 
 
 class Model:
@@ -107,13 +108,23 @@ class Model:
         return self.header.space.decode(z, np.random.default_rng(seed), start, start_time)
 
     @spelled_out
-    def reconstruct(self, data: Any, seed: int = 0, **reading: Unpack[ReadKeywords]) -> Any:
-        """Pass real windows through the encoder and the generator: G(F(X)).
+    def reconstruct(
+        self,
+        data: Any,
+        seed: int = 0,
+        *,
+        steps: int = SEARCH_STEPS,
+        **reading: Unpack[ReadKeywords],
+    ) -> Any:
+        """Give real windows back as the generator makes them.
+
+        Each window's code starts at the encoder's F(X), and `steps` steps of gradient descent move
+        it to fit. With `steps=0` this is the paper's single pass, G(F(X)).
 
         A (B, T, d) array comes back in the same shape. A table is cut into disjoint windows, and
         comes back with their numbers in `path`, their series and their own times.
         """
-        space, kind = self.header.space, kind_of(data)
+        space, kind, steps = self.header.space, kind_of(data), whole(steps, "steps", 0)
         table = table_of(data, reading, space.channels)
         as_given = kind != "table" and np.ndim(data) == 3
         encoded = space.encode(table, np.random.default_rng(seed))
@@ -127,7 +138,7 @@ class Model:
             starts = windows.disjoint()
         draws, real = Draws(self.device).seed(seed), torch.from_numpy(windows.take(starts))
         z = [
-            self.objective.reconstruct(part.to(self.device), draws).cpu()
+            self.objective.reconstruct(part.to(self.device), draws, steps).cpu()
             for part in real.split(max(1, ROWS_AT_ONCE // windows.length))
         ]
         values = space.restore(torch.cat(z).numpy(), table, starts)

@@ -50,8 +50,14 @@ class Generator(nn.Module):
     def noise(self, n: int, length: int, draws: Draws) -> Tensor:
         return self.scale * draws.normal(n, length, self.inputs).cumsum(1)
 
+    def start(self, noise: Tensor, draws: Draws) -> Tensor:
+        """The (B, inputs) noise that sets the first state."""
+        return noise[:, 0] if self.tied else self.scale * draws.normal(len(noise), self.inputs)
+
     def forward(self, noise: Tensor, draws: Draws) -> Tensor:
-        start = noise[:, 0] if self.tied else self.scale * draws.normal(len(noise), self.inputs)
+        return self.run(noise, self.start(noise, draws))
+
+    def run(self, noise: Tensor, start: Tensor) -> Tensor:
         states = lstm_states(self.lstm, noise, (self.hidden(start), self.cell(start)))
         return self.last(self.squash(states))
 

@@ -51,10 +51,45 @@ def test_late_steps_of_a_long_path_behave_like_its_early_ones(bar_model, bars):
 
 
 def test_reconstruction_follows_each_window_and_keeps_its_labels(bar_model, bars):
-    rebuilt = bar_model.reconstruct(bars).merge(bars, on=["Ticker", "Date"], suffixes=("", "_real"))
+    rebuilt = bar_model.reconstruct(bars, steps=0).merge(
+        bars, on=["Ticker", "Date"], suffixes=("", "_real")
+    )
     assert len(rebuilt) == 2 * 580
     bodies = np.log(rebuilt.Close / rebuilt.Open), np.log(rebuilt.Close_real / rebuilt.Open_real)
     assert np.corrcoef(*bodies)[0, 1] > 0.9
+
+
+def test_the_search_gives_prices_back_to_the_cent(bar_model, bars):
+    real = bars.tail(101)
+    rebuilt = bar_model.reconstruct(real)
+    assert np.abs(rebuilt.Close.to_numpy() - real.Close[1:]).max() <= 0.011
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"recipe": "paper"},
+        {"recipe": "paper", "first_state": "fresh"},
+        {"recipe": "timegan", "steps": 60},
+    ],
+)
+def test_the_search_beats_one_pass_and_a_flat_line_and_leaves_the_model_alone(options, walks):
+    model, real = fit(walks, **options), walks[:8]
+    before = model.sample(2, seed=0)
+    with torch.inference_mode():
+        once, short, searched = (
+            np.abs(model.reconstruct(real, steps=steps) - real).mean((1, 2))
+            for steps in (0, 1, 150)
+        )
+    assert (short <= once).all()
+    assert searched.mean() < min(once.mean() / 4, np.abs(real - real.mean(1, keepdims=True)).mean())
+    np.testing.assert_array_equal(model.sample(2, seed=0), before)
+
+
+def test_no_steps_is_the_papers_single_pass(walks):
+    model, real = fit(walks, recipe="paper", scaling="none"), torch.as_tensor(walks).float()
+    once = model.objective.generator(model.objective.embedding(real), draws=None)
+    torch.testing.assert_close(model.reconstruct(real, steps=0), once)
 
 
 @pytest.mark.parametrize("recipe", ["features", "paper"])
@@ -62,7 +97,7 @@ def test_reconstruction_follows_each_window_and_keeps_its_labels(bar_model, bars
 def test_arrays_come_back_as_the_same_kind(kind, recipe, walks):
     data = kind(1000 + 50 * walks)
     model = fit(data, recipe=recipe)
-    sample, rebuilt = model.sample(50, length=11), model.reconstruct(data)
+    sample, rebuilt = model.sample(50, length=11), model.reconstruct(data, steps=1)
     assert type(sample) is type(rebuilt) is type(data)
     assert (sample.shape, rebuilt.shape, rebuilt.dtype) == ((50, 11, 1), data.shape, data.dtype)
     assert sample.dtype == data.dtype

@@ -42,7 +42,7 @@ def test_the_papers_autoencoder_learns_to_reconstruct_a_windows_level():
     options = {"recipe": "paper", "scaling": "none", "order": 3, "n_maps": 2, "device": "cpu"}
     model = lab.fit(levels, steps=300, progress=False, **options)
     # Ignoring the window gives an error of a quarter at best.
-    assert np.abs(model.reconstruct(levels) - levels).mean() < 0.15
+    assert np.abs(model.reconstruct(levels, steps=0) - levels).mean() < 0.15
 
 
 @pytest.mark.parametrize("recipe", RECIPES)

@@ -18,6 +18,7 @@ from lab.paths import EPCFD
 from lab.tables.windows import Windows
 
 ROWS_AT_ONCE = 100_000  # in one pass through a network, outside training
+SEARCH_RATE, SEARCH_BETAS = 0.03, (0.9, 0.99)  # of Adam on the codes, in `reconstruct`
 
 # Groups of the recipe's fields, for `Objective.settings`.
 OPTIMISER_SETTINGS = frozenset({"learning_rate", "betas", "decay", "average_from"})
@@ -156,9 +157,36 @@ class Objective(nn.Module, ABC):
                 raise InputError(f"`generate` gave the shape {parts[-1].shape}, not {wanted}.")
         return np.concatenate(parts)
 
-    def reconstruct(self, real: Tensor, draws: Draws) -> Tensor:
-        """Encode (B, T, channels) windows and generate them again."""
+    def encode(self, real: Tensor, draws: Draws) -> Tensor:
+        """The code F(X) of each (B, T, channels) window, as one tensor whose first axis is B."""
         raise InputError(
             f"A {self.recipe.objective!r} model has no encoder, so it cannot reconstruct. "
             "The recipes default, features, paper and timegan can."
         )
+
+    def decode(self, codes: Tensor) -> Tensor:
+        """The (B, T, channels) windows G(Z) of these codes, with no further randomness."""
+        raise NotImplementedError
+
+    @torch.inference_mode(False)  # which turns gradients on, whatever the caller has set
+    def reconstruct(self, real: Tensor, draws: Draws, steps: int) -> Tensor:
+        """Start at Z = F(X), take `steps` Adam steps on |G(Z) - X|, and return the nearest G(Z).
+
+        The networks stay fixed, and each window is searched on its own.
+        """
+        real = real.clone()
+        codes = self.encode(real, draws).detach().requires_grad_()
+        for layer in self.modules():
+            if isinstance(layer, nn.RNNBase) and not layer.dropout:
+                layer.train()  # cuDNN differentiates in no other mode
+        adam = Adam([codes], SEARCH_RATE, SEARCH_BETAS, clip=None).to(real.device)
+        best, least = real.new_full(real.shape, torch.nan), real.new_full((len(real),), torch.inf)
+        for done in range(steps + 1):
+            rebuilt = self.decode(codes)
+            errors = (rebuilt - real).abs().sum((1, 2))
+            best = torch.where((errors < least)[:, None, None], rebuilt.detach(), best)
+            least = least.fmin(errors.detach())
+            if done < steps:
+                adam.rate = SEARCH_RATE * min(1, 2 * (1 - done / steps))
+                adam.descend(torch.autograd.grad(errors.sum(), codes), adam.count.new_zeros(()))
+        return best

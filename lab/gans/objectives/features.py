@@ -170,8 +170,11 @@ class Features(Objective):
         parts = (draw(min(most, n - done), longer, draws) for done in range(0, n, most))
         return np.concatenate([self._slow_filter(part) for part in parts])
 
-    def reconstruct(self, real: Tensor, draws: Draws) -> Tensor:
-        return self.generator(self.encoder(real))
+    def encode(self, real: Tensor, draws: Draws) -> Tensor:
+        return self.encoder(real)
+
+    def decode(self, codes: Tensor) -> Tensor:
+        return self.generator(codes)
 
     def _raw(self, n: int, length: int, draws: Draws) -> Tensor:
         return self.generator(self.generator.noise(n, length, draws))

@@ -121,5 +121,11 @@ class Autoencoder(Objective):
     def generate(self, n: int, length: int, draws: Draws) -> Tensor:
         return self.generator.sample(n, length, draws)
 
-    def reconstruct(self, real: Tensor, draws: Draws) -> Tensor:
-        return self.generator(self.embedding(real), draws)
+    def encode(self, real: Tensor, draws: Draws) -> Tensor:
+        """F(X), after the noise of a fresh first state, which the search may then move too."""
+        noise = self.embedding(real)
+        return torch.cat([self.generator.start(noise, draws)[:, None], noise], dim=1)
+
+    def decode(self, codes: Tensor) -> Tensor:
+        noise = codes[:, 1:]
+        return self.generator.run(noise, noise[:, 0] if self.generator.tied else codes[:, 0])

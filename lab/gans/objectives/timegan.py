@@ -99,8 +99,11 @@ class TimeGAN(Objective):
     def generate(self, n: int, length: int, draws: Draws) -> Tensor:
         return self.recovery(self.supervisor(self.generator.sample(n, length, draws).sigmoid()))
 
-    def reconstruct(self, real: Tensor, draws: Draws) -> Tensor:
-        return self.recovery(self.embedder(real))
+    def encode(self, real: Tensor, draws: Draws) -> Tensor:
+        return self.embedder(real)
+
+    def decode(self, codes: Tensor) -> Tensor:
+        return self.recovery(codes)
 
 
 def _spread(paths: Tensor) -> Tensor:
