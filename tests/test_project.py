@@ -1,5 +1,6 @@
 """What holds for the project as a whole: its notebooks, its imports and its wheel."""
 
+import ast
 import os
 import subprocess
 import sys
@@ -11,9 +12,12 @@ import pandas as pd
 import pytest
 
 ROOT = Path(__file__).parents[1]
+every_notebook = pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem
+)
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+@every_notebook
 def test_a_notebook_was_executed_and_takes_the_common_parameters(path):
     # nbval would pass a notebook whose outputs were cleared, whatever it computes.
     notebook = nbformat.read(path, as_version=4)
@@ -25,6 +29,27 @@ def test_a_notebook_was_executed_and_takes_the_common_parameters(path):
     exec(code[0].source, defaults := {})
     assert defaults["profile"] == "quick"
     assert {"seed", "device"} <= defaults.keys()
+
+
+@every_notebook
+def test_a_notebook_declares_the_parameters_that_it_reads_and_never_overwrites_one(path):
+    cells = nbformat.read(path, as_version=4).cells
+    first, *rest = (cell.source for cell in cells if cell.cell_type == "code")
+    exec(first, {}, declared := {})
+    nodes = list(ast.walk(ast.parse("\n".join(rest))))
+    imports = [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]
+    exec("\n".join(map(ast.unparse, imports)), imported := {})
+    (reader,) = (node.value for node in nodes if getattr(node, "attr", "") == "from_notebook")
+    assert declared == eval(ast.unparse(reader), imported)().model_dump()
+    names = [node for node in nodes if isinstance(node, ast.Name)]
+    assert not declared.keys() & {name.id for name in names if isinstance(name.ctx, ast.Store)}
+
+
+@every_notebook
+def test_a_stored_notebook_is_small_and_shows_nothing_as_an_error(path):
+    cells = nbformat.read(path, as_version=4).cells
+    assert "stderr" not in [out.get("name") for cell in cells for out in cell.get("outputs", [])]
+    assert path.stat().st_size < 600_000, "Store it with `make notebooks`."
 
 
 def test_the_public_names_load_no_plotting_notebook_or_download_library():

@@ -14,6 +14,8 @@ from queue import SimpleQueue
 from threading import Event, Thread
 
 from lab.batch.plan import CHECKPOINT, NotebookRun
+from lab.errors import LabError
+from lab.files import reserved
 
 NOTEBOOK_FILE, CHECKPOINT_FILE = "notebook.ipynb", "checkpoint.safetensors"
 LOG_FILE, ERROR_FILE = "log.txt", "error.txt"
@@ -108,8 +110,9 @@ def run_locally(
         share = shares.get()
         say(f"started   {runs[folder]}")
         try:
-            return folder, execute(runs[folder], folder, share, lambda: not stopped.is_set())
-        except OSError as error:
+            with reserved(folder / NOTEBOOK_FILE):
+                return folder, execute(runs[folder], folder, share, lambda: not stopped.is_set())
+        except (OSError, LabError) as error:
             return folder, Outcome(str(error))
         finally:
             shares.put(share)

@@ -1,10 +1,12 @@
 """The PCF-GAN paper's data sets by name: as tables in their own units, and as scaled windows."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from lab.checks import whole
 from lab.datasets import downloads, stocks
 from lab.datasets.simulators import fractional_brownian, ornstein_uhlenbeck, rough_volatility
 from lab.datasets.stocks import stock_sample_path
@@ -25,6 +27,10 @@ __all__ = [
 
 NAMES = ("ou", "rough_volatility", "sample", "stocks", "air", "eeg")
 
+_SIMULATORS: dict[str, tuple[Callable[..., np.ndarray], int, tuple[str, ...]]] = {
+    "ou": (ornstein_uhlenbeck, 10_000, ("X",)),
+    "rough_volatility": (rough_volatility, 20_000, ("log S", "log V")),
+}
 _LOADERS: dict[str, Callable[[], Table]] = {
     "sample": stocks.load_sample,
     "stocks": stocks.load_stocks,
@@ -58,16 +64,22 @@ def load_table(name: str) -> Table:
     return _LOADERS[name]()
 
 
-def paper_windows(name: str, seed: int = 0) -> tuple[np.ndarray, tuple[str, ...]]:
+def paper_windows(
+    name: str, seed: int = 0, *, count: int | None = None, process: Mapping[str, Any] | None = None
+) -> tuple[np.ndarray, tuple[str, ...]]:
     """Windows (B, T, d) in float32, scaled as the paper scales them, and the channels' names.
 
-    Windows of real data are disjoint and in order of series and time. `seed` drives the simulators.
+    Windows of real data are disjoint and in order of series and time. `count` simulates that many,
+    or keeps a random choice of the real ones. `process` holds arguments of a simulator, such as
+    `{"hurst": 0.1}`.
     """
     _check_name(name, NAMES)
-    if name == "ou":
-        return ornstein_uhlenbeck(10_000, seed=seed).astype(np.float32), ("X",)
-    if name == "rough_volatility":
-        return rough_volatility(20_000, seed=seed).astype(np.float32), ("log S", "log V")
+    if name in _SIMULATORS:
+        simulate, usual, channels = _SIMULATORS[name]
+        paths = simulate(usual if count is None else count, seed=seed, **process or {})
+        return paths.astype(np.float32), channels
+    if process:
+        raise InputError(f"`process` is for simulated data, and {name!r} is real.")
 
     table = load_table(name)
     series = [one.values for one in table.series]
@@ -77,6 +89,10 @@ def paper_windows(name: str, seed: int = 0) -> tuple[np.ndarray, tuple[str, ...]
         windows = _disjoint_windows([np.tanh((x - x.mean(0)) / (3 * x.std(0))) for x in series], 20)
     else:
         windows = _disjoint_windows([_to_unit_interval(values) for values in series], 20)
+    if count is not None:
+        if whole(count, "count") > len(windows):
+            raise InputError(f"{name!r} has {len(windows):,} windows, fewer than {count:,}.")
+        windows = windows[np.sort(np.random.default_rng(seed).permutation(len(windows))[:count])]
     return windows.astype(np.float32), table.channels
 
 

@@ -15,6 +15,7 @@ from lab.batch.runner import finished_record, reproduce, run_folder
 from lab.cli import app
 from lab.errors import InputError, LabError
 from lab.experiments.notebook import Record
+from lab.files import reserved
 
 
 def test_a_failure_loses_nothing_and_only_it_is_tried_again(write_notebook, tmp_path, monkeypatch):
@@ -129,6 +130,15 @@ def test_an_unwritable_output_is_refused_before_any_run(
         (run_folder(out, runs[0]).parent / "summary.csv").mkdir(parents=True)
     with pytest.raises(InputError, match=r"cannot be written|is a folder"):
         reproduce(runs, out)
+    assert not instant_runs
+
+
+def test_a_run_that_another_batch_is_executing_is_left_to_it(
+    write_notebook, instant_runs, tmp_path
+):
+    (run,) = plan_runs([write_notebook()], {})
+    with reserved(run_folder(tmp_path, run) / "notebook.ipynb"):
+        assert "Another run is writing" in reproduce([run], tmp_path)["tiny [defaults]"]
     assert not instant_runs
 
 

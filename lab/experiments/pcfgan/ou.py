@@ -2,9 +2,20 @@
 
 import numpy as np
 import pandas as pd
+from pydantic import PositiveFloat
 from scipy.stats import ks_2samp
 
+from lab.experiments.pcfgan.training import TrainingParameters
+
 SHOWN_STEPS = (10, 20, 30, 40, 50, 60)
+
+
+class OuParameters(TrainingParameters):
+    """The process is dX = (mu t - theta X) dt + sigma dB. None stands for the paper's value."""
+
+    mu: float | None = None
+    theta: PositiveFloat | None = None
+    sigma: PositiveFloat | None = None
 
 
 def marginal_table(real: np.ndarray, generated: np.ndarray) -> pd.DataFrame:

@@ -4,17 +4,22 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+import plotly.graph_objects as go
+from pydantic import PositiveInt
 
 from lab.datasets import is_cached, paper_windows
 from lab.experiments.notebook import Record, StepParameters, recorded
 from lab.experiments.pcfgan.training import (
     KEPT_PATHS,
     MODEL_TITLES,
+    PROCESS_SETTINGS,
+    RECIPE_SETTINGS,
     Experiment,
-    TrainingParameters,
     paper_recipe,
+    split,
 )
-from lab.gans import Training
+from lab.gans import Model, Training
+from lab.paths.figures import sample_grid
 
 NOTEBOOKS = {
     "rough_volatility": "04_rough_volatility_pcfgan",
@@ -45,6 +50,14 @@ MOMENTS = {
 COST = {"cpu_ms_per_step": "CPU ms a step"}
 
 
+class TimingParameters(StepParameters):
+    """The settings at which a step is timed. The maps are PCF-GAN's alone."""
+
+    batch: PositiveInt = 64
+    order: PositiveInt = 10
+    n_maps: PositiveInt = 6
+
+
 def recorded_runs(data: str, models: Sequence[str]) -> list[Record]:
     """The recorded runs of these models on one data set, by model and then by length."""
     found = [run for run in recorded(NOTEBOOKS[data]) if run.parameters["model"] in models]
@@ -63,7 +76,7 @@ def recorded_table(
         for run in found:
             steps, full = run.metrics["steps"], run.metrics["full_steps"]
             length = f"{steps:,.0f}" + (f" (short of {full:,.0f})" if steps < full else "")
-            title, draws = MODEL_TITLES[run.parameters["model"]], f"{run.metrics['draws']:,.0f}"
+            title, draws = _title(run), f"{run.metrics['draws']:,.0f}"
             key = name, title, run.parameters["seed"], length, draws
             rows[key] = [_formatted(run.metrics, score) for score in scores]
         for run in found:  # the floor depends on the draws
@@ -85,7 +98,7 @@ def data_table() -> pd.DataFrame:
 def recorded_arrays(data: str, key: str) -> dict[str, np.ndarray]:
     """Each model's "samples" or "reconstructions", from its longest run with seed 0."""
     return {
-        MODEL_TITLES[run.parameters["model"]]: np.array(run.details[key])
+        _title(run): np.array(run.details[key])
         for run in recorded_runs(data, MODELS)
         if key in run.details and run.parameters["seed"] == 0
     }
@@ -93,7 +106,7 @@ def recorded_arrays(data: str, key: str) -> dict[str, np.ndarray]:
 
 def recorded_losses(data: str, models: Sequence[str]) -> dict[str, pd.DataFrame]:
     return {
-        MODEL_TITLES[run.parameters["model"]]: pd.DataFrame(run.details["losses"]).set_index("step")
+        _title(run): pd.DataFrame(run.details["losses"]).set_index("step")
         for run in recorded_runs(data, models)
         if run.parameters["seed"] == 0
     }
@@ -115,20 +128,48 @@ def real_samples(data: str) -> dict[str, np.ndarray]:
 
 def reconstructed_windows(data: str) -> np.ndarray | None:
     """The real windows that the recorded reconstructions are of, if they are at hand."""
-    return Experiment(data, "rgan", TrainingParameters()).held_out if is_cached(data) else None
+    return split(paper_windows(data)[0], seed=0)[1] if is_cached(data) else None
 
 
-def step_times(parameters: StepParameters) -> dict[str, float]:
-    """Milliseconds a step for each model, now, at the paper's Stock settings on the sample."""
+def beside_recorded(experiment: Experiment, model: Model, shown: Sequence[str]) -> go.Figure:
+    """Draw real windows, samples of `model`, and those of its longest recorded run."""
+
+    def chosen(paths: np.ndarray, channels: Sequence[str]) -> np.ndarray:
+        return paths[..., [channels.index(name) for name in shown]]
+
+    generated = model.sample_array(KEPT_PATHS, seed=experiment.parameters.seed)
+    samples = {
+        "real, not trained on": chosen(experiment.held_out[:KEPT_PATHS], experiment.channels),
+        f"this run: {model.header.step:,} steps": chosen(generated, experiment.channels),
+    }
+    data = "stocks" if experiment.data == "sample" else experiment.data
+    runs = recorded_runs(data, [experiment.model])
+    for run in [run for run in runs if _title(run) == MODEL_TITLES[experiment.model]][-1:]:
+        title = f"recorded: {run.metrics['steps']:,.0f} steps"
+        title += ", ten stocks" * (data != experiment.data)
+        samples[title] = chosen(np.array(run.details["samples"]), run.details["channels"])
+    return sample_grid(samples, shown, title="Real beside generated")
+
+
+def step_times(parameters: TimingParameters) -> dict[str, float]:
+    """Milliseconds a step for each model, timed now on the stock sample."""
     times, windows = {}, paper_windows("sample")[0]
     steps = parameters.steps or (10 if parameters.profile == "quick" else 200)
+    sizes = parameters.model_dump(include={"batch", "order", "n_maps"})
     for model in MODELS:
-        recipe = paper_recipe("sample", model).with_(pretraining=0)
+        recipe = paper_recipe("sample", model).with_(pretraining=0, **sizes)
         training = Training(
             windows, seed=parameters.seed, recipe=recipe, steps=steps, device=parameters.device
         )
         times[model] = 1000 / list(training)[-1].steps_per_second
     return times
+
+
+def _title(run: Record) -> str:
+    """The model's name, with any setting in which the run departs from the paper's."""
+    names = sorted({"sample_size", *RECIPE_SETTINGS, *PROCESS_SETTINGS})
+    varied = [f"{k}={run.parameters[k]}" for k in names if run.parameters.get(k) is not None]
+    return ", ".join([MODEL_TITLES[run.parameters["model"]], *varied])
 
 
 def _formatted(metrics: Mapping[str, float], name: str) -> str:

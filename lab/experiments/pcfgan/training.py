@@ -1,23 +1,31 @@
 """Training and scoring one model on one of the PCF-GAN paper's data sets."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import PositiveInt
+import plotly.graph_objects as go
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from lab.datasets import paper_windows
-from lab.experiments.notebook import StepParameters
+from lab.experiments.notebook import Fraction, StepParameters
 from lab.gans import RECIPES, Model, Recipe, Training, load
 from lab.gans.training.curves import thinned
+from lab.paths.figures import reconstructions
 from lab.scores.paper import EFFORTS, as_metrics, paper_scores
 from lab.scores.strict import strict_auc
 
-ModelName = Literal["pcfgan", "rgan", "timegan", "cotgan", "default"]
+ModelName = Literal["pcfgan", "rgan", "timegan", "cotgan", "default", "features"]
 Ablation = Literal["no_recovery", "no_regularisation", "no_embedding", "tied"]
+LAB_MODELS = ("default", "features")  # these keep their own settings
+RECIPE_SETTINGS = {"order", "n_maps", "batch", "learning_rate"}
+RECIPE_SETTINGS |= {"recovery_weight", "regularisation_weight"}
+PROCESS_SETTINGS = {"mu", "theta", "sigma", "hurst", "eta"}
 TRAINING_SHARE = 0.8
+SEARCHED_WINDOWS = 16
 KEPT_PATHS, KEPT_RECONSTRUCTIONS = 16, 4  # in a record
 _QUICK_ROWS = 10_000  # windows x steps that a quick score draws
 
@@ -31,6 +39,7 @@ MODEL_TITLES = {
     "no_embedding": "Basic PCF-GAN (no embedding)",
     "tied": "PCF-GAN, tied first state",
     "default": "The lab's default recipe",
+    "features": "The lab's feature recipe",
 }
 DATA_TITLES = {
     "ou": "simulated Ornstein-Uhlenbeck paths",
@@ -81,68 +90,94 @@ _QUICK: dict[str, dict[str, Any]] = {
 
 
 class TrainingParameters(StepParameters):
-    """`checkpoint` is a model file to save to, and to resume from if it exists."""
+    """None stands for the profile's setting. `checkpoint` is a file to save to and resume from."""
 
     checkpoint: str | None = None
+    sample_size: int | None = Field(default=None, ge=100)  # windows, with those held out
+    order: PositiveInt | None = None
+    n_maps: PositiveInt | None = None
+    batch: PositiveInt | None = None
+    learning_rate: PositiveFloat | None = None
+
+    def given(self, names: set[str]) -> dict[str, Any]:
+        return self.model_dump(include=names, exclude_none=True)
 
 
 class GanParameters(TrainingParameters):
-    """Each score takes `draws` windows a side, `repeats` times. None is the profile's number."""
+    """Each score takes `draws` windows a side, `repeats` times."""
 
     model: Literal[ModelName, Ablation] = "pcfgan"
+    recovery_weight: NonNegativeFloat | None = None
+    regularisation_weight: NonNegativeFloat | None = None
     draws: PositiveInt | None = None
     repeats: PositiveInt | None = None
 
+    def model_post_init(self, _: object) -> None:
+        if getattr(self, name := f"{self.model.removeprefix('no_')}_weight", None):
+            raise ValueError(f"the model {self.model} has no such loss, so it takes no `{name}`")
 
-class StockParameters(GanParameters):
-    data: Literal["sample", "stocks"] = "sample"
+
+class RoughParameters(GanParameters):
+    hurst: Fraction | None = None
+    eta: PositiveFloat | None = None  # the volatility of the variance
 
 
 def paper_recipe(data: str, model: str) -> Recipe:
     """The paper's settings, for windows that are already scaled as the paper scales them."""
-    if model == "default":
-        return RECIPES["default"]
+    if model in LAB_MODELS:
+        return RECIPES[model]
     recipe = _RECIPES[model].with_(scaling="none", **_SETTINGS.get(data, {}))
     return recipe.with_(recovery_weight=0) if model == "no_recovery" else recipe
 
 
+def split(windows: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """A random 80% of the windows to train on, and the rest."""
+    order = np.random.default_rng(seed).permutation(len(windows))
+    seen, unseen = np.split(order, [round(TRAINING_SHARE * len(order))])
+    return windows[seen], windows[unseen]
+
+
 class Experiment:
-    """One model on one of the paper's data sets. It trains on a random 80% of the windows."""
+    """One model on one of the paper's data sets."""
 
     def __init__(self, data: str, model: str, parameters: TrainingParameters) -> None:
         self.data, self.model, self.parameters = data, model, parameters
-        self.windows, self.channels = paper_windows(data, parameters.seed)
-        order = np.random.default_rng(parameters.seed).permutation(len(self.windows))
-        seen, unseen = np.split(order, [round(TRAINING_SHARE * len(order))])
-        self.held_out = self.windows[unseen]
+        seed, checkpoint = parameters.seed, parameters.checkpoint
+        self.windows, self.channels = paper_windows(
+            data, seed, count=parameters.sample_size, process=parameters.given(PROCESS_SETTINGS)
+        )
+        seen, self.held_out = split(self.windows, seed)
 
         recipe = paper_recipe(data, model)
         self.full_steps = recipe.steps
-        recipe = recipe.with_(**_QUICK[data]) if self.is_quick else recipe
+        if self.is_quick:
+            lighter = {"steps": _QUICK[data]["steps"]} if model in LAB_MODELS else _QUICK[data]
+            recipe = recipe.with_(**lighter)
         steps = parameters.steps or recipe.steps
-        checkpoint = parameters.checkpoint
         resume = checkpoint is not None and Path(checkpoint).exists()
         if model == "timegan":  # a short run shortens the first phases; an extended one keeps them
             earlier = load(checkpoint, "cpu").header.recipe if checkpoint and resume else None
             first = earlier.pretraining if earlier else min(recipe.pretraining, steps // 5)
             recipe = recipe.with_(pretraining=first)
-        self._start = partial(
-            Training,
-            self.windows[seen],
-            seed=parameters.seed,
-            recipe=recipe,
-            steps=steps,
-            device=parameters.device,
-        )
+        # As keywords, the settings that this model has no use for are refused.
+        settings = parameters.given(RECIPE_SETTINGS) | {"steps": steps, "device": parameters.device}
+        self._start = partial(Training, seen, seed=seed, recipe=recipe, **settings)
         self.training = self._start(out=checkpoint, resume=resume)
+        self._untrained = None if resume else self.training.model()
 
     @property
     def is_quick(self) -> bool:
         return self.parameters.profile == "quick"
 
     @property
+    def is_standard(self) -> bool:
+        """Whether this is the profile's own run, uninterrupted. Only then are claims asserted."""
+        training = self.training
+        return not self.parameters.varied and training.step == training.header.recipe.steps
+
+    @property
     def untrained(self) -> Model:
-        return self._start().model()
+        return self._untrained or self._start().model()
 
     def moment_gap(self, model: Model) -> float:
         """The mean absolute error of a model's means and spreads, over steps and channels."""
@@ -150,20 +185,40 @@ class Experiment:
         gaps = real.mean(0) - generated.mean(0), real.std(0) - generated.std(0)
         return float(np.abs(gaps).mean())
 
+    def reconstruct(self, model: Model) -> dict[str, np.ndarray]:
+        """The first unseen windows as each method rebuilds them, if the model has an encoder."""
+        if not model.objective.reconstructs:
+            return {}
+        real = self.held_out[:SEARCHED_WINDOWS]
+        return {"one pass": model.reconstruct(real, steps=0), "search": model.reconstruct(real)}
+
+    def draw(self, rebuilt: dict[str, np.ndarray], shown: Sequence[str]) -> go.Figure:
+        """Draw reconstructions over the real windows, whose wide line shows under a close match."""
+        figure = reconstructions(self.held_out, rebuilt, self.channels, shown)
+        return figure.update_traces(selector={"name": "real"}, line_width=5, opacity=0.35)
+
+    def errors(self, rebuilt: dict[str, np.ndarray]) -> dict[str, float]:
+        """Each reconstruction's mean absolute error, and that of a flat line at a window's mean."""
+        real = self.held_out[:SEARCHED_WINDOWS]
+        guesses = rebuilt | {"flat line": real.mean(1, keepdims=True)}
+        return {name: float(np.abs(guess - real).mean()) for name, guess in guesses.items()}
+
     def describe(self) -> str:
         """Which data, model and profile this is."""
         steps = self.training.header.recipe.steps
-        share = f"the full schedule has {self.full_steps:,}"
-        smaller = ", at lighter settings" if self.is_quick else ""
+        lighter = ", at lighter settings" * (self.is_quick and self.model not in LAB_MODELS)
         return (
             f"Data: {DATA_TITLES[self.data]}; windows x steps x channels = {self.windows.shape}.\n"
-            f"Model: {MODEL_TITLES[self.model]}. Profile: {self.parameters.profile}, "
-            f"{steps:,} steps ({share}){smaller}. Seed: {self.parameters.seed}."
+            f"Model: {MODEL_TITLES[self.model]}, {steps:,} steps of the full schedule's "
+            f"{self.full_steps:,}{lighter}.\n{self.parameters.describe()}"
         )
 
 
 def measure(experiment: Experiment, model: Model, parameters: GanParameters) -> dict[str, float]:
-    """Every score by name, with `_spread` and `_floor` beside it, and the cost of training."""
+    """Every score by name, with `_spread` and `_floor` beside it, and the cost of training.
+
+    Reconstruction is scored as the paper defines it, in one pass.
+    """
     real, seed, header = experiment.windows, parameters.seed, model.header
     effort = EFFORTS[parameters.profile]
     draws = parameters.draws or (
@@ -172,17 +227,20 @@ def measure(experiment: Experiment, model: Model, parameters: GanParameters) -> 
     repeats = parameters.repeats or effort.repeats
     effort = replace(effort, draws=draws, repeats=repeats, floor_repeats=repeats)
     protocol: dict[str, Any] = {"effort": effort, "seed": seed, "device": parameters.device}
+    shuffled = np.random.default_rng(seed).permutation(real)
 
     generated = model.sample_array(draws, seed=seed)
     metrics = as_metrics(paper_scores(real, generated, **protocol))
     if model.objective.reconstructs:
         protocol |= {"names": ["discriminative", "sig_mmd"], "paired": True, "floor_repeats": 0}
-        scores = paper_scores(real, model.reconstruct(real), **protocol)
+        given, unseen = real, experiment.held_out
+        if experiment.is_quick:  # the scores would draw no more than this
+            given, unseen = shuffled[: 2 * draws], unseen[: 2 * draws]
+        scores = paper_scores(given, model.reconstruct(given, steps=0), **protocol)
         metrics |= as_metrics(scores, "reconstruction_")
-        unseen = experiment.held_out
-        metrics["reconstruction_error"] = float(np.abs(model.reconstruct(unseen) - unseen).mean())
+        metrics["reconstruction_error"] = np.abs(model.reconstruct(unseen, steps=0) - unseen).mean()
 
-    some = np.random.default_rng(seed).permutation(real)[: 2 * min(draws, 2000)]
+    some = shuffled[: 2 * min(draws, 2000)]
     auc = strict_auc(some[: min(draws, 2000)], generated, seed=seed)
     floor = strict_auc(some[::2], some[1::2], seed=seed)
     return metrics | {
@@ -194,7 +252,7 @@ def measure(experiment: Experiment, model: Model, parameters: GanParameters) -> 
         "steps": header.step,
         "full_steps": experiment.full_steps,
         "training_seconds": header.seconds,
-        "cpu_ms_per_step": 1000 * header.cpu_seconds / header.step,
+        "cpu_ms_per_step": 1000 * header.cpu_seconds / max(header.step, 1),
     }
 
 
@@ -202,7 +260,8 @@ def figure_data(experiment: Experiment, model: Model) -> dict[str, Any]:
     """The samples, reconstructions and losses that a record keeps for drawing figures."""
     arrays = {"samples": model.sample_array(KEPT_PATHS, seed=0)}
     if model.objective.reconstructs:
-        arrays["reconstructions"] = model.reconstruct(experiment.held_out[:KEPT_RECONSTRUCTIONS])
+        unseen = experiment.held_out[:KEPT_RECONSTRUCTIONS]
+        arrays["reconstructions"] = model.reconstruct(unseen, steps=0)
     losses = thinned(model.history, 100).astype(float).round(5).reset_index().to_dict("list")
     return {name: values.round(3).tolist() for name, values in arrays.items()} | {
         "losses": losses,

@@ -49,7 +49,7 @@ def train_live(training: Training) -> Model:
     """
     from IPython.display import clear_output
 
-    note = f"The model already has all its {training.step:,} steps. Raise `steps` to train longer."
+    note = "Training had finished. To train longer, raise `steps` and run the notebook again."
     if training.step < training.header.recipe.steps:
         try:
             _follow(training)
@@ -68,7 +68,7 @@ def _follow(training: Training) -> None:
 
     widget, drawn = go.FigureWidget(loss_curves({"": training.history})), 0.0
     display(widget)
-    with closing(widget), closing(training.with_progress_bar()) as snapshots:
+    with closing(training.with_progress_bar()) as snapshots:
         for snapshot in snapshots:
             if time.monotonic() - drawn > max(REDRAW_SECONDS, REDRAW_SHARE * snapshot.seconds):
                 curves = thinned(training.history)

@@ -1,0 +1,125 @@
+"""Each of a notebook's own parameters reaches its experiment, or is refused."""
+
+import numpy as np
+import pytest
+import torch
+
+from lab.errors import InputError
+from lab.experiments.kkl import concentration, gaussians, rings, spiral
+from lab.experiments.kkl.race import RaceParameters
+from lab.experiments.notebook import Parameters, recorded
+from lab.experiments.pcfgan import development, fbm, tables
+from lab.experiments.pcfgan.ou import OuParameters
+from lab.experiments.pcfgan.training import Experiment, GanParameters, RoughParameters
+
+OTHER = {
+    **{"alpha": 0.3, "lam": 0.3, "bandwidth": 0.7, "step_size": 0.01, "dimension": 2},
+    **{"order": 4, "n_maps": 5, "batch": 9, "learning_rate": 0.1, "rate": 0.9},
+    **{"recovery_weight": 3, "regularisation_weight": 3, "model": "rgan"},
+    **{"mu": 0.5, "theta": 0.5, "sigma": 0.5, "hurst": 0.1, "eta": 0.1},
+    **{"steps": 3, "sample_size": 110, "draws": 3, "pool": 300},
+}
+
+
+def maps_history(parameters):
+    return development.ascend_maps(parameters, torch.Generator().manual_seed(0)).to_csv()
+
+
+def power(parameters):
+    """The power study, short of its permutations: the first feature vectors that they would get."""
+
+    class Reached(Exception):
+        pass
+
+    seen = []
+
+    def note(x, y, size, *_):
+        seen.append((x.shape, float(x.sum() + y.sum()), size))
+        if len(seen) == 3:
+            raise Reached
+        return {}
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Reached):
+        patch.setattr(fbm, "_rates", note)
+        fbm.compare_tests(parameters.study.hursts[0], parameters)
+    return seen
+
+
+def calls_to(module, name, experiment, result):
+    """What an experiment passes to the expensive function `name`, which is not run."""
+
+    def calls(parameters):
+        seen = []
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(module, name, lambda *given: seen.append(given) or result)
+            experiment(parameters)
+        return [
+            [float(one.sum()) if hasattr(one, "shape") else one for one in call] for call in seen
+        ]
+
+    return calls
+
+
+def training_of(data):
+    def setup(parameters):
+        experiment = Experiment(data, getattr(parameters, "model", "no_embedding"), parameters)
+        return experiment.training.header.recipe, experiment.windows.sum()
+
+    return setup
+
+
+SMALL, FEW = {"steps": 1, "sample_size": 10}, {"sample_size": 100}
+EXPERIMENTS = {
+    development.DevelopmentParameters(**SMALL): maps_history,
+    fbm.FbmParameters(**SMALL, pool=220, order=2, n_maps=1): power,
+    concentration.ConcentrationParameters(sample_size=50, draws=2): calls_to(
+        concentration, "kkl", concentration.concentration, 1.0
+    ),
+    gaussians.DescentParameters(**SMALL): gaussians.gaussian_descents,
+    RaceParameters(): calls_to(rings, "race", rings.three_rings, {}),
+    RaceParameters(seed=1): calls_to(spiral, "race", spiral.shape_transfer, {}),
+    OuParameters(**FEW): training_of("ou"),
+    RoughParameters(**FEW): training_of("rough_volatility"),
+    GanParameters(**FEW): training_of("sample"),
+}
+SCORING = {"draws", "repeats", "checkpoint"}  # these act after a GAN's setup
+
+
+@pytest.mark.parametrize("base", EXPERIMENTS, ids=lambda base: type(base).__name__)
+def test_every_parameter_changes_the_experiment(base):
+    names = type(base).model_fields.keys() - Parameters.model_fields.keys() - {"large_draws"}
+    names -= SCORING if "checkpoint" in names else set()
+    run = EXPERIMENTS[base]
+    usual = run(base)
+    assert run(base) == usual
+    assert [n for n in names if run(base.model_copy(update={n: OTHER[n]})) == usual] == []
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"model": "rgan", "order": 4}, "no use for `order`"),
+        ({"model": "no_recovery", "recovery_weight": 4}, "takes no `recovery_weight`"),
+        ({"sample_size": 700}, "605 windows, fewer than 700"),
+        ({"learning_rate": np.inf}, "`learning_rate`.*finite"),
+    ],
+)
+def test_a_parameter_that_could_not_act_is_refused(given, cause):
+    with pytest.raises(InputError, match=cause):
+        training_of("sample")(GanParameters.from_notebook(given))
+
+
+def test_a_varied_flow_is_not_labelled_as_the_papers():
+    methods = {"KKL, paper": {"divergence": "kkl"}, "MMD, paper": {"divergence": "mmd"}}
+    assert RaceParameters(alpha=0.2).applied_to(methods) == {
+        "KKL, varied": {"divergence": "kkl", "alpha": 0.2},
+        "MMD, paper": {"divergence": "mmd"},
+    }
+
+
+def test_a_varied_record_gets_a_row_of_its_own(monkeypatch):
+    (usual,) = [r for r in recorded("05_air_quality_pcfgan") if r.parameters["model"] == "pcfgan"]
+    varied = usual.model_copy(update={"parameters": usual.parameters | {"order": 4}})
+    monkeypatch.setattr(tables, "recorded", lambda _: [usual, varied])
+    rows = tables.recorded_table(tables.COST, ["pcfgan"], ["air"]).index
+    assert list(rows.get_level_values("model")) == ["PCF-GAN", "PCF-GAN, order=4"]
