@@ -1,31 +1,35 @@
 """The live dashboard: `panel serve apps/flows.py`. This file is its layout."""
 
+from typing import Any
+
 import panel as pn
 from panel.viewable import Viewable
 
-from lab.dashboard.charts import framed
-from lab.dashboard.flows.race import MAX_COUNT
+from lab.dashboard.flows.scene import MAX_COUNT
 from lab.dashboard.flows.tab import FlowsTab
 from lab.dashboard.session import Session, admit
-from lab.dashboard.training.run import MAX_CHANNELS, MAX_WINDOW, MOST_PATHS
+from lab.dashboard.tab import Tab
+from lab.dashboard.tables import MAX_CHANNELS
+from lab.dashboard.training.run import MAX_WINDOW, MOST_PATHS
 from lab.dashboard.training.tab import TrainingTab
-from lab.dashboard.uploads import MAX_MEGABYTES
+from lab.dashboard.transfers import MAX_MEGABYTES
 from lab.dashboard.widgets import (
     LOOK,
-    banner,
     card,
     column,
-    device_select,
+    device_menu,
     explained,
     heading,
     row,
     words,
+    wrapped,
 )
 from lab.style import DIVERGENCE_COLOURS, REAL, SYNTHETIC
 
 # The two rows of charts share what the window has left.
-UPPER = "max(200px, (100vh - 330px) * 0.6)"
-LOWER = "max(140px, (100vh - 330px) * 0.4)"
+UPPER = "max(230px, (100vh - 350px) * 0.62)"
+LOWER = "max(160px, (100vh - 350px) * 0.38)"
+WIDE = 280  # pixels, for a control that takes a whole line of the sidebar
 PAGE = {
     "color": "#22303c",
     "background": "#f4f6f8",
@@ -35,115 +39,106 @@ PAGE = {
 }
 
 
-def beside(controls: list[Viewable], *results: Viewable) -> Viewable:
-    sidebar = card(*controls, gap=11, flex="0 0 330px")
-    return row(sidebar, column(*results, gap=0), gap=12, padding="6px 12px 12px")
+def page(
+    tab: Tab, controls: list[Any], bar: list[Any], more: list[Any], *results: Viewable
+) -> Viewable:
+    """The controls beside the results, or above them in a narrow window."""
+    tab.results.objects = list(results)
+    # An error goes under the buttons, so that they stay where they are when it is mended.
+    main = column(card(wrapped(*bar), tab.alert, *more), tab.results, flex="999 1 560px")
+    sidebar = card(wrapped(*controls), width=330)
+    return wrapped(sidebar, main, gap=12, padding="6px 12px 12px")
+
+
+def buttons(*pressed: Any) -> Viewable:
+    return row(*pressed, gap=6, flex=f"0 1 {84 * len(pressed)}px")
 
 
 def flows_page(tab: FlowsTab) -> Viewable:
+    setting = tab.controls
     controls = [
-        explained(
-            row(tab.start, tab.pause, tab.step, tab.reset, gap=6),
-            "Run, hold, take one step, or go back to the source.",
-        ),
-        explained(tab.source.view, "Where the particles begin. A new one starts afresh."),
+        explained(tab.source.view, "Where the particles begin. A new one starts afresh.", WIDE),
         explained(
             tab.target.view,
-            f"Where they go, in grey. Upload points or a picture, up to {MAX_MEGABYTES} MB.",
+            f"Where they go, in grey. Upload a table or a picture, up to {MAX_MEGABYTES} MB.",
+            WIDE,
         ),
-        row(
-            explained(tab.count, f"Points in each cloud, up to {MAX_COUNT:,}."),
-            explained(tab.bandwidth, "The kernel's reach. Empty starts wide and narrows."),
-        ),
-        row(
-            explained(tab.alpha, "Regularises KKL. Between 0 and 1."),
-            explained(tab.lam, "Takes KALE from KL (small) to MMD (large)."),
-        ),
-        row(
-            explained(tab.optimizer, "L-BFGS is faster. Descent follows the field."),
-            explained(tab.step_size, "Of descent. Empty has it searched for."),
-        ),
-        row(
-            explained(tab.field, "Arrows show which way a particle would be pushed."),
-            explained(tab.download, "The particles on show, as a CSV file."),
-        ),
+        explained(setting["count"], f"How many move, up to {MAX_COUNT:,}."),
+        explained(setting["bandwidth"], "The kernel's reach. Empty starts wide and narrows."),
+        explained(setting["alpha"], "Regularises KKL. Between 0 and 1."),
+        explained(setting["lam"], "Takes KALE from KL (small) to MMD (large)."),
+        explained(setting["optimizer"], "L-BFGS is faster. Descent follows the field."),
+        explained(setting["step_size"], "Of descent. Empty has it searched for."),
+        explained(tab.across, "The horizontal axis."),
+        explained(tab.up, "The vertical axis."),
+        explained(tab.field, "Arrows show which way a particle would be pushed."),
+        explained(tab.points_download, "The particles on show, as a CSV file."),
     ]
+    hint = "Drag to look back. On a chart, drag to pan, scroll to zoom and double-click to return."
+    bar = [
+        buttons(tab.start_button, tab.pause_button, tab.step_button, tab.reset_button),
+        column(tab.status, flex="1 1 200px"),
+        explained(tab.timeline, hint, 400),
+    ]
+    more = [tab.notes, tab.source.reading, tab.target.reading]
     arenas = [
-        card(
-            heading(name.upper(), DIVERGENCE_COLOURS[name]),
-            tab.readings[name],
-            framed(arena.plot, UPPER),
-        )
+        card(heading(name.upper(), DIVERGENCE_COLOURS[name]), tab.readings[name], arena, width=185)
         for name, arena in tab.arenas.items()
     ]
-    values = words("Each flow's own, by step. It jumps when the bandwidth narrows.")
-    distances = words("The exact transport distance, by step: one yardstick for all.")
-    timeline = explained(tab.timeline, "Drag to look back. Settings can change at any step.")
-    results = column(
-        card(row(column(tab.status, flex="0 0 330px"), timeline), tab.notes),
-        row(*arenas),
-        row(
-            card(heading("Divergence"), values, framed(tab.values.plot, LOWER)),
-            card(heading("W2 to the target"), distances, framed(tab.distances.plot, LOWER)),
-        ),
-    )
-    return beside(controls, tab.alert, results)
+    values = words("Each flow's own. It jumps when the bandwidth narrows.")
+    distances = words("The exact transport distance: one yardstick for all.")
+    curves = [
+        card(heading("Divergence"), values, tab.values.framed(LOWER), width=280),
+        card(heading("W2 to the target"), distances, tab.distances.framed(LOWER), width=280),
+    ]
+    return page(tab, controls, bar, more, wrapped(*arenas), wrapped(*curves))
 
 
 def training_page(tab: TrainingTab) -> Viewable:
+    setting = tab.controls
+    limits = f"up to {MAX_MEGABYTES} MB and {MAX_CHANNELS} channels"
     controls = [
-        explained(
-            row(tab.start, tab.pause, tab.reset, gap=6),
-            "Train, hold, or discard the model to change its settings.",
-        ),
-        explained(
-            tab.data.view,
-            f"The series to learn. Upload a table of up to {MAX_MEGABYTES} MB and "
-            f"{MAX_CHANNELS} channels.",
-        ),
-        row(
-            explained(tab.day_first, "Of 01/02 in an upload."),
-            explained(tab.decimal, "Of numbers in an upload."),
-        ),
-        explained(tab.recipe, "PCF-GAN, or one of the paper's baselines."),
-        row(
-            explained(tab.window, f"Rows in a path, up to {MAX_WINDOW}."),
-            explained(tab.steps, "How long to train."),
-        ),
-        row(
-            explained(tab.learning_rate, "The size of an update."),
-            explained(tab.seed, "Makes a run repeatable."),
-        ),
-        explained(tab.channel, "Which one the paths and marginals show."),
-        row(
-            explained(tab.model_download, "Opens in lab sample."),
-            explained(tab.sample_download, f"Up to {MOST_PATHS:,} paths, as CSV."),
-        ),
+        explained(tab.data.view, f"The series to learn. Upload a table of {limits}.", WIDE),
+        explained(setting["recipe"], "Ours, the paper's, or one of its baselines.", WIDE),
+        explained(setting["window"], f"Rows in a path, up to {MAX_WINDOW}."),
+        explained(setting["steps"], "In all. Raise it to extend a run."),
+        explained(setting["learning_rate"], "The size of an update."),
+        explained(setting["seed"], "Makes a run repeatable."),
+        explained(tab.channel, "Which one the paths and marginals show.", WIDE),
+        explained(tab.model_download, "At the step on show."),
+        explained(tab.sample_download, f"Up to {MOST_PATHS:,} paths, as CSV."),
     ]
-    titles = heading("Real", REAL), heading("Generated", SYNTHETIC), heading("Marginals")
-    plots = tab.comparison.real.plot, tab.comparison.generated.plot, tab.comparison.marginals
-    compared = [
-        card(title, caption, framed(plot, UPPER))
-        for title, caption, plot in zip(titles, tab.captions, plots, strict=True)
+    bar = [
+        buttons(tab.start_button, tab.pause_button, tab.reset_button),
+        column(tab.status, flex="1 1 300px"),
     ]
-    results = column(
-        card(tab.status),
-        row(*compared),
-        row(*(chart.view for chart in tab.losses)),
-        card(heading("How the data was read"), tab.notes),
+    more = [tab.question, words("How the data was read", weight=600), tab.notes, tab.data.reading]
+    compared = tab.comparison
+    real = row(heading("Real", REAL), compared.key)
+    titles = real, heading("Generated", SYNTHETIC), heading("Marginals")
+    charts = compared.real, compared.generated, compared.marginals
+    cards = [
+        card(title, caption, chart.framed(UPPER), width=250)
+        for title, caption, chart in zip(titles, compared.captions, charts, strict=True)
+    ]
+    return page(
+        tab, controls, bar, more, wrapped(*cards), wrapped(*(loss.view for loss in tab.losses))
     )
-    return beside(controls, tab.alert, results)
 
 
 def dashboard() -> Viewable:
-    device = device_select()
-    flows, training = FlowsTab(device), TrainingTab(device, LOWER)
+    device = device_menu()
+    flows, training = FlowsTab(device, UPPER), TrainingTab(device, LOWER)
     switch = pn.Tabs(("Flows", flows_page(flows)), ("Training", training_page(training)), **LOOK)
     session = Session([flows, training], switch)
     session.serve()
-    hint = "Where to compute. Flows move at once, and training at its next run."
-    header = banner("Divergence Lab", hint, device)
-    return column(header, switch, session.marker, gap=2, **PAGE)
+    title = column(
+        words("Divergence Lab", "white", size=18, weight=600), **{"align-self": "center"}
+    )
+    banner = row(
+        title, column(device.widget, flex="0 1 320px"), background="#22303c", padding="8px 16px"
+    )
+    return column(banner, switch, session.marker, gap=2, **PAGE)
 
 
 if admit(pn.state.curdoc):

@@ -1,5 +1,6 @@
 """The logic of the live dashboard, which `apps/flows.py` lays out.
 
-Each tab has a job that overwrites one slot with its latest frame, and a `Worker` thread that
-drives the job. A `Session` draws whatever is in the slot whenever the browser is ready for it.
+Everything flows one way. A tab reads its controls into one settings object. Its `Worker` thread
+hands that to a job, which either refuses it or publishes frames made under it. The page is then
+redrawn from the latest frame and the refusal alone, whenever the browser is ready.
 """

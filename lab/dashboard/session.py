@@ -4,6 +4,7 @@ import asyncio
 import functools
 import ipaddress
 import os
+import re
 import signal
 import socket
 import sys
@@ -11,20 +12,36 @@ import time
 from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
+from urllib.parse import urlsplit
 
 import panel as pn
 import psutil
 import torch
-from bokeh.core.properties import Int
+from bokeh.core.properties import Bool, Int
+from bokeh.events import ConnectionLost
 from bokeh.model import DataModel
 from bokeh.models import CustomJS, Spacer
+from bokeh.settings import settings
 from jinja2 import Template
 
 from lab.dashboard.tab import Tab
 
-TICK_MILLISECONDS = 15
+TICK_MILLISECONDS = 25
 FRAMES_IN_FLIGHT = 2
 REMINDER_SECONDS = 1.0
+OPT_IN = "LAB_ALLOW_REMOTE"
+
+
+# The browser reports each frame that it paints, asks before a model is lost, and notices when the
+# server has gone. Then every status line says so, and every control is switched off.
+_ON_FRAME = "const n = cb_obj.sent; requestAnimationFrame(() => { cb_obj.painted = n })"
+_ON_UNSAVED = "window.onbeforeunload = cb_obj.unsaved ? event => event.preventDefault() : null"
+_ON_DISCONNECT = """
+window.onbeforeunload = null
+window.dispatchEvent(new Event("lab-disconnected"))
+for (const model of receipts.document.all_models)
+  if ("disabled" in model.properties) model.setv({ disabled: true }, { sync: false })
+"""
 
 
 class Receipts(DataModel):
@@ -32,6 +49,7 @@ class Receipts(DataModel):
 
     sent = Int(0)
     painted = Int(0)
+    unsaved = Bool(False)
 
 
 class Session:
@@ -41,14 +59,16 @@ class Session:
         self.tabs, self.switch = tabs, switch
         self.document: Any = pn.state.curdoc
         self.receipts: Any = Receipts(name="receipts")
-        receipt = "const n = cb_obj.sent; requestAnimationFrame(() => { cb_obj.painted = n })"
-        self.receipts.js_on_change("sent", CustomJS(code=receipt))
+        self.receipts.js_on_change("sent", CustomJS(code=_ON_FRAME))
+        self.receipts.js_on_change("unsaved", CustomJS(code=_ON_UNSAVED))
         self.marker = pn.pane.Bokeh(Spacer(tags=[self.receipts]), visible=False)
         self._sent_at = 0.0
 
     def serve(self) -> None:
         """Begin once a browser has loaded the page: a bare request for it starts nothing."""
         if self.document and self.document.session_context:
+            on_disconnect = CustomJS(args={"receipts": self.receipts}, code=_ON_DISCONNECT)
+            self.document.js_on_event(ConnectionLost, on_disconnect)
             pn.state.onload(self._begin)
             pn.state.on_session_destroyed(self._end)
 
@@ -68,6 +88,7 @@ class Session:
         with pn.io.hold():
             if (in_flight < FRAMES_IN_FLIGHT and self.tabs[self.switch.active].refresh()) or late:
                 self.receipts.sent += 1
+                self.receipts.unsaved = any(tab.unsaved for tab in self.tabs)
                 self._sent_at = now
 
     def _end(self, context: object) -> None:
@@ -93,13 +114,21 @@ def _prepare_process() -> None:
         loop.add_signal_handler(signal.SIGINT, loop.stop)
 
 
-OPT_IN = "LAB_ALLOW_REMOTE"
-
-
 def admit(document: Any) -> bool:
-    """Whether to serve the visitor of a Bokeh `document`. If not, it becomes a page saying why."""
+    """Whether to serve the visitor of a Bokeh `document`. If not, it becomes a page saying why.
+
+    `panel serve` listens on every interface and has no login. So the visitor must be on this
+    machine, and must have asked for it by a local name, which a foreign web page cannot do.
+    """
     request = getattr(document.session_context, "request", None)
-    if request is None or os.environ.get(OPT_IN) == "1" or is_loopback(request.remote_ip):
+    if request is None or os.environ.get(OPT_IN) == "1":
+        return True
+    host = request.host.lower()
+    name = urlsplit(f"//{host}").hostname
+    if is_loopback(request.remote_ip) and (name == "localhost" or is_loopback(name)):
+        # Bokeh expects localhost at its own port. A tunnel may bring any other port.
+        origin = host if re.search(r":\d+$", host) else f"{host}:80"
+        settings.allowed_ws_origin = sorted({*settings.allowed_ws_origin(), origin})
         return True
     # Plain HTML, since Bokeh refuses a remote origin the websocket that would draw anything else.
     page = (files(__package__) / "assets" / "refusal.html").read_text("utf-8")

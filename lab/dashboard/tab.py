@@ -1,107 +1,107 @@
-"""What both tabs have: a worker, Start, Pause and Reset, a status line and a place for errors."""
+"""What every tab has: controls, a worker, a status line, and a place for notes and errors."""
 
-import asyncio
+import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any, Literal
 
-import panel as pn
-
-from lab.dashboard.uploads import Contents, Upload
-from lab.dashboard.widgets import LOOK, NumberBox, Text, button
-from lab.dashboard.worker import Worker, plain_message
+from lab.dashboard.transfers import READING_LABELS, Download, Picker
+from lab.dashboard.widgets import LOOK, Text, button, column
+from lab.dashboard.worker import Job, Worker
 from lab.errors import InputError
 
-Activity = Literal["running", "pausing", "working", "idle"]
+Activity = Literal["preparing", "running", "pausing", "working", "refused", "idle"]
 
-_SECONDS_BETWEEN_READINGS = 0.25  # numbers that change faster cannot be read
+_SECONDS_BETWEEN_READINGS = 0.4  # numbers that change faster cannot be read
+# A library message names a setting as `keyword`, as a --flag, or as both: see `option`.
+_SETTING = re.compile(
+    r"`(?P<keyword>\w+)`|(?<![\w-])--(?P<flag>[a-z][a-z-]+)(?: or --[a-z-]+)?"
+    r"(?:(?P<value> '.*?')? \(\w+=.*? in Python\))?"
+)
 
 
 class Tab(ABC):
-    """Its job's `frame` is replaced, never changed, so the page can read it without a lock."""
+    """Turns `controls`, which are named as the settings' fields, into a page that matches them.
 
-    def __init__(self, job: Any, device: pn.widgets.Select, period: float = 0.0) -> None:
-        self.job, self.device, self.worker = job, device, Worker(job, period)
-        self.start = button("Start", self._start, "primary")
-        self.pause = button("Pause", self.worker.pause)
-        self.reset = button("Reset", self._reset)
+    `results` holds the charts. It is empty while the settings are refused, and faint while new
+    ones are being prepared, so that old results never pass for those of the settings on show.
+    """
+
+    def __init__(self, job: Job, controls: Mapping[str, Any], period: float = 0.0) -> None:
+        self.job: Any = job
+        self.worker, self.controls = Worker(job, period), controls
+        for control in controls.values():
+            control.listeners.append(self.configure)
         self.status, self.alert = Text(role="status", **LOOK), Text(role="alert", **LOOK)
-        self.notes = Text(role="note", **LOOK)
-        self._opened, self._refusal, self._reading = False, "", 0
-        self._typo = ""
-        self._drawn = self._mode = None
-        self._described: Any = None
+        self.notes, self.results = Text(role="note", **LOOK), column(transition="opacity .2s .3s")
+        self._opened, self._activity = False, "idle"
+        self._drawn = self._described = self._mode = None
         self._described_at = 0.0
-        self._activity: Activity = "idle"
+
+    @property
+    def unsaved(self) -> bool:
+        """Whether closing the page would lose long work."""
+        return False
+
+    def configure(self) -> None:
+        """Hand the worker the settings that the controls now show."""
+        if self._opened:
+            self._mode = None
+            try:
+                values = {name: control.value for name, control in self.controls.items()}
+                given = {name: value for name, value in values.items() if value is not None}
+                self.worker.configure(self.settings(**given))
+            except InputError as error:
+                self.worker.refuse(error)
 
     def refresh(self) -> bool:
         """Bring the page up to date, and return whether anything changed."""
         if not self._opened:
             self._opened = True
             self.configure()
-        self._activity = activity = self._current_activity()
-        running, frame, now = activity == "running", self.job.frame, time.monotonic()
-        mode: Any = (activity, self.worker.error, self._refusal, self._typo, self._reading)
-        due = not running or now - self._described_at > _SECONDS_BETWEEN_READINGS
+        activity = self._activity = self._current_activity()
+        frame, now = self.job.frame, time.monotonic()
+        if activity == "refused" and not self.outlasts_refusal(frame):
+            frame = None
+        mode: Any = (activity, self.worker.refusal, self.worker.error)
+        due = activity != "running" or now - self._described_at > _SECONDS_BETWEEN_READINGS
         describe = mode != self._mode or (due and frame is not self._described)
-        draw = frame is not self._drawn
-        if draw:
+        if draw := frame is not self._drawn:
             self._drawn = frame
             self.draw(frame)
         if describe:
             self._mode, self._described, self._described_at = mode, frame, now
-            self.start.disabled, self.pause.disabled = running, not running
-            errors = (self._typo, self._refusal, self.worker.error, *self.faults(frame))
-            self.alert.text = "\n".join(filter(None, errors))
+            self._complain(frame, activity)
             self.describe(frame, activity)
-            if self._reading:
-                self.status.text, self.start.disabled = "Reading the upload…", True
-            elif self._typo:
-                self.status.text, self.start.disabled = "Correct the number to go on.", True
         return draw or describe
 
-    def configure(self, *events: object) -> None:
-        """Hand the job the settings that the controls now show."""
-        self._refusal, self._typo, self._mode = "", "", None
-        try:
-            settings = self.settings()
-        except InputError as error:
-            self._typo = str(error)
-            self.worker.pause()
-        else:
-            self.worker.submit("configure", lambda: self.job.configure(settings))
+    def reword(self, message: str) -> str:
+        """`message`, with each setting under the name of its control."""
+        labels = READING_LABELS | {name: control.label for name, control in self.controls.items()}
+        labels |= {"n": "Paths"}
 
-    def chosen(self) -> dict[str, Any]:
-        """The values of `controls`, without the boxes that are empty."""
-        values = {
-            name: control.number if isinstance(control, NumberBox) else control.value
-            for name, control in self.controls().items()
-        }
-        return {name: value for name, value in values.items() if value is not None}
+        def label(match: re.Match[str]) -> str:
+            name = match["keyword"] or match["flag"].replace("-", "_")
+            value = f" ={match['value']}" if match["value"] else ""
+            return f"“{labels[name]}”{value}" if name in labels else match[0]
 
-    async def read(self, upload: Upload, reader: Callable[[Path], Contents]) -> Contents | None:
-        """The upload's contents. If it is refused, the page says why and all else stays."""
-        self._reading += 1
-        try:
-            return await asyncio.to_thread(upload.read, reader)
-        except Exception as error:
-            self._refusal = plain_message(error)
-            return None
-        finally:
-            self._reading -= 1
+        return _SETTING.sub(label, message)
+
+    def download(self, label: str, filename: str) -> Download:
+        return Download(label, filename, self.reword)
+
+    def outlasts_refusal(self, frame: Any) -> bool:
+        """Whether `frame` stays on show although the settings are refused."""
+        return False
 
     def faults(self, frame: Any) -> list[str]:
         """What has gone wrong without stopping the job."""
         return []
 
     @abstractmethod
-    def controls(self) -> dict[str, Any]:
-        """The widgets that each hold one field of the settings, by its name."""
-
-    @abstractmethod
-    def settings(self) -> Any: ...
+    def settings(self, **values: Any) -> Any:
+        """The job's settings, from the values of the controls that are not empty."""
 
     @abstractmethod
     def draw(self, frame: Any) -> None:
@@ -111,19 +111,48 @@ class Tab(ABC):
     def describe(self, frame: Any, activity: Activity) -> None:
         """Update the words and the controls."""
 
+    def _complain(self, frame: Any, activity: Activity) -> None:
+        errors = filter(None, (self.worker.refusal, self.worker.error, *self.faults(frame)))
+        self.alert.text = text = self.reword("\n".join(errors))
+        self.results.styles = self.results.styles | {
+            "opacity": "0.35" if activity == "preparing" else "1"
+        }
+        if any(f"“{label}”" in text for label in READING_LABELS.values()):
+            for control in self.controls.values():
+                if isinstance(control, Picker) and control.form:
+                    control.form.toggle.active = True
+
     def _current_activity(self) -> Activity:
+        if self.worker.preparing:
+            return "preparing"
+        if self.worker.refusal:
+            return "refused"
         if self.worker.running:
             return "running"
         if not self.worker.busy:
             return "idle"
         return "pausing" if self._activity in ("running", "pausing") else "working"
 
-    def _start(self) -> None:
-        if not (self._reading or self._typo):  # or it would run on settings that are not on show
-            self._refusal, self._activity = "", "running"
-            self.worker.start()
 
-    def _reset(self) -> None:
-        self._refusal = ""
-        self.worker.pause()
-        self.worker.submit("reset", self.job.reset)
+class SteppedTab(Tab):
+    """A tab whose job takes steps, with Start, Pause and Reset."""
+
+    def __init__(self, job: Job, controls: Mapping[str, Any], period: float = 0.0) -> None:
+        super().__init__(job, controls, period)
+        self.start_button = button("Start", self.start, "primary")
+        self.pause_button = button("Pause", self.worker.pause)
+        self.reset_button = button("Reset", self.reset)
+
+    def start(self, once: bool = False) -> None:
+        if self.worker.refusal:
+            self.configure()  # the cause, such as a full GPU, may have passed
+        self.worker.start(once)
+
+    def reset(self) -> None:
+        self.worker.discard()
+        self.configure()
+
+    def describe(self, frame: Any, activity: Activity) -> None:
+        # Start is never off for a refusal, or the click that leaves a mended box would be lost.
+        self.start_button.disabled = activity == "running"
+        self.pause_button.disabled = activity not in ("running", "preparing")

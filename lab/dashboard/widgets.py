@@ -1,27 +1,30 @@
-"""The page's building blocks, in one look."""
+"""The page's building blocks, in one look.
 
-import base64
+Controls are Bokeh's own widgets, which report in the order in which they were used. Panel's hold a
+new value back for a moment, so a click on Start could overtake the setting typed just before it.
+"""
+
 import html
 import math
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import panel as pn
 import param
+from bokeh import models
 from panel.custom import JSComponent
 from panel.viewable import Viewable
 
-from lab.dashboard.uploads import MAX_BYTES, Upload
 from lab.devices import available_devices, device_name, resolve_device
 from lab.errors import InputError
 
-_ASSETS = Path(__file__).parent / "assets"
-STYLE = (_ASSETS / "style.css").read_text("utf-8")
+ASSETS = Path(__file__).parent / "assets"
+STYLE = (ASSETS / "style.css").read_text("utf-8")
 FILL: dict[str, Any] = {"sizing_mode": "stretch_width", "margin": 0}
 LOOK: dict[str, Any] = {**FILL, "stylesheets": [STYLE]}
 
+_NO_SCROLL_BUTTON = ".scroll-button { display: none; }"  # unseen, it would still take a gap
 _CARD = {"background": "white", "border": "1px solid #dde2e8", "border-radius": "8px"}
 
 
@@ -29,80 +32,63 @@ class Text(JSComponent):
     """Words that change. They are never read as markup, and cost the page no new layout."""
 
     text = param.String()
-    role = param.String(doc="note, heading, reading, status or alert")
+    role = param.String(doc="note, heading, key, reading, status or alert")
 
-    _esm = _ASSETS / "text.js"
-
-
-class UploadButton(JSComponent):
-    purpose = param.String()
-    disabled = param.Boolean()
-    max_bytes = param.Integer(MAX_BYTES)
-
-    _esm = _ASSETS / "upload.js"
-
-    def __init__(
-        self, purpose: str, receive: Callable[[Upload], Coroutine[Any, Any, None]]
-    ) -> None:
-        super().__init__(purpose=purpose, margin=0, align="end", stylesheets=[STYLE])
-
-        def arrived(event: Any) -> None:
-            name, size, content = (event.data[key] for key in ("name", "size", "base64"))
-            pn.state.execute(partial(receive, Upload(name, size, base64.b64decode(content))))
-
-        self.on_msg(arrived)
+    _esm = ASSETS / "text.js"
 
 
-def device_select() -> pn.widgets.Select:
-    """This machine's devices by name, with the best one chosen."""
-    names = {f"{device_name(resolve_device(d))} ({d})": d for d in available_devices()}
-    return pn.widgets.Select(options=names, width=320, margin=0, stylesheets=[STYLE])
+class Control:
+    """A widget that holds one setting. `asked` is what the user last put in it."""
+
+    def __init__(self, label: str, widget: Any) -> None:
+        self.label, self.widget, self.asked = label, widget, widget.value
+        self.listeners: list[Callable[[], object]] = []
+        self._showing = False
+        widget.on_change("value", self._changed)
+
+    def show(self, value: object) -> None:
+        """Display what the request came to, such as 50 particles for a file of 50 rows."""
+        self._showing = True
+        self.widget.value = value
+        self._showing = False
+
+    def set(self, value: object) -> None:
+        """Change the setting without telling the listeners."""
+        self.asked = value
+        self.show(value)
+
+    def lock(self, locked: bool) -> None:
+        self.widget.disabled = locked
+
+    def _changed(self, attribute: str, old: object, new: object) -> None:
+        if not self._showing:
+            self.asked = new
+            self._notify()
+
+    def _notify(self) -> None:
+        for listener in self.listeners:
+            listener()
 
 
-def button(label: str, press: Callable[[], object], color: str = "default") -> pn.widgets.Button:
-    return pn.widgets.Button(label=label, color=color, on_click=lambda _: press(), **LOOK)
+class TextBox(Control):
+    def __init__(self, label: str, text: str = "", placeholder: str = "automatic") -> None:
+        box = models.TextInput(title=label, value=text, placeholder=text or placeholder, **LOOK)
+        super().__init__(label, box)
 
-
-def words(text: str, colour: str = "#5a6875", size: int = 12, weight: int = 400) -> pn.pane.HTML:
-    """Words that do not change."""
-    font = {"color": colour, "font-size": f"{size}px", "font-weight": str(weight)}
-    return pn.pane.HTML(html.escape(text), styles={**font, "line-height": "1.3"}, **FILL)
-
-
-def banner(title: str, line: str, control: Viewable) -> pn.Row:
-    """The bar across the top, with `control` at its right, after the line that explains it."""
-    name, hint = words(title, "white", size=18, weight=600), words(line, "#c9d3dc")
-    hint.styles = hint.styles | {"text-align": "right"}
-    name.align = hint.align = "center"
-    return row(name, hint, control, background="#22303c", padding="8px 16px")
-
-
-def heading(text: str, colour: str = "#22303c") -> Viewable:
-    return words(text, colour, size=14, weight=600)
-
-
-def explained(control: Viewable, line: str) -> Viewable:
-    """A control above the line that says what it does."""
-    return column(control, words(line, size=11), gap=3)
-
-
-def row(*parts: Any, gap: int = 10, **styles: str) -> pn.Row:
-    return pn.Row(*parts, styles={"gap": f"{gap}px", **styles}, **FILL)
-
-
-def column(*parts: Any, gap: int = 10, **styles: str) -> pn.Column:
-    return pn.Column(*parts, styles={"gap": f"{gap}px", "min-width": "0", **styles}, **FILL)
-
-
-def card(*parts: Any, gap: int = 2, **styles: str) -> pn.Column:
-    return column(*parts, gap=gap, padding="10px 12px", **_CARD, **styles)
-
-
-class NumberBox(pn.widgets.TextInput):
     @property
-    def number(self) -> float | None:
-        """What is typed, or None if nothing is."""
-        if not (text := (self.value or "").strip()):
+    def value(self) -> Any:
+        return self.asked.strip() or None
+
+
+class NumberBox(TextBox):
+    """Bokeh's own box for numbers shows NaN when emptied, and drops what it cannot read."""
+
+    def __init__(self, label: str, value: float | None = None) -> None:
+        super().__init__(label, "" if value is None else f"{value:g}")
+
+    @property
+    def value(self) -> float | None:
+        if (text := super().value) is None:
             return None
         try:
             number = float(text)
@@ -113,46 +99,78 @@ class NumberBox(pn.widgets.TextInput):
         return int(number) if number.is_integer() else number  # a count must be whole
 
 
-def number_box(label: str, value: float | None = None) -> NumberBox:
-    """When it is empty, it shows what will be used instead."""
-    text = "" if value is None else f"{value:g}"
-    return NumberBox(label=label, value=text, placeholder=text or "automatic", **LOOK)
+class Menu(Control):
+    """`choices` maps what is read in the menu to what it means."""
 
-
-Choice = TypeVar("Choice")
-
-
-class Picker(Generic[Choice]):
-    """`read` turns an upload into a choice, or into None to refuse it."""
-
-    def __init__(
-        self,
-        label: str,
-        choices: Mapping[str, Choice],
-        first: str,
-        read: Callable[[Upload], Awaitable[Choice | None]],
-        on_change: Callable[[], None],
-    ) -> None:
-        self._built_in, self._choices = choices, choices
-        self._read, self._on_change = read, on_change
-        self.menu = pn.widgets.Select(label=label, options=list(choices), value=first, **LOOK)
-        self.menu.param.watch(lambda _: on_change(), "value")
-        self.button = UploadButton(f"Upload the {label.lower()}", self.receive)
-        self.view = row(self.menu, self.button, gap=6)
+    def __init__(self, label: str, choices: Mapping[str, Any] | None = None) -> None:
+        self.choices = dict(choices or {})
+        names: Any = list(self.choices)
+        menu = models.Select(title=label, options=names, value=next(iter(names), ""), **LOOK)
+        super().__init__(label, menu)
 
     @property
-    def value(self) -> Choice:
-        return self._choices[self.menu.value]
+    def value(self) -> Any:
+        return self.choices.get(self.asked)
 
-    @property
-    def shows_upload(self) -> bool:
-        return self.menu.value not in self._built_in
+    def offer(self, choices: Mapping[str, Any] | Iterable[str], default: str | None = None) -> None:
+        """Replace the choices. If the chosen one is gone, take `default`, or else the first."""
+        self.choices = dict(choices) if isinstance(choices, Mapping) else {c: c for c in choices}
+        self.widget.options = list(self.choices)
+        if self.asked not in self.choices:
+            self.set(default or next(iter(self.choices), ""))
 
-    async def receive(self, upload: Upload) -> None:
-        if (choice := await self._read(upload)) is None:
-            return
-        label = f"{upload.name} (uploaded)"
-        self._choices = {**self._built_in, label: choice}
-        if self.menu.value == label:
-            self._on_change()
-        self.menu.param.update(options=list(self._choices), value=label)
+
+def device_menu() -> Menu:
+    """This machine's devices by name, with the best one chosen."""
+    menu = Menu(
+        "Device", {f"{device_name(resolve_device(d))} ({d})": d for d in available_devices()}
+    )
+    menu.widget.stylesheets = [STYLE, "label { position: absolute; clip-path: inset(50%); }"]
+    return menu
+
+
+def button(label: str, press: Callable[[], object], kind: Any = "default") -> models.Button:
+    widget = models.Button(label=label, button_type=kind, **LOOK)
+    widget.on_click(lambda: press())
+    return widget
+
+
+def rounded(number: float, digits: int = 3) -> str:
+    """`number` for reading: 2,790 rather than 2.79e+03."""
+    return f"{float(f'{number:.{digits}g}'):,g}"
+
+
+def words(text: str, colour: str = "#5a6875", size: int = 12, weight: int = 400) -> pn.pane.HTML:
+    """Words that do not change."""
+    font = {"color": colour, "font-size": f"{size}px", "font-weight": str(weight)}
+    return pn.pane.HTML(html.escape(text), styles={**font, "line-height": "1.3"}, **FILL)
+
+
+def heading(text: str, colour: str = "#22303c") -> Viewable:
+    return words(text, colour, size=14, weight=600)
+
+
+def explained(control: Any, line: str, width: int = 135) -> pn.Column:
+    """A control above the line that says what it does, at least `width` pixels wide."""
+    widget = getattr(control, "widget", control)
+    return column(widget, words(line, size=11), gap=3, flex=f"1 1 {width}px")
+
+
+def row(*parts: Any, gap: int = 10, **styles: str) -> pn.Row:
+    return pn.Row(*parts, styles={"gap": f"{gap}px", "min-width": "0", **styles}, **FILL)
+
+
+def wrapped(*parts: Any, gap: int = 10, **styles: str) -> pn.Row:
+    """A row that breaks into several when the window is narrow."""
+    return row(*parts, gap=gap, **{"flex-wrap": "wrap", "align-content": "start"}, **styles)
+
+
+def column(*parts: Any, gap: int = 10, **styles: str) -> pn.Column:
+    styles = {"gap": f"{gap}px", "min-width": "0", **styles}
+    return pn.Column(*parts, styles=styles, stylesheets=[_NO_SCROLL_BUTTON], **FILL)
+
+
+def card(*parts: Any, gap: int = 2, width: int = 0, **styles: str) -> pn.Column:
+    """A white box. In a wrapped row, it takes at least `width` pixels."""
+    flex = {"flex": f"1 1 {width}px"} if width else {}
+    return column(*parts, gap=gap, padding="10px 12px", **_CARD, **flex, **styles)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from lab.errors import InputError
 from lab.files import PathLike
@@ -13,11 +14,15 @@ from lab.tables.reading.sources import open_sheets
 
 @dataclass(frozen=True)
 class Points:
-    """`values` is (n, d) float64 and finite. `notes` name the columns that were left out."""
+    """`values` is (n, d) float64 and finite. `notes` name the columns that were left out.
+
+    `labels` tell a table's rows apart: a `row` number from 1, and the columns that were left out.
+    """
 
     values: np.ndarray
     columns: tuple[str, ...]
     notes: tuple[str, ...] = ()
+    labels: pd.DataFrame | None = None
 
 
 def read_points(path: PathLike, options: ReadOptions | None = None) -> Points:
@@ -37,4 +42,7 @@ def read_points(path: PathLike, options: ReadOptions | None = None) -> Points:
             f"Remove the row, or pick other {option('columns')}.",
             sheet.cells.index[row],
         )
-    return Points(values, tuple(columns), tuple(sheet.notes))
+    labels = sheet.cells.drop(columns=list(columns)).reset_index(drop=True)
+    if "row" not in sheet.cells:
+        labels.insert(0, "row", labels.index + 1)
+    return Points(values, tuple(columns), tuple(sheet.notes), labels)

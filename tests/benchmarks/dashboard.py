@@ -1,31 +1,34 @@
-"""The dashboard with its defaults: frames that reach the browser, and how soon Pause answers.
+"""The dashboard with its defaults: the frames that the browser paints, and how soon Pause answers.
 
-python tests/benchmarks/dashboard.py
+python tests/benchmarks/dashboard.py [TARGET ...]
+
+Processor time is given too, since it holds on a busy machine and rates do not.
 """
 
+import re
+import sys
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import psutil
 
-from tests.dashboard.harness import Visitor, chromium, model, served
+from tests.dashboard.harness import Visitor, chromium, served
 
 PAUSES = 3
 BETWEEN_PAUSES = 700  # milliseconds
 
-# The time of each animation frame in which the browser has new particles to paint.
-WATCH = f"""() => {{
-  const source = {model("kkl particles")}
-  let last = source.data
-  window.painted = []
-  const look = () => {{
-    if (source.data !== last) painted.push(performance.now() / 1000)
-    last = source.data
-    requestAnimationFrame(look)
-  }}
-  look()
-}}"""
+# The time of each animation frame in which any particles are painted.
+WATCH = """() => {
+  window.painted = new Set()
+  const clear = CanvasRenderingContext2D.prototype.clearRect
+  CanvasRenderingContext2D.prototype.clearRect = function (...box) {
+    if (this.canvas.ariaLabel?.startsWith("The particles"))
+      painted.add(document.timeline.currentTime / 1000)
+    clear.apply(this, box)
+  }
+}"""
 
 # From the click until the page says that the work has stopped.
 PAUSE = """(button, status) => new Promise(resolve => {
@@ -37,17 +40,33 @@ PAUSE = """(button, status) => new Promise(resolve => {
 })"""
 
 
+def processor_seconds():
+    """Of the browser, and of the server."""
+    processes = psutil.Process().children(recursive=True)
+    spent = [(process.name(), sum(process.cpu_times()[:2])) for process in processes]
+    return np.array([sum(t for name, t in spent if key in name) for key in ("chrom", "python")])
+
+
 def frame_rate(visitor):
     """Over a whole race, whose steps cost more as the bandwidth narrows."""
-    visitor.page.evaluate("painted.length = 0")
+    visitor.press("Reset")
+    visitor.sees("Ready.")
+    status, before = visitor.page.get_by_role("status").element_handle(), processor_seconds()
     visitor.press("Start")
-    status = visitor.page.get_by_role("status").element_handle()
+    visitor.sees("Running")
+    visitor.page.evaluate("painted.clear()")
     visitor.page.wait_for_function(
         "s => s.textContent.startsWith('Ended')", arg=status, polling=250
     )
-    times = np.array(visitor.page.evaluate("painted"))
+    browser, server = 1000 * (processor_seconds() - before)
+    times = np.array(visitor.page.evaluate("[...painted]"))
+    steps = int(re.search(r"\d+", status.text_content())[0])
     slowest = np.bincount((times - times[0]).astype(int))[:-1].min()
-    return f"{(len(times) - 1) / np.ptp(times):.1f} frames/s; {slowest} in the slowest second"
+    return (
+        f"{(len(times) - 1) / np.ptp(times):.0f} frames/s, {slowest} in the slowest second; "
+        f"{steps / np.ptp(times):.0f} steps/s; {browser / len(times):.0f} ms a frame in the "
+        f"browser, {server / steps:.0f} ms a step in the server"
+    )
 
 
 def pause_latency(visitor, going, resume):
@@ -57,18 +76,16 @@ def pause_latency(visitor, going, resume):
         visitor.sees(going)
         visitor.page.wait_for_timeout(BETWEEN_PAUSES)
         waits.append(visitor.button("Pause").evaluate(PAUSE, status))
-    visitor.press("Reset")
-    visitor.sees("Ready.")
     return f"median {median(waits):.2f} s; slowest {max(waits):.2f} s"
 
 
-def measurements(visitor):
+def measurements(visitor, targets):
     visitor.page.evaluate(WATCH)
     yield "pausing the race", pause_latency(visitor, "Running", "Start")
-    yield "the race onto the rings", frame_rate(visitor)
+    for target in targets:
+        visitor.control("Target").select_option(target)
+        yield f"the race onto {target}", frame_rate(visitor)
     visitor.press("Velocity field")
-    visitor.press("Reset")
-    visitor.sees("Ready.")
     yield "the same with the velocity field", frame_rate(visitor)
     visitor.open_training()
     yield "pausing training", pause_latency(visitor, "steps/s", "Resume")
@@ -78,7 +95,7 @@ def main():
     print("| in headless Chromium | measured |")
     print("| --- | --- |")
     with TemporaryDirectory() as folder, served(Path(folder) / "log") as server, chromium() as web:
-        for name, result in measurements(Visitor(web, server.url)):
+        for name, result in measurements(Visitor(web, server.url), sys.argv[1:] or ["rings"]):
             print(f"| {name} | {result} |", flush=True)
 
 

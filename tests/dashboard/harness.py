@@ -1,13 +1,18 @@
 """A real `panel serve` on loopback, and a visitor in headless Chromium."""
 
 import re
+import select
 import shutil
 import socket
+import socketserver
 import subprocess
 import sys
+import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import numpy as np
 
 APP = Path(__file__).parents[2] / "apps" / "flows.py"
 # What `make app` listens on is also what it opens, and Bokeh must accept it as an origin.
@@ -45,13 +50,33 @@ def served(log, app=APP):
     command = [sys.executable, "-m", "panel", "serve", app, "--address", ADDRESS]
     with log.open("w") as output:
         server = subprocess.Popen([*command, "--port", str(port)], stdout=output, stderr=output)
-    server.url, server.log = f"http://{ADDRESS}:{port}/flows", log
+    server.url, server.port, server.log = f"http://{ADDRESS}:{port}/flows", port, log
     try:
         until(lambda: "app running at" in log.read_text() or server.poll() is not None)
         yield server
     finally:
         server.kill()
         server.wait()
+
+
+@contextmanager
+def tunnel(port):
+    """Another port on loopback that is forwarded to `port`, as by `ssh -L`."""
+
+    class Forward(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection((ADDRESS, port)) as far, suppress(OSError):
+                other = {self.request: far, far: self.request}
+                while data := (end := select.select(list(other), [], [])[0][0]).recv(65536):
+                    other[end].sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Forward) as relay:
+        relay.daemon_threads = True
+        threading.Thread(target=relay.serve_forever, daemon=True).start()
+        try:
+            yield relay.server_address[1]
+        finally:
+            relay.shutdown()
 
 
 class Visitor:
@@ -87,15 +112,17 @@ class Visitor:
         self.button(label).click()
 
     def control(self, label):
-        group = self.page.locator(".bk-input-group").filter(has_text=label, visible=True)
-        return group.locator("input, select").first
+        return self.page.get_by_label(label, exact=True).filter(visible=True).first
 
     def enter(self, label, value):
         self.control(label).fill(str(value))
         self.control(label).press("Enter")
 
+    def open(self, tab):
+        self.page.locator(".bk-tab").get_by_text(tab, exact=True).click()
+
     def open_training(self):
-        self.page.get_by_text("Training", exact=True).click()
+        self.open("Training")
         self.sees("rows in 5 series")
 
     def upload(self, what, name, content):
@@ -104,7 +131,7 @@ class Visitor:
 
     def download(self, label, path):
         with self.page.expect_download() as download:
-            self.page.get_by_text(label).click()
+            self.button(label).press("Enter")
         download.value.save_as(path)
         return path
 
@@ -115,6 +142,26 @@ class Visitor:
     def waits_for(self, source, condition):
         """Wait until the JavaScript `condition` holds of the source's `data`."""
         self.page.wait_for_function(f"(data => {condition})({model(source)}.data)", polling=50)
+
+    def points(self, lane, layer="particles"):
+        """(k, 2): a layer of an arena, as the browser has it."""
+        return np.reshape(self.page.evaluate(f"Array.from({arena(lane, layer)})"), (-1, 2))
+
+    def waits_for_points(self, lane, layer, condition):
+        """Wait until the JavaScript `condition` holds of `xy`, the layer's x, y, x, y, ..."""
+        self.page.wait_for_function(f"(xy => {condition})({arena(lane, layer)})", polling=100)
+
+    def picture(self, lane, layer):
+        """An arena's canvas, as text: 0 holds the axes and the target, and 1 the particles."""
+        canvases = (
+            self.page.get_by_label(f"The particles of {lane}").locator("..").locator("canvas")
+        )
+        return canvases.nth(layer).evaluate("canvas => canvas.toDataURL()")
+
+
+def arena(lane, layer):
+    found = f"[...Bokeh.documents[0].all_models].find(model => model.lane == '{lane}')"
+    return f"new Float64Array({found}.{layer} ?? [])"
 
 
 def model(name):

@@ -6,6 +6,8 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from bokeh.document import Document
+from bokeh.server.util import check_allowlist
+from bokeh.settings import settings
 from panel.io.state import set_curdoc
 
 from lab.dashboard.session import OPT_IN, admit
@@ -15,11 +17,13 @@ from tests.dashboard.harness import APP, served
 @pytest.fixture(autouse=True)
 def no_opt_in(monkeypatch):
     monkeypatch.delenv(OPT_IN, raising=False)
+    yield
+    settings.allowed_ws_origin.unset_value()
 
 
-def document_for(address):
+def document_for(address, host="localhost:5006"):
     class Visited(Document):
-        session_context = SimpleNamespace(request=SimpleNamespace(remote_ip=address))
+        session_context = SimpleNamespace(request=SimpleNamespace(remote_ip=address, host=host))
 
     return Visited()
 
@@ -36,6 +40,18 @@ def test_others_are_refused_unless_the_owner_opts_in(address, monkeypatch):
     assert not admit(document_for(address))
     monkeypatch.setenv(OPT_IN, "1")
     assert admit(document_for(address))
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1:5006", "localhost:9000", "[::1]:8080", "localhost"])
+def test_a_local_name_opens_the_websocket_to_that_origin_alone(host):
+    assert admit(document_for("127.0.0.1", host))
+    assert check_allowlist(host, settings.allowed_ws_origin())
+    assert not check_allowlist("localhost:3000", settings.allowed_ws_origin())
+
+
+@pytest.mark.parametrize("host", ["example.com:5006", "localhost.example.com", "192.0.2.7:5006"])
+def test_a_local_visitor_by_another_name_is_refused(host):
+    assert not admit(document_for("127.0.0.1", host)) and not settings.allowed_ws_origin()
 
 
 def test_the_app_gives_a_remote_visitor_the_tunnel_and_no_controls():

@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 
 import lab
-from lab.dashboard.uploads import MAX_BYTES
-from tests.dashboard.harness import PATIENCE, Visitor, model, served, until
+from lab.dashboard.transfers import MAX_BYTES
+from tests.dashboard.harness import PATIENCE, Visitor, model, served, tunnel, until
 
 pytestmark = pytest.mark.browser
 
@@ -23,7 +23,7 @@ def shown_step(visitor):
 
 
 def test_the_race_runs_pauses_steps_scrubs_and_resets(visitor, tmp_path):
-    source = visitor.column("kkl particles", "y")
+    source = visitor.points("kkl")
     visitor.press("Start")
     visitor.waits_for("w2", "data.step.at(-1) >= 16")
     visitor.press("Pause")
@@ -31,20 +31,20 @@ def test_the_race_runs_pauses_steps_scrubs_and_resets(visitor, tmp_path):
     for name in ("kkl", "kale", "mmd"):
         distances = visitor.column("w2", name)
         assert distances[-1] < distances[0] / 3
-        assert np.ptp(visitor.column(f"{name} particles", "y")) > 1.5
+        assert np.ptp(visitor.points(name)[:, 1]) > 1.5
 
     points = pd.read_csv(visitor.download("Download points", tmp_path / "points.csv"))
-    held = visitor.column("kale particles", "x")
+    held = visitor.points("kale")[:, 0].tolist()
     assert points.query("divergence == 'kale'").x.tolist() == pytest.approx(held)
     visitor.press("Velocity field")
-    visitor.waits_for("mmd field", "data.x.length > 100")
-    assert (shown_step(visitor), visitor.column("kale particles", "x")) == (step, held)
+    visitor.waits_for_points("mmd", "arrows", "xy.length > 100")
+    assert (shown_step(visitor), visitor.points("kale")[:, 0].tolist()) == (step, held)
 
     visitor.press("Step")
     visitor.sees(f"Paused at step {step + 1}.")
     visitor.page.get_by_role("slider").press("Home")
     visitor.sees(f"Step 0 of {step + 1}.")
-    assert visitor.column("kkl particles", "y") == source
+    np.testing.assert_array_equal(visitor.points("kkl"), source)
     visitor.press("Reset")
     visitor.sees("Ready.")
     assert visitor.column("value", "step") == [0]
@@ -56,13 +56,20 @@ def test_uploads_and_mistakes_leave_the_race_usable(visitor):
     visitor.upload("target", "huge.csv", bytes(MAX_BYTES + 1))
     visitor.sees("huge.csv is larger than 15 MB")
 
+    visitor.upload("target", "thousands.csv", b'x,y\n"37,808","6,456"\n"12,100","7,001"\n')
+    visitor.control("Decimal mark").select_option("Point")
+    visitor.waits_for_points("kkl", "target", "xy[0] == 37808")
+
     visitor.upload("source", f"{MARKUP}.csv", b"x,y\n0.5,0.25\n-0.5,0.125\n0.0,0.75\n")
-    visitor.waits_for("kkl particles", "data.x.join() == '0.5,-0.5,0'")
+    visitor.waits_for_points("kkl", "particles", "xy.join() == '0.5,0.25,-0.5,0.125,0,0.75'")
+    visitor.sees(f"Reading options for {MARKUP}.csv")
+    assert visitor.control("Particles").input_value() == "3"
     picture = Image.new("L", (40, 40), "white")
     picture.paste(0, (0, 15, 40, 25))
     picture.save(png := io.BytesIO(), "PNG")
     visitor.upload("target", "bar.png", png.getvalue())
-    visitor.waits_for("kkl target", "data.y.every(y => Math.abs(y - 0.375) <= 0.25)")
+    visitor.waits_for_points("kkl", "target", "xy.length > 4")
+    assert np.abs(visitor.points("kkl", "target")[:, 1] - 0.375).max() <= 0.25
 
     visitor.enter("Particles", 5000)
     visitor.sees("must be from 2 to 2,000")
@@ -73,10 +80,36 @@ def test_uploads_and_mistakes_leave_the_race_usable(visitor):
     visitor.press("Start")
     visitor.sees("KKL: The flow diverged")
     visitor.sees("Diverged after step")
-    visitor.enter("Step size", "")
-    visitor.page.get_by_role("alert").wait_for(state="hidden")
-    visitor.press("Start")
+    visitor.enter("Step size", "oops")
+    visitor.sees("write a number")
+    visitor.control("Step size").fill("")
+    visitor.press("Start")  # this one click both leaves the box and starts
     visitor.waits_for("w2", "data.kkl.at(-1) < 0.9 * data.kkl[0]")
+    assert not visitor.page.get_by_role("alert").count()
+
+
+def test_an_arena_zooms_pans_and_returns_and_the_page_fits_640_pixels(visitor):
+    def backdrop():
+        return visitor.picture("KKL", 0)
+
+    visitor.page.set_viewport_size({"width": 640, "height": 900})
+    visitor.page.wait_for_function("document.documentElement.scrollWidth <= 640")
+    arena = visitor.page.get_by_label("The particles of KKL")
+    until(lambda: 150 < arena.bounding_box()["width"] < 200)
+    arena.hover()
+    whole = backdrop()
+    visitor.page.mouse.wheel(0, -200)
+    zoomed = until(lambda: backdrop() != whole and backdrop())
+    arena.drag_to(arena, target_position={"x": 60, "y": 60})
+    until(lambda: backdrop() != zoomed)
+    arena.dblclick()
+    until(lambda: backdrop() == whole)
+
+
+def test_a_tunnel_on_another_port_is_served(browser, server):
+    with tunnel(server.port) as port:
+        visitor = Visitor(browser, f"http://127.0.0.1:{port}/flows")
+        visitor.page.close()
 
 
 def test_training_pauses_downloads_resumes_and_takes_an_upload(visitor, tmp_path):
@@ -97,9 +130,10 @@ def test_training_pauses_downloads_resumes_and_takes_an_upload(visitor, tmp_path
     visitor.waits_for("loss 0", f"data.step.at(-1) > {step}")
 
     visitor.press("Reset")
+    visitor.press("Discard")
     visitor.sees("Ready.")
     visitor.upload("data", "words.csv", b"only,words\nin,here\n")
-    assert visitor.sees("words.csv").startswith("words.csv")
+    assert visitor.sees("words.csv:").startswith("words.csv")
     values = np.random.default_rng(0).normal(size=60)
     visitor.upload("data", "mine.csv", pd.DataFrame({MARKUP: values}).to_csv(index=False).encode())
     visitor.sees("60 rows")
@@ -130,17 +164,17 @@ def test_tabs_are_independent_and_a_closed_one_stops(visitor, browser, server):
 
 def test_a_browser_that_stops_painting_is_sent_no_more_frames(visitor):
     visitor.enter("Particles", 20)
-    visitor.waits_for("kkl particles", "data.x.length == 20")
+    visitor.waits_for_points("kkl", "particles", "xy.length == 40")
     visitor.sees("Ready.")
     receipts = model("receipts")
     visitor.page.evaluate(f"{receipts}.js_property_callbacks['change:sent'][0].code = ''")
     visitor.press("Start")
     visitor.page.wait_for_function(f"{receipts}.sent - {receipts}.painted > 2")  # a reminder
-    sent, held = visitor.page.evaluate(f"{receipts}.sent"), visitor.column("kkl particles", "x")
+    sent, held = visitor.page.evaluate(f"{receipts}.sent"), visitor.points("kkl")[:, 0].tolist()
     visitor.page.wait_for_function(f"{receipts}.sent > {sent}")
-    assert visitor.column("kkl particles", "x") == held
+    assert visitor.points("kkl")[:, 0].tolist() == held
     visitor.page.evaluate(f"{receipts}.painted = {receipts}.sent")
-    visitor.waits_for("kkl particles", f"data.x[0] != {held[0]}")
+    visitor.waits_for_points("kkl", "particles", f"xy[0] != {held[0]}")
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])
@@ -151,5 +185,7 @@ def test_a_signal_ends_the_server_cleanly_in_mid_run(browser, tmp_path, stop):
         visitor.sees("Running")
         server.send_signal(stop)
         assert server.wait(PATIENCE) == 0
+        visitor.sees("The server has stopped")
+        assert visitor.sees("Disconnected.") and visitor.button("Pause").is_disabled()
         visitor.page.close()
     assert "Traceback" not in server.log.read_text()

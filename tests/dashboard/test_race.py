@@ -5,17 +5,10 @@ import pytest
 
 import lab
 from lab.clouds import DIVERGENCES, flow_steps, shape, w2
-from lab.clouds.sources import CloudPair
-from lab.dashboard.flows.race import (
-    MOST_MOMENTS,
-    History,
-    Race,
-    RaceSettings,
-    arrows,
-    read_upload,
-)
-from lab.dashboard.uploads import Upload
+from lab.dashboard.flows.race import MOST_MOMENTS, History, Race
+from lab.dashboard.flows.scene import RaceSettings, Scene
 from lab.errors import InputError
+from tests.dashboard.tabs import upload
 
 SMALL = RaceSettings(source="gaussian", target="moons", count=24, bandwidth=0.5, device="cpu")
 
@@ -31,11 +24,6 @@ def raced(steps, settings=SMALL):
 
 def particles(race, name="kkl"):
     return race.frame.moment.positions[name].particles
-
-
-def upload(text, name="points.csv"):
-    points = Upload(name, len(text), text.encode()).read(read_upload)
-    return lambda: points
 
 
 @pytest.mark.parametrize("name", DIVERGENCES)
@@ -78,11 +66,10 @@ def test_a_new_source_starts_afresh():
     np.testing.assert_array_equal(particles(race), shape("heart", 24))
 
 
-def test_a_bad_setting_blocks_the_race_until_mended_and_loses_nothing():
+def test_a_bad_setting_loses_nothing():
     race = raced(3)
-    for attempt in (lambda: race.configure(replace(SMALL, alpha=2)), race.advance):
-        with pytest.raises(InputError, match="alpha"):
-            attempt()
+    with pytest.raises(InputError, match="alpha"):
+        race.configure(replace(SMALL, alpha=2))
     race.configure(SMALL)
     race.advance()
     np.testing.assert_allclose(particles(race), particles(raced(4)))
@@ -91,10 +78,10 @@ def test_a_bad_setting_blocks_the_race_until_mended_and_loses_nothing():
 def test_scrubbing_shows_the_past_with_its_field_and_goes_on_from_it():
     race, past = raced(12), raced(9)
     for each in (race, past):
-        each.show_field(True)
+        each.look(field=True)
     race.show(9)
     race.settle()
-    assert race.frame.points().equals(past.frame.points())
+    assert race.frame.moment.table().equals(past.frame.moment.table())
     assert race.frame.moment.positions["kkl"].w2 == past.frame.moment.positions["kkl"].w2
     np.testing.assert_allclose(race.frame.arrows["kale"], past.frame.arrows["kale"], atol=1e-3)
     race.advance()
@@ -109,10 +96,10 @@ def test_one_lane_diverges_and_another_goes_on():
 
 
 def test_arrows_point_from_a_particle_to_its_target():
-    scene = CloudPair(np.array([[-1.0, 0.0]]), np.array([[1.0, 0.0]]), ("x", "y"), ())
-    field = arrows(next(flow_steps(scene.source, scene.target, "mmd", bandwidth=1.0)), scene)
-    (middle,) = field[np.abs(field[:, :2]).max(1) < 1e-9]
-    assert middle[2] > 0.05 and middle[3] == pytest.approx(0, abs=1e-9)
+    scene = Scene(np.array([[-1.0, 0.0]]), np.array([[1.0, 0.0]]), ("x", "y"), ())
+    field = scene.arrows(next(flow_steps(scene.source, scene.target, "mmd", bandwidth=1.0)), (0, 1))
+    middle = field[np.abs(field[:, :2]).sum(1).argmin()]
+    assert middle[2] - middle[0] > 0.05 and middle[3] == pytest.approx(0, abs=1e-9)
 
 
 @pytest.mark.parametrize(("most_bytes", "most"), [(10**9, MOST_MOMENTS), (50_000, 43)])
@@ -133,8 +120,8 @@ def test_uploads_are_matched_by_column_name_and_thinned_with_a_note():
     race = raced(1, replace(SMALL, source=source, target=target, bandwidth=None))
     scene = race.frame.moment.scene
     assert scene.target.tolist() == [[1.5, 2.5, 3.5], [4.5, 5.5, 6.5]]
-    assert "24 of the 30 points of the source" in scene.notes[0]
-    assert list(race.frame.points()) == ["divergence", "a", "b", "=c"]
+    assert "24 of the 30 points of points.csv" in scene.notes[0]
+    assert list(race.frame.moment.table()) == ["divergence", "row", "a", "b", "=c"]
     with pytest.raises(InputError, match="source has 3 coordinate"):
         race.configure(replace(SMALL, source=source))
 
@@ -151,12 +138,38 @@ def test_columns_match_whatever_their_case_and_a_shape_takes_a_tables_units():
 @pytest.mark.parametrize("text", ["x\n0.5\n1.5\n", "x,y,z\n0.5,1.5,1\n1.5,0.5,3\n"])
 def test_the_field_is_drawn_in_any_dimension(text):
     source = upload(text)
-    target = replace(source(), values=source().values + 1)
-    race = raced(1, replace(SMALL, source=source, target=lambda: target))
-    race.show_field(True)
+    race = raced(1, replace(SMALL, source=source, target=upload(text.replace(".5", ".9"))))
+    race.look(field=True)
     assert all(len(field) and np.isfinite(field).all() for field in race.frame.arrows.values())
 
 
 def test_a_refused_upload_is_named_without_a_folder():
     with pytest.raises(InputError, match=r"^\.\._holes\.csv.*has no value"):
-        upload("x,y\n1.5,2.5\n3.5,\n", "../holes.csv")
+        raced(0, replace(SMALL, source=upload("x,y\n1.5,2.5\n3.5,\n", "../holes.csv")))
+
+
+def test_downloaded_points_keep_their_rows_and_labels_at_any_count():
+    source = upload("who,x,y\n" + "".join(f"p{i},{i}.5,{i % 7}.25\n" for i in range(40)))
+    race = raced(2, replace(SMALL, source=source, bandwidth=None))
+    race.configure(replace(SMALL, source=source, bandwidth=None, count=30))
+    table = race.frame.moment.table().query("divergence == 'kale'")
+    assert len(table) == 30 and list(table.x) == [row - 0.5 for row in table.row]
+    assert list(table.who) == [f"p{row - 1}" for row in table.row]
+
+
+def test_age_and_income_get_a_scale_each_and_rings_stay_round():
+    people = upload("age,income\n25.5,21000\n40.5,55000\n62.5,38000\n")
+    assert not Scene.of(replace(SMALL, source=people)).has_equal_axes((0, 1))
+    assert Scene.of(RaceSettings()).has_equal_axes((0, 1))
+
+
+@pytest.mark.gpu
+def test_the_race_goes_on_across_a_change_of_device():
+    race = raced(3)
+    for step, device in ((4, "cuda"), (5, "cpu")):
+        here = particles(race)
+        race.configure(replace(SMALL, device=device))
+        race.advance()
+        expected = lab.flow(here, race.frame.moment.scene.target, "kkl", 1, 0.5)
+        assert race.frame.moment.step == step
+        np.testing.assert_allclose(particles(race), expected.particles, atol=1e-6)

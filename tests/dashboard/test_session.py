@@ -8,7 +8,7 @@ def test_a_silent_browser_is_reminded_but_sent_no_more_frames(monkeypatch):
     clock = SimpleNamespace(monotonic=lambda: now)
     monkeypatch.setattr(session, "time", clock)
     monkeypatch.setattr(session, "_prepare_process", lambda: None)
-    tab = Mock()
+    tab = Mock(unsaved=False)
     page = session.Session([tab], SimpleNamespace(active=0))
     page.document = Mock()
 

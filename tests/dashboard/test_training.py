@@ -1,32 +1,42 @@
-import asyncio
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import panel as pn
 import pytest
 
 import lab
+from lab.dashboard.tables import SAMPLE, built_in
 from lab.dashboard.training.figures import channels
 from lab.dashboard.training.run import (
     CURVE_POINTS,
-    SAMPLE,
     TrainingFrame,
     TrainingJob,
     TrainingSettings,
-    built_in,
     model_file,
     sample_file,
 )
 from lab.dashboard.training.tab import TrainingTab
-from lab.dashboard.uploads import Upload
-from lab.errors import DivergedError, InputError
+from lab.errors import DivergedError
 from lab.scores.view import View
-from lab.tables.reading import read_table
 from lab.tables.windows import default_window
+from tests.dashboard.tabs import cpu, settled, upload
 
 FRAME = pd.DataFrame({"=1+1": np.random.default_rng(0).normal(size=80)})
-SMALL = TrainingSettings(lambda: read_table(FRAME), "rgan", window=5, steps=4, device="cpu")
+CSV = FRAME.to_csv(index=False)
+SMALL = TrainingSettings(upload(CSV), "rgan", window=5, steps=4, device="cpu")
+
+
+@pytest.fixture
+def tab():
+    tab = TrainingTab(cpu(), "100px")
+    tab.data.receive(upload(CSV, "a.csv"))
+    settled(tab, recipe="RGAN", steps=2, window=5)
+    return tab
+
+
+def started(tab):
+    tab.start()
+    return settled(tab)
 
 
 def trained(settings=SMALL):
@@ -40,12 +50,12 @@ def trained(settings=SMALL):
 
 def test_watching_a_run_does_not_change_it(tmp_path):
     frame = trained().frame
-    (tmp_path / "model").write_bytes(model_file(frame.model).getvalue())
+    (tmp_path / "model").write_bytes(model_file(frame.model))
     plain = lab.fit(FRAME, 5, steps=4, recipe="rgan", device="cpu", progress=False)
     assert frame.finished and frame.loss_names == tuple(plain.history)
     np.testing.assert_array_equal(frame.losses, plain.history)
     assert lab.load(tmp_path / "model", "cpu").sample(3, seed=1).equals(plain.sample(3, seed=1))
-    assert sample_file(frame.model).readline().strip() == "path,step,'=1+1"
+    assert sample_file(frame.model).splitlines()[0] == "path,step,'=1+1"
 
 
 def test_every_frame_holds_the_model_of_its_own_step(monkeypatch):
@@ -58,21 +68,51 @@ def test_every_frame_holds_the_model_of_its_own_step(monkeypatch):
         assert run.frame.model.header.step == run.frame.snapshot.step == step
 
 
-def test_only_reset_discards_a_model():
+def test_a_download_is_of_the_step_that_was_on_show_at_the_click(tab, tmp_path):
+    started(tab)
+    ticket = tab.model_download.ticket
+    started(tab)
+    (tmp_path / "model").write_bytes(tab.model_download.contents(ticket))
+    assert (lab.load(tmp_path / "model").header.step, tab.job.frame.step) == (2, 4)
+
+
+def test_only_a_confirmed_reset_discards_a_model(tab):
+    started(tab)
+    assert "“Model” changed after training began" in settled(tab, recipe="COT-GAN")[1]
+    tab.reset()
+    settled(tab)
+    assert tab.question.visible and tab.model_download.ticket and tab.job.frame.step == 2
+    tab.discard()
+    assert settled(tab) == ("Ready. Press Start.", "") and not tab.question.visible
+    assert tab.job.frame.model is None and "martingale" in tab.job.frame.loss_names
+
+
+def test_an_extended_run_equals_a_longer_one(tab):
+    assert started(tab)[0].startswith("Finished 2 steps") and tab.start_button.label == "Extend"
+    assert started(tab)[0].startswith("Finished 4 steps")
+    assert tab.controls["steps"].widget.value == "4"
+    np.testing.assert_array_equal(tab.job.frame.losses, trained().frame.losses)
+    assert "4 are done already" in settled(tab, steps=3)[1]
+    assert settled(tab, steps=5) == ("Paused at step 4 of 5.", "")
+
+
+@pytest.mark.gpu
+def test_training_goes_on_across_a_change_of_device():
     run = trained()
-    run.configure(replace(SMALL, recipe="cotgan"))
-    assert run.frame.model.header.step == 4
-    run.reset()
-    assert run.frame.model is None and "martingale" in run.frame.loss_names
+    for steps, device in ((6, "cuda"), (8, "cpu")):
+        before = run.frame.losses
+        run.configure(replace(SMALL, steps=steps, device=device))
+        while run.advance():
+            pass
+        run.settle()
+        assert (run.frame.step, run.frame.model.device.type) == (steps, device)
+        np.testing.assert_array_equal(run.frame.losses[: len(before)], before)
 
 
-@pytest.mark.parametrize(("change", "words"), [({"window": 501}, "500"), ({"window": 99}, "rows")])
-def test_bad_settings_are_not_trained_with_the_old_ones(change, words):
-    run = TrainingJob()
-    run.configure(SMALL)
-    for attempt in (lambda: run.configure(replace(SMALL, **change)), run.advance):
-        with pytest.raises(InputError, match=words):
-            attempt()
+@pytest.mark.parametrize(("window", "words"), [(501, "500"), (99, "rows")])
+def test_bad_settings_are_not_trained_with_the_old_ones(tab, window, words):
+    assert words in settled(tab, window=window)[1]
+    assert words in started(tab)[1] and not tab.unsaved
 
 
 def test_a_model_that_cannot_be_sampled_can_still_be_downloaded(monkeypatch):
@@ -91,27 +131,14 @@ def test_a_timegan_run_that_ends_before_its_generator_learns_says_so():
     assert "too short" in " ".join(trained(replace(SMALL, recipe="timegan")).frame.notes)
 
 
-def test_training_never_runs_on_other_data_than_the_menu_shows():
-    tab = TrainingTab(pn.widgets.Select(options=["cpu"]), "100px")
-    tab.recipe.value, tab.steps.value = "rgan", "1"
-    content = FRAME.to_csv(index=False).encode()
-
-    async def press_start_while_it_is_read():
-        reading = asyncio.create_task(tab.data.receive(Upload("a.csv", len(content), content)))
-        await asyncio.sleep(0)
-        tab._start()
-        assert not tab.worker.running
-        await reading
-
-    asyncio.run(press_start_while_it_is_read())
-    tab._start()
-    tab.worker.join()
-    tab.refresh()
-    asyncio.run(tab.data.receive(Upload("b.csv", len(content), content)))
-    tab.refresh()
-    tab.worker.join()
-    assert tab.data.menu.value == "a.csv (uploaded)" and list(tab.job.frame.real) == ["=1+1"]
-    assert "b.csv came after training began" in tab.alert.text
+def test_training_never_runs_on_other_data_than_the_menu_shows(tab):
+    tab.data.receive(upload(CSV.replace("=1+1", "other"), "b.csv"))
+    started(tab)
+    assert list(tab.job.frame.real) == ["other"]
+    tab.data.receive(upload(CSV, "late.csv"))
+    assert "“Data” changed after training began" in started(tab)[1]
+    assert tab.job.frame.step == 2 and not tab.data.widget.disabled
+    assert settled(tab, data="b.csv (uploaded)")[1] == ""
 
 
 @pytest.mark.parametrize(
@@ -119,35 +146,28 @@ def test_training_never_runs_on_other_data_than_the_menu_shows():
     [
         ("steps", "1,000", "Steps: write a number"),
         ("learning_rate", "nan", "Learning rate: write a number"),
-        ("steps", "2.5", "steps"),
-        ("window", "2.5", "window"),
-        ("seed", "2.5", "seed"),
+        ("steps", "2.5", "“Steps”"),
+        ("window", "2.5", "“Window”"),
+        ("seed", "2.5", "“Seed”"),
     ],
 )
-def test_a_number_that_is_not_understood_trains_nothing(box, text, fault):
-    tab = TrainingTab(pn.widgets.Select(options=["cpu"]), "100px")
-    tab.recipe.value, tab.steps.value = "rgan", "1"
-    getattr(tab, box).value = text
-    tab.refresh()
-    tab._start()
-    tab.worker.join()
-    tab.refresh()
-    assert fault in tab.alert.text and not (tab.job.frame and tab.job.frame.snapshot)
-
-    getattr(tab, box).value = ""
-    tab.worker.join()
-    tab.refresh()
-    assert (tab.alert.text, tab.status.text) == ("", "Ready. Press Start.")
+def test_a_number_that_is_not_understood_trains_nothing(tab, box, text, fault):
+    settled(tab, **{box: text})
+    assert fault in started(tab)[1] and not tab.unsaved and not tab.start_button.disabled
+    assert settled(tab, **{box: ""}) == ("Ready. Press Start.", "")
 
 
-def test_a_reading_option_does_not_bring_back_an_earlier_upload():
-    tab = TrainingTab(pn.widgets.Select(options=["cpu"]), "100px")
-    content = FRAME.to_csv(index=False).encode()
-    asyncio.run(tab.data.receive(Upload("a.csv", len(content), content)))
-    tab.data.menu.value = SAMPLE
-    asyncio.run(tab._read_again(None))
-    tab.worker.join()
-    assert tab.data.menu.value == SAMPLE
+def test_date_order_belongs_to_one_upload(tab):
+    days = [f"{day:02}/{month:02}/2020" for month in range(1, 8) for day in range(1, 13)]
+    tab.data.receive(upload(FRAME.assign(date=days[:80]).to_csv(index=False), "days.csv"))
+    first = tab.data.form.controls["day_first"]
+    first.widget.value = "Day first"
+    settled(tab)
+    assert "to 2020-07-08" in tab.notes.text
+    tab.data.receive(upload("date,x\n01/02/2020,1.5\n03/04/2020,2.5\n", "next.csv"))
+    assert "Set “Date order”." in settled(tab)[1]
+    first.widget.value = "Month first"
+    assert tab.data.widget.value == "next.csv (uploaded)" and "next.csv" in settled(tab)[1]
 
 
 def test_a_blow_up_is_reported_each_time():
@@ -181,10 +201,10 @@ def test_prices_are_shown_as_returns():
 )
 def test_simulated_paths_are_learnt_whole(name, length):
     run = TrainingJob()
-    run.configure(TrainingSettings(built_in()[name], device="cpu"))
+    run.configure(TrainingSettings(name, device="cpu"))
     assert {channel.paths.shape[1] for channel in run.frame.real.values()} == {length}
 
 
 def test_nothing_that_needs_a_download_is_offered(monkeypatch):
-    monkeypatch.setattr("lab.dashboard.training.run.is_cached", lambda name: name == "eeg")
+    monkeypatch.setattr("lab.dashboard.tables.is_cached", lambda name: name == "eeg")
     assert list(built_in()) == [SAMPLE, "Ornstein–Uhlenbeck", "Rough volatility", "EEG eye state"]

@@ -20,6 +20,11 @@ class Job:
         self.left -= 1
         return self.left > 0
 
+    def configure(self, settings):
+        if settings == "bad":
+            raise InputError("Bad settings.")
+        self.log.append(settings)
+
     def settle(self):
         self.log.append("settle")
 
@@ -57,6 +62,16 @@ def test_only_the_latest_command_of_a_kind_runs(mid_step):
     for kind, entry in [("show", 1), ("field", 2), ("show", 3)]:
         mid_step.submit(kind, lambda entry=entry: mid_step.job.log.append(entry))
     assert finish(mid_step) == ["step", 2, 3, "settle"]
+
+
+def test_nothing_runs_under_refused_settings_and_commands_wait(mid_step):
+    mid_step.configure("bad")
+    mid_step.submit("show", lambda: mid_step.job.log.append("shown"))
+    finish(mid_step)
+    mid_step.start()
+    assert (finish(mid_step), mid_step.refusal) == (["step", "settle"], "Bad settings.")
+    mid_step.configure("good")
+    assert (finish(mid_step)[2:], mid_step.refusal) == (["good", "shown", "settle"], "")
 
 
 def test_abandoning_drops_all_that_waits(mid_step):

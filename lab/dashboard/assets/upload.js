@@ -3,7 +3,7 @@ export function render({ model, el }) {
   const input = Object.assign(document.createElement("input"), { type: "file", hidden: true })
   const button = Object.assign(document.createElement("button"), { textContent: "Upload…" })
   input.setAttribute("aria-label", model.purpose)
-  button.className = "upload"
+  button.className = "file"
   button.title = model.purpose
   button.onclick = () => input.click()
   input.onchange = () => {

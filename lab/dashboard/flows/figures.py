@@ -4,66 +4,75 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from bokeh.models import DataRange1d
+import param
 from bokeh.models.annotations.geometry import Span
+from panel.custom import JSComponent
 
 from lab.clouds import DIVERGENCES
-from lab.clouds.sources import CloudPair
-from lab.dashboard.charts import chart, fill, set_view, source
-from lab.dashboard.flows.race import Moment, corners, in_plane, strokes
+from lab.dashboard.charts import Chart, fill, source, step_span
+from lab.dashboard.flows.race import Moment, RaceFrame
+from lab.dashboard.flows.scene import in_plane
+from lab.dashboard.widgets import ASSETS, LOOK
 from lab.style import DIVERGENCE_COLOURS, MUTED
 
 _FLOOR = 1e-12  # a logarithmic axis has no place for an exact zero
 
 
-class Arena:
-    """One divergence's particles over the target, at equal scales in x and y."""
+class Arena(JSComponent):
+    """One divergence's particles over the target, in a view that follows them.
 
-    def __init__(self, name: str) -> None:
-        parts = ("corners", "target", "field", "particles")
-        self._corners, self._target, self._field, self._particles = (
-            source(f"{name} {part}", "x", "y") for part in parts
-        )
-        self._scene: CloudPair | None = None
-        fill(self._corners, x=[-1, 1], y=[-1, 1])
-        ranges = {axis: DataRange1d(range_padding=0) for axis in ("x_range", "y_range")}
-        plot = self.plot = chart(match_aspect=True, min_border_left=14, **ranges)
-        plot.axis.visible = plot.grid.visible = False
-        view = plot.scatter(source=self._corners, x="x", y="y", size=0, color=None)
-        for axis_range in ranges.values():
-            axis_range.renderers = [view]
-        dots: dict[str, Any] = {"x": "x", "y": "y", "line_color": None}
-        plot.scatter(source=self._target, size=8, fill_color="#D5DAE0", **dots)
-        # What moves is on a canvas of its own, so that the target is not painted again.
-        plot.line("x", "y", source=self._field, color="#7D8A97", line_width=0.8, level="overlay")
-        colour = DIVERGENCE_COLOURS[name]
-        plot.scatter(source=self._particles, size=4.5, fill_color=colour, level="overlay", **dots)
+    It paints its own canvas, since three Bokeh plots cost the browser 40 ms a frame.
+    """
 
-    def draw(self, scene: corners, particles: np.ndarray, arrows: np.ndarray | None) -> None:
-        layers = [(self._particles, in_plane(particles))]
-        if scene is not self._scene:
-            self._scene = scene
-            layers += [(self._corners, corners(scene)), (self._target, in_plane(scene.target))]
-        if arrows is not None or len(self._field.data["x"]):
-            layers.append((self._field, np.empty((0, 2)) if arrows is None else strokes(arrows)))
-        for layer, points in layers:
-            fill(layer, x=points[:, 0], y=points[:, 1])
+    lane, colour, extent = param.String(), param.String(), param.String(doc="a CSS height")
+    scene = param.Dict({})
+    target, particles, arrows = param.Bytes(), param.Bytes(), param.Bytes()
+
+    _esm = ASSETS / "arena.js"
+
+    def __init__(self, lane: str, height: str) -> None:
+        super().__init__(lane=lane, colour=DIVERGENCE_COLOURS[lane], extent=height, **LOOK)
+        self._backdrop: object = None
+
+    def draw(self, frame: RaceFrame | None) -> None:
+        if frame is None:
+            self._backdrop = None
+            self.param.update(target=b"", particles=b"", arrows=b"")
+            return
+        scene, axes = frame.moment.scene, frame.axes
+        changes: dict[str, Any] = {
+            "particles": in_plane(frame.moment.positions[self.lane].particles, axes).tobytes(),
+            "arrows": frame.arrows.get(self.lane, np.empty(0)).tobytes(),
+        }
+        if self._backdrop != (scene, axes):
+            self._backdrop, (x, y) = (scene, axes), scene.axis_names(axes)
+            changes["target"] = in_plane(scene.target, axes).tobytes()
+            changes["scene"] = {
+                "x": x,
+                "y": "" if x == y else y,
+                "length": scene.length,
+                "equal_axes": scene.has_equal_axes(axes),
+            }
+        self.param.update(**changes)
 
 
-class Curves:
+class Curves(Chart):
     """A quantity of each lane's `Position` against the step, with a mark at the step on show."""
 
     def __init__(self, quantity: str) -> None:
+        super().__init__("step", y_axis_type="log")
         self._quantity, self._data = quantity, source(quantity, "step", *DIVERGENCES)
-        self.plot = chart(y_range=(0.1, 1), y_axis_type="log")
         for name in DIVERGENCES:
-            self.plot.line(
-                "step", name, source=self._data, color=DIVERGENCE_COLOURS[name], line_width=2
-            )
+            # On the overlay's own canvas, a longer curve does not repaint the axes.
+            look: dict[str, Any] = {"color": DIVERGENCE_COLOURS[name], "level": "overlay"}
+            self.plot.line("step", name, source=self._data, line_width=2, **look)
         self._mark = Span(dimension="height", line_color=MUTED, line_dash="dashed", visible=False)
         self.plot.add_layout(self._mark)
 
     def draw(self, moments: Sequence[Moment], marked: int | None) -> None:
+        self._mark.update(visible=marked is not None, location=marked or 0)
+        if not moments:
+            return fill(self._data)
         rows = [
             [moment.step, *(getattr(moment.positions[n], self._quantity) for n in DIVERGENCES)]
             for moment in moments
@@ -71,7 +80,8 @@ class Curves:
         table = np.array([row for row in rows if None not in row]).T
         steps, values = table[0], np.fmax(table[1:], _FLOOR)
         fill(self._data, step=steps, **dict(zip(DIVERGENCES, values, strict=True)))
-        low = min(values.min(), values.max() / 100)  # Bokeh ticks a shorter axis as if linear
-        last = max(1.02 * moments[-1].step, 20)
-        set_view(self.plot, (0, last), (low / 1.5, values.max() * 1.5))
-        self._mark.update(visible=marked is not None, location=marked or 0)
+        high = np.ceil(np.log10(values.max()))
+        low = min(np.floor(np.log10(values.min())), high - 2)  # Bokeh ticks less as if linear
+        self.look_at(
+            step_span(moments[-1].step), (10**low / 1.2, 10**high * 1.2), id(moments[0].scene)
+        )

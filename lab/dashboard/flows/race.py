@@ -1,107 +1,20 @@
 """KKL, KALE and MMD in step with one another, under settings that may change at any step."""
 
+import re
 from bisect import bisect_right
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from lab.clouds import (
-    ALPHA,
-    DIVERGENCES,
-    LAM,
-    Snapshot,
-    flow_steps,
-    w2,
-)
-from lab.clouds.sources import CloudPair, pair_clouds, read_cloud
-from lab.errors import DivergedError, InputError
-from lab.tables.points import Points
+from lab.clouds import DIVERGENCES, Snapshot, flow_steps, w2
+from lab.dashboard.flows.scene import Axes, RaceSettings, Scene, chosen_rows
+from lab.dashboard.worker import Job
+from lab.errors import DivergedError
 
-MIN_COUNT, DEFAULT_COUNT, MAX_COUNT = 2, 240, 2_000
-MAX_DIMENSIONS = 50
 MOST_MOMENTS, MOST_BYTES = 1_000, 64_000_000
 STEPS_BETWEEN_W2 = 8  # exact W2 costs more than a step
-_ARROWS_ACROSS = 17
-
-
-def read_upload(path: Path) -> Points:
-    points = read_cloud(path, MAX_COUNT)
-    if len(points.columns) > MAX_DIMENSIONS:
-        raise InputError(
-            f"{path.name} has {len(points.columns):,} coordinates, and the dashboard's limit "
-            f"is {MAX_DIMENSIONS}. `lab flow` takes more."
-        )
-    return points
-
-
-@dataclass(frozen=True)
-class RaceSettings:
-    """A cloud is the name of a shape, or an upload. None leaves a number to the flow."""
-
-    source: str | Callable[[], Points] = "blob"
-    target: str | Callable[[], Points] = "rings"
-    count: int = DEFAULT_COUNT
-    bandwidth: float | None = None
-    alpha: float = ALPHA
-    lam: float = LAM
-    optimizer: str = "lbfgs"
-    step_size: float | None = None
-    device: str = "auto"
-
-    def options(self, divergence: str) -> dict[str, Any]:
-        """The arguments of `flow_steps` that bear on `divergence`."""
-        own = {"kkl": {"alpha": self.alpha}, "kale": {"lam": self.lam}}.get(divergence, {})
-        return {
-            "bandwidth": self.bandwidth,
-            "optimizer": self.optimizer,
-            "step_size": self.step_size if self.optimizer == "descent" else None,
-            "device": self.device,
-            **own,
-        }
-
-
-def scene_of(settings: RaceSettings) -> CloudPair:
-    """The source and the target, each with at most `settings.count` points."""
-    if (count := settings.count) not in range(MIN_COUNT, MAX_COUNT + 1):
-        raise InputError(f"The particle count must be from {MIN_COUNT} to {MAX_COUNT:,}.")
-    clouds = []
-    for seed, (role, chosen) in enumerate(
-        {"source": settings.source, "target": settings.target}.items()
-    ):
-        cloud = read_cloud(chosen, count, seed) if isinstance(chosen, str) else chosen()
-        rows, notes = len(cloud.values), cloud.notes
-        if cloud.columns and rows > count:
-            notes += (f"A random {count:,} of the {rows:,} points of the {role} are used.",)
-        clouds.append(replace(cloud, values=resampled(cloud.values, min(count, rows)), notes=notes))
-    pair = pair_clouds(*clouds)
-    if len(pair.columns) > 2:
-        shown = " and ".join(pair.columns[:2])
-        note = f"All {len(pair.columns)} coordinates move, and the pictures show {shown}."
-        return replace(pair, notes=(*pair.notes, note))
-    return pair
-
-
-def corners(scene: CloudPair) -> np.ndarray:
-    """(2, 2): the lower left and upper right of a view with a margin around both clouds."""
-    points = in_plane(np.concatenate([scene.source, scene.target]))
-    low, high = points.min(0), points.max(0)
-    margin = 0.07 * ((high - low).max() or 1.0)
-    return np.stack([low - margin, high + margin])
-
-
-def in_plane(points: np.ndarray) -> np.ndarray:
-    """The first two coordinates. Points on a line lie along the x axis."""
-    return points[:, :2] if points.shape[1] > 1 else np.pad(points, ((0, 0), (0, 1)))
-
-
-def resampled(points: np.ndarray, count: int) -> np.ndarray:
-    """`count` of `points`, in their order: a random part, or all with some repeated."""
-    order = np.random.default_rng(0).permutation(len(points))
-    return points[np.sort(np.resize(order, count))]
 
 
 @dataclass(frozen=True)
@@ -115,47 +28,74 @@ class Position:
     message: str
     w2: float | None = None
 
-    @classmethod
-    def of(cls, snapshot: Snapshot) -> "Position":
-        particles = snapshot.particles.cpu().numpy()
-        return cls(particles, snapshot.value, snapshot.bandwidth, snapshot.status, snapshot.message)
-
 
 class Lane:
-    """A flow from `particles` onto `target`. If it diverges, it stops and the others go on."""
+    """A flow that takes over at the race's step `first`. If it diverges, the others go on."""
 
     def __init__(
-        self, name: str, particles: np.ndarray, target: np.ndarray, options: dict[str, Any]
+        self, name: str, particles: np.ndarray, scene: Scene, options: dict[str, Any], first: int
     ) -> None:
-        self.options = options
-        self._flow = flow_steps(particles, target, name, **options)
-        self.snapshot = next(self._flow)
-        self.position = Position.of(self.snapshot)
+        self.options, self._first = options, first
+        self._flow = flow_steps(particles, scene.target, name, **options)
+        self._take(next(self._flow))
 
     @property
     def moving(self) -> bool:
         return self.position.status == "running"
 
-    def advance(self) -> None:
+    def advance(self) -> bool:
+        """Take a step if there is one, and return whether there was."""
         if not self.moving:
-            return
+            return False
         try:
-            self.snapshot = next(self._flow)
-            self.position = Position.of(self.snapshot)
+            self._take(next(self._flow))
         except DivergedError as error:
-            self.position = replace(self.position, status="diverged", message=str(error))
+            self.position = replace(self.position, status="diverged", message=self._dated(error))
+            return False
+        return True
+
+    def _take(self, now: Snapshot) -> None:
+        self.snapshot, particles = now, now.particles.cpu().numpy()
+        message = self._dated(now.message)
+        self.position = Position(particles, now.value, now.bandwidth, now.status, message)
+
+    def _dated(self, message: object) -> str:
+        """The flow's message, with steps counted from the race's start instead of its own."""
+        steps = r"(?<=at step )\d+|\d+(?= steps)"
+        return re.sub(steps, lambda match: f"{self._first + int(match[0]):,}", str(message))
 
 
 @dataclass(frozen=True)
 class Moment:
     step: int
     settings: RaceSettings
-    scene: CloudPair
+    scene: Scene
     positions: dict[str, Position]
 
     @property
     def nbytes(self) -> int:
         return sum(position.particles.nbytes for position in self.positions.values())
+
+    def with_w2(self) -> Self:
+        measured = {
+            name: replace(position, w2=w2(position.particles, self.scene.target))
+            for name, position in self.positions.items()
+            if position.w2 is None
+        }
+        return replace(self, positions=self.positions | measured)
+
+    def table(self) -> pd.DataFrame:
+        """A row for each particle: its divergence, the row that it began as, and where it is."""
+        count, scene = len(self.scene.source), self.scene
+        labels = (
+            pd.DataFrame({"row": range(1, count + 1)}) if scene.labels is None else scene.labels
+        )
+        tables = []
+        for name, position in self.positions.items():
+            lane = pd.DataFrame({"divergence": [name] * count})
+            points = pd.DataFrame(position.particles, columns=list(scene.columns))
+            tables.append(pd.concat([lane, labels.reset_index(drop=True), points], axis=1))
+        return pd.concat(tables, ignore_index=True)
 
 
 class History:
@@ -180,154 +120,119 @@ class History:
         return bisect_right(self.moments, step, key=lambda moment: moment.step) - 1
 
 
-def arrows(snapshot: Snapshot, scene: CloudPair) -> np.ndarray:
-    """(k, 4): the x and y of each arrow's tail, then of its tip.
-
-    Speeds span many powers of ten, so a length goes with the fourth root of the speed. Further
-    coordinates are held at the particles' mean.
-    """
-    low, high = corners(scene)
-    centre, side = (low + high) / 2, (high - low).max()
-    offsets = np.linspace(-side / 2, side / 2, 2 * _ARROWS_ACROSS + 1)[1::2]
-    tails = centre + np.stack(np.meshgrid(offsets, offsets), axis=-1).reshape(-1, 2)
-    points = np.tile(snapshot.particles.mean(0).cpu().numpy(), (len(tails), 1))
-    points[:, :2] = tails[:, : points.shape[1]]
-    velocity = in_plane(snapshot.velocity(points))
-    speed = np.linalg.norm(velocity, axis=1, keepdims=True)
-    length = (speed / (speed.max() or 1.0)) ** 0.25
-    shown = length[:, 0] > 0.1
-    reach = 0.8 * side / _ARROWS_ACROSS * length[shown] * velocity[shown] / speed[shown]
-    return np.hstack([tails[shown], tails[shown] + reach])
-
-
-def strokes(arrows: np.ndarray) -> np.ndarray:
-    """(6 k, 2): one line that draws every shaft and head, with NaN between arrows."""
-    tail, tip = arrows[:, 0] + 1j * arrows[:, 1], arrows[:, 2] + 1j * arrows[:, 3]
-    barb = 0.35 * (tail - tip)
-    gap = np.full_like(tip, complex(np.nan, np.nan))
-    line = np.stack([tail, tip, tip + barb * np.exp(0.5j), tip, tip + barb * np.exp(-0.5j), gap], 1)
-    return np.column_stack([line.real.ravel(), line.imag.ravel()])
-
-
 @dataclass(frozen=True)
 class RaceFrame:
     """The moment on show, among all that are kept. `arrows` is empty if the field is off."""
 
     moment: Moment
     moments: tuple[Moment, ...]
+    axes: Axes
     arrows: dict[str, np.ndarray]
 
     @property
     def is_latest(self) -> bool:
         return self.moment is self.moments[-1]
 
-    def points(self) -> pd.DataFrame:
-        """The particles on show, one a row, each beside the name of its divergence."""
-        positions, columns = self.moment.positions, list(self.moment.scene.columns)
-        tables = [pd.DataFrame(positions[name].particles, columns=columns) for name in positions]
-        table = pd.concat(tables, ignore_index=True)
-        table.insert(0, "divergence", np.repeat(list(positions), len(tables[0])), True)
-        return table
 
+class Race(Job):
+    """It always goes on from the moment on show."""
 
-class Race:
-    """A worker's job. It always goes on from the moment on show."""
+    frame: RaceFrame | None = None
 
     def __init__(self) -> None:
-        self.frame: RaceFrame | None = None
-        self._settings, self._history, self._field = RaceSettings(), History(), False
+        self._settings, self._history = RaceSettings(), History()
         self._lanes: dict[str, Lane] = {}
+        self._axis_names: tuple[str | None, str | None] = (None, None)
+        self._field = False
 
     def configure(self, settings: RaceSettings) -> None:
-        """Use `settings` from where the particles are. A new source starts afresh."""
-        self._settings = settings
-        moments = self._history.moments
-        if len(moments) < 2 or settings.source != moments[-1].settings.source:
-            self.reset()
-        elif self.frame and self.frame.is_latest:
-            self._relaunch(self.frame.moment)
+        """Use `settings` from the moment on show. Other particles start afresh."""
+        if self.frame is None or self._history.moments[-1].step == 0:
+            self._launch(settings, Scene.of(settings))
+        elif settings != self._settings:
+            self._relaunch(settings, self.frame.moment, every_lane=not self.frame.is_latest)
 
-    def reset(self) -> None:
-        scene = scene_of(self._settings)
-        self._lanes = {name: self._lane(name, scene.source, scene) for name in DIVERGENCES}
-        self._history = History()
-        self._record(0, scene)
+    def discard(self) -> None:
+        self.frame = None
+
+    def advance(self) -> bool:
+        assert self.frame
+        if not (self.frame.is_latest and self._moving):
+            self._relaunch(self._settings, self.frame.moment, every_lane=True)
+        latest = self._history.moments[-1]
+        moved = [lane.advance() for lane in self._lanes.values()]
+        self._record(latest.step + any(moved), latest.scene)
+        return self._moving
+
+    def settle(self) -> None:
+        if self.frame:
+            moment = self.frame.moment.with_w2()
+            self._history.moments[self._history.index(moment.step)] = moment
+            self.frame = replace(self.frame, moment=moment, moments=tuple(self._history.moments))
 
     def show(self, step: int) -> None:
         if self.frame:
             self._publish(self._history.moments[self._history.index(step)])
 
-    def show_field(self, on: bool) -> None:
-        self._field = on
+    def look(self, across: str | None = None, up: str | None = None, field: bool = False) -> None:
+        """Draw these columns, or else the first two, with or without the velocity field."""
+        self._axis_names, self._field = (across, up), field
         if self.frame:
             self._publish(self.frame.moment)
-
-    def advance(self) -> bool:
-        if not self.frame or self.frame.moment.settings.source != self._settings.source:
-            self.reset()
-        elif not (self.frame.is_latest and self._moving):
-            self._relaunch(self.frame.moment, every_lane=True)
-        elif self.frame.moment.settings != self._settings:
-            self._relaunch(self.frame.moment)
-        latest = self._history.moments[-1]
-        for lane in self._lanes.values():
-            lane.advance()
-        self._record(latest.step + 1, latest.scene)
-        return self._moving
-
-    def settle(self) -> None:
-        if self.frame:
-            moment = _with_w2(self.frame.moment)
-            self._history.moments[self._history.index(moment.step)] = moment
-            self.frame = replace(self.frame, moment=moment, moments=tuple(self._history.moments))
 
     @property
     def _moving(self) -> bool:
         return any(lane.moving for lane in self._lanes.values())
 
-    def _lane(self, name: str, particles: np.ndarray, scene: CloudPair) -> Lane:
-        particles = resampled(particles, len(scene.source))
-        return Lane(name, particles, scene.target, self._settings.options(name))
-
-    def _relaunch(self, moment: Moment, every_lane: bool = False) -> None:
-        """Restart, from `moment`, the lanes that the settings now bear on differently."""
-        old, new, scene = moment.settings, self._settings, moment.scene
-        if (old.target, old.count) != (new.target, new.count):
-            scene, every_lane = scene_of(new), True
-        self._lanes |= {
-            name: self._lane(name, moment.positions[name].particles, scene)
-            for name, lane in self._lanes.items()
-            if every_lane or lane.options != new.options(name)
+    def _launch(self, settings: RaceSettings, scene: Scene) -> None:
+        self._lanes = {
+            name: Lane(name, scene.source, scene, settings.options(name), 0) for name in DIVERGENCES
         }
+        self._settings, self._history = settings, History()
+        self._record(0, scene)
+
+    def _relaunch(self, settings: RaceSettings, moment: Moment, every_lane: bool) -> None:
+        """Restart, from `moment`, the lanes that `settings` bear on differently."""
+        old, scene = moment.settings, moment.scene
+        if (old.source, old.target, old.count) != (
+            settings.source,
+            settings.target,
+            settings.count,
+        ):
+            scene, every_lane = Scene.of(settings), True
+            # A shape's particles can be dropped or split, but a table's each stand for a row.
+            recounted = old.target == settings.target and scene.labels is None
+            same = recounted or np.array_equal(scene.source, moment.scene.source)
+            if old.source != settings.source or not same:
+                return self._launch(settings, scene)
+        kept = chosen_rows(len(moment.scene.source), len(scene.source))
+        self._lanes |= {
+            name: Lane(name, was.particles[kept], scene, settings.options(name), moment.step)
+            for name, was in moment.positions.items()
+            if every_lane or self._lanes[name].options != settings.options(name)
+        }
+        self._settings = settings
         self._record(moment.step, scene)
 
-    def _record(self, step: int, scene: CloudPair) -> None:
+    def _record(self, step: int, scene: Scene) -> None:
         positions = {name: lane.position for name, lane in self._lanes.items()}
         moment = Moment(step, self._settings, scene, positions)
         if step < STEPS_BETWEEN_W2 or step % STEPS_BETWEEN_W2 == 0:
-            moment = _with_w2(moment)
+            moment = moment.with_w2()
             for name, lane in self._lanes.items():
                 lane.position = moment.positions[name]  # a lane at rest is measured once
         self._history.record(moment)
         self._publish(moment)
 
     def _publish(self, moment: Moment) -> None:
+        axes = moment.scene.axes(*self._axis_names)
         names = DIVERGENCES if self._field else ()
-        field = {name: arrows(self._snapshot(name, moment), moment.scene) for name in names}
-        self.frame = RaceFrame(moment, tuple(self._history.moments), field)
+        field = {name: moment.scene.arrows(self._snapshot(name, moment), axes) for name in names}
+        self.frame = RaceFrame(moment, tuple(self._history.moments), axes, field)
 
     def _snapshot(self, name: str, moment: Moment) -> Snapshot:
         if moment is self._history.moments[-1]:
             return self._lanes[name].snapshot
         position = moment.positions[name]
         options = replace(moment.settings, bandwidth=position.bandwidth).options(name)
-        return next(flow_steps(position.particles, moment.scene.target, name, 0, **options))
-
-
-def _with_w2(moment: Moment) -> Moment:
-    measured = {
-        name: replace(position, w2=w2(position.particles, moment.scene.target))
-        for name, position in moment.positions.items()
-        if position.w2 is None
-    }
-    return replace(moment, positions=moment.positions | measured)
+        return Lane(name, position.particles, moment.scene, options, moment.step).snapshot

@@ -1,110 +1,109 @@
 """The Flows tab's controls, and what they do to the race."""
 
-import io
-from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import panel as pn
+from bokeh.models import Slider, Toggle
 
 from lab.clouds import ALPHA, DIVERGENCES, LAM, SHAPES
 from lab.dashboard.flows.figures import Arena, Curves
-from lab.dashboard.flows.race import DEFAULT_COUNT, Race, RaceFrame, RaceSettings, read_upload
-from lab.dashboard.tab import Activity, Tab
-from lab.dashboard.uploads import Upload
-from lab.dashboard.widgets import LOOK, Picker, Text, button, number_box
-from lab.tables.points import Points
+from lab.dashboard.flows.race import Race, RaceFrame
+from lab.dashboard.flows.scene import DEFAULT_COUNT, RaceSettings
+from lab.dashboard.tab import Activity, SteppedTab
+from lab.dashboard.transfers import Picker
+from lab.dashboard.widgets import LOOK, Control, Menu, NumberBox, Text, button, rounded
 from lab.tables.writing import csv_text
 
 STEPS_PER_SECOND = 30  # at most: a faster race would be over before it could be watched
 
 
-class FlowsTab(Tab):
-    def __init__(self, device: pn.widgets.Select) -> None:
-        super().__init__(Race(), device, period=1 / STEPS_PER_SECOND)
-        shapes: dict[str, Any] = {name: name for name in SHAPES}
-        self.source = Picker("Source", shapes, "blob", self._read_points, self.configure)
-        self.target = Picker("Target", shapes, "rings", self._read_points, self.configure)
+class FlowsTab(SteppedTab):
+    def __init__(self, device: Menu, arena_height: str) -> None:
+        self.source, self.target = Picker("Source", SHAPES), Picker("Target", SHAPES)
+        self.source.set("blob")
+        self.target.set("rings")
+        controls = {
+            "source": self.source,
+            "target": self.target,
+            "count": NumberBox("Particles", DEFAULT_COUNT),
+            "bandwidth": NumberBox("Bandwidth"),
+            "alpha": NumberBox("Alpha", ALPHA),
+            "lam": NumberBox("Lambda", LAM),
+            "optimizer": Menu("Optimiser", {"L-BFGS": "lbfgs", "Descent": "descent"}),
+            "step_size": NumberBox("Step size"),
+            "device": device,
+        }
+        super().__init__(Race(), controls, period=1 / STEPS_PER_SECOND)
 
-        self.count = number_box("Particles", DEFAULT_COUNT)
-        self.bandwidth, self.step_size = number_box("Bandwidth"), number_box("Step size")
-        self.alpha, self.lam = number_box("Alpha", ALPHA), number_box("Lambda", LAM)
-        optimizers = {"L-BFGS": "lbfgs", "Descent": "descent"}
-        self.optimizer = pn.widgets.Select(label="Optimiser", options=optimizers, **LOOK)
-        for widget in self.controls().values():
-            widget.param.watch(self.configure, "value")
+        self.step_button = button("Step", partial(self.start, once=True))
+        self.across, self.up = Menu("Across"), Menu("Up")
+        self.field = Toggle(label="Velocity field", **LOOK)
+        self.field.on_change("active", lambda attr, old, new: self._look())
+        for axis in (self.across, self.up):
+            axis.listeners.append(self._look)
+        slider = Slider(start=0, end=1, value=0, show_value=False, title=None, **LOOK)
+        self.timeline = Control("Timeline", slider)
+        self.timeline.listeners.append(self._scrub)
+        self.points_download = self.download("Download points", "points.csv")
 
-        self.step = button("Step", self._step)
-        self.field = pn.widgets.Toggle(label="Velocity field", **LOOK)
-        self.field.param.watch(self._switch_field, "value")
-        self.timeline = pn.widgets.IntSlider(start=0, end=1, show_value=False, **LOOK)
-        self.timeline.param.watch(self._scrub, "value")
-        self._following = False
-        self.download = pn.widgets.FileDownload(
-            label="Download points", filename="points.csv", callback=self._points, **LOOK
-        )
-
-        self.arenas = {name: Arena(name) for name in DIVERGENCES}
+        self.arenas = {name: Arena(name, arena_height) for name in DIVERGENCES}
         self.readings = {name: Text(role="reading", **LOOK) for name in DIVERGENCES}
         self.values, self.distances = Curves("value"), Curves("w2")
 
-    def settings(self) -> RaceSettings:
-        return RaceSettings(self.source.value, self.target.value, **self.chosen())
+    def settings(self, **values: Any) -> RaceSettings:
+        settings = RaceSettings(**values)
+        return settings if settings.optimizer == "descent" else replace(settings, step_size=None)
 
-    def draw(self, frame: RaceFrame) -> None:
-        for name, arena in self.arenas.items():
-            particles = frame.moment.positions[name].particles
-            arena.draw(frame.moment.scene, particles, frame.arrows.get(name))
+    def draw(self, frame: RaceFrame | None) -> None:
+        for arena in self.arenas.values():
+            arena.draw(frame)
 
     def describe(self, frame: RaceFrame | None, activity: Activity) -> None:
+        super().describe(frame, activity)
         self.status.text = _status(frame, activity)
-        self.step_size.disabled = self.optimizer.value != "descent" and not self._typo
-        self.download.disabled = frame is None
-        if frame is None:
-            return
-        step, last = frame.moment.step, frame.moments[-1].step
-        self.notes.text = "\n".join(frame.moment.scene.notes)
+        self.notes.text = "\n".join(_notes(frame)) if frame else ""
         for name, reading in self.readings.items():
-            reading.text = _reading(frame, name)
+            reading.text = _reading(frame, name) if frame else ""
+        marked = frame.moment.step if frame and not frame.is_latest else None
         for curves in (self.values, self.distances):
-            curves.draw(frame.moments, None if frame.is_latest else step)
-        self._following, self.timeline.end = True, max(last, 1)
-        if frame.is_latest and activity in ("running", "idle"):  # never while it is being dragged
-            self.timeline.value = step
-        self._following = False
+            curves.draw(frame.moments if frame else (), marked)
+        self.points_download.offer(frame and (lambda: csv_text(frame.moment.table())))
+        self.timeline.widget.disabled = frame is None
+        unused = self.controls["optimizer"].value != "descent"
+        self.controls["step_size"].widget.disabled = unused and frame is not None
+        if frame and activity != "preparing":
+            self._show_in_controls(frame, activity)
 
     def faults(self, frame: RaceFrame | None) -> list[str]:
         positions = frame.moment.positions if frame else {}
         failed = (name for name in positions if positions[name].status in ("diverged", "stalled"))
         return [f"{name.upper()}: {positions[name].message}" for name in failed]
 
-    def controls(self) -> dict[str, Any]:
-        names = ("count", "bandwidth", "alpha", "lam", "optimizer", "step_size", "device")
-        return {name: getattr(self, name) for name in names}
+    def _show_in_controls(self, frame: RaceFrame, activity: Activity) -> None:
+        scene, latest, count = frame.moment.scene, frame.moments[-1], self.controls["count"]
+        moved = len(latest.scene.source)
+        count.show(count.asked if moved == latest.settings.count else str(moved))
+        for menu, name in zip((self.across, self.up), scene.axis_names(frame.axes), strict=True):
+            menu.offer(scene.columns, name)
+        self.timeline.widget.end = max(latest.step, 1)
+        if activity in ("running", "idle") and frame.is_latest:  # never while it is being dragged
+            self.timeline.set(latest.step)
 
-    async def _read_points(self, upload: Upload) -> Callable[[], Points] | None:
-        points = await self.read(upload, read_upload)
-        return None if points is None else lambda: points
+    def _look(self) -> None:
+        view = (self.across.value, self.up.value, self.field.active)
+        self.worker.submit("look", partial(self.job.look, *view))
 
-    def _step(self) -> None:
+    def _scrub(self) -> None:
         self.worker.pause()
-        if not self._typo:
-            self.worker.submit("step", self.job.advance)
-
-    def _switch_field(self, event: Any) -> None:
-        self.worker.submit("field", lambda: self.job.show_field(event.new))
-
-    def _scrub(self, event: Any) -> None:
-        if not self._following:
-            self.worker.pause()
-            self.worker.submit("show", lambda: self.job.show(event.new))
-
-    def _points(self) -> io.StringIO:
-        return io.StringIO(csv_text(self.job.frame.points()))
+        self.worker.submit("show", partial(self.job.show, self.timeline.asked))
 
 
 def _status(frame: RaceFrame | None, activity: Activity) -> str:
+    if activity == "preparing":
+        return "Preparing…"
     if frame is None:
-        return "Not ready." if activity == "idle" else "Preparing…"
+        return "Not ready. Correct what the message names."
     step = frame.moment.step
     if activity == "running":
         return f"Running: step {step:,}."
@@ -120,6 +119,21 @@ def _status(frame: RaceFrame | None, activity: Activity) -> str:
     return f"Paused at step {step:,}." if step else "Ready. Press Start."
 
 
+def _notes(frame: RaceFrame) -> list[str]:
+    scene, then = frame.moment.scene, frame.moment.settings
+    notes = list(scene.notes)
+    if len(scene.columns) > 2:
+        notes.append(
+            f"All {len(scene.columns)} coordinates move. Across and Up choose two to draw."
+        )
+    if then != frame.moments[-1].settings:
+        notes.append(
+            f"This step was taken under earlier settings, with {len(scene.source):,} particles "
+            f"and the target {then.target}. Start goes on under the present ones."
+        )
+    return notes
+
+
 def _reading(frame: RaceFrame, name: str) -> str:
     position = frame.moment.positions[name]
     so_far = [
@@ -127,4 +141,4 @@ def _reading(frame: RaceFrame, name: str) -> str:
     ]
     distance = next(earlier.w2 for earlier in reversed(so_far) if earlier.w2 is not None)
     ending = "" if position.status == "running" else f" · {position.status}"
-    return f"W2 {distance:.3g} · bandwidth {position.bandwidth:.2g}{ending}"
+    return f"W2 {rounded(distance)} · bandwidth {rounded(position.bandwidth or 0, 2)}{ending}"

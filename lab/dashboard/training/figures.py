@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from bokeh.models import NumeralTickFormatter
 
-from lab.dashboard.charts import chart, fill, framed, set_view, source
+from lab.dashboard.charts import Chart, fill, fill_paths, source, span, step_span
 from lab.dashboard.widgets import LOOK, Text, card
 from lab.scores.view import View
-from lab.style import REAL, SYNTHETIC
+from lab.style import PALETTE, REAL, SYNTHETIC
 
 PATHS_SHOWN = 16
-_BINS = 40
+RECONSTRUCTED = PALETTE[2]
+_BINS, _RECONSTRUCTIONS_SHOWN = 40, 4
 
 
 @dataclass(frozen=True)
@@ -48,75 +49,84 @@ def channels(view: View, windows: np.ndarray) -> dict[str, ChannelSample]:
     return shown
 
 
-def span(values: np.ndarray, tail: float = 0.0, margin: float = 0.1) -> tuple[float, float]:
-    """A range that holds all of `values` but a share `tail` at each end, with a margin."""
-    low, high = np.quantile(values, [tail, 1 - tail])
-    room = margin * ((high - low) or abs(high) or 1.0)
-    return float(low - room), float(high + room)
-
-
-def bin_edges(real: np.ndarray) -> np.ndarray:
-    return np.linspace(*span(real, tail=0.005), _BINS + 1)
-
-
-def shares(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """The share of `values` in each bin."""
-    return np.histogram(values, edges)[0] / values.size
-
-
-class LossChart:
+class LossChart(Chart):
     """One loss against the step. The axis is linear, since an unbiased loss can be negative."""
 
     def __init__(self, slot: int, height: str) -> None:
+        super().__init__("step")
         self._data = source(f"loss {slot}", "step", "loss")
-        self.plot = chart(x_range=(0, 20), min_border_left=56)
         self.plot.line("step", "loss", source=self._data, color="#22303C", line_width=1.5)
         self.caption = Text(role="heading", **LOOK)
-        self.view = card(self.caption, framed(self.plot, height))
+        self.view = card(self.caption, self.framed(height), width=250)
 
     def draw(self, name: str, steps: np.ndarray, losses: np.ndarray) -> None:
         fill(self._data, step=steps, loss=losses)
         self.caption.text = f"{name.capitalize()} loss" + "".join(f": {v:.3g}" for v in losses[-1:])
-        if len(losses):
-            # The first few losses would flatten all the rest.
-            set_view(self.plot, (0, max(1.02 * steps[-1], 20)), span(losses[len(losses) // 25 :]))
-
-
-class PathChart:
-    def __init__(self, name: str, colour: str) -> None:
-        self._data = source(f"{name} paths", "time", "value")
-        self.plot = chart()
-        self.plot.line("time", "value", source=self._data, color=colour, alpha=0.7, line_width=1.2)
-
-    def draw(self, paths: np.ndarray, real: np.ndarray) -> None:
-        """Show (k, T) `paths` on the scale of the `real` ones."""
-        apart = np.pad(paths, ((0, 0), (0, 1)), constant_values=np.nan)
-        fill(self._data, time=np.indices(apart.shape)[1].ravel(), value=apart.ravel())
-        set_view(self.plot, (0, max(real.shape[1] - 1, 1)), span(real, margin=0.25))
+        settled = losses[len(losses) // 25 :]  # the first few would flatten all the rest
+        self.look_at(step_span(steps.max(initial=0)), span(settled), (name, len(steps) > 0))
 
 
 class ComparisonCharts:
-    """One channel's real paths, its generated paths, and the two marginals."""
+    """One channel's real paths and their reconstructions, generated paths, and both marginals."""
 
     def __init__(self) -> None:
-        self.real, self.generated = PathChart("real", REAL), PathChart("generated", SYNTHETIC)
-        self._data = source("marginals", "value", "real", "generated")
-        plot = self.marginals = chart()
+        self.real, self.generated = Chart("step"), Chart("step")
+        self.marginals = Chart()
+        self.captions = [Text(role="reading", **LOOK) for _ in range(3)]
+        self.key = Text(role="key", **LOOK)
+        self._shown: ChannelSample | None = None
+        self._paths = {
+            name: source(f"{name} paths", "time", "value")
+            for name in ("real", "generated", "reconstructed")
+        }
+        for chart, name, style in (
+            (self.real, "real", {"color": REAL, "alpha": 0.6}),
+            (self.generated, "generated", {"color": SYNTHETIC, "alpha": 0.7}),
+            (
+                self.real,
+                "reconstructed",
+                {"color": RECONSTRUCTED, "line_dash": [4, 3], "line_width": 2.2},
+            ),
+        ):
+            chart.plot.line("time", "value", source=self._paths[name], **style)
+        self._shares = source("marginals", "value", "real", "generated")
+        plot = self.marginals.plot
         plot.yaxis.formatter = NumeralTickFormatter(format="0%")
         # Plain lines trace the bins, since Bokeh's step glyph hangs the page when it is empty.
-        plot.varea("value", 0, "real", source=self._data, color=REAL, alpha=0.3)
-        plot.line("value", "generated", source=self._data, color=SYNTHETIC, line_width=2)
+        plot.varea("value", 0, "real", source=self._shares, color=REAL, alpha=0.3)
+        plot.line("value", "generated", source=self._shares, color=SYNTHETIC, line_width=2)
 
-    def draw(self, real: ChannelSample, generated: ChannelSample | None) -> None:
-        self.real.draw(real.paths, real.paths)
-        self.generated.draw(generated.paths if generated else real.paths[:0], real.paths)
-        edges = bin_edges(real.values)
-        truth = shares(real.values, edges).repeat(2)
-        learnt = shares(generated.values, edges).repeat(2) if generated else np.nan * truth
-        fill(self._data, value=edges.repeat(2)[1:-1], real=truth, generated=learnt)
-        set_view(self.marginals, (edges[0], edges[-1]), (0, 1.4 * truth.max()))
+    def draw(
+        self,
+        real: ChannelSample | None,
+        generated: ChannelSample | None,
+        reconstructed: ChannelSample | None,
+    ) -> None:
+        if real is not self._shown:
+            self._draw_paths("real", real, PATHS_SHOWN)
+        self._draw_paths("generated", generated, PATHS_SHOWN)
+        self._draw_paths("reconstructed", reconstructed, _RECONSTRUCTIONS_SHOWN)
+        self._shown = real
+        texts = [real.paths_are, real.paths_are, real.values_are] if real else ["", "", ""]
+        self.key.text = "dashed: reconstructed" if reconstructed else ""
+        for caption, text in zip(self.captions, texts, strict=True):
+            caption.text = text
+        if real is None:
+            return fill(self._shares)
+        for chart in (self.real, self.generated):
+            steps = max(real.paths.shape[1] - 1, 1)
+            chart.look_at((0, steps), span(real.paths, margin=0.25), id(real))
+        edges = np.linspace(*span(real.values, tail=0.005), _BINS + 1)
+        truth = _shares(real.values, edges)
+        learnt = _shares(generated.values, edges) if generated else np.nan * truth
+        fill(self._shares, value=edges.repeat(2)[1:-1], real=truth, generated=learnt)
+        self.marginals.look_at((edges[0], edges[-1]), (0, 1.4 * truth.max()), id(real))
 
-    def clear(self) -> None:
-        fill(self._data, value=[], real=[], generated=[])
-        for paths in (self.real, self.generated):
-            paths.draw(np.empty((0, 2)), np.zeros((1, 2)))
+    def _draw_paths(self, name: str, sample: ChannelSample | None, count: int) -> None:
+        paths = sample.paths[:count] if sample else np.empty((0, 0))
+        fill_paths(self._paths[name], np.arange(paths.shape[1]), paths)
+
+
+def _shares(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The share of `values` in each bin, at both of its edges."""
+    return np.histogram(values, edges)[0].repeat(2) / values.size

@@ -1,130 +1,108 @@
 """A training run as a worker's job, with the samples that show how it is going."""
 
-import io
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
-from lab.dashboard.training.figures import ChannelSample, channels
-from lab.datasets import is_cached, load_table, ornstein_uhlenbeck, rough_volatility
+from lab.dashboard.tables import SAMPLE, chosen_table
+from lab.dashboard.training.figures import PATHS_SHOWN, ChannelSample, channels
+from lab.dashboard.transfers import Upload
+from lab.dashboard.worker import Job
 from lab.errors import InputError
 from lab.gans import Model, Snapshot, Training
-from lab.scores.samples import raw_windows, windows_table
+from lab.scores.samples import raw_windows
 from lab.scores.view import View
-from lab.tables.reading import ReadOptions, read_table
-from lab.tables.table import Table
-from lab.tables.windows import default_window
 from lab.tables.writing import csv_text
 
-MAX_CHANNELS = 100
-MAX_WINDOW = 500
-SAMPLE = "Stock sample"
-
-_SIMULATED_PATHS = 2_000
-_DOWNLOADS = {"stocks": "The paper's stocks", "air": "Beijing air quality", "eeg": "EEG eye state"}
-
-Load = Callable[[], Table]
-
-
-def built_in() -> dict[str, Load]:
-    """The shipped sample, the simulators, and whichever downloads are already here."""
-    cached = {title: partial(load_table, n) for n, title in _DOWNLOADS.items() if is_cached(n)}
-    return {
-        SAMPLE: partial(load_table, "sample"),
-        "Ornstein–Uhlenbeck": lambda: windows_table(
-            ornstein_uhlenbeck(_SIMULATED_PATHS, seed=0), ("X",)
-        ),
-        "Rough volatility": lambda: windows_table(
-            rough_volatility(_SIMULATED_PATHS, seed=0), ("log S", "log V")
-        ),
-        **cached,
-    }
-
-
-def read_upload(path: Path, options: ReadOptions) -> Load:
-    table = read_table(path, options)
-    if len(table.channels) > MAX_CHANNELS:
-        raise InputError(
-            f"{path.name} has {len(table.channels):,} channels, and the dashboard's limit is "
-            f"{MAX_CHANNELS}. `lab fit` takes more."
-        )
-    return lambda: table
-
-
-MAX_STEPS = 1_000_000
+MAX_WINDOW, MAX_STEPS = 500, 1_000_000
+MOST_PATHS, MOST_VALUES = 1_000, 1_000_000  # in a download, which is then about 20 MB of text
 CURVE_POINTS = 250
 
-_WINDOWS_COMPARED = 512
-_SECONDS_BETWEEN_FRAMES = 0.25
-_SAMPLING_SHARE = 0.15  # of the time; the rest is for training
+_WINDOWS_COMPARED = 256
+_SECONDS_BETWEEN_FRAMES = 0.4
+_SAMPLING_SHARE = 0.2  # of the time; the rest is for training
+
+Channels = dict[str, ChannelSample]
 
 
 @dataclass(frozen=True)
 class TrainingSettings:
     """None leaves a number to the data or to the recipe."""
 
-    data: Load
+    data: str | Upload = SAMPLE
     recipe: str = "default"
     window: int | None = None
     steps: int | None = None
     learning_rate: float | None = None
-    seed: int | None = 0
+    seed: int = 0
     device: str = "auto"
 
 
 @dataclass(frozen=True)
 class TrainingFrame:
-    """`losses` is (steps, len(loss_names)). `model` and its samples are of the same step."""
+    """A run that will take `steps` in all. `losses` is (steps done, len(loss_names)).
+
+    The snapshot, the losses, the model and what it generated are all of the same step.
+    """
 
     notes: tuple[str, ...]
-    real: dict[str, ChannelSample]
+    real: Channels
     loss_names: tuple[str, ...]
     losses: np.ndarray
+    steps: int = 0
+    window: int = 0
     snapshot: Snapshot | None = None
     model: Model | None = None
-    generated: dict[str, ChannelSample] | None = None
+    generated: Channels | None = None
+    reconstructed: Channels | None = None
+
+    @property
+    def step(self) -> int:
+        return len(self.losses)
 
     @property
     def finished(self) -> bool:
-        return self.snapshot is not None and self.snapshot.step == self.snapshot.steps
+        return self.step == self.steps
 
     def loss_curves(self) -> tuple[np.ndarray, np.ndarray]:
         """At most `CURVE_POINTS` steps, and the mean losses over the stretch up to each."""
-        count = len(self.losses)
-        starts = np.arange(0, count, count // CURVE_POINTS + 1)
-        ends = np.append(starts[1:], count)[: len(starts)]
+        starts = np.arange(0, self.step, self.step // CURVE_POINTS + 1)
+        ends = np.append(starts[1:], self.step)[: len(starts)]
         return ends, np.add.reduceat(self.losses, starts, dtype=float) / (ends - starts)[:, None]
 
 
-class TrainingJob:
+class TrainingJob(Job):
+    frame: TrainingFrame | None = None
+
     def __init__(self) -> None:
-        self.frame: TrainingFrame | None = None
         self._snapshot: Snapshot | None = None
         self._snapshots: Iterator[Snapshot] | None = None
-        self._frame_due = 0.0
+        self._settings, self._frame_due, self._cost = TrainingSettings(), 0.0, 0.0
 
     def configure(self, settings: TrainingSettings) -> None:
-        """Prepare a run. If one has begun, it is kept, and `settings` wait for `reset`."""
-        self._settings = settings
+        """Prepare a run. One that has begun can change only its length and its device."""
+        if (settings.window or 0) > MAX_WINDOW or (settings.steps or 0) > MAX_STEPS:
+            raise InputError(
+                f"Here `window` goes up to {MAX_WINDOW}, and `steps` to {MAX_STEPS:,}. "
+                "The command line takes more."
+            )
         if self._snapshot is None:
-            self.reset()
+            self.frame = None
+            self._prepare(settings)
+        elif settings != self._settings:
+            self._publish()
+            self._continue(settings)
+        self._settings = settings
 
-    def reset(self) -> None:
-        self._snapshot = self._snapshots = None
-        try:
-            self.frame = self._prepared(self._settings)
-        except Exception:
-            self.frame = None  # so that Start cannot train with the settings before these
-            raise
+    def discard(self) -> None:
+        self.frame = self._snapshot = None
 
     def advance(self) -> bool:
-        if self.frame is None:
-            self.reset()
         # After a blow-up the iterator is spent, and a new one goes on from the last good step.
         snapshots, self._snapshots = self._snapshots or iter(self._training), None
         if (snapshot := next(snapshots, None)) is None:
@@ -137,56 +115,87 @@ class TrainingJob:
     def settle(self) -> None:
         self._publish()
 
-    def _prepared(self, settings: TrainingSettings) -> TrainingFrame:
-        if (settings.window or 0) > MAX_WINDOW or (settings.steps or 0) > MAX_STEPS:
-            raise InputError(
-                f"The dashboard takes windows of up to {MAX_WINDOW}, and up to {MAX_STEPS:,} "
-                "steps. `lab fit` takes more."
-            )
-        table, rate = settings.data(), settings.learning_rate
-        window = default_window(table) if settings.window is None else settings.window
-        training = Training(
-            table,
-            window,
-            settings.seed,
-            steps=settings.steps,
-            recipe=settings.recipe,
-            device=settings.device,
-            **({} if rate is None else {"learning_rate": rate}),  # type: ignore[arg-type]
+    def _set_up(self, settings: TrainingSettings, resume: Model | bool = False) -> Training:
+        rate: dict[str, Any] = {}
+        if settings.learning_rate is not None:
+            rate["learning_rate"] = settings.learning_rate
+        self._training, self._snapshots = (
+            Training(
+                chosen_table(settings.data),
+                settings.window,
+                settings.seed,
+                steps=settings.steps,
+                recipe=settings.recipe,
+                device=settings.device,
+                resume=resume,
+                **rate,
+            ),
+            None,
         )
-        self._training = training
-        self._view, windows = View.fit(table), raw_windows(table, table.channels, window)
+        return self._training
+
+    def _prepare(self, settings: TrainingSettings) -> None:
+        training = self._set_up(settings)
+        table, header, losses = training.table, training.header, training.history
+        self._view, windows = View.fit(table), raw_windows(table, table.channels, header.window)
         starts = np.random.default_rng(0).permutation(windows.starts)[:_WINDOWS_COMPARED]
-        real, trainer = channels(self._view, windows.take(starts)), training.loop
-        return TrainingFrame(tuple(training.describe()), real, trainer.live.losses, trainer.history)
+        self._real = windows.take(starts)
+        self.frame = TrainingFrame(
+            notes=tuple(training.describe()),
+            real=channels(self._view, self._real),
+            loss_names=tuple(losses),
+            losses=losses.to_numpy(),
+            steps=header.recipe.steps,
+            window=header.window,
+        )
+
+    def _continue(self, settings: TrainingSettings) -> None:
+        assert self.frame and self.frame.model
+        old, done = self._settings, self.frame.step
+        fixed = [name for name in vars(old) if name not in ("steps", "device")]
+        if changed := [name for name in fixed if getattr(settings, name) != getattr(old, name)]:
+            raise InputError(
+                f"`{changed[0]}` changed after training began. Change it back to go on with the "
+                "model on show, or press Reset."
+            )
+        if settings.steps is not None and settings.steps < done:
+            raise InputError(f"`steps` counts the whole run, and {done:,} are done already.")
+        training = self._set_up(settings, resume=self.frame.model)
+        notes, steps = tuple(training.describe()), training.header.recipe.steps
+        self.frame = replace(self.frame, notes=notes, steps=steps)
 
     def _publish(self) -> None:
-        if self.frame is None or self._snapshot is self.frame.snapshot:
+        if self.frame is None or self._snapshot is None or self._snapshot is self.frame.snapshot:
             return
-        began, model, generated = time.monotonic(), self._training.model(), None
+        began, model = time.monotonic(), self._training.model()
+        generated = reconstructed = None
         try:
             generated = channels(self._view, model.sample_array(_WINDOWS_COMPARED, seed=0))
+            if model.objective.reconstructs:
+                reconstructed = channels(self._view, model.reconstruct(self._real[:PATHS_SHOWN]))
         finally:  # a model that cannot be sampled here can still be downloaded
-            progress = {"snapshot": self._snapshot, "losses": self._training.loop.history}
-            self.frame = replace(self.frame, model=model, generated=generated, **progress)
-        cost = time.monotonic() - began
-        self._frame_due = began + max(_SECONDS_BETWEEN_FRAMES, cost / _SAMPLING_SHARE)
+            self.frame = replace(
+                self.frame,
+                losses=model.history.to_numpy(),
+                steps=self._snapshot.steps,
+                snapshot=self._snapshot,
+                model=model,
+                generated=generated,
+                reconstructed=reconstructed,
+            )
+        # The quicker of the last two counts, so that one slow draw does not freeze the charts.
+        earlier, self._cost = self._cost, time.monotonic() - began
+        pause = max(_SECONDS_BETWEEN_FRAMES, min(earlier, self._cost) / _SAMPLING_SHARE)
+        self._frame_due = began + pause
 
 
-MOST_PATHS = 1_000
-_MOST_VALUES = 1_000_000  # about 20 MB of text
-
-
-def model_file(model: Model) -> io.BytesIO:
+def model_file(model: Model) -> bytes:
     with TemporaryDirectory() as folder:
         model.save(path := Path(folder) / "model.safetensors")
-        return io.BytesIO(path.read_bytes())
+        return path.read_bytes()
 
 
-def sample_count(model: Model) -> int:
-    return min(MOST_PATHS, _MOST_VALUES // (model.header.window * len(model.header.space.channels)))
-
-
-def sample_file(model: Model) -> io.StringIO:
+def sample_file(model: Model) -> str:
     """What `lab sample` writes for the model's own seed."""
-    return io.StringIO(csv_text(model.sample(sample_count(model), seed=model.header.seed)))
+    count = min(MOST_PATHS, MOST_VALUES // (model.header.window * len(model.header.space.channels)))
+    return csv_text(model.sample(count, seed=model.header.seed))

@@ -1,0 +1,55 @@
+"""The tables of series that a menu can name: those that need no download, and uploads."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+
+from lab.dashboard.transfers import Upload, check_format
+from lab.datasets import is_cached, load_table, ornstein_uhlenbeck, rough_volatility
+from lab.errors import InputError
+from lab.scores.samples import windows_table
+from lab.tables.options import ReadOptions, option
+from lab.tables.reading import read_table
+from lab.tables.table import Table
+
+MAX_CHANNELS = 100
+SAMPLE = "Stock sample"
+
+_SIMULATED_PATHS = 2_000
+_DOWNLOADS = {"stocks": "The paper's stocks", "air": "Beijing air quality", "eeg": "EEG eye state"}
+
+
+def built_in() -> dict[str, Callable[[], Table]]:
+    """The shipped sample, the simulators, and whichever downloads are already here."""
+    cached = {title: partial(load_table, n) for n, title in _DOWNLOADS.items() if is_cached(n)}
+    return {
+        SAMPLE: partial(load_table, "sample"),
+        "Ornstein–Uhlenbeck": lambda: windows_table(
+            ornstein_uhlenbeck(_SIMULATED_PATHS, seed=0), ("X",)
+        ),
+        "Rough volatility": lambda: windows_table(
+            rough_volatility(_SIMULATED_PATHS, seed=0), ("log S", "log V")
+        ),
+        **cached,
+    }
+
+
+def chosen_table(choice: str | Upload) -> Table:
+    """The same choice always gives the same object, so a table is read and analysed once."""
+    return choice.read(_read_upload) if isinstance(choice, Upload) else _load(choice)
+
+
+@cache
+def _load(name: str) -> Table:
+    return built_in()[name]()
+
+
+def _read_upload(path: Path, options: ReadOptions) -> Table:
+    check_format(path)
+    table = read_table(path, options)
+    if len(table.channels) > MAX_CHANNELS:
+        raise InputError(
+            f"{path.name} has {len(table.channels):,} channels, and the dashboard's limit is "
+            f"{MAX_CHANNELS}. Pick fewer with {option('columns')}."
+        )
+    return table

@@ -1,0 +1,107 @@
+"""What the Flows tab shows must follow from what its controls say."""
+
+import re
+
+import numpy as np
+import pytest
+
+from lab.clouds import shape
+from lab.dashboard.flows.tab import FlowsTab
+from lab.dashboard.transfers import READING_LABELS
+from lab.tables.options import option
+from tests.dashboard.tabs import cpu, settled, upload
+
+AMBIGUOUS = 'a,b\n"37,808","6,456"\n"12,100","7,001"\n'
+
+
+@pytest.fixture
+def tab():
+    tab = FlowsTab(cpu(), "100px")
+    settled(tab, count=20)
+    return tab
+
+
+def stepped(tab, steps):
+    for _ in range(steps):
+        tab.start(once=True)
+        tab.worker.join()
+    return settled(tab)
+
+
+def drawn(tab, layer):
+    return np.frombuffer(getattr(tab.arenas["kkl"], layer)).reshape(-1, 2)
+
+
+def test_a_refusal_stands_until_it_is_mended_and_hides_the_old_run(tab):
+    stepped(tab, 2)
+    before = drawn(tab, "particles")
+    tab.target.receive(upload("a,b,c\n1.5,2.5,3.5\n2.5,1.5,0.5\n"))
+    refused = settled(tab)
+    tab.field.active = True
+    assert stepped(tab, 1) == refused and "the target has 3" in refused[1]
+    assert not (len(drawn(tab, "particles")) or tab.points_download.ticket)
+
+    assert settled(tab, target="rings") == ("Paused at step 2.", "")
+    np.testing.assert_array_equal(drawn(tab, "particles"), before)
+    assert len(drawn(tab, "arrows"))
+
+
+def test_settings_chosen_while_looking_back_are_checked_and_drawn(tab):
+    stepped(tab, 3)
+    tab.timeline.widget.value = 1
+    assert settled(tab)[0].startswith("Step 1 of 3")
+    assert settled(tab, count=5000)[1] == "“Particles” must be from 2 to 2,000."
+    settled(tab, count=30)
+    assert settled(tab, target="heart") == ("Paused at step 1.", "")
+    np.testing.assert_array_equal(drawn(tab, "target"), shape("heart", 30, 1))
+    assert len(drawn(tab, "particles")) == 30
+    tab.timeline.widget.value = 0
+    settled(tab)
+    assert "20 particles and the target rings" in tab.notes.text
+
+
+def test_particles_says_how_many_move(tab):
+    settled(tab, count=60)
+    tab.source.receive(upload("x,y\n" + "".join(f"{i}.5,{i % 7}.5\n" for i in range(50))))
+    settled(tab)
+    assert (tab.controls["count"].widget.value, len(drawn(tab, "particles"))) == ("50", 50)
+    settled(tab, source="blob")
+    assert (tab.controls["count"].widget.value, len(drawn(tab, "particles"))) == ("60", 60)
+
+
+def test_a_divergence_is_dated_by_the_races_steps(tab):
+    stepped(tab, 5)
+    settled(tab, optimizer="Descent", step_size=1e6)
+    status, alert = stepped(tab, 1)
+    assert status.startswith("Diverged after step 5.")
+    assert re.findall(r"at step (\d+)", alert) == ["6"] * 3
+
+
+def test_an_ambiguous_number_is_settled_on_the_page_for_that_file_alone(tab):
+    tab.target.receive(upload(AMBIGUOUS))
+    assert "“Decimal mark”" in settled(tab)[1] and tab.target.form.toggle.active
+    tab.target.form.controls["decimal"].widget.value = "Point"
+    assert settled(tab)[1] == "" and drawn(tab, "target")[0].tolist() == [37808, 6456]
+    tab.target.receive(upload(AMBIGUOUS))
+    assert "“Decimal mark”" in settled(tab)[1]
+
+
+@pytest.mark.parametrize("keyword", READING_LABELS)
+def test_a_reading_option_is_named_by_its_control(keyword):
+    reword, label = FlowsTab(cpu(), "100px").reword, READING_LABELS[keyword]
+    assert reword(f"Set {option(keyword)}.") == f"Set “{label}”."
+    assert reword(f"{option(keyword, 'a')} or {option(keyword, 'b')}").count(f"“{label}” = '") == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("bandwidth", "1e-200"), ("bandwidth", "-1"), ("alpha", "2"), ("lam", "0")]
+)
+def test_a_bad_number_is_named_by_its_control(tab, name, text):
+    alert = settled(tab, **{name: text})[1]
+    assert f"“{tab.controls[name].label}”" in alert and "`" not in alert and "Error" not in alert
+
+
+@pytest.mark.parametrize("name", ["scan.pdf", "IMG_0042.HEIC", "logo.svg"])
+def test_a_file_of_another_format_is_told_which_work(tab, name):
+    tab.target.receive(upload(b"%PDF-1.7\n", name))
+    assert re.search(f"{name} .*CSV.*png", settled(tab)[1])
