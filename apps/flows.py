@@ -74,13 +74,13 @@ def flows_page(tab: FlowsTab) -> Viewable:
         explained(tab.field, "Arrows show which way a particle would be pushed."),
         explained(tab.points_download, "The particles on show, as a CSV file."),
     ]
-    hint = "Drag to look back. On a chart, drag to pan, scroll to zoom and double-click to return."
+    hint = "Drag to look back. Charts pan and zoom, and a double click returns."
     bar = [
         buttons(tab.start_button, tab.pause_button, tab.step_button, tab.reset_button),
         column(tab.status, flex="1 1 200px"),
         explained(tab.timeline, hint, 400),
     ]
-    more = [tab.notes, tab.source.reading, tab.target.reading]
+    more = [tab.notes, tab.source.form, tab.target.form]
     arenas = [
         card(heading(name.upper(), DIVERGENCE_COLOURS[name]), tab.readings[name], arena, width=185)
         for name, arena in tab.arenas.items()
@@ -112,7 +112,7 @@ def training_page(tab: TrainingTab) -> Viewable:
         buttons(tab.start_button, tab.pause_button, tab.reset_button),
         column(tab.status, flex="1 1 300px"),
     ]
-    more = [tab.question, words("How the data was read", weight=600), tab.notes, tab.data.reading]
+    more = [tab.question, words("How the data was read", weight=600), tab.notes, tab.data.form]
     compared = tab.comparison
     real = row(heading("Real", REAL), compared.key)
     titles = real, heading("Generated", SYNTHETIC), heading("Marginals")

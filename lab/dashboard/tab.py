@@ -117,10 +117,10 @@ class Tab(ABC):
         self.results.styles = self.results.styles | {
             "opacity": "0.35" if activity == "preparing" else "1"
         }
-        if any(f"“{label}”" in text for label in READING_LABELS.values()):
-            for control in self.controls.values():
-                if isinstance(control, Picker) and control.form:
-                    control.form.toggle.active = True
+        needed = any(f"“{label}”" in text for label in READING_LABELS.values())
+        for control in self.controls.values():
+            if isinstance(control, Picker):
+                control.form.needed = needed
 
     def _current_activity(self) -> Activity:
         if self.worker.preparing:

@@ -12,7 +12,6 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import param
-from bokeh.models import Toggle
 from panel.custom import JSComponent
 
 from lab.clouds import PICTURE_SUFFIXES
@@ -21,12 +20,7 @@ from lab.dashboard.widgets import (
     LOOK,
     STYLE,
     Menu,
-    NumberBox,
-    TextBox,
-    column,
-    explained,
     row,
-    wrapped,
 )
 from lab.dashboard.worker import plain_message
 from lab.errors import InputError
@@ -43,8 +37,8 @@ READING_LABELS = {
     for option in fields(ReadOptions)
 }
 _MENUS: dict[str, dict[str, Any]] = {
-    "day_first": {"automatic": None, "Day first": True, "Month first": False},
-    "decimal": {"automatic": None, "Point": ".", "Comma": ","},
+    "day_first": {"Day first": True, "Month first": False},
+    "decimal": {"Point": ".", "Comma": ","},
 }
 
 Contents = TypeVar("Contents")
@@ -57,11 +51,18 @@ class Upload:
     name: str
     size: int
     content: bytes
-    options: ReadOptions = field(default_factory=ReadOptions)
+    typed: dict[str, str] = field(default_factory=dict)  # in the form of reading options
     _contents: dict[object, Any] = field(default_factory=dict, init=False)
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def options(self) -> ReadOptions:
+        given: dict[str, Any] = {name: text for name, text in self.typed.items() if text}
+        if line := given.get("header_line"):
+            given["header_line"] = int(line) if line.strip().isdecimal() else -1  # -1 is refused
+        return ReadOptions(**given | {k: _MENUS[k][given[k]] for k in given.keys() & _MENUS})
 
     def read(self, reader: Callable[[Path, ReadOptions], Contents]) -> Contents:
         """What `reader` makes of the file, worked out once. Nothing of it stays on disk."""
@@ -102,98 +103,76 @@ class UploadButton(JSComponent):
     _esm = ASSETS / "upload.js"
 
 
-class ReadingForm:
-    """A control for each of the `ReadOptions`, folded away until it is needed."""
+class ReadingForm(JSComponent):
+    """A control for each of the `ReadOptions` of one file, folded away until it is `needed`."""
 
-    def __init__(self, name: str, on_change: Callable[[], object]) -> None:
-        self.controls = {option: _reading_control(option) for option in READING_LABELS}
-        for control in self.controls.values():
-            control.listeners.append(on_change)
-        hints = {option.name: option.metadata["help"] for option in fields(ReadOptions)}
-        hints = {name: hint.removesuffix(" Repeatable.") for name, hint in hints.items()}
-        form = wrapped(*(explained(self.controls[name], hints[name], 170) for name in hints))
-        form.visible = False
-        self.toggle = Toggle(label=f"Reading options for {name}", margin=0, stylesheets=[STYLE])
-        self.toggle.on_change("active", lambda attr, old, new: form.param.update(visible=new))
-        self.view = column(self.toggle, form, gap=8, padding="4px 0")
+    filename = param.String(doc="empty while no table is uploaded")
+    typed = param.Dict({})
+    needed, disabled = param.Boolean(), param.Boolean()
+    fields = param.List(
+        [
+            {
+                "name": option.name,
+                "label": READING_LABELS[option.name],
+                "hint": option.metadata["help"].removesuffix(" Repeatable."),
+                "choices": ["", *_MENUS[option.name]] if option.name in _MENUS else None,
+            }
+            for option in fields(ReadOptions)
+        ]
+    )
 
-    @property
-    def options(self) -> ReadOptions:
-        return ReadOptions(**{name: control.value for name, control in self.controls.items()})
-
-
-def _reading_control(option: str) -> TextBox | Menu:
-    label = READING_LABELS[option]
-    if option in _MENUS:
-        return Menu(label, _MENUS[option])
-    return NumberBox(label) if option == "header_line" else TextBox(label)
+    _esm = ASSETS / "reading.js"
 
 
 class Picker(Menu):
-    """A menu of built-in choices and the latest uploads. Each upload has its own reading options.
+    """A menu of built-in choices and the latest uploads, each with its own reading options."""
 
-    `reading` is where the chosen upload's options appear.
-    """
-
-    def __init__(self, label: str, choices: Iterable[str], reads_tables: bool = True) -> None:
+    def __init__(self, label: str, choices: Iterable[str]) -> None:
         super().__init__(label, {name: name for name in choices})
-        self._reads_tables = reads_tables
-        self._uploads: dict[str, Upload] = {}
-        self._forms: dict[str, ReadingForm] = {}
         purpose = f"Upload the {label.lower()}"
         self.button = UploadButton(purpose=purpose, margin=0, align="end", stylesheets=[STYLE])
         self.button.on_msg(self._arrived)
-        self.view, self.reading = row(self.widget, self.button, gap=6), column()
-        self.reading.visible = False
-        self.listeners.append(self._show_form)
-
-    @property
-    def form(self) -> ReadingForm | None:
-        return self._forms.get(self.asked)
-
-    @property
-    def value(self) -> str | Upload:
-        if (upload := self._uploads.get(self.asked)) is None:
-            return self.asked
-        if self.form and (options := self.form.options) != upload.options:
-            upload = self._uploads[self.asked] = replace(upload, options=options)
-        return upload
+        self.form = ReadingForm(**LOOK)
+        self.form.on_msg(lambda event: self.reread(**event.data))
+        self.view = row(self.widget, self.button, gap=6)
 
     def offer(self, choices: Mapping[str, Any] | Iterable[str], default: str | None = None) -> None:
         """Replace the built-in choices, and keep the uploads."""
-        super().offer([*choices, *self._uploads], default)
+        super().offer({name: name for name in choices} | self._uploads(), default)
 
     def receive(self, upload: Upload) -> None:
-        built_in = [name for name in self.choices if name not in self._uploads]
         label = f"{upload.name} (uploaded)"
-        self._uploads.pop(label, None)
-        self._uploads[label] = upload
-        if self._reads_tables and upload.size <= MAX_BYTES and not _is_picture(upload):
-            self._forms[label] = ReadingForm(upload.name, self._notify)
-        for old in list(self._uploads)[:-UPLOADS_KEPT]:
-            del self._uploads[old]
-            self._forms.pop(old, None)
-        self.offer(built_in)
+        self.choices.pop(label, None)
+        self.choices[label] = upload
+        for old in list(self._uploads())[:-UPLOADS_KEPT]:
+            del self.choices[old]
+        self.widget.options = list(self.choices)
         self.set(label)
         self._notify()
 
+    def reread(self, **typed: str) -> None:
+        """Change reading options of the chosen upload."""
+        if isinstance(upload := self.value, Upload):
+            self.choices[self.asked] = replace(upload, typed=upload.typed | typed)
+            self._notify()
+
     def lock(self, locked: bool) -> None:
-        controls = self.form.controls.values() if self.form else ()
-        for part in (self.widget, self.button, *(control.widget for control in controls)):
-            part.disabled = locked
+        self.widget.disabled = self.button.disabled = self.form.disabled = locked
+
+    def _uploads(self) -> dict[str, Upload]:
+        return {label: one for label, one in self.choices.items() if isinstance(one, Upload)}
 
     def _arrived(self, event: Any) -> None:
         name, size, content = (event.data[key] for key in ("name", "size", "base64"))
         self.receive(Upload(name, size, base64.b64decode(content)))
 
-    def _show_form(self) -> None:
-        views = [self.form.view] if self.form else []
-        if views != self.reading.objects:
-            self.reading.param.update(objects=views, visible=bool(views))
-
-
-def _is_picture(upload: Upload) -> bool:
-    return upload.name.lower().endswith(PICTURE_SUFFIXES)
+    def _notify(self) -> None:
+        chosen = self.value
+        if isinstance(chosen, Upload) and not chosen.name.lower().endswith(PICTURE_SUFFIXES):
+            self.form.param.update(filename=chosen.name, typed=chosen.typed)
+        else:
+            self.form.filename = ""
+        super()._notify()
 
 
 class Download(JSComponent):

@@ -79,8 +79,8 @@ def test_a_divergence_is_dated_by_the_races_steps(tab):
 
 def test_an_ambiguous_number_is_settled_on_the_page_for_that_file_alone(tab):
     tab.target.receive(upload(AMBIGUOUS))
-    assert "“Decimal mark”" in settled(tab)[1] and tab.target.form.toggle.active
-    tab.target.form.controls["decimal"].widget.value = "Point"
+    assert "“Decimal mark”" in settled(tab)[1] and tab.target.form.needed
+    tab.target.reread(decimal="Point")
     assert settled(tab)[1] == "" and drawn(tab, "target")[0].tolist() == [37808, 6456]
     tab.target.receive(upload(AMBIGUOUS))
     assert "“Decimal mark”" in settled(tab)[1]

@@ -160,14 +160,14 @@ def test_a_number_that_is_not_understood_trains_nothing(tab, box, text, fault):
 def test_date_order_belongs_to_one_upload(tab):
     days = [f"{day:02}/{month:02}/2020" for month in range(1, 8) for day in range(1, 13)]
     tab.data.receive(upload(FRAME.assign(date=days[:80]).to_csv(index=False), "days.csv"))
-    first = tab.data.form.controls["day_first"]
-    first.widget.value = "Day first"
+    tab.data.reread(day_first="Day first")
     settled(tab)
     assert "to 2020-07-08" in tab.notes.text
     tab.data.receive(upload("date,x\n01/02/2020,1.5\n03/04/2020,2.5\n", "next.csv"))
     assert "Set “Date order”." in settled(tab)[1]
-    first.widget.value = "Month first"
-    assert tab.data.widget.value == "next.csv (uploaded)" and "next.csv" in settled(tab)[1]
+    settled(tab, data=SAMPLE)
+    tab.data.reread(day_first="Month first")
+    assert tab.data.widget.value == SAMPLE and tab.data.form.filename == ""
 
 
 def test_a_blow_up_is_reported_each_time():
