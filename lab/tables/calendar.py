@@ -52,7 +52,9 @@ class Calendar(BaseModel, frozen=True):
         else:
             if DAY < step < 6 * DAY and np.mean(after - before == step) < 0.9:
                 fields["step"] = DAY  # some days of each week, such as Monday and Thursday
-            fields["sessions"] = _sessions(stamps, int(fields["step"]))
+            resting = cls(**fields, sessions=_sessions(stamps, int(fields["step"])))
+            if resting.sessions and resting._rests(before, after, stamps[np.roll(~within, 1)]):
+                fields["sessions"] = resting.sessions
         missing = cls(**fields)._missing(before, after)
         if np.mean(missing > 0) > 0.02:  # an irregular clock: only an unusual gap is a hole
             fields["tolerance"] = int(min(20, 3 * (np.quantile(missing, 0.9) + 1)))
@@ -103,6 +105,21 @@ class Calendar(BaseModel, frozen=True):
         ticks = self._open_ticks()
         weeks, rest = np.divmod(stamps, WEEK)
         return weeks * len(ticks) + np.searchsorted(ticks, rest // int(self.step), "right")
+
+    def _rests(self, before: np.ndarray, after: np.ndarray, starts: np.ndarray) -> bool:
+        """Whether the sessions are real, and not just hours that a few episodes happen to miss.
+
+        They are if series run on across the rests, or if all start at the same time of day (for a
+        daily clock, on the same weekday).
+        """
+        step = int(self.step)
+        if len(np.unique(starts % (DAY if step < DAY else WEEK) // step)) == 1:
+            return True
+        elapsed = np.round((after - before) / step).sum()
+        skipped = elapsed - (self._count(after) - self._count(before)).sum()
+        rows_at_rest = np.count_nonzero(self._count(after) == self._count(after - step))
+        share_at_rest = 1 - len(self._open_ticks()) * step / WEEK
+        return bool(skipped - rows_at_rest >= 0.3 * share_at_rest * elapsed)
 
     def _missing(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """The number of ticks that should lie between neighbouring rows. Holidays count as 0."""

@@ -27,11 +27,20 @@ class ReadOptions:
     columns: Names = _unset("A,B,...", "Use only these columns.")
     day_first: bool | None = _unset("", "How to read a date such as 01/02/2024.")
     decimal: str | None = _unset("MARK", "The decimal mark: '.' or ','.")
-    missing: Names = _unset("TEXT", "A cell that means 'missing', such as -200. Repeatable.")
+    missing: Names = _unset(
+        "TEXT", "A cell that means 'missing'; 'none' stops guessing. Repeatable."
+    )
     header_line: int | None = _unset("N", "The line of column names; 0 if there is none.")
     separator: str | None = _unset("CHAR", "Between cells: a character, 'tab' or 'space'.")
     sheet: str | None = _unset("NAME", "The sheet of a workbook.")
     encoding: str | None = _unset("NAME", "The text encoding, such as cp1252.")
+    channel_column: str | None = _unset(
+        "NAME", "The column that names each row's channel, or 'none'."
+    )
+
+    @property
+    def guess_missing(self) -> bool:
+        return "none" not in listed(self.missing)
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -59,6 +68,7 @@ class ReadKeywords(TypedDict, total=False):
     separator: str | None
     sheet: str | None
     encoding: str | None
+    channel_column: str | None
 
 
 def option(keyword: str, value: object = None) -> str:

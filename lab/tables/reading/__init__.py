@@ -1,7 +1,7 @@
 """Reads a user's table as people really save it.
 
 A source becomes a `Sheet` of cells under named columns (`sources`, `header`). Its columns are
-then sorted into times, series and channels (`layout`), and several sheets are combined.
+then sorted into `times`, `series` and `channels` by `layout`, and several sheets are combined.
 """
 
 from dataclasses import replace
@@ -13,7 +13,7 @@ import pandas as pd
 from lab.errors import InputError
 from lab.tables.options import Names, ReadKeywords, ReadOptions, option
 from lab.tables.reading.layout import sheet_table
-from lab.tables.reading.names import distinct
+from lab.tables.reading.names import PERSONAL_KEY, distinct, is_called
 from lab.tables.reading.sheet import Sheet, some
 from lab.tables.reading.sources import open_sheets
 from lab.tables.table import Table
@@ -34,7 +34,30 @@ def read_table(source: Any, options: ReadOptions | None = None) -> Table:
     for sheet in open_sheets(source, options):
         sources.append(sheet.source)
         tables.append(sheet_table(sheet, options))
-    return _combine(sources, tables)
+    table = _combine(sources, tables)
+    return table if options.columns or sheet.is_array else _without_identifiers(table)
+
+
+def _without_identifiers(table: Table) -> Table:
+    """Leave out a number that only identifies each series, such as an account number."""
+    if len(table.series) < 2:
+        return table
+    firsts = np.array([one.values[0] for one in table.series])
+    keys = []
+    for at, name in enumerate(table.channels):
+        own = firsts[:, at]
+        if (own % 1 == 0).all() and len(set(own)) == len(own):
+            digits = {len(f"{value:.0f}") for value in own}
+            telling = is_called(name, PERSONAL_KEY) or (len(digits) == 1 and min(digits) >= 7)
+            if telling and all(
+                np.nanmax(np.abs(one.values[:, at] - one.values[0, at])) == 0
+                for one in table.series
+            ):
+                keys.append(name)
+    if not 0 < len(keys) < len(table.channels):
+        return table
+    table = _with_columns(table, [n for n in table.channels if n not in keys], table.labels)
+    return replace(table, notes=(*table.notes, f"Left out (identifier): {some(keys, 20)}."))
 
 
 def _select(table: Table, columns: Names) -> Table:

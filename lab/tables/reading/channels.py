@@ -1,15 +1,18 @@
 """Which columns are channels, and their values."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
-from lab.tables.options import ReadOptions, option
-from lab.tables.reading.dates import stamp_kind
-from lab.tables.reading.names import COUNTER, clean_label, is_called
+from lab.tables.options import ReadOptions, listed, option
+from lab.tables.reading.dates import Times, decode_stamps, stamp_kind
+from lab.tables.reading.names import COUNTER, PARTS, TIME_LIKE, clean_label, is_called
 from lab.tables.reading.numbers import is_missing, is_numeric, read_numbers
-from lab.tables.reading.sheet import TEXT, Sheet, some
+from lab.tables.reading.sheet import TEXT, Sheet, as_text, some
 
-MISSING_CODES = (-99.9, -99.99, -999.0, -999.9, -999.99, -9999.0, -9999.9, -99999.0)
+# Numbers that loggers write for "no reading": nines, or the end of a binary type's range.
+MISSING_CODE = r"-?(9{2,}(\.9+)?|9\.9+e\+\d+|3276[78]|6553[56]|214748364[78]|.*e\+[23]\d)"
 MAX_LEVELS = 64
 
 
@@ -46,7 +49,13 @@ def read_channels(sheet: Sheet, free: list[str], options: ReadOptions) -> dict[s
         leave_out(sheet, [name for name in free if name not in names], "not numbers")
     channels = read_numbers(sheet, names, options)
     for name, values in channels.items():
-        _blank_missing_codes(sheet, name, values)
+        for code in _sentinels(values) if options.guess_missing and not sheet.is_array else ():
+            coded = values == code
+            values[coded] = np.nan
+            sheet.notes.append(
+                f"{code:.10g} in {name} was read as missing ({coded.sum():,} cells). "
+                f"To keep it, set {option('missing', 'none')}."
+            )
     empty = [name for name, values in channels.items() if np.isnan(values).all()]
     counters = [] if options.columns else [n for n in names if _is_index(sheet, n, channels[n])]
     leave_out(sheet, empty, "empty")
@@ -78,11 +87,74 @@ def _is_index(sheet: Sheet, name: str, values: np.ndarray) -> bool:
     return shuffled or bool((np.abs(np.diff(values)) == 1).mean() > 0.9)
 
 
-def _blank_missing_codes(sheet: Sheet, name: str, values: np.ndarray) -> None:
-    """Loggers write -999 for "no reading". It counts as such only far below all other values."""
-    lowest = np.fmin.reduce(values)
-    if lowest in MISSING_CODES and not sheet.is_array:
-        coded = values == lowest
-        if not (values[~coded] < lowest / 2).any():
-            values[coded] = np.nan
-            sheet.notes.append(f"{lowest:g} in {name} was read as missing ({coded.sum():,} cells).")
+def _sentinels(values: np.ndarray) -> list[float]:
+    """The lowest or highest values, if they stand so far from the rest that they mean "missing"."""
+    found = []
+    for end in np.fmin, np.fmax:
+        rest = values
+        while _is_sentinel(code := float(end.reduce(rest)), rest):
+            found.append(code)
+            rest = rest[rest != code]
+        values = rest
+    return found
+
+
+def _is_sentinel(code: float, values: np.ndarray) -> bool:
+    count, usual = (
+        np.count_nonzero(values == code),
+        bool(re.fullmatch(MISSING_CODE, f"{code:.10g}")),
+    )
+    if code == 0 or not (usual or count >= 3):
+        return False
+    rest = values[(values != code) & ~np.isnan(values)]
+    if not len(rest):
+        return usual and code <= -99.9
+    gap = max(rest.min() - code, code - rest.max())
+    if usual and (code <= -99.9 or code >= 1e20) and gap >= abs(code) / 2:
+        return True
+    sample = np.unique(rest[:: max(1, len(rest) // 1000)])
+    if count < 3 or len(sample) < (2 if usual else 10):
+        return False  # a few set levels, such as off, low and high, all stand apart
+    low, high = np.quantile(sample, [0.01, 0.99])
+    wrong_sign = code < 0 and np.mean(rest < 0) < 0.1
+    if wrong_sign and code <= -9 and rest.min() >= 0:
+        return True
+    return bool(gap > (1 if usual or wrong_sign else 10) * (high - low))
+
+
+def days_off(
+    sheet: Sheet, channels: dict[str, np.ndarray], times: Times, options: ReadOptions
+) -> np.ndarray:
+    """Which rows of a daily table hold no reading because their day was a holiday."""
+    blank = np.logical_and.reduce([np.isnan(values) for values in channels.values()])
+    if not (blank.any() and options.guess_missing and times.values.dtype.kind == "M"):
+        return np.zeros_like(blank)
+    days = pd.DatetimeIndex(times.values)
+    if not days.is_normalized or days.unique().sort_values().diff().median() != pd.Timedelta(
+        days=1
+    ):
+        return np.zeros_like(blank)
+    marks = as_text(sheet.cells[next(iter(channels))][blank]).str.lower()
+    holiday_marks = {"."} if (marks == ".").all() else set()
+    if days[~blank].day_of_week.nunique() < 7 and days.nunique() > 14:  # a working week
+        feasts = np.isin(100 * days.month + days.day, [101, 1225])
+        closed = feasts.sum() > 1 and blank[feasts].all()
+        holiday_marks = set(marks) if closed else {".", "-", "nd", "null", "#n/a"}
+    off = blank.copy()
+    off[blank] = marks.isin(holiday_marks - {mark.lower() for mark in listed(options.missing)})
+    if off.any():
+        sheet.notes.append(
+            f"{off.sum():,} rows without a reading, such as {days[off][0].date()}, were read as "
+            f"days off. To keep them as missing cells, set {option('missing', 'none')}."
+        )
+    return off
+
+
+def repeats_time(sheet: Sheet, name: str, values: np.ndarray, times: Times) -> bool:
+    """Whether a column is a second time stamp, such as the Unix time of each bar's end."""
+    if times.values.dtype.kind != "M" or is_called(name, PARTS["year"]):
+        return False
+    if not (sheet.headerless or is_called(name, TIME_LIKE)):
+        return False
+    decoded = decode_stamps(pd.Series(values, index=times.values.index), name)
+    return decoded is not None and bool(((decoded[0] - times.values).dt.days.abs() <= 31).all())

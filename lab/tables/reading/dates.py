@@ -71,6 +71,13 @@ class Times(NamedTuple):
     values: pd.Series
     offsets: np.ndarray | None = None
 
+    @property
+    def instants(self) -> np.ndarray:
+        """The values in UTC, so that an hour which the clocks repeat is not taken for one time."""
+        values = self.values.to_numpy()
+        zoned = self.offsets is not None and values.dtype.kind == "M" and self.offsets.any()
+        return values - duration(self.offsets) if zoned else values
+
 
 def duration(seconds: np.ndarray | pd.Series) -> np.ndarray:
     return np.round(np.asarray(seconds, float) * 1e6).astype("timedelta64[us]")

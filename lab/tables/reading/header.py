@@ -122,7 +122,7 @@ def grid_sheet(sheet: Sheet, options: ReadOptions) -> Sheet:
     kinds = CellKinds(grid, options)
     if (turned := _transposed(grid, kinds)) is not None:
         sheet.notes.append("Times run across the columns, so each row was read as a channel.")
-        return grid_sheet(replace(sheet, cells=turned, row_word="column"), options)
+        return grid_sheet(replace(sheet, cells=turned, row_word="column", reshaped=True), options)
     if options.header_line is None:
         rows = kinds.header_rows()
     else:
@@ -137,10 +137,12 @@ def grid_sheet(sheet: Sheet, options: ReadOptions) -> Sheet:
     if end == start or not kinds.value_columns.any():
         raise sheet.error("no rows of numbers were found.")
     body = grid.loc[kinds.lines[start] : kinds.lines[end - 1]]
+    span = pd.RangeIndex(body.index[0], body.index[-1])
     for label, lines in (
+        ("Skipped as comments", sheet.comments),
         ("Skipped above the table", kinds.lines[: min([*rows, start])]),
         ("Header", kinds.lines[rows] if len(rows) > 1 else []),
-        ("Skipped as empty", pd.RangeIndex(body.index[0], body.index[-1]).difference(body.index)),
+        ("Skipped as empty", span.difference(body.index).difference(sheet.comments)),
         ("Skipped below the table", kinds.lines[end:]),
     ):
         if len(lines):

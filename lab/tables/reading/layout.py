@@ -1,58 +1,106 @@
-"""One sheet as a table: times, series and channels."""
+"""One sheet as a table: its times, its series and their channels, in time order."""
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from lab.tables.options import ReadOptions
-from lab.tables.reading.channels import leave_out, read_channels, read_labels
-from lab.tables.reading.dates import Times, decode_stamps
-from lab.tables.reading.names import PARTS, TIME_LIKE, distinct, is_called
-from lab.tables.reading.series import find_series, ordered_series, split_tickers
+from lab.tables.options import ReadOptions, option
+from lab.tables.reading.channels import (
+    days_off,
+    leave_out,
+    read_channels,
+    read_labels,
+    repeats_time,
+)
+from lab.tables.reading.dates import Times, duration
+from lab.tables.reading.names import PARTS, distinct, is_called
+from lab.tables.reading.reshaping import (
+    mixes_units,
+    named_channel_column,
+    split_tickers,
+    spread_channels,
+    stack_months,
+)
+from lab.tables.reading.series import find_series, series_names
 from lab.tables.reading.sheet import Sheet
-from lab.tables.reading.times import find_times
-from lab.tables.table import Table
+from lab.tables.reading.times import find_counter, find_times
+from lab.tables.table import Series, Table
 
 Parts = list[tuple[str, np.ndarray, np.ndarray]]  # name, positions in the sheet, values
 
 
 def sheet_table(sheet: Sheet, options: ReadOptions) -> Table:
+    if options.time_column is None:
+        sheet = stack_months(sheet, options)
     time_columns, times = find_times(sheet, options)
     free = [name for name in sheet.cells if name not in time_columns]
-    series_columns, labels = find_series(sheet, free, times, options)
-    free = [name for name in free if name not in series_columns]
-    may_be_wide = labels is None and options.series_column is None
+    by = named_channel_column(sheet, free, options)
+    keys = find_series(sheet, free, times, options, by)
+    names = series_names(sheet, keys, times) if keys else None
+    free = [name for name in free if name not in keys]
+    uncounted = times is None and options.time_column is None and not sheet.is_array
+    if (
+        uncounted
+        and names is not None
+        and (step := find_counter(sheet, free, names.codes, options))
+    ):
+        sheet.notes.append(
+            f"{step} counts the steps of each series, so it was read as the time. "
+            f"If that is wrong, set {option('time_column')}."
+        )
+        time_columns, times = find_times(sheet, replace(options, time_column=step))
+        free.remove(step)
+    if options.channel_column is None and options.series_column is None:
+        by = by or [name for name in keys if mixes_units(sheet, name, free)][:1]
+    if by and times is not None:
+        others = [name for name in keys if name not in by]
+        wide = spread_channels(sheet, by[0], others, time_columns, times, options)
+        settled = {"time_column": time_columns, "series_column": others, "channel_column": "none"}
+        return sheet_table(wide, replace(options, **settled))
+    if by and options.channel_column:
+        raise sheet.error(f"{option('channel_column')} needs times. Set {option('time_column')}.")
+    table = _table(sheet, free, times, names, options)
+    time_name = _time_name(sheet, time_columns, table.channels)
+    return replace(table, time_column=time_name, series_column=" ".join(keys) or None)
+
+
+def _table(
+    sheet: Sheet,
+    free: list[str],
+    times: Times | None,
+    names: pd.Categorical | None,
+    options: ReadOptions,
+) -> Table:
+    """Read the `free` columns as channels and labels, and deal the rows out to their series."""
+    may_be_wide = names is None and options.series_column is None
     tickers = split_tickers(free) if may_be_wide else {}
     if tickers and options.columns:
         options = _bars_asked_for(sheet, tickers, options)
-    categories = read_labels(sheet, free, options)
-    columns = read_channels(sheet, [name for name in free if name not in categories], options)
+    labels = read_labels(sheet, free, options)
+    columns = read_channels(sheet, [name for name in free if name not in labels], options)
     if times is not None and not options.columns:
-        copies = [
-            name for name, values in columns.items() if _repeats_time(sheet, name, values, times)
-        ]
+        copies = [name for name in columns if repeats_time(sheet, name, columns[name], times)]
         if len(copies) < len(columns):
             leave_out(sheet, copies, "the time again")
             columns = {name: values for name, values in columns.items() if name not in copies}
     if may_be_wide and not tickers:  # a column that was left out may have hidden the pattern
         tickers = split_tickers(list(columns))
-    channels, parts = _wide(columns, tickers) if tickers else _long(sheet, columns, labels)
+    channels, parts = _wide(columns, tickers) if tickers else _long(sheet, columns, names)
+    if times is not None and (off := days_off(sheet, columns, times, options)).any():
+        parts = [(name, rows[~off[rows]], values[~off[rows]]) for name, rows, values in parts]
     empty = {name for name, _, values in parts if np.isnan(values).all()}
     leave_out(sheet, sorted(empty), "series without values")
     stamps, offsets = (None, None) if times is None else (times.values.to_numpy(), times.offsets)
-    series = [ordered_series(sheet, *p, stamps, offsets) for p in parts if p[0] not in empty]
-    if categories:
-        codes = np.column_stack([column.codes for column in categories.values()]).astype(np.int64)
+    series = [_ordered(sheet, *part, stamps, offsets) for part in parts if part[0] not in empty]
+    if labels:
+        codes = np.column_stack([column.codes for column in labels.values()]).astype(np.int64)
         series = [replace(one, labels=codes[one.source_rows]) for one in series]
-    return Table(
-        tuple(series),
-        tuple(channels),
-        _time_name(sheet, time_columns, channels),
-        " ".join(series_columns) or None,
-        tuple(dict.fromkeys(sheet.notes)),
-        {name: tuple(column.categories) for name, column in categories.items()},
-    )
+    if sheet.reshaped:
+        series = [replace(one, source_rows=None) for one in series]
+    levels = {name: tuple(column.categories) for name, column in labels.items()}
+    notes = tuple(dict.fromkeys(sheet.notes))
+    return Table(tuple(series), tuple(channels), notes=notes, labels=levels)
 
 
 def _bars_asked_for(
@@ -69,28 +117,15 @@ def _bars_asked_for(
     return replace(options, columns=columns)
 
 
-def _repeats_time(sheet: Sheet, name: str, values: np.ndarray, times: Times) -> bool:
-    """Whether a column only repeats the time: its year, say, or the stamp of each bar's end."""
-    if times.values.dtype.kind != "M":
-        return False
-    for part, pattern in PARTS.items():
-        if is_called(name, pattern):
-            return bool((getattr(times.values.dt, part) == values).all())
-    if not (sheet.headerless or is_called(name, TIME_LIKE)):
-        return False
-    decoded = decode_stamps(pd.Series(values, index=times.values.index), name)
-    return decoded is not None and bool(((decoded[0] - times.values).dt.days.abs() <= 31).all())
-
-
 def _long(
-    sheet: Sheet, columns: dict[str, np.ndarray], labels: pd.Categorical | None
+    sheet: Sheet, columns: dict[str, np.ndarray], names: pd.Categorical | None
 ) -> tuple[list[str], Parts]:
     values = np.column_stack(list(columns.values()))
-    if labels is None:
+    if names is None:
         return list(columns), [(sheet.name, np.arange(len(values)), values)]
-    order = np.argsort(labels.codes, kind="stable")
-    groups = np.split(order, np.cumsum(np.bincount(labels.codes))[:-1])
-    named = sorted(zip(labels.categories, groups, strict=True), key=lambda pair: _natural(pair[0]))
+    order = np.argsort(names.codes, kind="stable")
+    groups = np.split(order, np.cumsum(np.bincount(names.codes))[:-1])
+    named = sorted(zip(names.categories, groups, strict=True), key=lambda pair: _natural(pair[0]))
     return list(columns), [(name, rows, values[rows]) for name, rows in named]
 
 
@@ -115,7 +150,7 @@ def _natural(name: str) -> tuple[int, str]:
     return (len(name) if name.isdecimal() else 10**9), name
 
 
-def _time_name(sheet: Sheet, time_columns: list[str], channels: list[str]) -> str | None:
+def _time_name(sheet: Sheet, time_columns: list[str], channels: tuple[str, ...]) -> str | None:
     if not time_columns:
         return None
     name = time_columns[0]
@@ -123,3 +158,54 @@ def _time_name(sheet: Sheet, time_columns: list[str], channels: list[str]) -> st
     if unnamed or (len(time_columns) > 1 and is_called(name, PARTS["year"])):
         return distinct([*channels, "time"])[-1]
     return name
+
+
+def _ordered(
+    sheet: Sheet,
+    name: str,
+    rows: np.ndarray,
+    values: np.ndarray,
+    times: np.ndarray | None,
+    offsets: np.ndarray | None,
+) -> Series:
+    """`rows` are the series' positions in the sheet; `times` and `offsets` cover the sheet."""
+    if times is None:
+        return Series(name, values, source_rows=rows)
+    times = times[rows]
+    if offsets is not None and np.ptp(offsets[rows]):
+        times = _across_clock_changes(sheet, times, offsets[rows])
+    if (times[1:] > times[:-1]).all():
+        return Series(name, values, pd.Index(times), source_rows=rows)
+    if (times[1:] < times[:-1]).any():
+        sheet.notes.append("Rows were put in time order.")
+    order = np.argsort(times, kind="stable")
+    times, values, rows = times[order], values[order], rows[order]
+    again = np.flatnonzero(times[1:] == times[:-1]) + 1
+    first, second = values[again - 1], values[again]
+    differs = ((first != second) & ~(np.isnan(first) & np.isnan(second))).any(axis=1)
+    if differs.any():
+        at = again[differs.argmax()]
+        one, other = sheet.cells.index[rows[[at - 1, at]]]
+        when = str(pd.Index(times)[at]).removesuffix(" 00:00:00")
+        raise sheet.error(
+            f"{sheet.row_word}s {one} and {other} give different values for {name!r} at {when}. "
+            f"Remove one. If they belong to different series, set {option('series_column')}; "
+            f"to take the rows as they come, set {option('time_column', 'none')}."
+        )
+    if len(again):
+        sheet.notes.append("Rows that repeat another row exactly were dropped.")
+    kept = np.delete(np.arange(len(rows)), again)
+    return Series(name, values[kept], pd.Index(times[kept]), source_rows=rows[kept])
+
+
+def _across_clock_changes(sheet: Sheet, wall: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Keep local time, unless rows run through a change and would show a false hole or repeat."""
+    instants = wall - duration(offsets)
+    order = np.argsort(instants, kind="stable")
+    changes = np.diff(offsets[order]) != 0
+    steps, wall_steps = np.diff(instants[order]), np.diff(wall[order])
+    paused = steps[changes] >= np.timedelta64(12, "h")
+    if (paused | (wall_steps[changes] == np.median(wall_steps))).all():
+        return wall
+    sheet.notes.append("The clock changes within the data, so all times keep its commonest offset.")
+    return instants + duration(pd.Series(offsets).mode().to_numpy()[:1])

@@ -23,12 +23,22 @@ TIME_LIKE = (
     r"(.* )?(date|time|datetime|timestamp|unix|elapsed)( .*)?"
     f"|{TIME}|{CYCLIC}|year|jahr|dt|seconds|millis|frame|cycle"
 )
+CALENDAR = (
+    rf"(.* )?({'|'.join(PARTS.values())}|{CYCLIC}|weekday|dow|season|date)( (of|name|no|number).*)?"
+)
 SURELY_SERIES = "path|ticker|symbol|permno|.* (id|code|no|number)"
 SERIES = (
     "(ticker|symbol|path|series|station|sensor|device|asset|instrument|stock|subject|site|permno)"
     "( (id|name|code|no|number|symbol))?|tic|isin|unique id|item id"
 )
 IDENTIFIER = r"(.* )?(id|code|key)|store|item|unit|run|trial|group|sample|entity|patient|machine"
+PERSONAL_KEY = r"(.* )?(id|no|nr|number|account|acct|phone|ssn|mrn|serial|key)"
+PLACE = "country|state|region|city|station|site|location"
+PARAMETER = (
+    "(param(eter)?|variable|indicator|metric|measure(ment)?|pollutant|element|analyte"
+    "|signal|datatype)( (name|code|type))?"
+)
+VALUE = "(.* )?(value|val|reading|result|observation|measurement|wert|valeur|valor)"
 COUNTER = "|index|idx|no|nr|row|row (id|no|number)|id|record|level 0"  # "#" has no words
 BAR_FIELDS = "open|high|low|close|volume"
 TOTALS = r"(grand |sub)?totals?( .*)?|sum|summe|gesamt|average|avg|mean|median|min|max|count"

@@ -19,6 +19,7 @@ from lab.tables.reading.sheet import Sheet, as_text, matches, plain_floats, spre
 MISSING = {"", ".", "..", "...", "-", "--", "---", "–", "—", "?", "na", "n/a", "n.a.", "n/d", "nd"}
 MISSING |= {"nan", "-nan", "nat", "<na>", "null", "none", "nil", "missing", "\\n", "#n/a n/a"}
 MISSING |= {"#n/a", "#na", "#nv", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+MISSING |= {"*" * count for count in range(1, 8)}
 CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₿]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|PLN|kr\.?|zł)"
 MAGNITUDES = {"k": "e3", "K": "e3", "M": "e6", "B": "e9", "bn": "e9", "T": "e12"}
 UNIT = r" ?(?:[%‰°]|[°μ]?[A-Za-z]+(?:/[a-z]+)?)"
@@ -118,6 +119,16 @@ def is_numeric(column: pd.Series, options: ReadOptions) -> bool:
     if len(numbers) and numbers.str.fullmatch(r"\d+[A-Z]+").all():  # 12K and 3M, or 12A and 3C?
         return _endings(numbers) <= set(MAGNITUDES) or numbers.str[-1].nunique() < 2
     return len(numbers) * 3 >= len(text)
+
+
+def rough_numbers(column: pd.Series) -> np.ndarray:
+    """The column's values, good enough to judge its shape. An unusual cell is NaN, not an error."""
+    if is_numeric_dtype(column):
+        return column.to_numpy(np.float64, na_value=np.nan)
+    if (values := plain_floats(column)) is not None:
+        return values
+    text = as_text(column).str.replace(",", ".")
+    return pd.to_numeric(text, errors="coerce").to_numpy(np.float64, na_value=np.nan)
 
 
 def read_numbers(sheet: Sheet, names: list[str], options: ReadOptions) -> dict[str, np.ndarray]:

@@ -1,57 +1,295 @@
-"""Splits the rows of a sheet into series, and puts each in time order."""
+"""Finds the columns that say which series each row belongs to.
 
-import re
+A column names the series if it tells apart rows of the same time, or if the rows that share one
+of its values hang together, in time or in their readings, better than the table does as a whole.
+"""
+
 import unicodedata
-from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 
+from lab.tables.calendar import Calendar
 from lab.tables.options import ReadOptions, option
-from lab.tables.reading.dates import Times, duration
+from lab.tables.reading.dates import Times, stamp_kind
 from lab.tables.reading.names import (
-    BAR_FIELDS,
+    CALENDAR,
     IDENTIFIER,
     SERIES,
     SURELY_SERIES,
     clean_label,
     is_called,
 )
-from lab.tables.reading.numbers import is_numeric
-from lab.tables.reading.sheet import TEXT, Sheet, as_text, plain_floats, spread
-from lab.tables.table import Series
+from lab.tables.reading.numbers import is_numeric, rough_numbers
+from lab.tables.reading.sheet import TEXT, Sheet, as_text, spread
 
-GAP = r"[\s._:|/-]+"
-FIELD = f"(?i:{BAR_FIELDS})"
+
+@dataclass
+class Candidate:
+    """A column whose values recur. `codes` number them in the order of their first rows."""
+
+    name: str
+    codes: np.ndarray
+    numeric: bool
+
+    @property
+    def named(self) -> bool:
+        return is_called(self.name, SERIES)
+
+    @property
+    def id_like(self) -> bool:
+        return is_called(self.name, f"{SERIES}|{IDENTIFIER}")
+
+
+class Rows:
+    """What is known of a sheet's rows before its series are: their times, and their readings."""
+
+    def __init__(self, sheet: Sheet, free: list[str], times: Times | None, options: ReadOptions):
+        self.sheet, self.times = sheet, times
+        self.numeric = [name for name in free if is_numeric(sheet.cells[name], options)]
+
+    @cached_property
+    def moments(self) -> np.ndarray:
+        """Each row's time as a number; without times, its position."""
+        if self.times is None:
+            return np.arange(len(self.sheet.cells))
+        values = self.times.instants
+        return values.view(np.int64) if values.dtype.kind == "M" else values
+
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        return pd.factorize(self.moments, sort=True)[0]
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        return np.argsort(self.ranks, kind="stable")
+
+    @cached_property
+    def holes(self) -> np.ndarray:
+        """For each step between distinct times: whether the table's own clock has a hole there."""
+        assert self.times is not None
+        times = pd.Index(np.unique(self.times.instants))
+        return Calendar.fit([times]).holes(times)
+
+    @cached_property
+    def readings(self) -> pd.DataFrame:
+        return pd.DataFrame({n: rough_numbers(self.sheet.cells[n]) for n in self.numeric[:12]})
+
+    def repeats(self, codes: np.ndarray) -> int:
+        """How many rows have the time and the code of an earlier row."""
+        return len(codes) - len(pd.unique(self.ranks * (codes.max() + 1) + codes))
 
 
 def find_series(
-    sheet: Sheet, free: list[str], times: Times | None, options: ReadOptions
-) -> tuple[list[str], pd.Categorical | None]:
-    """The columns among `free` that name the series, and each row's label."""
+    sheet: Sheet, free: list[str], times: Times | None, options: ReadOptions, given: list[str]
+) -> list[str]:
+    """The columns that name the series: those `given`, and any more among `free`."""
     if options.series_column is not None:
-        columns = sheet.find(options.series_column, "series_column")
+        return list(dict.fromkeys(given + sheet.find(options.series_column, "series_column")))
+    rows = Rows(sheet, free, times, options)
+    if "path" in free and ("path" in rows.numeric or not sheet.cells["path"].is_unique):
+        given = ["path", *given]
+    free = [] if sheet.is_array else [name for name in free if name not in given]
+    candidates = [one for name in free if (one := _candidate(rows, name))]
+    # Among equals take a telling name, and then text, since numbers may be measurements.
+    candidates.sort(key=lambda one: (not one.named, one.numeric, not one.id_like))
+    key = np.zeros(len(sheet.cells), np.int64)
+    for name in given:
+        key = _joined(key, pd.factorize(sheet.cells[name], use_na_sentinel=False)[0])
+    if not candidates:
+        return given
+    if times is None:
+        chosen = _split_untimed(rows, candidates, key, alone=not given)
     else:
-        columns = _choose(sheet, free, times, options)
-    if not columns:
-        return [], None
-    labels = _ids(sheet, columns[0])
+        chosen = _tell_times_apart(rows, candidates, key) or _split_timed(rows, candidates, given)
+    if guessed := [one.name for one in chosen if not one.named]:
+        sheet.notes.append(
+            f"Each value of {' and '.join(guessed)} was read as a series of its own. "
+            f"If that is wrong, set {option('series_column')}."
+        )
+    return given + [name for name in free if any(one.name == name for one in chosen)]
+
+
+def _candidate(rows: Rows, name: str) -> Candidate | None:
+    column = rows.sheet.cells[name]
+    some_rows = np.unique(np.random.default_rng(0).integers(len(column), size=5000))
+    if len(column) > 5000 and column.iloc[some_rows].is_unique:
+        return None
+    text = as_text(spread(column))
+    tenors = text.str.fullmatch(r"\d+ ?[A-Za-z]+").all()  # 3M and 10Y would pass for numbers
+    numeric = name in rows.numeric and not tenors
+    if numeric and text.str.contains(r"[.,]\d*[1-9]").any():
+        return None
+    codes, values = pd.factorize(column, use_na_sentinel=False)
+    if len(values) == len(column) or (as_text(pd.Series(values[:2])) == "").all():
+        return None
+    return Candidate(name, codes, numeric and name not in rows.sheet.index_columns)
+
+
+def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return pd.factorize(first * (second.max() + 1) + second)[0]
+
+
+def _in_blocks(codes: np.ndarray, rows_each: int = 3) -> bool:
+    """Whether each code fills one unbroken run of rows, and the runs are long enough on average."""
+    runs = np.count_nonzero(np.diff(codes)) + 1
+    return bool(runs == codes.max() + 1 and runs * rows_each <= len(codes))
+
+
+def _steady(steps: np.ndarray) -> bool:
+    """Whether most steps are of one size, as a clock's are."""
+    usual = np.median(steps) if len(steps) else 0
+    return bool(usual > 0 and np.mean(np.abs(steps - usual) <= 0.15 * usual) > 0.6)
+
+
+def _keeps_time(rows: Rows, codes: np.ndarray) -> bool:
+    """Whether the rows of each code follow a clock, or are present at each of the table's times."""
+    order = np.lexsort((rows.ranks, codes))
+    ranks, moments = np.diff(rows.ranks[order]), np.diff(rows.moments[order])
+    onward = (np.diff(codes[order]) == 0) & (ranks > 0)
+    recurs = 2 * (codes.max() + 1) <= len(codes) and onward.any()
+    return bool(recurs and (_steady(moments[onward]) or np.mean(ranks[onward] == 1) > 0.8))
+
+
+def _smoother_apart(rows: Rows, one: Candidate) -> bool:
+    """Whether readings change less than half as much within each value's rows as across them."""
+    readings = rows.readings.drop(columns=one.name, errors="ignore").iloc[rows.order]
+    within = readings.groupby(one.codes[rows.order]).diff().abs().mean()
+    ratios = (within / readings.diff().abs().mean())[within > 0]
+    if one.numeric:  # a reading that rises with the column shows only that both are measurements
+        column = pd.Series(rough_numbers(rows.sheet.cells[one.name]))
+        ratios = ratios[readings[ratios.index].corrwith(column).abs() < 0.7]
+    return bool(one.codes.max() >= (4 if one.numeric else 2) and ratios.median() < 0.5)
+
+
+def _by_name(one: Candidate, codes: np.ndarray) -> bool:
+    """Numbers under "stock" or "sensor" may be readings, so a name alone is not always enough."""
+    if one.named and (not one.numeric or is_called(one.name, SURELY_SERIES)):
+        return True
+    return one.id_like and _in_blocks(codes, 5) and (one.named or codes.max() > 0)
+
+
+def _tell_times_apart(rows: Rows, candidates: list[Candidate], key: np.ndarray) -> list[Candidate]:
+    """The fewest columns that leave one row for each series and time."""
+    repeats, many = rows.repeats(key), len(key) / 10
+    chosen: list[Candidate] = []
+    remaining = [
+        one
+        for one in (candidates if repeats else [])
+        if not one.numeric or one.id_like or _in_blocks(one.codes) or _keeps_time(rows, one.codes)
+    ]
+    while remaining and repeats:
+        left = {one.name: rows.repeats(_joined(key, one.codes)) for one in remaining}
+        # Among equals take the fewest values, since free text tells any rows apart.
+        best = min(
+            remaining,
+            key=lambda c: (not c.named, left[c.name], c.numeric, not c.id_like, c.codes.max()),
+        )
+        if (
+            not best.named
+            and repeats < many
+            and not (chosen and left[best.name] == 0 and best.id_like)
+        ):
+            break  # a few repeats are a fault in the data, not further series
+        remaining = [one for one in remaining if one is not best]
+        if left[best.name] < repeats:
+            chosen.append(best)
+            key, repeats = _joined(key, best.codes), left[best.name]
+    return chosen if repeats < many else [one for one in chosen if one.named]
+
+
+def _split_timed(rows: Rows, candidates: list[Candidate], given: list[str]) -> list[Candidate]:
+    """The column that splits rows whose times hardly repeat, such as visits or hospital stays."""
+    if "path" in given:  # a sample names its series between the path and the time
+        cells = rows.sheet.cells
+        early = [one for one in candidates if one.named or one.name == cells.columns[1]]
+        return [one for one in early if cells.groupby("path")[one.name].nunique().max() > 1][:1]
+    found = [one for one in candidates if _by_name(one, one.codes)] or [
+        one
+        for one in candidates
+        if not given and _may_split(rows, one) and _apart_in_time(rows, one)
+    ]
+    return sorted(found, key=lambda one: (not one.named, -one.codes.max()))[:1]
+
+
+def _may_split(rows: Rows, one: Candidate) -> bool:
+    dated = is_called(one.name, CALENDAR) or stamp_kind(rows.sheet.cells[one.name])
+    return not dated and 0 < one.codes.max() < len(one.codes) / 3
+
+
+def _apart_in_time(rows: Rows, one: Candidate) -> bool:
+    ranks = rows.ranks[rows.order]
+    switches = np.flatnonzero(np.diff(one.codes[rows.order]))
+    steps = np.diff(rows.moments[rows.order])
+    if len(switches) == one.codes.max():  # one after another: episodes, or phases of one history?
+        broken = (steps[switches] == 0) | np.append(rows.holes, False)[ranks[switches]]
+        return bool(broken.mean() > 0.5)
+    if _steady(steps) and np.mean(np.isclose(steps[switches], np.median(steps), rtol=0.15)) > 0.5:
+        return False  # one clock runs through all the rows
+    if _in_blocks(one.codes) or (one.id_like and not one.numeric):
+        return True
+    return (not _steady(steps) and _keeps_time(rows, one.codes)) or _smoother_apart(rows, one)
+
+
+def _split_untimed(
+    rows: Rows, candidates: list[Candidate], key: np.ndarray, *, alone: bool
+) -> list[Candidate]:
+    """Columns that cut the rows into runs, such as a subject and then each of its trials."""
+    chosen: list[Candidate] = []
+    for _ in range(2):
+        found = [
+            (one, codes)
+            for one in candidates
+            if (codes := _joined(key, one.codes)).max() > key.max() or (alone and not chosen)
+            if _by_name(one, codes) or (_may_split(rows, one) and _cuts_runs(rows, one, codes))
+        ]
+        if not found:
+            break
+        best, key = min(found, key=lambda pair: (not pair[0].named, -pair[1].max()))
+        chosen.append(best)
+    return chosen
+
+
+def _cuts_runs(rows: Rows, one: Candidate, codes: np.ndarray) -> bool:
+    count = codes.max() + 1
+    if not _in_blocks(codes):  # series may also take turns: A, B, C, A, B, C
+        in_turn = (codes == np.arange(len(codes)) % count).all()
+        return bool(in_turn and not one.numeric and (one.id_like or _smoother_apart(rows, one)))
+    if np.quantile(np.bincount(codes), 0.25, method="lower") < 2:
+        return False  # a stray value or two
+    if not one.numeric:
+        return True
+    # A number may also be a level that seldom changes. Between series, the other readings jump.
+    changes = rows.readings.drop(columns=one.name, errors="ignore").diff().abs()
+    starts = np.diff(codes, prepend=0) != 0
+    inside = changes[~starts].mean()
+    jumps = ((changes[starts].median() > 3 * inside) & (inside > 0)).any()
+    return bool(count > 2 and (jumps or np.ptp(np.bincount(codes)) == 0))
+
+
+def series_names(sheet: Sheet, columns: list[str], times: Times | None) -> pd.Categorical:
+    """The name of each row's series: its cells in `columns`, joined."""
+    names = _ids(sheet, columns[0])
     for name in columns[1:]:
-        labels = labels + " " + _ids(sheet, name)
-    codes, spellings = pd.factorize(labels)
+        names = names + " " + _ids(sheet, name)
+    codes, spellings = pd.factorize(names)
     titles = [clean_label(spelling) for spelling in spellings]
     # "ibm" among rows of "IBM" is the same series, unless the two overlap in time.
     usual: dict[str, str] = {}
     for at in np.argsort(-np.bincount(codes), kind="stable"):
         usual.setdefault(_folded(titles[at]), titles[at])
     if len(usual) < len(set(titles)) and times is not None:
-        merged = [usual[_folded(title)] for title in titles]
-        if _repeats([times.values, np.array(merged)[codes]]) == _repeats([times.values, codes]):
+        merged, rows = (
+            [usual[_folded(title)] for title in titles],
+            Rows(sheet, [], times, ReadOptions()),
+        )
+        if rows.repeats(pd.factorize(np.array(merged))[0][codes]) == rows.repeats(codes):
             sheet.notes.append(f"Spellings of one name in {columns[0]} were taken as one series.")
             titles = merged
     title_codes, distinct = pd.factorize(pd.Series(titles))
-    return columns, pd.Categorical.from_codes(title_codes[codes], distinct)
+    return pd.Categorical.from_codes(title_codes[codes], distinct)
 
 
 def _folded(label: str) -> str:
@@ -71,142 +309,3 @@ def _ids(sheet: Sheet, name: str) -> pd.Series:
             blank.idxmax(),
         )
     return labels
-
-
-def _repeats(keys: list) -> int:
-    return int(pd.DataFrame(dict(enumerate(map(np.asarray, keys)))).duplicated().sum())
-
-
-def _choose(sheet: Sheet, free: list[str], times: Times | None, options: ReadOptions) -> list[str]:
-    """Whichever labels explain why times repeat, or else a column with a telling name."""
-    codes = _candidates(sheet, free, options)
-    named = [name for name in codes if is_called(name, SERIES)]
-    if times is not None and codes and (chosen := _explain_repeats(times, dict(codes), named)):
-        return chosen
-    return [name for name in named if _is_label(sheet.cells[name], codes[name], options)][:1]
-
-
-def _candidates(sheet: Sheet, free: list[str], options: ReadOptions) -> dict[str, np.ndarray]:
-    """The columns that could be labels, each as integer codes."""
-    codes = {}
-    for name in free:
-        column = sheet.cells[name]
-        numeric = is_numeric(column, options)
-        likely = name in sheet.index_columns or is_called(name, f"{SERIES}|{IDENTIFIER}")
-        if likely or not numeric or _are_tenors(spread(column)):
-            code, labels = pd.factorize(column.astype(TEXT).fillna(""))
-            fractional = numeric and labels.str.contains(r"[.,]\d*[1-9]").any()
-            recurs = len(labels) < len(column) or (name == "path" and numeric)
-            if recurs and any(labels) and not fractional:
-                codes[name] = code
-    return codes
-
-
-def _are_tenors(cells: pd.Series) -> bool:
-    """Labels such as 3M and 10Y, which could pass for numbers."""
-    if is_numeric_dtype(cells) or plain_floats(cells) is not None:
-        return False
-    return bool(as_text(cells).str.fullmatch(r"\d+ ?[A-Za-z]+").all())
-
-
-def _explain_repeats(times: Times, codes: dict[str, np.ndarray], named: list[str]) -> list[str]:
-    keys = [times.values] + ([] if times.offsets is None else [times.offsets])
-    repeats, many = _repeats(keys), len(times.values) / 10
-    chosen = []
-    while codes and repeats:
-        left = {name: _repeats([*keys, code]) for name, code in codes.items()}
-        # Among equals take the fewest labels, since a free-text column tells any rows apart.
-        best = min(left, key=lambda name: (name not in named, left[name], codes[name].max()))
-        if best not in named and repeats < many:
-            break  # a few repeats are a fault in the data, not further series
-        code = codes.pop(best)
-        if left[best] < repeats:
-            chosen.append(best)
-            keys.append(code)
-            repeats = left[best]
-    return chosen if repeats < many else [name for name in chosen if name in named]
-
-
-def _is_label(column: pd.Series, codes: np.ndarray, options: ReadOptions) -> bool:
-    """Numbers under "stock" or "sensor" may be readings. As labels they come in long blocks."""
-    in_blocks = np.count_nonzero(np.diff(codes)) == codes.max() < len(codes) / 5
-    sure = is_called(str(column.name), SURELY_SERIES)
-    return bool(sure or in_blocks or not is_numeric(column, options))
-
-
-def split_tickers(names: list[str]) -> dict[str, dict[str, str]]:
-    """{ticker: {channel: column}} if every column belongs to some ticker's bars, else {}."""
-    plain = [re.sub(r"^\('(.*)', '(.*)'\)$", r"\1 \2", name) for name in names]
-    for layout in (
-        rf"(?P<ticker>{{ticker}}){GAP}(?P<field>{{field}})",
-        rf"(?P<field>{{field}}){GAP}(?P<ticker>{{ticker}})",
-    ):
-        bar = re.compile(layout.format(ticker=".+?", field=FIELD))
-        fields = Counter(match["ticker"] for name in plain if (match := bar.fullmatch(name)))
-        tickers = sorted((ticker for ticker in fields if fields[ticker] > 1), key=len, reverse=True)
-        # Alone, "Open Price" and "Close Price" are plain names, not a ticker called Price.
-        if not tickers or (len(tickers) == 1 and not _is_ticker(tickers[0])):
-            continue
-        column = re.compile(layout.format(ticker="|".join(map(re.escape, tickers)), field=".+?"))
-        matches = [match for name in plain if (match := column.fullmatch(name))]
-        if len(matches) == len(names):
-            groups: dict[str, dict[str, str]] = {}
-            for name, match in zip(names, matches, strict=True):
-                groups.setdefault(match["ticker"], {})[match["field"]] = name
-            return groups
-    return {}
-
-
-def _is_ticker(word: str) -> bool:
-    return word == word.upper() and word not in ("PRICE", "PX", "ADJ", "BID", "ASK")
-
-
-def ordered_series(
-    sheet: Sheet,
-    name: str,
-    rows: np.ndarray,
-    values: np.ndarray,
-    times: np.ndarray | None,
-    offsets: np.ndarray | None,
-) -> Series:
-    """`rows` are the series' positions in the sheet; `times` and `offsets` cover the sheet."""
-    if times is None:
-        return Series(name, values, source_rows=rows)
-    times = times[rows]
-    if offsets is not None and np.ptp(offsets[rows]):
-        times = _across_clock_changes(sheet, times, offsets[rows])
-    if (times[1:] > times[:-1]).all():
-        return Series(name, values, pd.Index(times), source_rows=rows)
-    if (times[1:] < times[:-1]).any():
-        sheet.notes.append("Rows were put in time order.")
-    order = np.argsort(times, kind="stable")
-    times, values, rows = times[order], values[order], rows[order]
-    again = np.flatnonzero(times[1:] == times[:-1]) + 1
-    first, second = values[again - 1], values[again]
-    differs = ((first != second) & ~(np.isnan(first) & np.isnan(second))).any(axis=1)
-    if differs.any():
-        at = again[differs.argmax()]
-        one, other = sheet.cells.index[rows[[at - 1, at]]]
-        when = str(pd.Index(times)[at]).removesuffix(" 00:00:00")
-        raise sheet.error(
-            f"{sheet.row_word}s {one} and {other} give different values for {name!r} at {when}. "
-            f"Remove one. If they belong to different series, set {option('series_column')}; "
-            f"to take the rows as they come, set {option('time_column', 'none')}."
-        )
-    if len(again):
-        sheet.notes.append("Rows that repeat another row exactly were dropped.")
-    kept = np.delete(np.arange(len(rows)), again)
-    return Series(name, values[kept], pd.Index(times[kept]), source_rows=rows[kept])
-
-
-def _across_clock_changes(sheet: Sheet, wall: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Keep local time, unless rows run through a change and would show a false hole or repeat."""
-    instants = wall - duration(offsets)
-    order = np.argsort(instants, kind="stable")
-    changes = np.diff(offsets[order]) != 0
-    steps, wall_steps = np.diff(instants[order]), np.diff(wall[order])
-    paused = steps[changes] >= np.timedelta64(12, "h")
-    if (paused | (wall_steps[changes] == np.median(wall_steps))).all():
-        return wall
-    sheet.notes.append("The clock changes within the data, so all times keep its commonest offset.")
-    return instants + duration(pd.Series(offsets).mode().to_numpy()[:1])

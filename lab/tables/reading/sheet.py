@@ -29,6 +29,8 @@ class Sheet:
     separator: str | None = None
     headerless: bool = False
     is_array: bool = False  # plain numbers: none of them is a time or a code for "missing"
+    reshaped: bool = False  # its rows are no longer those of the source
+    comments: list[int] = field(default_factory=list)  # their lines
     index_columns: list[str] = field(default_factory=list)  # times or labels, never channels
     notes: list[str] = field(default_factory=list)
 

@@ -4,11 +4,15 @@ import csv
 import io
 import re
 from collections import Counter
+from contextlib import suppress
+from itertools import islice, takewhile
 
 import chardetng_py
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import webencodings
+from pyarrow import csv as arrow_csv
 
 from lab.errors import InputError
 from lab.tables.options import ReadOptions, option
@@ -16,6 +20,7 @@ from lab.tables.reading.sheet import TEXT, Sheet, check_shape
 
 SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 SAMPLE_SIZE = 500_000
+COMMENT = re.compile(r"\s*#(?!N/?A\b|NV\b|[A-Z/0]+[!?])")  # but not #N/A or #DIV/0!
 
 
 def text_cells(raw: bytes, source: str, name: str, options: ReadOptions) -> Sheet:
@@ -32,31 +37,23 @@ def text_cells(raw: bytes, source: str, name: str, options: ReadOptions) -> Shee
         raise InputError(f"{source} is empty.")
     if re.match(r'\s*(<\?xml|<!doctype|<html|<table|\{\s*"|\[\s*[\[{])', text[:100], re.I):
         raise InputError(f"{source} holds HTML, XML or JSON, not a table. Save it as CSV.")
-    lines = text[:SAMPLE_SIZE].splitlines()[:300]
-    given = options.separator
-    separator = SEPARATORS.get(given, given) if given else _separator(lines)
-    if separator == " ":
-        text = re.sub(r"(?m)^#", "", text)  # numpy.savetxt marks its header so
-    lines += text[-SAMPLE_SIZE:].splitlines()[-100:]
-    width = max(_widths(lines, separator))
-    check_shape(max(text.count("\n"), text.count("\r")), width, source)
+    given = SEPARATORS.get(options.separator or "", options.separator)
+    text, comments = _without_comments(text, given, options.header_line)
+    lines = _first_lines(text)
+    separator = given or _separator(lines)
+    widths = _widths(lines + text[-SAMPLE_SIZE:].splitlines()[-100:], separator)
+    check_shape(max(text.count("\n"), text.count("\r")), max(widths), source)
     try:
-        grid = pd.read_csv(
-            io.BytesIO(text.encode()),
-            sep=r"\s+" if separator == " " else separator,
-            names=range(width),
-            dtype=TEXT,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
+        grid = _split(text, separator, widths)
     except pd.errors.ParserError as error:
         cause = str(error).rpartition("error: ")[2].strip()
         raise InputError(
             f"{source} cannot be split into cells at {separator!r} ({cause}). Look for a stray "
             f"quote or separator there, or set {option('separator')}."
         ) from error
-    sheet = Sheet(grid.set_axis(range(1, len(grid) + 1)), source, name, separator=separator)
+    sheet = Sheet(
+        grid.set_axis(range(1, len(grid) + 1)), source, name, separator=separator, comments=comments
+    )
     if not (options.encoding or encoding.startswith("utf")):
         sheet.notes.append(f"Read as {encoding}. If names look wrong, set {option('encoding')}.")
     return sheet
@@ -75,6 +72,63 @@ def _decoded(raw: bytes, encoding: str | None) -> tuple[str, str]:
     return text, used.codec_info.name
 
 
+def _split(text: str, separator: str, widths: list[int]) -> pd.DataFrame:
+    """Arrow splits a tidy file much faster than pandas, but cannot pad short lines."""
+    raw, names = text.encode(), [str(at) for at in range(max(widths))]
+    padded = separator == " " or f"{separator} " in text[:SAMPLE_SIZE] or not separator.isascii()
+    if len(raw) > SAMPLE_SIZE and len(set(widths)) == 1 and not padded:
+        with suppress(pa.ArrowInvalid):
+            cells = arrow_csv.read_csv(
+                pa.BufferReader(raw),
+                arrow_csv.ReadOptions(column_names=names, block_size=1 << 24),
+                arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+                arrow_csv.ConvertOptions(
+                    check_utf8=False, column_types=dict.fromkeys(names, pa.large_string())
+                ),
+            )
+            return cells.to_pandas(types_mapper=lambda _: TEXT).rename(columns=int)
+    return pd.read_csv(
+        io.BytesIO(raw),
+        sep=r"\s+" if separator == " " else separator,
+        names=range(len(names)),
+        dtype=TEXT,
+        na_filter=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+    )
+
+
+def _first_lines(text: str) -> list[str]:
+    return list(islice(filter(str.strip, text[:SAMPLE_SIZE].splitlines()), 300)) or [""]
+
+
+def _without_comments(
+    text: str, separator: str | None, header: int | None
+) -> tuple[str, list[int]]:
+    """Blank the lines that start with #, and give their numbers. A header may be among them."""
+    if "#" not in text:
+        return text, []
+    lines = re.split(r"\r\n?|\n", text)
+    marked = {at: line for at, line in enumerate(lines) if "#" in line and COMMENT.match(line)}
+    kept = ["" if at in marked else line for at, line in enumerate(lines)]
+    data = list(islice((at for at, line in enumerate(kept) if line.strip()), 300))
+    if len(data) < 2:
+        return text, []  # the rows themselves start so, as in #1, #2, #3
+    separator = separator or _separator([kept[at] for at in data])
+    first, second = (re.findall(r"(?:^|[,;|\s\"])[^\W\d]", kept[at]) for at in data[:2])
+    named = [] if header is None else [header - 1]
+    if header is None and len(first) <= len(second):
+        # The first row is no wordier than the next, so the comments above it may hold its names.
+        width = _widths([kept[data[0]]], separator)
+        above = takewhile(marked.__contains__, range(data[0] - 1, -1, -1))
+        bare = {at: marked[at].lstrip().removeprefix("#") for at in above}
+        named = list(takewhile(lambda at: _widths([bare[at]], separator) == width, bare))
+    for at in named:
+        if at in marked:
+            kept[at] = marked.pop(at).lstrip().removeprefix("#")
+    return "\n".join(kept), [at + 1 for at in marked]
+
+
 def _widths(lines: list[str], separator: str) -> list[int]:
     if separator == " ":
         lines = [" ".join(line.split()) for line in lines]
@@ -86,7 +140,6 @@ def _widths(lines: list[str], separator: str) -> list[int]:
 
 def _separator(lines: list[str]) -> str:
     """The mark that gives the most lines one width. Commas lose ties: numbers hold them too."""
-    lines = [line for line in lines if line.strip()] or [""]
     one_name = not re.search(r"[,;\t|]", lines[0])
     if one_name and all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in lines[1:]):
         return ";"  # one column with decimal commas

@@ -8,6 +8,7 @@ import pandas as pd
 from lab.tables.options import ReadOptions, option
 from lab.tables.reading.dates import Times, decode_stamps, duration, read_stamps, stamp_kind
 from lab.tables.reading.names import (
+    CALENDAR,
     CYCLIC,
     DATE,
     IDENTIFIER,
@@ -18,7 +19,7 @@ from lab.tables.reading.names import (
     TIME_OF_DAY,
     is_called,
 )
-from lab.tables.reading.numbers import is_numeric, read_numbers
+from lab.tables.reading.numbers import is_numeric, read_numbers, rough_numbers
 from lab.tables.reading.sheet import Sheet, as_text, spread
 
 
@@ -198,15 +199,39 @@ def is_numeric_time(sheet: Sheet, name: str, options: ReadOptions) -> bool:
     ordered = len(moves) > 0 and max((moves > 0).mean(), (moves < 0).mean()) >= 0.9
     if not named:
         return ordered and decode_stamps(numbers, name) is not None
-    if is_called(name, CYCLIC) and not numbers.is_unique:
-        labelled = any(is_called(c, f"{SERIES}|{IDENTIFIER}") for c in sheet.cells)
-        if not labelled:
-            return False  # a feature such as the hour of the day
+    cyclic = is_called(name, CYCLIC) and not numbers.is_unique
+    if cyclic and not any(_may_name_series(sheet, name, other, options) for other in sheet.cells):
+        return False  # a feature such as the hour of the day
     if ordered or (is_called(name, TIME) and decode_stamps(numbers, name)):
         return True
     counts = numbers.value_counts().sort_index()  # shuffled rows still fill an even grid
     gaps = np.diff(counts.index)
     return bool(len(gaps) > 0 and counts.nunique() == 1 and np.allclose(gaps, gaps[0]))
+
+
+def _may_name_series(sheet: Sheet, name: str, other: str, options: ReadOptions) -> bool:
+    """Whether `other` may name series, in each of which the column `name` tells the time."""
+    column = sheet.cells[other]
+    if is_called(other, f"{SERIES}|{IDENTIFIER}"):
+        return True
+    if is_numeric(column, options) or is_called(other, CALENDAR):
+        return False
+    return column.nunique() * 3 <= len(column) and not sheet.cells.duplicated([name, other]).any()
+
+
+def find_counter(
+    sheet: Sheet, free: list[str], series: np.ndarray, options: ReadOptions
+) -> str | None:
+    """A column that counts the steps of each series, such as an engine's cycle, starting afresh."""
+    order = np.argsort(series, kind="stable")
+    within = np.diff(series[order]) == 0
+    for name in free:
+        if is_numeric(sheet.cells[name], options) and within.any():
+            steps = np.diff(rough_numbers(sheet.cells[name])[order])
+            regular = np.allclose(steps[within], steps[within][0]) or is_called(name, TIME_LIKE)
+            if regular and (steps[within] > 0).all() and (steps[~within] < 0).any():
+                return name
+    return None
 
 
 def seconds_of_day(numbers: pd.Series, name: str) -> pd.Series:

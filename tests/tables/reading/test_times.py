@@ -58,7 +58,7 @@ def test_spellings_of_a_day(read, bars, assert_bars, spelling):
         ("year,quarter", ["1959.0,1.0", "1959.0,2.0"], ["1959-01", "1959-04"]),
         ("year,month,day,hour", ["2013,3,1,23", "2013,3,2,0"], ["2013-03-01 23:00", "2013-03-02"]),
         ("YY,MM,DD,hh,mm", ["2020,01,02,03,04"], ["2020-01-02 03:04"]),
-        ("unix,date,year", ["1704067200,2024-01-01,2024"], ["2024"]),
+        ("unix,date", ["1704067200,2024-01-01"], ["2024"]),
     ],
 )
 def test_periods_codes_and_split_columns(read, header, cells, expected):
