@@ -256,6 +256,11 @@ def decode_stamps(numbers: pd.Series, name: str) -> tuple[pd.Series, str] | None
             stamps = pd.to_datetime(distinct.astype(TEXT), format=spelling, errors="coerce")
             if stamps[distinct.notna()].notna().mean() >= share:
                 return pd.Series(stamps[codes], index=numbers.index), "YYYYMMDDhhmmss"[:digits]
+    if dated and 100_000 <= high < 1e6:  # 991231, and then 103 for the third day of 2000
+        digits = numbers.round().astype("Int64").astype(TEXT).str.zfill(6)
+        days = _parse(digits, ["%y%m%d"])
+        if days.count() == numbers.count():
+            return days, "YYMMDD"
     for unit, scale in UNIX_UNITS.items():  # ending from 1989 to 2103, so no two units overlap
         if 6e8 <= high / scale < 4.2e9 and low / scale >= (-3e9 if dated else 1e8):
             since = duration(numbers // scale) + duration(numbers % scale / scale)

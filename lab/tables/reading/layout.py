@@ -52,7 +52,7 @@ def sheet_table(sheet: Sheet, options: ReadOptions) -> Table:
         time_columns, times = find_times(sheet, replace(options, time_column=step))
         free.remove(step)
     if options.channel_column is None and options.series_column is None:
-        by = by or [name for name in keys if mixes_units(sheet, name, free)][:1]
+        by = by or [name for name in keys if mixes_units(sheet, name, free, options)][:1]
     if by and times is not None:
         others = [name for name in keys if name not in by]
         wide = spread_channels(sheet, by[0], others, time_columns, times, options)

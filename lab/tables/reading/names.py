@@ -33,7 +33,9 @@ SERIES = (
 )
 IDENTIFIER = r"(.* )?(id|code|key)|store|item|unit|run|trial|group|sample|entity|patient|machine"
 PERSONAL_KEY = r"(.* )?(id|no|nr|number|account|acct|phone|ssn|mrn|serial|key)"
-PLACE = "country|state|region|city|station|site|location"
+ENTITY = (
+    "(country|state|region|city|station|site|location|firm|company|product|shop|client)( name)?"
+)
 PARAMETER = (
     "(param(eter)?|variable|indicator|metric|measure(ment)?|pollutant|element|analyte"
     "|signal|datatype)( (name|code|type))?"

@@ -12,10 +12,10 @@ from lab.tables.reading.channels import leave_out
 from lab.tables.reading.dates import MONTHS, Times
 from lab.tables.reading.names import (
     BAR_FIELDS,
+    ENTITY,
     IDENTIFIER,
     PARAMETER,
     PARTS,
-    PLACE,
     SERIES,
     SURELY_SERIES,
     VALUE,
@@ -86,18 +86,23 @@ def named_channel_column(sheet: Sheet, free: list[str], options: ReadOptions) ->
     return [name for name in named if 1 < sheet.cells[name].nunique() <= len(sheet.cells) / 2][:1]
 
 
-def mixes_units(sheet: Sheet, key: str, free: list[str]) -> bool:
-    """Whether a "value" column has another unit, or a tenfold size, for some values of `key`."""
+def mixes_units(sheet: Sheet, key: str, free: list[str], options: ReadOptions) -> bool:
+    """Whether a lone "value" column has another unit, or a tenfold size, for some of `key`."""
     cells = sheet.cells
     value = next((name for name in free if is_called(name, VALUE)), None)
-    if value is None or is_called(key, f"{SURELY_SERIES}|{IDENTIFIER}|{PLACE}"):
+    if value is None or is_called(key, f"{SURELY_SERIES}|{IDENTIFIER}|{ENTITY}"):
         return False
     levels = as_text(cells[key].drop_duplicates())
-    if len(levels) > 30 or levels.str.replace(r"\d+", "", regex=True).nunique() < 2:
-        return False  # many names, or names such as s1 and s2, are things of one kind
-    units = [cells[name] for name in free if is_called(name, "units?( of measure)?|uom|einheit")]
+    if levels.str.replace(r"\d+", "", regex=True).nunique() < 2:
+        return False  # s1 and s2 are things of one kind
+    if units := [name for name in free if is_called(name, "units?( of measure)?|uom|einheit")]:
+        by_key = cells.groupby(key)[units[0]].nunique()
+        return bool(by_key.max() == 1 < cells[units[0]].nunique())
+    others = [name for name in free if name not in (value, "column 1")]
+    if len(levels) > 12 or any(is_numeric(cells[name], options) for name in others):
+        return False
     sizes = pd.Series(np.abs(rough_numbers(cells[value]))).groupby(cells[key].to_numpy()).mean()
-    return bool(units[0].nunique() > 1 if units else sizes.max() > 10 * sizes.min())
+    return bool(sizes.max() > 10 * sizes.min())
 
 
 def spread_channels(
