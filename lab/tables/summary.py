@@ -44,6 +44,7 @@ def summarize(table: Table) -> dict[str, Any]:
         "end": end,
         "channels": dict(zip(table.channels, map(_figures, values.T), strict=True)),
         "labels": {name: list(levels) for name, levels in table.labels.items()},
+        "clock": None if start is None else table.calendar.describe(),
         "time_column": table.time_column,
         "series_column": table.series_column,
         "series_names": [series.name for series in table.series],

@@ -85,3 +85,11 @@ def test_a_start_on_a_weekend_moves_to_monday_and_nonsense_is_refused():
     assert calendar.following(1, "2030-01-05")[0] == pd.Timestamp("2030-01-07")
     with pytest.raises(InputError, match="must be a date"):
         calendar.following(3, "soon")
+
+
+def test_episodes_keep_opening_hours_only_if_they_share_them():
+    times = sessions(60, "09:30", "15:45", 15)
+    days = [times[start : start + 26] for start in range(0, len(times), 26)]
+    assert Calendar.fit(days).sessions == fitted(times).sessions != ()
+    starts = pd.Timestamp("2024") + pd.to_timedelta([0, 205, 530, 777, 1003], "h")
+    assert not Calendar.fit([pd.date_range(at, periods=20, freq="h") for at in starts]).sessions

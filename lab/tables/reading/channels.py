@@ -48,14 +48,8 @@ def read_channels(sheet: Sheet, free: list[str], options: ReadOptions) -> dict[s
         names = [name for name in free if is_numeric(sheet.cells[name], options)]
         leave_out(sheet, [name for name in free if name not in names], "not numbers")
     channels = read_numbers(sheet, names, options)
-    for name, values in channels.items():
-        for code in _sentinels(values) if options.guess_missing and not sheet.is_array else ():
-            coded = values == code
-            values[coded] = np.nan
-            sheet.notes.append(
-                f"{code:.10g} in {name} was read as missing ({coded.sum():,} cells). "
-                f"To keep it, set {option('missing', 'none')}."
-            )
+    if options.guess_missing and not sheet.is_array:
+        _blank_sentinels(sheet, channels)
     empty = [name for name, values in channels.items() if np.isnan(values).all()]
     counters = [] if options.columns else [n for n in names if _is_index(sheet, n, channels[n])]
     leave_out(sheet, empty, "empty")
@@ -87,16 +81,19 @@ def _is_index(sheet: Sheet, name: str, values: np.ndarray) -> bool:
     return shuffled or bool((np.abs(np.diff(values)) == 1).mean() > 0.9)
 
 
-def _sentinels(values: np.ndarray) -> list[float]:
-    """The lowest or highest values, if they stand so far from the rest that they mean "missing"."""
-    found = []
-    for end in np.fmin, np.fmax:
-        rest = values
-        while _is_sentinel(code := float(end.reduce(rest)), rest):
-            found.append(code)
-            rest = rest[rest != code]
-        values = rest
-    return found
+def _blank_sentinels(sheet: Sheet, channels: dict[str, np.ndarray]) -> None:
+    """Make a lowest or highest value missing, if it stands too far from the rest to be one."""
+    found: dict[float, dict[str, int]] = {}
+    for name, values in channels.items():
+        for end in np.fmin, np.fmax:
+            while _is_sentinel(code := float(end.reduce(values)), values):
+                found.setdefault(code, {})[name] = int(np.count_nonzero(values == code))
+                values[values == code] = np.nan
+    for code, counts in found.items():
+        sheet.notes.append(
+            f"{code:.10g} in {some(counts)} was read as missing ({sum(counts.values()):,} cells). "
+            f"To keep it, set {option('missing', 'none')}."
+        )
 
 
 def _is_sentinel(code: float, values: np.ndarray) -> bool:
@@ -106,20 +103,25 @@ def _is_sentinel(code: float, values: np.ndarray) -> bool:
     )
     if code == 0 or not (usual or count >= 3):
         return False
-    rest = values[(values != code) & ~np.isnan(values)]
-    if not len(rest):
+    rest = np.where(values == code, np.nan, values)
+    if np.isnan(gap := max(np.fmin.reduce(rest) - code, code - np.fmax.reduce(rest))):
         return usual and code <= -99.9
-    gap = max(rest.min() - code, code - rest.max())
     if usual and (code <= -99.9 or code >= 1e20) and gap >= abs(code) / 2:
         return True
-    sample = np.unique(rest[:: max(1, len(rest) // 1000)])
-    if count < 3 or len(sample) < (2 if usual else 10):
-        return False  # a few set levels, such as off, low and high, all stand apart
-    low, high = np.quantile(sample, [0.01, 0.99])
-    wrong_sign = code < 0 and np.mean(rest < 0) < 0.1
-    if wrong_sign and code <= -9 and rest.min() >= 0:
-        return True
-    return bool(gap > (1 if usual or wrong_sign else 10) * (high - low))
+    sample = rest[:: max(1, np.count_nonzero(~np.isnan(rest)) // 1000)]
+    sample = sample[~np.isnan(sample)]
+    levels = np.unique(sample)
+    varied = len(levels) >= 10  # a few set levels, such as off, low and high, all stand apart
+    if count < 3 or not (varied or (usual and len(levels) > 1)):
+        return False
+    below = levels[levels < 0]
+    alone = gap >= (-code if code <= -9 else -2 * code)
+    among_codes = gap >= 9 and 0 < len(below) < 3 and below[-1] <= -9
+    if varied and code < 0 and (among_codes or (alone and not len(below))):
+        return True  # no reading is negative, though other codes may be
+    low, high = np.quantile(levels, [0.01, 0.99])
+    suspect = usual or (code < 0 and np.mean(sample < 0) < 0.1)
+    return bool(gap > (1 if varied and suspect else 10) * (high - low))
 
 
 def days_off(

@@ -148,7 +148,7 @@ def grid_sheet(sheet: Sheet, options: ReadOptions) -> Sheet:
         if len(lines):
             sheet.notes.append(f"{label}: {sheet.row_word}{'s' * (len(lines) > 1)} {some(lines)}.")
     header = _written(grid.loc[kinds.lines[rows]])
-    in_body = filled[sheet.cells.index.isin(body.index)][:, filled.any(0)].any(0)
+    in_body = filled[sheet.cells.index.slice_indexer(*body.index[[0, -1]])].any(0)[filled.any(0)]
     if not (used := in_body | (header[-2:] != "").any(0)).all():  # a wide title adds no columns
         body, header = body.loc[:, used], header[:, used]
     if not rows:
@@ -172,8 +172,9 @@ def _filled(grid: pd.DataFrame) -> np.ndarray:
     """Which cells hold more than spaces."""
     columns = [pa.array(grid[name].astype(TEXT)) for name in grid]
     chunks = [chunk for column in columns for chunk in getattr(column, "chunks", [column])]
-    cells = pc.utf8_trim_whitespace(pa.chunked_array(chunks, pa.large_string()))
-    return np.asarray(pc.not_equal(cells, "").fill_null(False)).reshape(grid.shape[::-1]).T
+    cells = pa.chunked_array(chunks, pa.large_string())
+    filled = pc.and_not(pc.cast(pc.binary_length(cells), pa.bool_()), pc.utf8_is_space(cells))
+    return np.asarray(filled.fill_null(False)).reshape(grid.shape[::-1]).T
 
 
 def _transposed(grid: pd.DataFrame, kinds: CellKinds) -> pd.DataFrame | None:

@@ -56,8 +56,8 @@ def sheet_table(sheet: Sheet, options: ReadOptions) -> Table:
     if by and times is not None:
         others = [name for name in keys if name not in by]
         wide = spread_channels(sheet, by[0], others, time_columns, times, options)
-        settled = {"time_column": time_columns, "series_column": others, "channel_column": "none"}
-        return sheet_table(wide, replace(options, **settled))
+        options = replace(options, time_column=time_columns, channel_column="none")
+        return sheet_table(wide, replace(options, series_column=others or options.series_column))
     if by and options.channel_column:
         raise sheet.error(f"{option('channel_column')} needs times. Set {option('time_column')}.")
     table = _table(sheet, free, times, names, options)

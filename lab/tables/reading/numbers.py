@@ -141,7 +141,9 @@ def read_numbers(sheet: Sheet, names: list[str], options: ReadOptions) -> dict[s
         if not cells.all()
     }
     all_marks = {mark for column in spelled.values() for mark in column.marks}
-    if any((np.modf(abs(values))[0] > 0).any() for values in plain.values() if values is not None):
+    if spelled and any(
+        (np.modf(abs(values))[0] > 0).any() for values in plain.values() if values is not None
+    ):
         all_marks.add(".")
     codes = pd.to_numeric(pd.Series(listed(options.missing), dtype=object), errors="coerce")
     numbers = {}
@@ -163,12 +165,12 @@ def read_numbers(sheet: Sheet, names: list[str], options: ReadOptions) -> dict[s
 def _plain(column: pd.Series, options: ReadOptions) -> np.ndarray | None:
     """The values of plainly written numbers, or None if their points might mark thousands."""
     values = None if options.decimal == "," else plain_floats(column)
-    if values is None or not pc.any(pc.match_substring(pa.array(column), ".")).as_py():
-        return values
-    dotted = (cell for cell in pa.array(spread(column)).drop_null().to_pylist() if "." in cell)
-    if all(re.fullmatch(GRAMMARS[","], cell) for cell in dotted):
+    if values is None:
         return None
-    return values
+    dotted = [cell for cell in pa.array(spread(column)).drop_null().to_pylist() if "." in cell]
+    if not all(re.fullmatch(GRAMMARS[","], cell) for cell in dotted):
+        return values
+    return None if pc.any(pc.match_substring(pa.array(column), ".")).as_py() else values
 
 
 def _typed_cells(column: pd.Series) -> np.ndarray:

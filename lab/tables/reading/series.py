@@ -11,7 +11,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from lab.tables.calendar import Calendar
 from lab.tables.options import ReadOptions, option
 from lab.tables.reading.dates import Times, stamp_kind
 from lab.tables.reading.names import (
@@ -40,7 +39,8 @@ class Candidate:
 
     @property
     def id_like(self) -> bool:
-        return is_called(self.name, f"{SERIES}|{IDENTIFIER}")
+        of_measure = not self.numeric and is_called(self.name, "unit")
+        return is_called(self.name, f"{SERIES}|{IDENTIFIER}") and not of_measure
 
 
 class Rows:
@@ -65,13 +65,6 @@ class Rows:
     @cached_property
     def order(self) -> np.ndarray:
         return np.argsort(self.ranks, kind="stable")
-
-    @cached_property
-    def holes(self) -> np.ndarray:
-        """For each step between distinct times: whether the table's own clock has a hole there."""
-        assert self.times is not None
-        times = pd.Index(np.unique(self.times.instants))
-        return Calendar.fit([times]).holes(times)
 
     @cached_property
     def readings(self) -> pd.DataFrame:
@@ -138,19 +131,17 @@ def _in_blocks(codes: np.ndarray, rows_each: int = 3) -> bool:
     return bool(runs == codes.max() + 1 and runs * rows_each <= len(codes))
 
 
-def _steady(steps: np.ndarray) -> bool:
+def _steady(steps: np.ndarray, within: float = 0.15) -> bool:
     """Whether most steps are of one size, as a clock's are."""
     usual = np.median(steps) if len(steps) else 0
-    return bool(usual > 0 and np.mean(np.abs(steps - usual) <= 0.15 * usual) > 0.6)
+    return bool(usual > 0 and np.mean(np.abs(steps - usual) <= within * usual) > 0.6)
 
 
-def _keeps_time(rows: Rows, codes: np.ndarray) -> bool:
-    """Whether the rows of each code follow a clock, or are present at each of the table's times."""
-    order = np.lexsort((rows.ranks, codes))
-    ranks, moments = np.diff(rows.ranks[order]), np.diff(rows.moments[order])
-    onward = (np.diff(codes[order]) == 0) & (ranks > 0)
-    recurs = 2 * (codes.max() + 1) <= len(codes) and onward.any()
-    return bool(recurs and (_steady(moments[onward]) or np.mean(ranks[onward] == 1) > 0.8))
+def _keeps_time(codes: np.ndarray, clock: np.ndarray) -> bool:
+    """Whether the rows of each code come at steady steps of `clock`."""
+    order = np.lexsort((clock, codes))
+    steps = np.diff(clock[order])[np.diff(codes[order]) == 0]
+    return bool(2 * (codes.max() + 1) <= len(codes) and _steady(steps[steps > 0]))
 
 
 def _smoother_apart(rows: Rows, one: Candidate) -> bool:
@@ -178,7 +169,10 @@ def _tell_times_apart(rows: Rows, candidates: list[Candidate], key: np.ndarray) 
     remaining = [
         one
         for one in (candidates if repeats else [])
-        if not one.numeric or one.id_like or _in_blocks(one.codes) or _keeps_time(rows, one.codes)
+        if not one.numeric
+        or one.id_like
+        or _in_blocks(one.codes)
+        or any(_keeps_time(one.codes, clock) for clock in (rows.moments, rows.ranks))
     ]
     while remaining and repeats:
         left = {one.name: rows.repeats(_joined(key, one.codes)) for one in remaining}
@@ -204,7 +198,7 @@ def _split_timed(rows: Rows, candidates: list[Candidate], given: list[str]) -> l
     """The column that splits rows whose times hardly repeat, such as visits or hospital stays."""
     if "path" in given:  # a sample names its series between the path and the time
         cells = rows.sheet.cells
-        early = [one for one in candidates if one.named or one.name == cells.columns[1]]
+        early = [one for one in candidates if one.named or one.name in cells.columns[:2]]
         return [one for one in early if cells.groupby("path")[one.name].nunique().max() > 1][:1]
     found = [one for one in candidates if _by_name(one, one.codes)] or [
         one
@@ -220,17 +214,21 @@ def _may_split(rows: Rows, one: Candidate) -> bool:
 
 
 def _apart_in_time(rows: Rows, one: Candidate) -> bool:
-    ranks = rows.ranks[rows.order]
+    """Whether the table's clock breaks where the column's value changes."""
     switches = np.flatnonzero(np.diff(one.codes[rows.order]))
     steps = np.diff(rows.moments[rows.order])
     if len(switches) == one.codes.max():  # one after another: episodes, or phases of one history?
-        broken = (steps[switches] == 0) | np.append(rows.holes, False)[ranks[switches]]
-        return bool(broken.mean() > 0.5)
+        gaps, inside = steps[switches], np.delete(steps, switches)
+        broken = (gaps == 0) | (gaps > max(2 * np.median(inside), np.quantile(inside, 0.99)))
+        # A number that changes every night or weekend is a reading taken that often.
+        return bool(broken.mean() > 0.5 and not (one.numeric and _steady(gaps, 0.02)))
     if _steady(steps) and np.mean(np.isclose(steps[switches], np.median(steps), rtol=0.15)) > 0.5:
         return False  # one clock runs through all the rows
     if _in_blocks(one.codes) or (one.id_like and not one.numeric):
         return True
-    return (not _steady(steps) and _keeps_time(rows, one.codes)) or _smoother_apart(rows, one)
+    return (not _steady(steps) and _keeps_time(one.codes, rows.moments)) or _smoother_apart(
+        rows, one
+    )
 
 
 def _split_untimed(

@@ -80,7 +80,8 @@ def plain_floats(column: pd.Series) -> np.ndarray | None:
     if column.dtype != TEXT:
         return None
     cells = pa.array(column)
-    cells = pc.if_else(pc.is_in(cells, pa.array(["", "NA"], cells.type)), None, cells)
+    if (pc.min(pc.binary_length(cells)).as_py() or 0) <= 2:
+        cells = pc.if_else(pc.is_in(cells, pa.array(["", "NA"], cells.type)), None, cells)
     try:
         return np.asarray(pc.cast(cells, pa.float64())).copy()  # rounds correctly, unlike pandas
     except pa.ArrowInvalid:

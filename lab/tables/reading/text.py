@@ -42,7 +42,7 @@ def text_cells(raw: bytes, source: str, name: str, options: ReadOptions) -> Shee
     lines = _first_lines(text)
     separator = given or _separator(lines)
     widths = _widths(lines + text[-SAMPLE_SIZE:].splitlines()[-100:], separator)
-    check_shape(max(text.count("\n"), text.count("\r")), max(widths), source)
+    check_shape(text.count("\n") or text.count("\r"), max(widths), source)
     try:
         grid = _split(text, separator, widths)
     except pd.errors.ParserError as error:
@@ -65,7 +65,7 @@ def _decoded(raw: bytes, encoding: str | None) -> tuple[str, str]:
         return raw.decode(encoding), encoding
     stream = io.BytesIO(raw)  # the detector is slow, so it starts where ASCII ends
     stream.seek(max(0, int((np.frombuffer(raw, np.int8) < 0).argmax()) - 100) if raw else 0)
-    words = dict.fromkeys(re.findall(rb"[^\s\d,;]+", b"".join(stream.readlines(SAMPLE_SIZE))))
+    words = dict.fromkeys(re.findall(rb"[^\s\d,;]+", b"".join(stream.readlines(50_000))))
     # With each word shown once and a Western domain, a lone £ or ° is taken for Windows-1252.
     guess = chardetng_py.detect(b" ".join(words) + b" ", allow_utf8=True, tld=b"uk")
     text, used = webencodings.decode(raw, guess.replace("cp874", "windows-874"), errors="strict")
@@ -80,13 +80,13 @@ def _split(text: str, separator: str, widths: list[int]) -> pd.DataFrame:
         with suppress(pa.ArrowInvalid):
             cells = arrow_csv.read_csv(
                 pa.BufferReader(raw),
-                arrow_csv.ReadOptions(column_names=names, block_size=1 << 24),
+                arrow_csv.ReadOptions(column_names=names),
                 arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
                 arrow_csv.ConvertOptions(
                     check_utf8=False, column_types=dict.fromkeys(names, pa.large_string())
                 ),
             )
-            return cells.to_pandas(types_mapper=lambda _: TEXT).rename(columns=int)
+            return cells.combine_chunks().to_pandas(types_mapper=lambda _: TEXT).rename(columns=int)
     return pd.read_csv(
         io.BytesIO(raw),
         sep=r"\s+" if separator == " " else separator,

@@ -300,3 +300,15 @@ def test_too_large_and_too_wide(tmp_path, read):
         read_table(tmp_path / "huge.csv")
     with pytest.raises(InputError, match="the limit is 5,000"):
         read(("1.5," * 6000 + "\n") * 3)
+
+
+@pytest.mark.parametrize("odd_line", ["", "\n", "7\n"])
+def test_a_large_file_reads_like_a_small_one(read, odd_line):
+    block = '0.25,"a, b"\n-1.5,c\n' * 20_000
+    table = read(f"x,kind\n{block}{odd_line}{block}")
+    middle = [7] * (odd_line == "7\n")
+    assert (
+        table.stack.values[:, 0].tolist() == [0.25, -1.5] * 20_000 + middle + [0.25, -1.5] * 20_000
+    )
+    assert table.labels == {"kind": ("a, b", "c")}
+    assert table.notes == ("Skipped as empty: line 40002.",) * (odd_line == "\n")
