@@ -42,22 +42,21 @@ def _without_identifiers(table: Table) -> Table:
     """Leave out a number that only identifies each series, such as an account number."""
     if len(table.series) < 2:
         return table
-    firsts = np.array([one.values[0] for one in table.series])
-    keys = []
-    for at, name in enumerate(table.channels):
-        own = firsts[:, at]
-        if (own % 1 == 0).all() and len(set(own)) == len(own):
-            digits = {len(f"{value:.0f}") for value in own}
-            telling = is_called(name, PERSONAL_KEY) or (len(digits) == 1 and min(digits) >= 7)
-            if telling and all(
-                np.nanmax(np.abs(one.values[:, at] - one.values[0, at])) == 0
-                for one in table.series
-            ):
-                keys.append(name)
+    keys = [name for at, name in enumerate(table.channels) if _identifies(table, at)]
     if not 0 < len(keys) < len(table.channels):
         return table
     table = _with_columns(table, [n for n in table.channels if n not in keys], table.labels)
     return replace(table, notes=(*table.notes, f"Left out (identifier): {some(keys, 20)}."))
+
+
+def _identifies(table: Table, channel: int) -> bool:
+    own = np.array([one.values[0, channel] for one in table.series])
+    if (own % 1 != 0).any() or len(set(own)) < len(own):
+        return False
+    digits = {len(f"{value:.0f}") for value in own}
+    telling = is_called(table.channels[channel], PERSONAL_KEY) or max(digits) == min(digits) >= 7
+    columns = (one.values[:, channel] for one in table.series)
+    return telling and all(np.nanmin(column) == np.nanmax(column) for column in columns)
 
 
 def _select(table: Table, columns: Names) -> Table:

@@ -97,11 +97,13 @@ def _blank_sentinels(sheet: Sheet, channels: dict[str, np.ndarray]) -> None:
 
 
 def _is_sentinel(code: float, values: np.ndarray) -> bool:
+    """The less `code` looks like a reading, the less far from the other values it need be."""
     count, usual = (
         np.count_nonzero(values == code),
         bool(re.fullmatch(MISSING_CODE, f"{code:.10g}")),
     )
-    if code == 0 or not (usual or count >= 3):
+    made_up = code % 1 == 0 or "99" in f"{code:.10g}"  # unlike a longitude, say
+    if code == 0 or not (usual or (made_up and count >= 3)):
         return False
     rest = np.where(values == code, np.nan, values)
     if np.isnan(gap := max(np.fmin.reduce(rest) - code, code - np.fmax.reduce(rest))):

@@ -14,10 +14,9 @@ from lab.tables.reading.channels import (
     repeats_time,
 )
 from lab.tables.reading.dates import Times, duration
-from lab.tables.reading.names import PARTS, distinct, is_called
+from lab.tables.reading.names import PARTS, SERIES, distinct, is_called
 from lab.tables.reading.reshaping import (
-    mixes_units,
-    named_channel_column,
+    names_channels,
     split_tickers,
     spread_channels,
     stack_months,
@@ -35,34 +34,40 @@ def sheet_table(sheet: Sheet, options: ReadOptions) -> Table:
         sheet = stack_months(sheet, options)
     time_columns, times = find_times(sheet, options)
     free = [name for name in sheet.cells if name not in time_columns]
-    by = named_channel_column(sheet, free, options)
+    by = sheet.find(options.channel_column, "channel_column")[:1]
     keys = find_series(sheet, free, times, options, by)
     names = series_names(sheet, keys, times) if keys else None
     free = [name for name in free if name not in keys]
-    uncounted = times is None and options.time_column is None and not sheet.is_array
-    if (
-        uncounted
-        and names is not None
-        and (step := find_counter(sheet, free, names.codes, options))
-    ):
-        sheet.notes.append(
-            f"{step} counts the steps of each series, so it was read as the time. "
-            f"If that is wrong, set {option('time_column')}."
-        )
-        time_columns, times = find_times(sheet, replace(options, time_column=step))
-        free.remove(step)
+    if names is not None and times is None and options.time_column is None and not sheet.is_array:
+        time_columns = find_counter(sheet, free, names.codes, options)
+        _, times = find_times(sheet, replace(options, time_column=time_columns))
+        free = [name for name in free if name not in time_columns]
     if options.channel_column is None and options.series_column is None:
-        by = by or [name for name in keys if mixes_units(sheet, name, free, options)][:1]
+        by = [name for name in keys if names_channels(sheet, name, free, options)][:1]
     if by and times is not None:
         others = [name for name in keys if name not in by]
         wide = spread_channels(sheet, by[0], others, time_columns, times, options)
-        options = replace(options, time_column=time_columns, channel_column="none")
-        return sheet_table(wide, replace(options, series_column=others or options.series_column))
+        settled = replace(options, time_column=time_columns, channel_column="none")
+        table = sheet_table(wide, replace(settled, series_column=others or options.series_column))
+        return _with_guess(table, others, options)
     if by and options.channel_column:
         raise sheet.error(f"{option('channel_column')} needs times. Set {option('time_column')}.")
     table = _table(sheet, free, times, names, options)
     time_name = _time_name(sheet, time_columns, table.channels)
-    return replace(table, time_column=time_name, series_column=" ".join(keys) or None)
+    table = replace(table, time_column=time_name, series_column=" ".join(keys) or None)
+    return _with_guess(table, keys, options)
+
+
+def _with_guess(table: Table, keys: list[str], options: ReadOptions) -> Table:
+    """Note the series columns that neither the user nor their own names gave away."""
+    guessed = [name for name in keys if not is_called(name, SERIES)]
+    if not guessed or options.series_column is not None:
+        return table
+    note = (
+        f"Each value of {' and '.join(guessed)} was read as a series of its own. "
+        f"If that is wrong, set {option('series_column')}."
+    )
+    return replace(table, notes=tuple(dict.fromkeys((note, *table.notes))))
 
 
 def _table(

@@ -38,7 +38,7 @@ ENTITY = (
 )
 PARAMETER = (
     "(param(eter)?|variable|indicator|metric|measure(ment)?|pollutant|element|analyte"
-    "|signal|datatype)( (name|code|type))?"
+    "|datatype)( (name|code|type))?"
 )
 VALUE = "(.* )?(value|val|reading|result|observation|measurement|wert|valeur|valor)"
 COUNTER = "|index|idx|no|nr|row|row (id|no|number)|id|record|level 0"  # "#" has no words

@@ -72,24 +72,16 @@ def stack_months(sheet: Sheet, options: ReadOptions) -> Sheet:
     return replace(sheet, cells=stacked[~np.isnan(values)], index_columns=[], reshaped=True)
 
 
-def named_channel_column(sheet: Sheet, free: list[str], options: ReadOptions) -> list[str]:
-    """The column that names each row's channel, if the user or its own name says so."""
-    if options.channel_column is not None:
-        return sheet.find(options.channel_column, "channel_column")[:1]
-    taken = sheet.find(options.series_column, "series_column")
-    numeric = [name for name in free if is_numeric(sheet.cells[name], options)]
-    if len(numeric) > 1 and not any(is_called(name, VALUE) for name in numeric):
-        return []
-    named = [name for name in free if is_called(name, PARAMETER) and name not in numeric]
-    if set(named) & set(taken):
-        return []
-    return [name for name in named if 1 < sheet.cells[name].nunique() <= len(sheet.cells) / 2][:1]
+def names_channels(sheet: Sheet, key: str, free: list[str], options: ReadOptions) -> bool:
+    """Whether `key`, which tells rows of one time apart, names quantities rather than series.
 
-
-def mixes_units(sheet: Sheet, key: str, free: list[str], options: ReadOptions) -> bool:
-    """Whether a lone "value" column has another unit, or a tenfold size, for some of `key`."""
+    It does if it is called so, or if a lone "value" column changes its unit or its size with it.
+    """
     cells = sheet.cells
-    value = next((name for name in free if is_called(name, VALUE)), None)
+    numeric = [name for name in free if name != "column 1" and is_numeric(cells[name], options)]
+    value = next((name for name in numeric if is_called(name, VALUE)), None)
+    if is_called(key, PARAMETER):
+        return value is not None or len(numeric) == 1
     if value is None or is_called(key, f"{SURELY_SERIES}|{IDENTIFIER}|{ENTITY}"):
         return False
     levels = as_text(cells[key].drop_duplicates())
@@ -98,8 +90,7 @@ def mixes_units(sheet: Sheet, key: str, free: list[str], options: ReadOptions) -
     if units := [name for name in free if is_called(name, "units?( of measure)?|uom|einheit")]:
         by_key = cells.groupby(key)[units[0]].nunique()
         return bool(by_key.max() == 1 < cells[units[0]].nunique())
-    others = [name for name in free if name not in (value, "column 1")]
-    if len(levels) > 12 or any(is_numeric(cells[name], options) for name in others):
+    if len(levels) > 12 or len(numeric) > 1:
         return False
     sizes = pd.Series(np.abs(rough_numbers(cells[value]))).groupby(cells[key].to_numpy()).mean()
     return bool(sizes.max() > 10 * sizes.min())

@@ -16,6 +16,7 @@ from lab.tables.reading.dates import Times, stamp_kind
 from lab.tables.reading.names import (
     CALENDAR,
     IDENTIFIER,
+    PARAMETER,
     SERIES,
     SURELY_SERIES,
     clean_label,
@@ -35,20 +36,23 @@ class Candidate:
 
     @property
     def named(self) -> bool:
+        """Whether its name says that it names series, as "ticker" does."""
         return is_called(self.name, SERIES)
 
     @property
     def id_like(self) -> bool:
+        """Whether its name at least hints at that, as "store" or "code" does."""
         of_measure = not self.numeric and is_called(self.name, "unit")
-        return is_called(self.name, f"{SERIES}|{IDENTIFIER}") and not of_measure
+        return is_called(self.name, f"{SERIES}|{IDENTIFIER}|{PARAMETER}") and not of_measure
 
 
+@dataclass
 class Rows:
-    """What is known of a sheet's rows before its series are: their times, and their readings."""
+    """What is known of a sheet's rows before its series are: their readings, and their times."""
 
-    def __init__(self, sheet: Sheet, free: list[str], times: Times | None, options: ReadOptions):
-        self.sheet, self.times = sheet, times
-        self.numeric = [name for name in free if is_numeric(sheet.cells[name], options)]
+    sheet: Sheet
+    numeric: list[str]
+    times: Times | None
 
     @cached_property
     def moments(self) -> np.ndarray:
@@ -81,7 +85,7 @@ def find_series(
     """The columns that name the series: those `given`, and any more among `free`."""
     if options.series_column is not None:
         return list(dict.fromkeys(given + sheet.find(options.series_column, "series_column")))
-    rows = Rows(sheet, free, times, options)
+    rows = Rows(sheet, [name for name in free if is_numeric(sheet.cells[name], options)], times)
     if "path" in free and ("path" in rows.numeric or not sheet.cells["path"].is_unique):
         given = ["path", *given]
     free = [] if sheet.is_array else [name for name in free if name not in given]
@@ -97,15 +101,11 @@ def find_series(
         chosen = _split_untimed(rows, candidates, key, alone=not given)
     else:
         chosen = _tell_times_apart(rows, candidates, key) or _split_timed(rows, candidates, given)
-    if guessed := [one.name for one in chosen if not one.named]:
-        sheet.notes.append(
-            f"Each value of {' and '.join(guessed)} was read as a series of its own. "
-            f"If that is wrong, set {option('series_column')}."
-        )
     return given + [name for name in free if any(one.name == name for one in chosen)]
 
 
 def _candidate(rows: Rows, name: str) -> Candidate | None:
+    """The column as a candidate, unless it holds fractions or its values do not recur."""
     column = rows.sheet.cells[name]
     some_rows = np.unique(np.random.default_rng(0).integers(len(column), size=5000))
     if len(column) > 5000 and column.iloc[some_rows].is_unique:
@@ -181,11 +181,8 @@ def _tell_times_apart(rows: Rows, candidates: list[Candidate], key: np.ndarray) 
             remaining,
             key=lambda c: (not c.named, left[c.name], c.numeric, not c.id_like, c.codes.max()),
         )
-        if (
-            not best.named
-            and repeats < many
-            and not (chosen and left[best.name] == 0 and best.id_like)
-        ):
+        completes = chosen and best.id_like and left[best.name] == 0
+        if repeats < many and not (best.named or completes):
             break  # a few repeats are a fault in the data, not further series
         remaining = [one for one in remaining if one is not best]
         if left[best.name] < repeats:
@@ -226,9 +223,8 @@ def _apart_in_time(rows: Rows, one: Candidate) -> bool:
         return False  # one clock runs through all the rows
     if _in_blocks(one.codes) or (one.id_like and not one.numeric):
         return True
-    return (not _steady(steps) and _keeps_time(one.codes, rows.moments)) or _smoother_apart(
-        rows, one
-    )
+    own_clocks = not _steady(steps) and _keeps_time(one.codes, rows.moments)
+    return own_clocks or _smoother_apart(rows, one)
 
 
 def _split_untimed(
@@ -251,6 +247,7 @@ def _split_untimed(
 
 
 def _cuts_runs(rows: Rows, one: Candidate, codes: np.ndarray) -> bool:
+    """Whether `codes`, the column within the series found so far, mark separate runs of rows."""
     count = codes.max() + 1
     if not _in_blocks(codes):  # series may also take turns: A, B, C, A, B, C
         in_turn = (codes == np.arange(len(codes)) % count).all()
@@ -279,10 +276,8 @@ def series_names(sheet: Sheet, columns: list[str], times: Times | None) -> pd.Ca
     for at in np.argsort(-np.bincount(codes), kind="stable"):
         usual.setdefault(_folded(titles[at]), titles[at])
     if len(usual) < len(set(titles)) and times is not None:
-        merged, rows = (
-            [usual[_folded(title)] for title in titles],
-            Rows(sheet, [], times, ReadOptions()),
-        )
+        merged = [usual[_folded(title)] for title in titles]
+        rows = Rows(sheet, [], times)
         if rows.repeats(pd.factorize(np.array(merged))[0][codes]) == rows.repeats(codes):
             sheet.notes.append(f"Spellings of one name in {columns[0]} were taken as one series.")
             titles = merged
@@ -295,15 +290,15 @@ def _folded(label: str) -> str:
 
 
 def _ids(sheet: Sheet, name: str) -> pd.Series:
-    labels = sheet.cells[name].astype(TEXT).fillna("").str.strip()
-    blank = labels == ""
+    ids = sheet.cells[name].astype(TEXT).fillna("").str.strip()
+    blank = ids == ""
     if blank.mean() > 0.5 and not blank.iloc[0]:  # merged cells, or a name only where it changes
         sheet.notes.append(f"Empty cells in {name} were given the name above them.")
-        return labels.mask(blank).ffill()
+        return ids.mask(blank).ffill()
     if blank.any():
         raise sheet.error(
             f"column {name!r} names each row's series, but is empty here. Fill it in, or set "
             f"{option('series_column')}.",
             blank.idxmax(),
         )
-    return labels
+    return ids

@@ -221,7 +221,7 @@ def _may_name_series(sheet: Sheet, name: str, other: str, options: ReadOptions) 
 
 def find_counter(
     sheet: Sheet, free: list[str], series: np.ndarray, options: ReadOptions
-) -> str | None:
+) -> list[str]:
     """A column that counts the steps of each series, such as an engine's cycle, starting afresh."""
     order = np.argsort(series, kind="stable")
     within = np.diff(series[order]) == 0
@@ -230,8 +230,12 @@ def find_counter(
             steps = np.diff(rough_numbers(sheet.cells[name])[order])
             regular = np.allclose(steps[within], steps[within][0]) or is_called(name, TIME_LIKE)
             if regular and (steps[within] > 0).all() and (steps[~within] < 0).any():
-                return name
-    return None
+                sheet.notes.append(
+                    f"{name} counts the steps of each series, so it was read as the time. "
+                    f"If that is wrong, set {option('time_column')}."
+                )
+                return [name]
+    return []
 
 
 def seconds_of_day(numbers: pd.Series, name: str) -> pd.Series:

@@ -58,6 +58,7 @@ def test_several_codes_in_one_column():
         pytest.param([0, 1, 500] * 9, id="three settings"),
         pytest.param([-1200] * 6 + [*range(-100, 100, 7)], id="rent"),
         pytest.param([-1] * 20 + [*np.arange(0.2, 9, 0.3)], id="lost bets"),
+        pytest.param(np.repeat([-70.25, *range(1, 12)], 5).tolist(), id="longitudes"),
         pytest.param([*range(40), -200, 4000], id="single outliers"),
     ],
 )

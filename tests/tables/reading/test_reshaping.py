@@ -97,8 +97,13 @@ def test_values_of_one_kind_are_series_unless_the_option_says_otherwise(bars):
     assert read_table(long, ReadOptions(channel_column="which")).channels == ("Open", "Close")
 
 
+def test_a_label_with_a_parameter_like_name_stays_a_label(bars):
+    table = read_table(bars[["Close"]].assign(indicator=["buy", "sell", "sell", "buy"] * 20))
+    assert (table.channels, list(table.labels)) == (("Close",), ["indicator"])
+
+
 def test_two_values_for_one_parameter_and_time(read):
-    rows = "".join(f"2020-01-0{day},{name},{day}\n" for day in (1, 2) for name in "ab")
+    rows = "".join(f"2020-01-0{day},{name},{day}\n" for day in range(1, 9) for name in "ab")
     with pytest.raises(InputError, match="line 2: 'a' has a second, different value"):
         read(f"date,metric,value\n{rows}2020-01-01,a,7\n")
 
