@@ -48,7 +48,7 @@ def write_files(folder: Path) -> dict[str, Path]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         paths = write_files(Path(folder))
-        plain = seconds(partial(pd.read_csv, paths["CSV, ISO times"], parse_dates=["Date"]))
+        plain = seconds(partial(pd.read_csv, paths["CSV, ISO times"]))
         print(f"| {ROWS:,} rows, 5 channels | MB | CPU seconds | × pandas on the first file |")
         print("| --- | --- | --- | --- |")
         for label, path in paths.items():

@@ -69,7 +69,9 @@ def stack_months(sheet: Sheet, options: ReadOptions) -> Sheet:
         f"read as one channel. For one row a year, set {option('time_column', year)}."
     )
     leave_out(sheet, [name for name in others if name not in (year, *kept)], "one value a year")
-    return replace(sheet, cells=stacked[~np.isnan(values)], index_columns=[], reshaped=True)
+    filled = ~np.isnan(values)  # the first and the last year may be incomplete
+    stacked = stacked.iloc[filled.argmax() : len(filled) - filled[::-1].argmax()]
+    return replace(sheet, cells=stacked, index_columns=[], reshaped=True)
 
 
 def names_channels(sheet: Sheet, key: str, free: list[str], options: ReadOptions) -> bool:

@@ -20,7 +20,7 @@ from lab.tables.reading.sheet import TEXT, Sheet, check_shape
 
 SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 SAMPLE_SIZE = 500_000
-COMMENT = re.compile(r"\s*#(?!N/?A\b|NV\b|[A-Z/0]+[!?])")  # but not #N/A or #DIV/0!
+COMMENT = re.compile(r'"# |\s*#(?!N/?A\b|NV\b|[A-Z/0]+[!?])')  # but not #N/A or #DIV/0!
 
 
 def text_cells(raw: bytes, source: str, name: str, options: ReadOptions) -> Sheet:

@@ -20,6 +20,7 @@ few = settings(
 )
 REMARKS = [
     "#",
+    '"# saved again, by a spreadsheet",,,,,',
     "# moved, again, 2 m",
     '# a 5" pipe; new',
     "#2012-11-05,1,2,3,4,5",
