@@ -92,7 +92,8 @@ class CellKinds:
 
     def _is_label_row(self, row: int) -> bool:
         """Units, an index's name or a rule of dashes, but not a row of missing readings."""
-        return bool(self.strays[row] or self.date_columns.any())
+        unitless = "-" in self.cells[row] and not self.filled[row, 0]
+        return bool(self.strays[row] or self.date_columns.any() or unitless)
 
     def _continues(self, upper: int, lower: int) -> bool:
         adjacent = self.lines[lower] - self.lines[upper] == lower - upper
