@@ -45,6 +45,27 @@ def test_text_and_options(tmp_path):
     }
 
 
+def test_decisions_are_printed_and_can_be_overridden():
+    stays = inspect(INPUTS / "cases" / "stays.csv").splitlines()
+    assert "Clock: every hour." in stays
+    assert any(line.startswith("Each value of stay was read as a series") for line in stays)
+    holidays = INPUTS / "cases" / "holidays.csv"
+    lines = [
+        next(line for line in text.splitlines() if line.startswith("YIELD10: "))
+        for text in (
+            inspect(holidays, "--kind", f"YIELD10={kind}") for kind in ("level", "log_return")
+        )
+    ]
+    assert "level" in lines[0]
+    assert "return" in lines[1]
+
+
+@pytest.mark.parametrize("text", ["x\n1\n", "x,y\n1,5\n1,\n", "date,x\n2020-01-01,3\n"])
+def test_a_table_too_small_to_model_is_still_shown(tmp_path, text):
+    (tmp_path / "tiny.csv").write_text(text)
+    assert "first" in inspect(tmp_path / "tiny.csv")
+
+
 def test_several_files_without_times():
     files = INPUTS / "clean.csv", INPUTS / "time-zones.csv"
     summary = json.loads(inspect(*files, "--time-column", "none", "--json"))

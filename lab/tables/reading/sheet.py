@@ -83,6 +83,7 @@ def plain_floats(column: pd.Series) -> np.ndarray | None:
     if (pc.min(pc.binary_length(cells)).as_py() or 0) <= 2:
         cells = pc.if_else(pc.is_in(cells, pa.array(["", "NA"], cells.type)), None, cells)
     try:
+        pc.cast(cells[:100], pa.float64())  # Arrow is slow to fail on a long column
         return np.asarray(pc.cast(cells, pa.float64())).copy()  # rounds correctly, unlike pandas
     except pa.ArrowInvalid:
         return None
