@@ -46,5 +46,6 @@ dependencies:
   - pip
   - pip:
       - --editable .
+      - arch>=7.2
       - geomloss
       - playwright

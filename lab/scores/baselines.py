@@ -1,7 +1,19 @@
-"""Two cheap generators. A model that does no better than these has not earned its training."""
+"""Generators that need no training. A model that cannot beat them has not earned its own."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtr, ndtri
+
+from lab.scores.view import View
+from lab.tables.table import Table
+from lab.tables.windows import Windows
+
+BOOTSTRAP, GARCH = "block bootstrap", "GARCH"
+_FEWEST_RETURNS = 250  # for a GARCH fit
 
 
 def resampled_rows(windows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -26,4 +38,113 @@ def gaussian_copula(windows: np.ndarray, count: int, rng: np.random.Generator) -
     return np.transpose(values).reshape(count, *windows.shape[1:])
 
 
-BASELINES = {"resampled rows": resampled_rows, "Gaussian copula": gaussian_copula}
+SIMPLE_BASELINES = {"resampled rows": resampled_rows, "Gaussian copula": gaussian_copula}
+
+
+def block_rows(
+    starts: np.ndarray,
+    series: np.ndarray,
+    shape: tuple[int, int],
+    block: float,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """(paths, steps) row numbers by Politis and Romano's stationary bootstrap.
+
+    A path keeps to one of the rows' `series`. After `block` steps on average it jumps to another of
+    the `starts`, as many steps on from it as the path has gone, so that hours and seasons run on.
+    """
+    own, steps = series[starts], np.arange(shape[1])
+    chosen = rng.choice(own, (shape[0], 1))
+    drawn = starts[rng.integers(own.searchsorted(chosen), own.searchsorted(chosen, "right"), shape)]
+    last_jump = np.maximum.accumulate(steps * (rng.random(shape) < 1 / block), axis=1)
+    first, end = series.searchsorted(chosen), series.searchsorted(chosen, "right")
+    return first + (np.take_along_axis(drawn, last_jump, axis=1) + steps - first) % (end - first)
+
+
+@dataclass(frozen=True)
+class Garch:
+    """GJR-GARCH(1, 1): v' = omega + (alpha + gamma [r < 0]) r^2 + beta v.
+
+    All series share the parameters, each in units of its own root mean square return.
+    """
+
+    parameters: np.ndarray
+    returns: np.ndarray
+    variances: np.ndarray
+
+    @classmethod
+    def fit(cls, returns: np.ndarray, series: np.ndarray) -> Self | None:
+        """The quasi-likelihood fit, or None if the returns are too few."""
+        from arch import arch_model
+
+        if np.count_nonzero(returns) < _FEWEST_RETURNS:
+            return None
+        squares = pd.Series(returns**2).groupby(series).transform("mean").to_numpy()
+        returns = returns / np.sqrt(squares + 1e-300)
+        model = arch_model(returns, mean="zero", o=1, rescale=False)
+        fitted = model.fit(disp="off", show_warning=False)
+        return cls(fitted.params.to_numpy(), returns, np.square(fitted.conditional_volatility))
+
+    def scales(self, rows: np.ndarray) -> np.ndarray:
+        """Filtered historical simulation: the factors that take the returns at (paths, steps)
+        `rows` from the volatility of their own day to that of the path."""
+        omega, alpha, gamma, beta = self.parameters
+        scales, variance = np.empty(rows.shape), self.variances[rows[:, 0]]
+        for step, drawn in enumerate(rows.T):
+            scales[:, step] = np.sqrt(variance / self.variances[drawn])
+            move = self.returns[drawn] * scales[:, step]
+            variance = omega + (alpha + gamma * (move < 0)) * move**2 + beta * variance
+        return scales
+
+
+def hard_baselines(
+    view: View,
+    table: Table,
+    windows: Windows,
+    prices: Collection[str],
+    count: int,
+    rng: np.random.Generator,
+) -> dict[str, np.ndarray]:
+    """`count` viewed windows from a block bootstrap of `windows`, and from GARCH if there are
+    `prices`. The mean block is a window, or Politis and White's choice if that is longer."""
+    from arch.bootstrap import optimal_block_length
+
+    spent, walks = int(bool(view.where("return"))), view.where("walk")
+    viewed = np.pad(view(windows.rows[None])[0], ((spent, 0), (0, 0)))
+    # Only these rows hold a return from their own series' last row.
+    usable = np.isfinite(windows.rows).all(axis=1)
+    usable &= table.stack.follows & np.roll(usable, 1)
+    series = table.stack.series * (not table.short)
+
+    def draw(block: float) -> np.ndarray:
+        return block_rows(windows.starts, series, (count, windows.length), block, rng)[:, spent:]
+
+    def spliced(rows: np.ndarray) -> np.ndarray:
+        made, changes = viewed[rows], viewed[rows[:, 1:]] - viewed[rows[:, 1:] - 1]
+        made[:, 1:, walks] = made[:, :1, walks] + changes[..., walks].cumsum(axis=1)
+        return view.centred(made)
+
+    block, levels = float(windows.length), viewed[usable][:5000, view.where("level")]
+    if levels.size and len(levels) >= 100 and not table.short:
+        block = np.nanmax([block, *optimal_block_length(levels)["stationary"]])
+    made = {BOOTSTRAP: spliced(draw(block))}
+    if not spent or walks:
+        return made
+
+    # Rows are drawn one by one, unless they carry a volume or a level that needs its order.
+    rows = draw(block if view.where("level", "volume") else 1)
+    filtered, returns = spliced(rows), view.price_returns(viewed[None])[0]
+    for name, moves in zip(view.price_names, returns.T, strict=True):
+        own = [
+            i
+            for i in view.where("return", "wick")
+            if view.channels[view.columns[i].part.channel] == name
+        ]
+        if (
+            own
+            and name in prices
+            and (garch := Garch.fit(moves[usable], table.stack.series[usable]))
+        ):
+            filtered[..., own] *= garch.scales(np.cumsum(usable)[rows] - 1)[..., None]
+            made[GARCH] = filtered
+    return made

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from lab.errors import InputError
-from lab.scores.baselines import BASELINES
+from lab.scores.baselines import SIMPLE_BASELINES
 from lab.scores.view import View
 from lab.tables.reading import ReadOptions, read_table
 from lab.tables.space.analysis import Analysis
@@ -22,17 +22,50 @@ Pairs = dict[str, tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True)
-class Samples:
-    """`real` and `synthetic` are (B, T, columns) in the `view`; the rest is in the data's units."""
+class Side:
+    """One table's windows: `every` one that may be used, and the disjoint ones at `starts`.
 
+    Those are `raw`, (B, T, channels) in the data's units, and `viewed`.
+    """
+
+    table: Table
+    every: Windows
+    starts: np.ndarray
+    raw: np.ndarray
+    viewed: np.ndarray
+
+    @classmethod
+    def of(cls, table: Table, every: Windows, view: View, rng: np.random.Generator) -> Self:
+        starts = every.disjoint()
+        if len(starts) > MAX_WINDOWS:
+            starts = np.sort(rng.choice(starts, MAX_WINDOWS, replace=False))
+        raw = every.take(starts)
+        return cls(table, every, starts, raw, view(raw))
+
+    @classmethod
+    def cut(
+        cls, table: Table, role: str, view: View, window: int, rng: np.random.Generator
+    ) -> Self:
+        """`role` names the table in errors and notes."""
+        try:
+            every = raw_windows(table, view.channels, window)
+        except InputError as error:
+            raise InputError(f"In the {role} data: {error}") from error
+        notes = tuple(f"In the {role} data: {note}" for note in every.notes)
+        return cls.of(table, replace(every, notes=notes), view, rng)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Real and synthetic windows, in the view that suits the real data."""
+
+    analysis: Analysis
     view: View
-    real: np.ndarray
-    synthetic: np.ndarray
-    real_raw: np.ndarray
-    synthetic_raw: np.ndarray
-    real_table: Table
-    synthetic_table: Table
-    real_starts: np.ndarray
+    real: Side
+    synthetic: Side
     notes: list[str]
 
     @classmethod
@@ -44,68 +77,90 @@ class Samples:
         rng: np.random.Generator,
         kinds: Mapping[str, str] | None = None,
     ) -> Self:
-        extra = ", ".join(name for name in synthetic.channels if name not in real.channels)
-        notes = [f"Not scored, as the real data lacks them: {extra}."] if extra else []
-        if withheld := _withheld(real, synthetic):
-            notes.append(f"Not scored, as the sample leaves them out: {', '.join(withheld)}.")
-            kept = [index for index, name in enumerate(real.channels) if name not in withheld]
-            series = tuple(replace(one, values=one.values[:, kept]) for one in real.series)
-            real = replace(real, series=series, channels=tuple(real.channels[i] for i in kept))
+        left_out = {
+            "the real data lacks them": [c for c in synthetic.channels if c not in real.channels],
+            "the sample leaves them out": _withheld(real, synthetic),
+            "most of their cells are empty": _sparse(real),
+        }
+        notes = [
+            f"Not scored, as {why}: {', '.join(names)}." for why, names in left_out.items() if names
+        ]
+        dropped = set().union(*left_out.values())
+        channels = tuple(name for name in real.channels if name not in dropped)
+        real, synthetic = with_channels(real, channels), with_channels(synthetic, channels)
         window = default_window(real, synthetic) if window is None else window
         if window < _SHORTEST_WINDOW:
             raise InputError(
                 f"Scoring needs windows of at least {_SHORTEST_WINDOW} steps, not {window}."
             )
-        raws, firsts = [], []
-        for name, table in (("real", real), ("synthetic", synthetic)):
-            try:
-                cut = raw_windows(table, real.channels, window)
-            except InputError as error:
-                raise InputError(f"In the {name} data: {error}") from error
-            starts = cut.disjoint()
-            if len(starts) > MAX_WINDOWS:
-                starts = np.sort(rng.choice(starts, MAX_WINDOWS, replace=False))
-            firsts.append(starts)
-            raws.append(cut.take(starts))
-            notes += [f"In the {name} data: {note}" for note in cut.notes]
-        view, (x, y) = View.fit(Analysis(real, kinds)), raws
-        return cls(view, view(x), view(y), x, y, real, synthetic, firsts[0], notes)
+        analysis = Analysis(real, kinds)
+        view = View.fit(analysis)
+        x, y = (
+            Side.cut(real, "real", view, window, rng),
+            Side.cut(synthetic, "synthetic", view, window, rng),
+        )
+        return cls(analysis, view, x, y, [*notes, *x.every.notes, *y.every.notes])
+
+    @property
+    def window(self) -> int:
+        return self.real.every.length
 
     def pairs(self, rng: np.random.Generator) -> Pairs:
-        """Real windows beside each rival: the sample, other real windows, and the baselines."""
-        first_half = rng.permutation(len(self.real)) % 2 == 0
+        """Real windows beside each rival: the sample, other real windows, the simple baselines."""
+        real, first_half = self.real.viewed, rng.permutation(len(self.real)) % 2 == 0
         pairs = {
-            SYNTHETIC: (self.real, self.synthetic),
-            REAL: (self.real[first_half], self.real[~first_half]),
+            SYNTHETIC: (real, self.synthetic.viewed),
+            REAL: (real[first_half], real[~first_half]),
         }
-        for name, generate in BASELINES.items():
-            made = generate(self.real, len(self.synthetic), rng)
-            pairs[name] = (self.real, self.view.centred(made))
+        for name, generate in SIMPLE_BASELINES.items():
+            pairs[name] = (real, self.view.centred(generate(real, len(self.synthetic), rng)))
         return pairs
 
 
 def read_both(real: Any, synthetic: Any, options: ReadOptions | None = None) -> tuple[Table, Table]:
-    """Both sources as tables, with `options` applied to the real one.
+    """Both sources as tables, with `options` applied to the real one."""
+    first = read_table(real, options)
+    second = read_like(synthetic, first)
+    return _named_like(first, real, second), second
 
-    An array has no names, so its channels take those of the other source, in order.
-    """
-    tables = [read_table(real, options), read_table(synthetic)]
-    for index, source in ((1, synthetic), (0, real)):
-        names = tables[1 - index].channels
-        is_file = isinstance(source, str | PathLike)
-        is_array = str(source).endswith(".npy") if is_file else hasattr(source, "__dlpack__")
-        if is_array and len(tables[index].channels) == len(names):
-            tables[index] = replace(tables[index], channels=names)
-    return tables[0], tables[1]
+
+def read_like(source: Any, other: Table, options: ReadOptions | None = None) -> Table:
+    return _named_like(read_table(source, options), source, other)
+
+
+def _named_like(table: Table, source: Any, other: Table) -> Table:
+    """An array has no names, so its channels take those of the `other` table, in order."""
+    is_file = isinstance(source, str | PathLike)
+    is_array = str(source).endswith(".npy") if is_file else hasattr(source, "__dlpack__")
+    if is_array and len(table.channels) == len(other.channels):
+        return replace(table, channels=other.channels)
+    return table
 
 
 def _withheld(real: Table, synthetic: Table) -> list[str]:
-    """Channels that the sample may lack: like an identifier, they are constant in each series."""
-    stack, absent = real.stack, [name for name in real.channels if name not in synthetic.channels]
+    """Channels that the sample may lack: an identifier or other constant, or the time again."""
+    absent = [name for name in real.channels if name not in synthetic.channels]
     if not absent or len(absent) == len(real.channels):
         return []
-    most = stack.per_series(stack.values, "nunique").max(axis=0)
-    return [name for name in absent if most[real.channels.index(name)] <= 1]
+    needless = {part.channel for part in Analysis(real).parts if part.kind in ("fixed", "dated")}
+    return [name for name in absent if real.channels.index(name) in needless]
+
+
+def _sparse(real: Table) -> list[str]:
+    """Channels whose gaps would leave the others no windows, as a weekly one in a daily table."""
+    known = np.isfinite(real.stack.values)
+    runs_on = np.mean(known[1:] & known[:-1], axis=0) if real.rows > 1 else known[0]
+    is_sparse = (runs_on < 0.2 * runs_on.max()) & known.any(axis=0)
+    return [name for name, sparse in zip(real.channels, is_sparse, strict=True) if sparse]
+
+
+def with_channels(table: Table, channels: tuple[str, ...]) -> Table:
+    """The table without any other channel, whose gaps would cost windows."""
+    kept = [index for index, name in enumerate(table.channels) if name in channels]
+    if len(kept) == len(table.channels) or len(kept) < len(channels):
+        return table
+    series = tuple(replace(one, values=one.values[:, kept]) for one in table.series)
+    return replace(table, series=series, channels=tuple(table.channels[index] for index in kept))
 
 
 def raw_windows(table: Table, channels: tuple[str, ...], length: int) -> Windows:

@@ -1,14 +1,14 @@
 """The strict AUC: how well gradient-boosted trees tell real windows from synthetic ones."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.stats import rankdata
 
 from lab.errors import InputError
-from lab.scores.samples import SYNTHETIC, Samples, read_both, windows_table
+from lab.scores.samples import windows_table
 from lab.scores.view import View
 
 FOLDS = 5
@@ -58,30 +58,44 @@ def strict_auc(
     return viewed_auc(view(real), view(synthetic), view, seed)
 
 
-def strict_aucs(
-    real: Any, synthetic: Any, window: int | None = None, seed: int = 0, *, references: bool = True
-) -> dict[str, Score]:
-    """The strict AUC of "synthetic", from two tables, frames, arrays or files.
+def viewed_auc(
+    real: np.ndarray, rival: np.ndarray, view: View, seed: int, precision: float = 0.0
+) -> Score:
+    """The strict AUC of windows that are already in `view`, on equally many of each.
 
-    With `references`, also of "real against real", "resampled rows" and "Gaussian copula".
+    Once the folds so far give a standard error under `precision`, the rest are skipped.
     """
-    rng = np.random.default_rng(seed)
-    samples = Samples.of(*read_both(real, synthetic), window, rng)
-    pairs = samples.pairs(rng) if references else {SYNTHETIC: (samples.real, samples.synthetic)}
-    return {name: viewed_auc(*pair, samples.view, seed) for name, pair in pairs.items()}
+    for odds in _test_odds(real, rival, view, seed, in_order=False):
+        if (score := _auc(*odds)).spread < precision and odds.shape[1] >= 2 * MIN_WINDOWS:
+            break
+    return score
 
 
-def viewed_auc(real: np.ndarray, rival: np.ndarray, view: View, seed: int) -> Score:
-    """The strict AUC of windows that are already in `view`, on equally many of each."""
+def blocked_auc(real: np.ndarray, rival: np.ndarray, view: View, seed: int) -> Score:
+    """The AUC when each fold is an unbroken stretch of the windows.
+
+    Two histories of one slow process differ by chance, and the trees recognise a window by its
+    neighbours. Here they have not seen those, and the error allows for neighbours being alike.
+    """
+    *_, (x, y) = _test_odds(real, rival, view, seed, in_order=True)
+    return max(_auc(x, y), _auc(x, y, blocks=2 * FOLDS), key=lambda score: score.spread)
+
+
+def _test_odds(
+    real: np.ndarray, rival: np.ndarray, view: View, seed: int, in_order: bool
+) -> Iterator[np.ndarray]:
+    """After each fold, the (2, n) log odds of being the rival, for the windows tested so far."""
     from sklearn.ensemble import HistGradientBoostingClassifier
     from sklearn.model_selection import StratifiedKFold
 
     size = min(len(real), len(rival))
     if size < MIN_WINDOWS:
         raise InputError(f"The AUC needs {MIN_WINDOWS} windows of each kind, but has {size}.")
-    rng = np.random.default_rng(seed)
-    windows = np.concatenate([side[rng.permutation(len(side))[:size]] for side in (real, rival)])
-    features, labels = summaries(windows, view), np.repeat([0, 1], size)
+    rng, sides = np.random.default_rng(seed), []
+    for side in (real, rival):
+        chosen = rng.permutation(len(side))[:size]
+        sides.append(side[np.sort(chosen) if in_order else chosen])
+    features, labels = summaries(np.concatenate(sides), view), np.repeat([0, 1], size)
     trees = HistGradientBoostingClassifier(
         max_leaf_nodes=8,
         max_bins=63,
@@ -90,10 +104,14 @@ def viewed_auc(real: np.ndarray, rival: np.ndarray, view: View, seed: int) -> Sc
         early_stopping=False,
         random_state=seed,
     )
-    odds = np.empty(2 * size)
+    if in_order:  # a second opinion can do with fewer, larger steps
+        trees.set_params(max_iter=33, learning_rate=0.3)
+    odds = np.full((2, size), np.nan)
     for train, test in StratifiedKFold(FOLDS).split(features, labels):
-        odds[test] = trees.fit(features[train], labels[train]).decision_function(features[test])
-    return _auc(odds[:size], odds[size:])
+        odds.flat[test] = trees.fit(features[train], labels[train]).decision_function(
+            features[test]
+        )
+        yield odds[:, np.isfinite(odds).all(axis=0)]
 
 
 def summaries(viewed: np.ndarray, view: View) -> np.ndarray:
@@ -131,14 +149,18 @@ def _correlations(block: np.ndarray) -> np.ndarray:
     return np.concatenate(features, axis=1) if features else np.empty((len(block), 0))
 
 
-def _auc(negatives: np.ndarray, positives: np.ndarray) -> Score:
+def _auc(negatives: np.ndarray, positives: np.ndarray, blocks: int | None = None) -> Score:
     """The Mann-Whitney AUC of two equally large samples, with its standard error.
 
     DeLong's variance is doubled, since cross-validation both trains and tests on each window.
+    With `blocks`, so many stretches of the samples count as its independent units.
     """
     size = len(negatives)
     pooled = rankdata(np.concatenate([negatives, positives]))
     beats = (pooled[size:] - rankdata(positives)) / size
     beaten = (pooled[:size] - rankdata(negatives)) / size
-    variance = 2 * (beats.var(ddof=1) + beaten.var(ddof=1)) / size
+    units = np.array([beats, beaten]).T
+    if blocks:
+        units = np.array([block.mean(axis=0) for block in np.array_split(units, blocks)])
+    variance = 2 * units.var(axis=0, ddof=1).sum() / len(units)
     return Score(float(beats.mean()), float(np.sqrt(variance)))

@@ -4,8 +4,9 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from lab.errors import InputError
+from lab.scores import strict_aucs
 from lab.scores.baselines import gaussian_copula, resampled_rows
-from lab.scores.strict import _auc, strict_auc, strict_aucs
+from lab.scores.strict import _auc, strict_auc
 from tests.markets import autoregression, stock
 
 CHANNELS = list(stock(0, 5))

@@ -1,7 +1,9 @@
 """`lab.evaluate`: the measures of a synthetic sample, the verdict on it, and the report."""
 
+import json
+import warnings
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
@@ -10,23 +12,27 @@ import pandas as pd
 
 from lab.checks import spelled_out
 from lab.files import PathLike, atomic_path, check_output
-from lab.scores.baselines import BASELINES
-from lab.scores.report.copying import closeness, copying_measure, private_values_measure
+from lab.scores.baselines import BOOTSTRAP, GARCH, SIMPLE_BASELINES, hard_baselines
+from lab.scores.report.calendar import Profiles
+from lab.scores.report.classifier import ENOUGH_WINDOWS, against_baselines, classifier_measure
+from lab.scores.report.copying import closeness, private_values_measure
 from lab.scores.report.gaps import gap_measures
-from lab.scores.report.measures import Measure, Status
+from lab.scores.report.horizons import horizon_measures, longest_horizon, risk_measure
+from lab.scores.report.joint import joint_measures, shared_series
+from lab.scores.report.levels import label_measures, level_measures
+from lab.scores.report.measures import Measure
+from lab.scores.report.rows import Rows
 from lab.scores.report.rules import rules_measure
-from lab.scores.samples import REAL, SYNTHETIC, Pairs, Samples, read_both
-from lab.scores.strict import MIN_WINDOWS, viewed_auc
+from lab.scores.samples import REAL, SYNTHETIC, Samples, Side, read_both, read_like, with_channels
 from lab.tables.reading import ReadKeywords, ReadOptions
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 Verdict = Literal["good", "fair", "poor", "copied", "unsure"]
-RIVALS = (SYNTHETIC, REAL, *BASELINES)
-ENOUGH_WINDOWS = 50  # with fewer, an AUC of 0.7 cannot be told from chance
-_NOTICEABLE_AUC, _EASY_AUC = 0.6, 0.85
+RIVALS = (SYNTHETIC, REAL, *SIMPLE_BASELINES, BOOTSTRAP, GARCH)
 _DISCLOSURES = ("copying", "private_values")
+_MORE_DATES = 'Longer paths, or `sample(start_time="any")`, would cover more of the calendar.'
 _HEADLINES = {
     "good": "Good: the sample is hard to tell from the real data.",
     "fair": "Fair: the sample is close to the real data, with differences that may matter.",
@@ -38,13 +44,24 @@ _HEADLINES = {
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Report:
-    """A verdict, a sentence or two in `summary`, and the `measures` behind them."""
+    """A verdict, a few sentences in `summary`, and the `measures` behind them.
+
+    Whole paths were scored over `horizon` steps, or not at all if that is 0. For prices, `risk` has
+    the losses over that horizon, as shares of the starting price.
+    """
 
     verdict: Verdict
     summary: str
     measures: dict[str, Measure]
     samples: Samples
     closeness: dict[str, np.ndarray]
+    horizon: int
+    risk: pd.DataFrame | None
+
+    @property
+    def rivals(self) -> list[str]:
+        """The sample, and the references that have a figure."""
+        return [name for name in RIVALS if any(name in m.scores for m in self.measures.values())]
 
     @property
     def headline(self) -> str:
@@ -65,10 +82,14 @@ class Report:
             "headline": self.headline,
             "summary": self.summary,
             "findings": self.findings,
-            "window": self.samples.real_raw.shape[1],
+            "window": self.samples.window,
             "windows": {"real": len(self.samples.real), "synthetic": len(self.samples.synthetic)},
             "channels": list(self.samples.view.channels),
-            "measures": {key: asdict(measure) for key, measure in self.measures.items()},
+            "measures": {key: measure.to_dict() for key, measure in self.measures.items()},
+            "horizon": self.horizon,
+            "risk": []
+            if self.risk is None
+            else json.loads(self.risk.reset_index().to_json(orient="records")),
             "notes": list(self.samples.notes),
         }
 
@@ -78,7 +99,7 @@ class Report:
             measure.title: {name: score.value for name, score in measure.scores.items()}
             for measure in self.measures.values()
         }
-        return pd.DataFrame(list(rows.values()), index=list(rows), columns=list(RIVALS))
+        return pd.DataFrame(list(rows.values()), index=list(rows), columns=self.rivals)
 
     def to_html(self, path: PathLike | None = None, *, overwrite: bool = False) -> str:
         """One page that needs no network. It is also written to `path`, if that is given."""
@@ -94,9 +115,9 @@ class Report:
 
     def figures(self) -> dict[str, "Figure"]:
         """The page's figures, by title."""
-        from lab.scores.report.page import figures
+        from lab.scores.report.page import sections
 
-        return figures(self)
+        return {section.title: section.figure for section in sections(self)}
 
     def __str__(self) -> str:
         return "\n".join([self.headline, self.summary, *(f"- {text}" for text in self.findings)])
@@ -115,53 +136,121 @@ class Report:
 def evaluate(
     real: Any,
     synthetic: Any,
+    holdout: Any = None,
     *,
     window: int | None = None,
     seed: int = 0,
     kinds: Mapping[str, str] | None = None,
+    baselines: bool = True,
     options: ReadOptions | None = None,
     **reading: Unpack[ReadKeywords],
 ) -> Report:
-    """Judge `synthetic` against `real`. Each is a path, a DataFrame or a (B, T, d) array.
+    """Judge `synthetic` against `real`, and against a `holdout` that the model never saw.
 
-    Channels are matched by name, and both sides are cut into disjoint windows of `window` steps:
-    by default 20, or whole paths if the real series are short. `kinds` says how a channel behaves,
-    as it does for `lab.fit`. `options`, or their fields as keywords, say how to read `real`.
+    Each is a path, a DataFrame or a (B, T, d) array, and channels are matched by name. Windows have
+    `window` steps: by default 20, or whole paths if the real series are short. `kinds` says how a
+    channel behaves, as it does for `lab.fit`. Without `baselines` the verdict is the same, and
+    comes sooner. `options`, or their fields as keywords, say how to read `real` and `holdout`.
     """
     rng, options = np.random.default_rng(seed), replace(options or ReadOptions(), **reading)
-    samples = Samples.of(*read_both(real, synthetic, options), window, rng, kinds)
-    pairs = samples.pairs(rng)
-    measures = {"auc": _auc_measure(samples, pairs, seed)}
-    if len(samples.real) >= 2:
-        measures |= gap_measures(samples.view, pairs, rng)
-    nearness = closeness(samples, pairs, rng)
-    measures["copying"] = copying_measure(nearness)
-    measures["private_values"] = private_values_measure(samples)
-    measures["rules"] = rules_measure(samples)
+    tables = read_both(real, synthetic, options)
+    samples = Samples.of(*tables, window, rng, kinds)
+    unseen = None
+    if holdout is not None:
+        table = with_channels(read_like(holdout, tables[0], options), samples.view.channels)
+        unseen = Side.cut(table, "held-out", samples.view, samples.window, rng)
+    with np.errstate(all="ignore"), warnings.catch_warnings():  # a poor sample may hold anything
+        warnings.simplefilter("ignore", RuntimeWarning)
+        return _report(samples, unseen, baselines, seed)
+
+
+def _report(samples: Samples, unseen: Side | None, baselines: bool, seed: int) -> Report:
+    # Each part has a generator of its own, so that the baselines cannot change the verdict.
+    for_dates, for_baselines = (np.random.default_rng([seed, part]) for part in (1, 2))
+    profiles, in_all = Profiles(samples), len(samples.real)
+    samples = replace(samples, real=profiles.at_like_dates(samples.real, for_dates))
+    unseen = unseen and profiles.at_like_dates(unseen, for_dates)
+    if has_few_dates := len(samples.real) < 0.8 * in_all:
+        samples.notes.append(
+            f"The data has calendar patterns, and the sample covers only part of them. So it is "
+            f"compared with the {len(samples.real):,} of {in_all:,} real windows at like dates. "
+            f"{_MORE_DATES}"
+        )
+    rivals = _baselines(samples, profiles, for_baselines) if baselines else {}
+    nearness, measures = closeness(samples, rivals, unseen.table if unseen else None)
+    measures |= {"private_values": private_values_measure(samples), "rules": rules_measure(samples)}
+
+    real, sample, risk = profiles.real, profiles.sample, None
+    labels = sample.table.labels.keys() - samples.analysis.time_labels.keys()
+    measures |= profiles.measures | level_measures(profiles) | label_measures(real, sample, labels)
+    measures |= joint_measures(profiles)
+    if horizon := longest_horizon(real, sample, samples.window):
+        if found := risk_measure(profiles, horizon, baselines, seed):
+            measures["risk"], risk = found
+        measures |= horizon_measures(profiles, horizon)
+    measures |= _window_measures(samples, profiles, unseen, rivals, seed)
+
     verdict = _verdict(measures, min(len(samples.real), len(samples.synthetic)))
-    return Report(verdict, _summary(verdict, measures, samples), measures, samples, nearness)
+    summary = _summary(verdict, measures, samples, has_few_dates and in_all >= ENOUGH_WINDOWS)
+    return Report(verdict, summary, measures, samples, nearness, horizon, risk)
 
 
-def _auc_measure(samples: Samples, pairs: Pairs, seed: int) -> Measure:
-    scores = {
-        name: viewed_auc(*pair, samples.view, seed)
-        for name, pair in pairs.items()
-        if min(map(len, pair)) >= MIN_WINDOWS
+def _baselines(
+    samples: Samples, profiles: Profiles, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """Viewed windows from each baseline, which learn from the training data as the model did."""
+    prices = [channel.name for channel in profiles.channels if channel.is_price]
+    simple = {
+        name: made for name, (_, made) in samples.pairs(rng).items() if name in SIMPLE_BASELINES
     }
-    status: Status = "unknown"
-    finding = ""
-    if SYNTHETIC in scores:
-        score, size = scores[SYNTHETIC], min(map(len, pairs[SYNTHETIC]))
-        # A chance AUC has a standard error of about 0.6 / sqrt(size).
-        stands_out = score.value > max(_NOTICEABLE_AUC, 0.5 + 1.8 / np.sqrt(size))
-        if stands_out:
-            status = "fails" if score.value > _EASY_AUC else "differs"
-            ease = "easily" if status == "fails" else "more often than not"
-            finding = f"A classifier tells the sample from real data {ease}."
-        elif size >= ENOUGH_WINDOWS:
-            status = "ok"
-    meaning = "Boosted trees on disjoint windows. 0.5 is chance; 1 is always told apart."
-    return Measure("Classifier AUC", meaning, scores, status, finding)
+    real, count = samples.real, len(samples.synthetic)
+    return simple | hard_baselines(samples.view, real.table, real.every, prices, count, rng)
+
+
+def _window_measures(
+    samples: Samples,
+    profiles: Profiles,
+    unseen: Side | None,
+    baselines: dict[str, np.ndarray],
+    seed: int,
+) -> dict[str, Measure]:
+    """The classifier and the gaps, against the `unseen` data if there is any."""
+    view, rng, sizes = samples.view, np.random.default_rng([seed, 3]), profiles.independent_rows()
+    training, sample = samples.real.viewed, samples.synthetic.viewed
+    in_order, own = (
+        profiles.real.in_order(samples.real),
+        profiles.sample.in_order(samples.synthetic),
+    )
+    rivals = {SYNTHETIC: sample, **baselines}
+
+    real = unseen.viewed if unseen else training
+    pairs = {name: (real, windows) for name, windows in rivals.items()}
+    if unseen:
+        held_out = Rows(unseen.table, view).in_order(unseen)
+        pairs[REAL], seen = (real, training), {SYNTHETIC: (training, sample)}
+        measures = {
+            "auc": classifier_measure(view, pairs, (held_out, own), sizes, seed, "held-out"),
+            "training_auc": classifier_measure(
+                view, seen, (in_order, own), sizes, seed, "training"
+            ),
+        }
+        if len(unseen) >= ENOUGH_WINDOWS and len(training) >= 2:
+            return measures | gap_measures(view, held_out, rivals | {REAL: in_order}, sizes, rng)
+        samples.notes.append(
+            f"With only {len(unseen):,} held-out windows, the gaps are those from training data."
+        )
+    else:
+        if baselines:
+            half = np.random.default_rng(seed).permutation(len(real)) % 2 == 0
+            pairs[REAL] = real[half], real[~half]
+        measures = {"auc": classifier_measure(view, pairs, (in_order, own), sizes, seed, "real")}
+    if len(training) < 2:
+        return measures
+    # What all real series share is noise if the sample is another such system, or has one season.
+    # Across seasons, though, blocks of time differ for a good reason.
+    is_joint = bool(shared_series(profiles.real, profiles.sample)) and not profiles.has("season")
+    by_time = is_joint or profiles.real.in_season is not None
+    return measures | gap_measures(view, in_order if by_time else training, rivals, sizes, rng)
 
 
 def _verdict(measures: dict[str, Measure], windows: int) -> Verdict:
@@ -175,28 +264,33 @@ def _verdict(measures: dict[str, Measure], windows: int) -> Verdict:
     return "fair" if "differs" in statuses else "good"
 
 
-def _summary(verdict: Verdict, measures: dict[str, Measure], samples: Samples) -> str:
+def _summary(
+    verdict: Verdict, measures: dict[str, Measure], samples: Samples, few_dates: bool
+) -> str:
     if verdict == "copied":
         return "Do not share it, and do not trust its other scores: a copy does well on them."
     if verdict == "unsure":
-        scarce = "real" if len(samples.real) < ENOUGH_WINDOWS else "synthetic"
-        count, length = len(getattr(samples, scarce)), samples.real_raw.shape[1]
-        remedy = "more data, or a shorter window" if scarce == "real" else "a larger sample"
+        count, scarce = len(samples.real), "real data"
+        remedy = "Use more data, or a shorter window."
+        if count >= ENOUGH_WINDOWS:
+            count, scarce, remedy = len(samples.synthetic), "synthetic data", "Use a larger sample."
+        elif few_dates:
+            scarce, remedy = "real data, at dates like the sample's,", _MORE_DATES
         return (
-            f"A verdict needs {ENOUGH_WINDOWS} disjoint windows of {length} steps, and the "
-            f"{scarce} data has {count}. Use {remedy}."
+            f"A verdict needs {ENOUGH_WINDOWS} disjoint windows of {samples.window} steps, and the "
+            f"{scarce} has {count}. {remedy}"
         )
-    scores = measures["auc"].scores
-    if SYNTHETIC not in scores:
-        return "There is too little data for the classifier, but these faults are clear."
-    own, rival = scores[SYNTHETIC], min((scores[name] for name in BASELINES), key=float)
-    if max(own.value, rival.value) <= _NOTICEABLE_AUC:
-        return f"The classifier's AUC is {own.value:.2f}, where 0.5 is chance."
-    lead = (rival.value - own.value) / max(np.hypot(own.spread, rival.spread), 1e-3)
-    standing = "better than both cheap baselines, of which the best"
-    if lead <= 2:
-        standing = f"{'worse' if lead < -2 else 'no better'} than a cheap baseline, which"
-    return (
-        f"The classifier's AUC is {own.value:.2f}, where 0.5 is chance. "
-        f"That is {standing} scores {rival.value:.2f}."
-    )
+    sentences, is_held_out = [], "closeness" in measures
+    if own := measures["auc"].scores.get(SYNTHETIC):
+        sentences.append(
+            f"Against {'held-out' if is_held_out else 'real'} data the sample's AUC is "
+            f"{own.value:.2f}, where 0.5 is chance and 1 is always told apart."
+        )
+        sentences.append(against_baselines(measures["auc"].scores))
+    if is_held_out:
+        share, chance = (measures["closeness"].scores[name].value for name in (SYNTHETIC, REAL))
+        sentences.append(
+            f"Of its windows, {share:.0%} are nearer to training data than to held-out data, "
+            f"where chance gives {chance:.0%}."
+        )
+    return " ".join(filter(None, sentences)) or "There is too little data for the classifier."

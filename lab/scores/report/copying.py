@@ -11,15 +11,16 @@ import numpy as np
 import pandas as pd
 from scipy.stats import fisher_exact, poisson
 
-from lab.scores.baselines import BASELINES
 from lab.scores.report.gaps import autocorrelations
-from lab.scores.report.measures import Measure
-from lab.scores.samples import REAL, SYNTHETIC, Pairs, Samples, raw_windows
+from lab.scores.report.measures import STATUSES, Measure, quoted
+from lab.scores.samples import REAL, SYNTHETIC, Samples, raw_windows
 from lab.scores.strict import Score
-from lab.tables.space.marginal import decimals, is_shared
+from lab.tables.space.marginal import decimals, is_shared, tally
 from lab.tables.stack import Stack
+from lab.tables.table import Table
 from lab.tables.windows import Windows
 
+HELD_OUT = "synthetic against held-out"
 _LONGEST_PROBE = 32
 _SHORTEST_PROBE = 8
 _WORK = 4e10  # multiplications, which limit how many windows are looked up in a large table
@@ -28,60 +29,91 @@ _EXACT = 0.1  # closeness below which a match is all but exact
 _NEIGHBOURS = np.r_[-100:0, 1:101]
 
 
-def closeness(samples: Samples, pairs: Pairs, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """For windows of each rival: the distance to the nearest real window over that to the
-    runner-up, in units of the largest ratio that counts as a copy. Below 1 is a copy."""
-    table, view, window = samples.real_table, samples.view, samples.real_raw.shape[1]
-    spent = window - samples.real.shape[1]  # the row that returns start from
-    longest = min(window, _LONGEST_PROBE)
-    lengths = [longest] + [longest // 2] * (longest // 2 >= _SHORTEST_PROBE)
-    budget = max(200, int(_WORK / (table.rows * 2 * longest * len(view.columns))))
+class Search:
+    """Looks up viewed windows, by their shapes, among all the windows of a table."""
 
-    rivals = {SYNTHETIC: samples.synthetic, REAL: samples.real}
-    rivals |= {name: pairs[name][1] for name in BASELINES}
-    counts = {SYNTHETIC: budget, REAL: min(budget // 2, 1000)}
-    chosen = {
-        name: rng.permutation(len(windows))[: counts.get(name, min(budget // 8, 250))]
-        for name, windows in rivals.items()
-    }
-    probes = np.concatenate([rivals[name][rows] for name, rows in chosen.items()])
-    owner = np.repeat(list(chosen), [len(rows) for rows in chosen.values()])
-    own_start = np.full(len(probes), -1)
-    own_start[owner == REAL] = samples.real_starts[chosen[REAL]]
+    def __init__(self, samples: Samples) -> None:
+        self.view, self.window = samples.view, samples.window
+        self.longest = min(self.window, _LONGEST_PROBE)
+        self.spent = self.window - samples.real.viewed.shape[1]  # the row that returns start from
+        work = samples.real.table.rows * 2 * self.longest * len(self.view.columns)
+        self.budget = max(200, int(_WORK / work))
+        # Taking most of the last step out of a slow channel leaves what is particular to a window.
+        self.memory = 0.8 * autocorrelations(samples.real.viewed, 1)[:, 0].clip(0, 1)
 
-    # Taking most of the last step out of a slow channel leaves what is particular to a window.
-    memory = 0.8 * autocorrelations(samples.real, 1)[:, 0].clip(0, 1)
-
-    def shapes(viewed: np.ndarray) -> np.ndarray:
-        fresh = viewed[:, 1:] - memory * viewed[:, :-1] if memory.max() > 0.3 else viewed
+    def shapes(self, viewed: np.ndarray) -> np.ndarray:
+        fresh = viewed[:, 1:] - self.memory * viewed[:, :-1] if self.memory.max() > 0.3 else viewed
         centred = fresh - fresh.mean(axis=1, keepdims=True)
         norms = np.sqrt(np.einsum("btc,btc->bc", centred, centred))[:, None]
         scale = np.maximum(norms, 1e-9 * np.abs(fresh[:, :1]) + 1e-300)
         return (centred / scale).astype(np.float32).reshape(len(viewed), -1)
 
-    result = np.full(len(probes), np.inf)
-    for length in lengths:
-        # A half-length probe at each end finds a copy that is spliced or rotated.
-        offsets = [0] if length == longest else [0, window - length]
-        queries = np.concatenate([shapes(probes[:, o : o + length - spent]) for o in offsets])
-        library = raw_windows(table, table.channels, length)
-        own = np.concatenate([np.where(own_start < 0, -1, own_start + o) for o in offsets])
-        ratios = _nearest_ratios(queries, own, library, lambda raw: shapes(view(raw)))
-        # By chance, a ratio falls below r with probability r ** dimensions.
-        dimensions = max(queries.shape[1] - 2 * len(view.columns), 1)
-        limit = min(0.6, 1e-4 ** (1 / dimensions))
-        result = np.minimum(result, ratios.reshape(len(offsets), -1).min(axis=0) / limit)
-    return {name: result[owner == name] for name in rivals}
+    def __call__(self, table: Table, probes: np.ndarray, own_start: np.ndarray) -> np.ndarray:
+        """(2, probes): the distance to the nearest window, and the closeness.
+
+        The closeness is the nearest distance over the runner-up's, in units of the largest ratio
+        that counts as a copy. `own_start` is where a probe lies in the table itself, or -1.
+        """
+        lengths = [self.longest] + [self.longest // 2] * (self.longest // 2 >= _SHORTEST_PROBE)
+        distances, ratios = [], []
+        for length in lengths:
+            # A half-length probe at each end finds a copy that is spliced or rotated.
+            offsets = [0] if length == self.longest else [0, self.window - length]
+            queries = np.vstack(
+                [self.shapes(probes[:, o : o + length - self.spent]) for o in offsets]
+            )
+            own = np.concatenate([np.where(own_start < 0, -1, own_start + o) for o in offsets])
+            library = raw_windows(table, self.view.channels, length)
+            nearest, runner_up = _nearest_two(
+                queries, own, library, lambda raw: self.shapes(self.view(raw))
+            )
+            # By chance, a ratio falls below r with probability r ** dimensions.
+            dimensions = max(queries.shape[1] - 2 * len(self.view.columns), 1)
+            limit = min(0.6, 1e-4 ** (1 / dimensions))
+            distances.append(nearest)
+            ratios.extend((nearest / runner_up / limit).reshape(len(offsets), -1))
+        return np.array([distances[0], np.min(ratios, axis=0)])
 
 
-def _nearest_ratios(
+def closeness(
+    samples: Samples, baselines: dict[str, np.ndarray], holdout: Table | None = None
+) -> tuple[dict[str, np.ndarray], dict[str, Measure]]:
+    """How close windows of each rival are to the real data, where below 1 is a copy, and the
+    measures that follow. With a `holdout`, also how close the sample's are to that."""
+    search, rng = Search(samples), np.random.default_rng(0)
+    rivals = {SYNTHETIC: samples.synthetic.viewed, REAL: samples.real.viewed, **baselines}
+    counts = {SYNTHETIC: search.budget, REAL: min(search.budget // 2, 1000)}
+    chosen = {
+        name: rng.permutation(len(windows))[: counts.get(name, min(search.budget // 16, 50))]
+        for name, windows in rivals.items()
+    }
+    probes = np.concatenate([rivals[name][rows] for name, rows in chosen.items()])
+    owner = np.repeat(list(chosen), [len(rows) for rows in chosen.values()])
+    own_start, is_sample = np.full(len(probes), -1), owner == SYNTHETIC
+    own_start[owner == REAL] = samples.real.starts[chosen[REAL]]
+    distances, ratios = search(samples.real.table, probes, own_start)
+    found = {name: ratios[owner == name] for name in rivals}
+    measures = {"copying": _copying_measure(found)}
+    if holdout is not None:
+        unseen, found[HELD_OUT] = search(holdout, probes[is_sample], own_start[is_sample])
+        sizes = [
+            len(raw_windows(table, samples.view.channels, search.longest).starts)
+            for table in (samples.real.table, holdout)
+        ]
+        measures["closeness"] = _closeness_measure(
+            distances[is_sample], unseen, sizes[0] / sum(sizes)
+        )
+    return found, measures
+
+
+def _nearest_two(
     queries: np.ndarray,
     own_start: np.ndarray,
     library: Windows,
     shapes: Callable[[np.ndarray], np.ndarray],
 ) -> np.ndarray:
-    """Nearest over runner-up distance. The runner-up may not overlap the nearest window, and a
-    real query, which has an `own_start`, is not matched with itself."""
+    """(2, queries): the distances to the nearest window, and to the nearest that does not overlap
+    that. A real query, which has an `own_start`, is not matched with itself."""
     _, block_firsts = np.unique(library.starts // library.length, return_index=True)
     block_starts = library.starts[block_firsts]
     edges = np.append(block_firsts, len(library.starts))
@@ -109,13 +141,10 @@ def _nearest_ratios(
     apart = np.abs(where // library.length - where[0] // library.length) > 1
     runner_up = np.where(apart, best, np.inf).min(axis=0)
     # With no runner-up in so little data, an unrelated shape stands in for it.
-    nearest, runner_up = (
-        np.minimum(d + squared, 2 * squared).clip(0) for d in (best[0], runner_up)
-    )
-    return np.sqrt((nearest + 1e-4) / (runner_up + 1e-4))
+    return np.sqrt(np.minimum(np.array([best[0], runner_up]) + squared, 2 * squared).clip(0) + 1e-4)
 
 
-def copying_measure(found: dict[str, np.ndarray]) -> Measure:
+def _copying_measure(found: dict[str, np.ndarray]) -> Measure:
     """The share of copies, judged against the share that real windows show by chance."""
     shares = {name: float(np.mean(ratios < 1)) for name, ratios in found.items()}
     sample, real = found[SYNTHETIC], found[REAL]
@@ -130,27 +159,56 @@ def copying_measure(found: dict[str, np.ndarray]) -> Measure:
     )
     return Measure(
         "Copied windows",
-        "Share of windows that are far closer to one real window than to any other.",
+        "The share of windows that repeat a stretch of the real data.",
         {name: Score.of_share(share, len(found[name])) for name, share in shares.items()},
         "fails" if copied else "ok",
         finding,
     )
 
 
+def _closeness_measure(seen: np.ndarray, unseen: np.ndarray, chance: float) -> Measure:
+    """From each window's distances to training and held-out data. Training data is the nearer by
+    `chance` as often as it has more windows to offer."""
+    ties = np.isclose(seen, unseen, rtol=0.01, atol=0.01)
+    share = float(np.mean(np.where(ties, chance, seen < unseen)))
+    scores = {SYNTHETIC: Score.of_share(share, len(seen)), REAL: Score.of_share(chance, len(seen))}
+    excess = (share - chance) / (1 - chance) * (share - chance > 3.5 * scores[REAL].spread)
+    return Measure(
+        "Nearer to training data",
+        "The share of windows that are nearer to the training data than to the held-out data.",
+        scores,
+        STATUSES[(excess > 0.35) + (excess > 0.7)],
+        "The sample lies nearer to its training data than to held-out data, as if memorised.",
+    )
+
+
 def private_values_measure(samples: Samples) -> Measure:
     """The share of the sample's series that repeat a value which few real series hold."""
-    names, count = samples.view.channels, len(samples.synthetic_table.series)
-    real, sample = (t.stack_of(names) for t in (samples.real_table, samples.synthetic_table))
+    names, count = samples.view.channels, len(samples.synthetic.table.series)
+    real, sample = (side.table.stack_of(names) for side in (samples.real, samples.synthetic))
     shares = {name: _leaking(real, sample, index) / count for index, name in enumerate(names)}
-    leaked, share = [f"“{name}”" for name in names if shares[name]], min(1, max(shares.values()))
+    shares |= _leaking_labels(samples.real.table, samples.synthetic.table)
+    leaked, share = [name for name in shares if shares[name]], min(1, max(shares.values()))
     return Measure(
         "Private values",
-        "Share of paths that leak a value which only a few real series have, such as a postcode.",
+        "The share of paths with a value which only a few real series have, such as a postcode.",
         {SYNTHETIC: Score.of_share(share, count)},
         "fails" if leaked else "ok",
-        f"The sample leaks values of {', '.join(leaked)} that belong to only one or a few real "
+        f"The sample leaks values of {quoted(leaked)} that belong to only one or a few real "
         f"series, in {share:.0%} of its paths.",
     )
+
+
+def _leaking_labels(real: Table, sample: Table) -> dict[str, float]:
+    """For each column of labels, the share of the sample's series with a private one."""
+    own, drawn, shares = real.stack.labels, sample.codes(sample.stack.labels, real.labels), {}
+    if own is None or drawn is None:
+        return {}
+    for name, seen, column in zip(real.labels, own.T, drawn.T, strict=True):
+        codes, _, holders = tally(seen.astype(float), real.stack.series)
+        private = codes[~is_shared(holders, len(real.series)) & (codes >= 0)]
+        shares[name] = float(sample.stack.per_series(np.isin(column, private), "any").mean())
+    return shares
 
 
 def _leaking(real: Stack, sample: Stack, channel: int) -> int:
@@ -164,19 +222,21 @@ def _leaking(real: Stack, sample: Stack, channel: int) -> int:
         return 0
     places = decimals(column)
     unit = 10.0 ** -(5 - np.log10(np.nanmax(np.abs(column))) // 1 if places is None else places)
-    own, drawn = (_held(stack, channel, unit) for stack in (real, sample))
+    own = _held(real, channel, unit, real.step >= 0)
     is_constant, grid = own["series"].is_unique, np.gcd.reduce(own["value"].to_numpy())
     own = own[~is_shared(own.groupby("value")["series"].transform("size"), count)]
     recurs = (own["rows"] >= np.maximum(4, real.lengths[own["series"]] / 20)) | is_constant
     # Real rows in another order begin with a real first row now and then.
-    searches = (own[recurs], drawn, 0), (own[own["first"]], drawn[drawn["first"]], 0.25)
-    for marks, found, least_share in searches:
-        values, counts = marks["value"].unique(), found["value"].value_counts()
-        powers = 10 ** np.arange(16)
+    searches = (own[recurs], sample.step >= 0, 0), (own[own["first"]], sample.step == 0, 0.25)
+    for marks, rows, least_share in searches:
+        values, powers = marks["value"].unique(), 10 ** np.arange(16)
         ticks = np.lcm(powers[(values[:, None] % powers == 0).sum(axis=1) - 1], grid)
         # A small code identifies nobody, and nor does a round reading such as 0 or 99.5.
         tells = np.abs(values) >= (11 if is_constant else 1000 * ticks)
         values, ticks = values[tells], ticks[tells, None]
+        if not len(values):
+            continue
+        counts = _held(sample, channel, unit, rows)["value"].value_counts()
         is_near = np.abs(_NEIGHBOURS) <= np.maximum(np.nanstd(column) / unit / ticks / 2, 1)
         neighbours = counts.reindex((values[:, None] + ticks * _NEIGHBOURS).ravel(), fill_value=0)
         chance = neighbours.to_numpy().reshape(is_near.shape).mean(axis=1, where=is_near).sum()
@@ -187,9 +247,12 @@ def _leaking(real: Stack, sample: Stack, channel: int) -> int:
     return 0
 
 
-def _held(stack: Stack, channel: int, unit: float) -> pd.DataFrame:
-    """Each series' distinct values in whole `unit`s: in how many rows, and whether in the first."""
+def _held(stack: Stack, channel: int, unit: float, used: np.ndarray) -> pd.DataFrame:
+    """Each series' distinct values in the `used` rows, in whole `unit`s: in how many rows they
+    stand, and whether in the first."""
     whole = np.round(stack.values[:, channel] / unit).clip(-1e18, 1e18)
     rows = pd.DataFrame({"series": stack.series, "value": whole, "first": stack.step == 0})
-    groups = rows.dropna().astype({"value": np.int64}).groupby(["series", "value"], sort=False)
+    groups = (
+        rows[used].dropna().astype({"value": np.int64}).groupby(["series", "value"], sort=False)
+    )
     return groups["first"].agg(rows="size", first="any").reset_index()

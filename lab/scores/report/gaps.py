@@ -1,16 +1,16 @@
 """Gaps between the statistics of real and rival windows, judged against real against real."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from lab.scores.report.measures import Measure, Status
-from lab.scores.samples import REAL, SYNTHETIC, Pairs
+from lab.scores.samples import REAL, SYNTHETIC
 from lab.scores.strict import MIN_WINDOWS, Score
 from lab.scores.view import View
 
-_SPLITS = 16
+_SPLITS, _BASELINE_SPLITS = 16, 4
 _BLOCKS = 24
 _MAX_WINDOWS = 600
 LAGS = 5
@@ -23,7 +23,9 @@ Split = tuple[np.ndarray, dict[str, np.ndarray]]
 class Gap:
     """How to compare one method of `Statistics`. An excess below `matters` is not reported.
 
-    `above` and `below` are the findings for a statistic that is too high and too low.
+    `above` and `below` are the findings for a statistic that is too high and too low. If the
+    real statistic is over `clear`, the sample must show some of it. A history worth n
+    independent rows explains a gap of `chance` / sqrt(n).
     """
 
     title: str
@@ -32,41 +34,45 @@ class Gap:
     above: str
     below: str = ""
     of_prices: bool = False
+    clear: float = np.inf
+    chance: float = 0.0
     combine: Callable[..., np.ndarray] = np.mean
 
 
 GAPS = {
     "distribution": Gap(
         "Marginals",
-        "Largest gap between the distribution functions of a channel.",
+        "Whether each value is as common as in the real data.",
         0.05,
         "The values of {} are distributed differently from the real ones.",
+        chance=1.6,
         combine=np.max,
     ),
     "autocorrelation": Gap(
         "Autocorrelation",
-        "Mean gap at lags 1 to 5, in the worst channel.",
+        "Whether a step resembles the last few as much as it should.",
         0.06,
         "Each step of {} echoes the last ones more than in real data.",
         "The order in time is lost in {}, as in noise or shuffled rows.",
     ),
     "roughness": Gap(
         "Roughness",
-        "Gap in the log size of a step, relative to its window's spread.",
+        "Whether paths are as jagged as real ones.",
         0.1,
         "The paths of {} are rougher than real ones, as if noisy or shuffled in time.",
         "The paths of {} are oversmoothed: real ones are rougher.",
     ),
     "cross_correlation": Gap(
         "Cross-correlation",
-        "Largest gap in the correlation of two channels.",
+        "Whether channels move together as they do in the real data.",
         0.12,
-        "{} moves with the other channels differently than in real data.",
+        "The correlation of {} with the other channels is not that of the real data.",
+        chance=2.5,
         combine=np.max,
     ),
     "volatility": Gap(
         "Volatility",
-        "Gap in the log of the mean absolute return.",
+        "Whether a usual move has the real size.",
         0.15,
         "{} moves too much from step to step.",
         "{} moves too little from step to step.",
@@ -74,7 +80,7 @@ GAPS = {
     ),
     "tails": Gap(
         "Tails",
-        "Gap in the log size of the largest 1% of returns, relative to a usual one.",
+        "Whether the largest 1% of moves stand out as much as real ones.",
         0.15,
         "Extreme moves of {} are too large.",
         "Extreme moves of {} are too small: the sample understates tail risk.",
@@ -82,10 +88,11 @@ GAPS = {
     ),
     "clustering": Gap(
         "Volatility clustering",
-        "Mean gap in the autocorrelation of absolute returns at lags 1 to 5.",
+        "Whether large moves come in spells, as real ones do.",
         0.05,
         "Calm and wild spells of {} are more marked than real ones.",
         "Calm and wild spells of {} are missing or too weak, as if time were shuffled.",
+        clear=0.07,
         of_prices=True,
     ),
 }
@@ -199,41 +206,64 @@ class Forecast:
         return inputs.reshape(-1, inputs.shape[2]), states[:, history:].reshape(-1, states.shape[2])
 
 
-def gap_measures(view: View, pairs: Pairs, rng: np.random.Generator) -> dict[str, Measure]:
-    """The forecast error and every gap that applies, averaged over splits of the real data."""
-    real = pairs[SYNTHETIC][0]
-    statistics, splits = Statistics(view, real), list(_splits(pairs, rng))
-    count = min(map(len, pairs[SYNTHETIC]))
+def gap_measures(
+    view: View,
+    real: np.ndarray,
+    rivals: dict[str, np.ndarray],
+    sizes: np.ndarray,
+    rng: np.random.Generator,
+) -> dict[str, Measure]:
+    """The forecast error and every gap that applies, averaged over splits of the real windows.
+
+    Real against real compares the two halves of each split, unless `rivals` has other real windows.
+    `sizes` are the numbers of independent rows that the real columns are worth.
+    """
+    statistics, splits = Statistics(view, real), _splits(real, rivals, rng)
+    count = min(len(real), len(rivals[SYNTHETIC]))
     measures = {"forecast": _forecast(Forecast(statistics, real), splits, count)}
     for key, gap in GAPS.items():
         names = view.price_names if gap.of_prices else [column.name for column in view.columns]
         if len(names) > (key == "cross_correlation"):
-            measures[key] = _measure(gap, getattr(statistics, key), names, splits, count)
+            chance = gap.chance / np.sqrt(sizes) if gap.chance else 0
+            measures[key] = _measure(gap, getattr(statistics, key), names, splits, count, chance)
     return measures
 
 
-def _splits(pairs: Pairs, rng: np.random.Generator) -> Iterator[Split]:
-    """Half of the real windows, and as many of each rival.
+def _splits(
+    real: np.ndarray, rivals: dict[str, np.ndarray], rng: np.random.Generator
+) -> list[Split]:
+    """Half of the real windows, and as many of each rival. Baselines are in the first few only.
 
-    Neighbouring windows are alike, so the halves are made of whole blocks of time.
+    Neighbouring windows are alike, so the halves are made of whole blocks.
     """
-    real, synthetic = pairs[SYNTHETIC]
-    size = min(len(real) // 2, len(synthetic), _MAX_WINDOWS)
-    blocks = np.array_split(np.arange(len(real)), min(_BLOCKS, len(real)))
-    for _ in range(_SPLITS):
+    size = min(
+        len(real) // 2, len(rivals[SYNTHETIC]), len(rivals.get(REAL, real)) // 2, _MAX_WINDOWS
+    )
+
+    def halves(windows: np.ndarray) -> list[np.ndarray]:
+        blocks = np.array_split(np.arange(len(windows)), min(_BLOCKS, len(windows)))
         order = np.concatenate([blocks[index] for index in rng.permutation(len(blocks))])
-        half, other = (real[rng.permutation(part)[:size]] for part in np.array_split(order, 2))
-        rivals = {
-            name: rng.choice(pair[1], size, replace=False)
-            for name, pair in pairs.items()
-            if name != REAL
+        return [windows[rng.permutation(part)[:size]] for part in np.array_split(order, 2)]
+
+    splits = []
+    for _ in range(_SPLITS):
+        half, other = halves(real)
+        own = rng.choice(rivals[SYNTHETIC], size, replace=False)
+        splits.append(
+            (half, {SYNTHETIC: own, REAL: halves(rivals[REAL])[0] if REAL in rivals else other})
+        )
+    for _, drawn in splits[:_BASELINE_SPLITS]:
+        drawn |= {
+            name: rng.choice(rivals[name], size, False) for name in rivals if name not in drawn
         }
-        yield half, {name: rivals.get(name, other) for name in pairs}
+    return splits
 
 
 def _forecast(forecast: Forecast, splits: list[Split], count: int) -> Measure:
     errors = {
-        name: np.array([forecast.error(rivals[name], test) for test, rivals in splits])
+        name: np.array(
+            [forecast.error(rivals[name], test) for test, rivals in splits if name in rivals]
+        )
         for name in splits[0][1]
     }
     excess = errors[SYNTHETIC] - errors[REAL]
@@ -244,7 +274,7 @@ def _forecast(forecast: Forecast, splits: list[Split], count: int) -> Measure:
     )
     return Measure(
         "Train on synthetic, test on real",
-        "Error of a one-step forecast. Guessing the mean scores 1.",
+        "The error on real data of a forecast learnt from the sample. A blind guess scores 1.",
         {name: Score(float(e.mean()), float(e.std())) for name, e in errors.items()},
         status,
         finding,
@@ -257,20 +287,33 @@ def _measure(
     names: list[str],
     splits: list[Split],
     count: int,
+    chance: np.ndarray | float,
 ) -> Measure:
     own = np.array([statistic(real) for real, _ in splits])
     differences = {
-        name: np.array([statistic(rivals[name]) for _, rivals in splits]) - own
+        name: np.array(
+            [
+                statistic(rivals[name]) - real
+                for real, (_, rivals) in zip(own, splits, strict=True)
+                if name in rivals
+            ]
+        )
         for name in splits[0][1]
     }
     gaps = {name: gap.combine(np.abs(d), axis=2) for name, d in differences.items()}
     worst = {name: by_channel.max(axis=1) for name, by_channel in gaps.items()}
     scores = {name: Score(float(w.mean()), float(w.std())) for name, w in worst.items()}
-    excess = scores[SYNTHETIC].value - scores[REAL].value
+    by_channel = gaps[SYNTHETIC].mean(axis=0)
+    counted = gaps[SYNTHETIC] * (by_channel > chance)
+    excess, channel = counted.max(axis=1).mean() - scores[REAL].value, counted.sum(axis=0).argmax()
     status = _status(excess, scores[REAL].spread, gap.matters, count)
 
-    by_channel = gaps[SYNTHETIC].mean(axis=0)
-    channel = int(by_channel.argmax())
+    # A weak effect never makes a large gap, but a sample that lacks it altogether has failed.
+    real, drawn = own.mean(axis=2), (own + differences[SYNTHETIC]).mean(axis=2)
+    is_lost = (real.mean(axis=0) > gap.clear) & (drawn.mean(axis=0) < real.mean(axis=0) / 5)
+    is_lost &= (drawn.max(axis=0) < real.min(axis=0)) & (count >= 5 * MIN_WINDOWS)
+    if is_lost.any():
+        status, channel = "fails", is_lost.argmax()
     is_low = differences[SYNTHETIC][:, channel].mean() < 0
     finding = (gap.below if is_low and gap.below else gap.above).format(f"“{names[channel]}”")
     return Measure(

@@ -1,6 +1,7 @@
 """A report as HTML, with its figures. The templates escape all of the user's text."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import plotly.graph_objects as go
@@ -9,9 +10,11 @@ from plotly.offline import get_plotlyjs
 from plotly.subplots import make_subplots
 
 from lab import style
-from lab.scores.report import RIVALS, Report
+from lab.scores.report import Report
+from lab.scores.report.copying import HELD_OUT
 from lab.scores.report.gaps import Statistics, autocorrelations
-from lab.scores.samples import REAL, SYNTHETIC, Samples
+from lab.scores.report.measures import STATUSES, Panel, Status
+from lab.scores.samples import REAL, SYNTHETIC
 
 MAX_PANELS = 12
 _LAGS = 10
@@ -26,43 +29,103 @@ _TEMPLATES = Environment(
 )
 
 
+class Section(NamedTuple):
+    """A figure of the page, with the worst status of the measures that it shows."""
+
+    title: str
+    caption: str
+    figure: go.Figure
+    status: Status
+
+
 def overview(report: Report) -> str:
     """The verdict and the table of scores: light enough to keep in a notebook."""
-    return _TEMPLATES.get_template("overview.html").render(report=report, rivals=RIVALS)
+    return _TEMPLATES.get_template("overview.html").render(report=report)
 
 
 def page(report: Report) -> str:
     """The whole report, with its figures and the library that draws them."""
-    drawn = {
-        title: figure.to_html(
-            full_html=False,
-            include_plotlyjs=False,
-            div_id=f"figure-{number}",
-            config={"displayModeBar": False, "responsive": True},
+    shown, config = sections(report), {"displayModeBar": False, "responsive": True}
+    drawn = [
+        one.figure.to_html(
+            full_html=False, include_plotlyjs=False, div_id=f"figure-{n}", config=config
         )
-        for number, (title, figure) in enumerate(figures(report).items())
-    }
-    return _TEMPLATES.get_template("page.html").render(
-        report=report, rivals=RIVALS, figures=drawn, plotly=get_plotlyjs(), max_panels=MAX_PANELS
-    )
+        for n, one in enumerate(shown)
+    ]
+    template = _TEMPLATES.get_template("page.html")
+    return template.render(report=report, figures=shown, drawn=drawn, plotly=get_plotlyjs())
 
 
-def figures(report: Report) -> dict[str, go.Figure]:
-    samples = report.samples
-    statistics = Statistics(samples.view, samples.real)
-    sides = {"real": samples.real, "synthetic": samples.synthetic}
+def sections(report: Report) -> list[Section]:
+    """The figures that apply, beginning with those that show a fault."""
+    samples, measures, made = report.samples, report.measures, []
+    statistics = Statistics(samples.view, samples.real.viewed)
+    sides = {"real": samples.real.viewed, "synthetic": samples.synthetic.viewed}
     names = [style.plain(column.name) for column in samples.view.columns]
-    made = {
-        "Example windows": _examples(samples),
-        "Marginals": _marginals(sides, names, _worst(report, "distribution")),
-        "Autocorrelation": _memory(statistics, sides, names, _worst(report, "autocorrelation")),
-    }
+
+    def add(title: str, caption: str, figure: go.Figure, *keys: str) -> None:
+        own = [measures[key].status for key in keys if key in measures]
+        made.append(
+            Section(title, caption, figure, next((s for s in STATUSES[::-1] if s in own), "ok"))
+        )
+
+    def add_panels(key: str, caption: str, draw: Callable[[list[Panel]], go.Figure]) -> None:
+        if key in measures:
+            add(measures[key].title, caption, draw(measures[key].panels[:6]), key)
+
+    if report.horizon:
+        caption = f"Stretches of {report.horizon} steps, drawn at random."
+        add("Whole paths", caption, _examples(report, report.horizon + 1), "level", "range")
+    add(
+        "Example windows",
+        "Eight windows of each kind, drawn at random.",
+        _examples(report, samples.window),
+    )
+    band = "The band is what one history leaves open."
+    add_panels(
+        "calendar", f"The sample's mean, and the real data's at the same dates. {band}", _curves
+    )
+    caption = f"The share of rows at each value, for up to {MAX_PANELS} channels."
+    add(
+        "Marginals",
+        caption,
+        _marginals(sides, names, _worst(report, "distribution")),
+        "distribution",
+    )
+    add_panels("labels", "The share of rows in each category.", _bars)
+    memory = _memory(statistics, sides, names, _worst(report, "autocorrelation"))
+    caption = "How much each step resembles the ones before it."
+    add("Autocorrelation", caption, memory, "autocorrelation", "roughness")
     if len(names) > 1:
-        made["Cross-correlation"] = _correlations(statistics, sides, names)
+        matrices = Panel("", names, *map(statistics.cross_correlation, sides.values()))
+        caption = "How the channels move together at the same step."
+        add("Cross-correlation", caption, _heat_maps(matrices), "cross_correlation")
+    if "series_correlation" in measures:
+        title, members, real, own, _ = measures["series_correlation"].panels[0]
+        figure = _heat_maps(Panel("", [style.plain(name) for name in members], real, own))
+        add(
+            "Correlation between series",
+            f"How the moves of “{title}” go together.",
+            figure,
+            "series_correlation",
+        )
     if samples.view.price_names:
-        made["Tails and volatility clustering"] = _prices(statistics, sides)
-    made["Copying"] = _copying(report.closeness)
-    return made
+        caption = "How often large moves occur, and whether they come in spells."
+        add(
+            "Tails and volatility clustering",
+            caption,
+            _prices(statistics, sides),
+            "volatility",
+            "tails",
+            "clustering",
+        )
+    add_panels("spread", f"The usual size of a change over so many steps. {band}", _by_horizon)
+    add_panels(
+        "slow_autocorrelation", f"How much is remembered after so many steps. {band}", _by_horizon
+    )
+    caption = "A fresh window is no closer to the real data than real windows are to each other."
+    add("Copying", caption, _copying(report.closeness), "copying", "closeness")
+    return sorted(made, key=lambda one: -STATUSES.index(one.status))
 
 
 def _worst(report: Report, key: str) -> list[int]:
@@ -72,28 +135,81 @@ def _worst(report: Report, key: str) -> list[int]:
     return sorted(np.argsort(gaps)[-MAX_PANELS:].tolist())
 
 
-def _examples(samples: Samples) -> go.Figure:
-    view, rng = samples.view, np.random.default_rng(0)
-    parts = list({column.part.channel: column for column in view.columns}.values())[:3]
-    raws = {"real": samples.real_raw, "synthetic": samples.synthetic_raw}
-    raws = {side: raw[rng.permutation(len(raw))[:8]] for side, raw in raws.items()}
-    labels = {"return": ", from its start", "wick": ", from its start", "volume": ", over its mean"}
-    titles = [
-        f"{style.plain(view.channels[c.part.channel])}{labels.get(c.kind, '')}: {side}"
-        for c in parts
-        for side in raws
-    ]
-    figure, places = _grid(titles, 2, 220)
-    for row, column in enumerate(parts):
-        for place, (side, raw) in zip(places[2 * row :], raws.items(), strict=False):
-            for path in raw[..., column.part.channel]:
-                if column.kind == "volume":
-                    path = path / (path.mean() or 1)
-                elif column.kind in labels:
-                    path = 100 * path / (path[0] or 1) if column.part.log else path - path[0]
-                _draw(figure, place, side, np.arange(len(path)), path, line_width=1.3, opacity=0.75)
+def _examples(report: Report, length: int) -> go.Figure:
+    """Paths of the three channels that lie furthest off. A price starts at 100."""
+    samples, rng = report.samples, np.random.default_rng(0)
+    view, levels = (
+        samples.view,
+        report.measures["level"].by_channel if "level" in report.measures else {},
+    )
+    parts = {view.channels[c.part.channel]: c.part for c in view.columns if c.part.summed}
+    names = sorted(parts, key=lambda name: -levels.get(name, 0))[:3]
+    paths = {}
+    for side, own in (("real", samples.real), ("synthetic", samples.synthetic)):
+        starts = own.starts
+        if length > samples.window:  # a missing cell shows as a break in the line
+            stack = own.table.stack
+            starts = np.flatnonzero(stack.step + length <= stack.lengths[stack.series])
+            starts = starts[np.isfinite(own.every.rows[starts]).all(axis=1)]
+        paths[side] = own.every.rows[rng.permutation(starts)[:8, None] + np.arange(length)]
+    free = {
+        name for name in names if name not in levels and (parts[name].wanders or parts[name].scales)
+    }
+    units = {
+        name: ", over its mean"
+        if not parts[name].wanders
+        else ", from 100"
+        if parts[name].log
+        else ", from 0"
+        for name in free
+    }
+    figure, places = _grid(
+        [f"{style.plain(n)}{units.get(n, '')}: {s}" for n in names for s in paths], 2, 220
+    )
+    for row, name in enumerate(names):
+        part = parts[name]
+        for place, (side, drawn) in zip(places[2 * row :], paths.items(), strict=False):
+            # A few long paths of a level already fill the panel.
+            for path in drawn[: 8 if part.wanders else max(1, 500 // length), :, part.channel]:
+                if name in free and part.wanders:
+                    path = 100 * path / (path[0] or 1) if part.log else path - path[0]
+                elif name in free:
+                    path = path / (np.nanmean(path) or 1)
+                _draw(figure, place, side, np.arange(length), path, line_width=1.2, opacity=0.7)
         figure.update_yaxes(matches=f"y{2 * row + 1 if row else ''}", **places[2 * row + 1])
-    return figure.update_xaxes(title="step", row=len(parts))
+    return figure.update_xaxes(title="step", row=len(names))
+
+
+def _curves(panels: list[Panel]) -> go.Figure:
+    figure, places = _grid(
+        [style.plain(panel.title) for panel in panels], 2 if len(panels) == 4 else 3, 230
+    )
+    for place, (_, x, real, synthetic, band) in zip(places, panels, strict=True):
+        x = np.array([label[:3] if str(label).isalpha() else label for label in x])
+        if band is not None:
+            outline = go.Scatter(
+                x=np.r_[x, x[::-1]], y=np.r_[band[0], band[1, ::-1]], fill="toself", mode="none"
+            )
+            fill = style.translucent(style.REAL, 0.15)
+            figure.add_trace(
+                outline.update(fillcolor=fill, showlegend=False, hoverinfo="skip"), **place
+            )
+        for side, curve in (("real", real), ("synthetic", synthetic)):
+            _draw(figure, place, side, x, curve, mode="lines+markers", marker_size=4)
+    return figure.update_xaxes(nticks=5, tickangle=0)
+
+
+def _by_horizon(panels: list[Panel]) -> go.Figure:
+    return _curves(panels).update_xaxes(title="steps", title_standoff=4, rangemode="tozero")
+
+
+def _bars(panels: list[Panel]) -> go.Figure:
+    figure, places = _grid([style.plain(panel.title) for panel in panels], 2, 230)
+    for place, (_, x, *shares, _) in zip(places, panels, strict=True):
+        for (side, colour), y in zip(COLOURS.items(), shares, strict=True):
+            bars = go.Bar(x=list(map(style.plain, x)), y=y, name=side, marker_color=colour)
+            figure.add_trace(bars.update(legendgroup=side, showlegend=place == places[0]), **place)
+    return figure.update_xaxes(type="category").update_yaxes(tickformat=".0%")
 
 
 def _marginals(sides: dict[str, np.ndarray], names: list[str], shown: list[int]) -> go.Figure:
@@ -128,10 +244,8 @@ def _memory(
     return figure.update_xaxes(title="lag", row=places[-1]["row"])
 
 
-def _correlations(
-    statistics: Statistics, sides: dict[str, np.ndarray], names: list[str]
-) -> go.Figure:
-    real, synthetic = (statistics.cross_correlation(windows) for windows in sides.values())
+def _heat_maps(matrices: Panel) -> go.Figure:
+    _, names, real, synthetic, _ = matrices
     panels = {"real": real, "synthetic": synthetic, "synthetic − real": synthetic - real}
     figure, places = _grid(list(panels), 3, 290)
     for place, matrix in zip(places, panels.values(), strict=True):
@@ -165,9 +279,10 @@ def _prices(statistics: Statistics, sides: dict[str, np.ndarray]) -> go.Figure:
 def _copying(closeness: dict[str, np.ndarray]) -> go.Figure:
     figure, (place,) = _grid([""], 1, 200)
     edges = np.linspace(0, max(ratios.max() for ratios in closeness.values()) + 0.1, 60).clip(0, 5)
-    for side, name in (("real", REAL), ("synthetic", SYNTHETIC)):
-        shares = np.histogram(closeness[name].clip(0, 4.99), edges)[0] / len(closeness[name])
-        _draw(figure, place, side, edges, np.append(shares, 0), line_shape="hv")
+    for side, name in (("real", REAL), ("synthetic", SYNTHETIC), (HELD_OUT, HELD_OUT)):
+        if name in closeness:
+            shares = np.histogram(closeness[name].clip(0, 4.99), edges)[0] / len(closeness[name])
+            _draw(figure, place, side, edges, np.append(shares, 0), line_shape="hv")
     figure.add_vrect(
         0, 1, fillcolor=style.MUTED, opacity=0.15, line_width=0, annotation_text="copies"
     )
@@ -204,7 +319,7 @@ def _draw(
 ) -> None:
     is_first = all(trace.name != side for trace in figure.data)
     line = go.Scatter(x=x, y=y, name=side, legendgroup=side, showlegend=is_first, mode="lines")
-    figure.add_trace(line.update(line_color=COLOURS[side], **look), **place)
+    figure.add_trace(line.update(line_color=COLOURS.get(side, style.PALETTE[2]), **look), **place)
 
 
 def _by_lag(figure: go.Figure, place: Place, side: str, curve: np.ndarray) -> None:

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import lab
-from lab.scores.report.copying import closeness, copying_measure, private_values_measure
+from lab.scores.report.copying import closeness, private_values_measure
 from lab.scores.samples import Samples, read_both
 from tests.markets import stock, weather
 
@@ -28,9 +28,8 @@ DISGUISES = {
 
 
 def check(real, synthetic):
-    rng = np.random.default_rng(0)
-    samples = Samples.of(*read_both(real, synthetic), None, rng)
-    return copying_measure(closeness(samples, samples.pairs(rng), rng))
+    samples = Samples.of(*read_both(real, synthetic), None, np.random.default_rng(0))
+    return closeness(samples, {})[1]["copying"]
 
 
 @pytest.mark.parametrize("disguise", DISGUISES.values(), ids=DISGUISES)
@@ -109,7 +108,7 @@ def test_a_private_constant_recurring_value_or_first_row_is_found(name, count):
 def test_one_leaked_patient_is_enough_and_the_report_repeats_no_value():
     real, sample = patients(0, rows=20), patients(1, 40, 20)
     sample.loc[: 6 * 20 - 1, "postcode"] = real["postcode"][0]
-    report = lab.evaluate(real, sample)
+    report = lab.evaluate(real, sample, baselines=False)
     assert report.verdict == "copied"
     assert "“postcode”" in report.findings[0]
     assert str(real["postcode"][0]) not in str(report)

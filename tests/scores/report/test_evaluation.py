@@ -1,5 +1,6 @@
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from typer.testing import CliRunner
 import lab
 from lab.cli import app
 from lab.scores.report import RIVALS
+from lab.scores.report.gaps import GAPS
 from lab.scores.report.rules import rules_measure
 from lab.scores.samples import Samples, read_both
 from lab.tables.space import ModelSpace
@@ -17,6 +19,7 @@ from tests.markets import autoregression, stock, table, weather
 ROWS = 2400
 STOCK, WEATHER = stock(0, ROWS), weather(0, ROWS)
 MARKUP = "<img src=x onerror=alert(1)></script>"
+judge = partial(lab.evaluate, baselines=False)
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +42,7 @@ def with_shuffled_returns(frame):
 
 def test_a_true_second_sample_passes(report):
     assert (report.verdict, report.findings) == ("good", [])
-    assert lab.evaluate(WEATHER, weather(1, ROWS)).verdict == "good"
+    assert judge(WEATHER, weather(1, ROWS)).verdict == "good"
 
 
 def test_every_figure_stands_beside_its_references(report):
@@ -49,37 +52,41 @@ def test_every_figure_stands_beside_its_references(report):
         *("tails", "clustering", "copying"),
     }
     for key, measure in result["measures"].items():
-        assert key in ("rules", "private_values") or tuple(measure["scores"]) == RIVALS
+        is_of_windows = key in ("auc", "forecast", "copying", *GAPS)
+        assert (
+            set(measure["scores"]) >= set(RIVALS if is_of_windows else RIVALS[:2])
+            or key == "private_values"
+        )
         assert all(set(score) == {"value", "spread"} for score in measure["scores"].values())
 
 
 def test_noise_is_called_out():
     noise = np.random.default_rng(0).normal(WEATHER.mean(), WEATHER.std(), (120, 20, 4))
-    report = lab.evaluate(WEATHER, noise)
+    report = judge(WEATHER, noise)
     assert report.verdict == "poor"
     assert faults(report) >= {"auc", "forecast", "distribution", "cross_correlation", "rules"}
     assert "noise" in str(report)
 
 
 def test_shuffled_time_is_called_out():
-    levels = lab.evaluate(WEATHER, WEATHER.sample(frac=1, random_state=0).to_numpy())
+    levels = judge(WEATHER, WEATHER.sample(frac=1, random_state=0).to_numpy())
     assert levels.verdict == "poor"
     assert "autocorrelation" in faults(levels)
     assert "distribution" not in faults(levels)
-    prices = lab.evaluate(STOCK, with_shuffled_returns(STOCK))
+    prices = judge(STOCK, with_shuffled_returns(STOCK))
     assert prices.verdict == "poor"
     assert "shuffled" in prices.measures["clustering"].finding
 
 
 @pytest.mark.parametrize("source", [stock, weather])
 def test_oversmoothed_series_are_called_out(source):
-    report = lab.evaluate(source(0, ROWS), source(1, ROWS).rolling(4).mean().dropna())
+    report = judge(source(0, ROWS), source(1, ROWS).rolling(4).mean().dropna())
     assert report.verdict == "poor"
     assert "oversmoothed" in str(report)
 
 
 def test_copied_training_data_is_called_out_first():
-    report = lab.evaluate(STOCK[["Close"]], 2 * STOCK[["Close"]].iloc[5:])
+    report = judge(STOCK[["Close"]], 2 * STOCK[["Close"]].iloc[5:])
     assert report.verdict == "copied"
     assert "copies of real data" in report.findings[0]
 
@@ -87,19 +94,19 @@ def test_copied_training_data_is_called_out_first():
 def test_thin_tails_are_called_out():
     rng = np.random.default_rng(0)
     steps = rng.standard_t(3, (300, 20, 1)), rng.normal(0, 1.4, (300, 20, 1))
-    report = lab.evaluate(*(np.cumsum(step, axis=1) for step in steps))
+    report = judge(*(np.cumsum(step, axis=1) for step in steps))
     assert "understates tail risk" in report.measures["tails"].finding
 
 
 def test_one_bad_channel_among_many_is_named():
     real, sample = autoregression(np.random.default_rng(0), 0.5, (2, 60, 6, 20)).swapaxes(2, 3)
     sample[..., 4] += 1
-    assert "“x4”" in lab.evaluate(real, sample).measures["distribution"].finding
+    assert "“x4”" in judge(real, sample).measures["distribution"].finding
 
 
 @pytest.mark.parametrize("rows", [20, 45, 80, 400])
 def test_little_real_data_gets_no_pass(rows):
-    report = lab.evaluate(stock(0, rows), stock(1, 1200))
+    report = judge(stock(0, rows), stock(1, 1200))
     assert report.verdict == "unsure"
     assert f"the real data has {rows // 20}" in report.summary
     assert "Too little data to tell" in report.to_html()
@@ -124,15 +131,15 @@ def test_a_broken_rule_is_named(change, finding):
 
 def test_kinds_say_how_a_channel_is_scored():
     real, sample = STOCK[["Close"]][:200], stock(1, 200)[["Close"]]
-    assert "volatility" in lab.evaluate(real, sample).measures
-    assert "volatility" not in lab.evaluate(real, sample, kinds={"Close": "level"}).measures
+    assert "volatility" in judge(real, sample).measures
+    assert "volatility" not in judge(real, sample, kinds={"Close": "level"}).measures
 
 
 def test_what_cannot_be_compared_is_refused():
     with pytest.raises(lab.InputError, match="synthetic data.*lacks 'rain'"):  # noqa: RUF043
-        lab.evaluate(WEATHER, WEATHER.drop(columns="rain"))
+        judge(WEATHER, WEATHER.drop(columns="rain"))
     with pytest.raises(lab.InputError, match="Windows of 50 steps"):
-        lab.evaluate(WEATHER, WEATHER.iloc[:30], window=50)
+        judge(WEATHER, WEATHER.iloc[:30], window=50)
 
 
 def test_the_notebook_view_is_light_and_names_stay_text(report):
@@ -153,8 +160,9 @@ def test_the_page_draws_every_figure_offline(report, tmp_path):
         page.on("request", lambda request: events.append(request.url))
         page.goto(path.as_uri())
         page.wait_for_selector("#figure-5 .main-svg")
-        assert page.inner_text("body").startswith("Good: ")
-        assert MARKUP in page.text_content("#figure-1")
+        assert page.inner_text("body").startswith("Is the synthetic data like the real data?")
+        assert page.inner_text(".verdict").startswith("Good: ")
+        assert MARKUP in page.text_content("#figure-2")
     assert [event for event in events if not str(event).startswith("data:")] == [path.as_uri()]
 
 

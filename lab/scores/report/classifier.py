@@ -1,0 +1,96 @@
+"""What the classifier makes of a sample, and whether the sample beats the baselines."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lab.scores.baselines import BOOTSTRAP
+from lab.scores.report.calendar import Profiles
+from lab.scores.report.measures import Measure, Status
+from lab.scores.samples import REAL, SYNTHETIC, Pairs, Samples, read_both
+from lab.scores.strict import MIN_WINDOWS, Score, blocked_auc, viewed_auc
+from lab.scores.view import View
+
+ENOUGH_WINDOWS = 50  # with fewer, an AUC of 0.7 cannot be told from chance
+_NOTICEABLE, _EASY = 0.6, 0.85
+_SLOW = 50  # independent rows
+_REFERENCE_PRECISION = 0.03
+
+
+def strict_aucs(
+    real: Any, synthetic: Any, window: int | None = None, seed: int = 0, *, references: bool = True
+) -> dict[str, Score]:
+    """The strict AUC of "synthetic", from two tables, frames, arrays or files.
+
+    With `references`, also of "real against real", "resampled rows" and "Gaussian copula". If the
+    real data has calendar patterns, its windows are those at dates like the sample's.
+    """
+    rng = np.random.default_rng(seed)
+    samples = Samples.of(*read_both(real, synthetic), window, rng)
+    samples = replace(samples, real=Profiles(samples).at_like_dates(samples.real, rng))
+    own = {SYNTHETIC: (samples.real.viewed, samples.synthetic.viewed)}
+    pairs = samples.pairs(rng) if references else own
+    return {name: viewed_auc(*pair, samples.view, seed) for name, pair in pairs.items()}
+
+
+def classifier_measure(
+    view: View,
+    pairs: Pairs,
+    in_order: tuple[np.ndarray, np.ndarray],
+    sizes: np.ndarray,
+    seed: int,
+    data: str,
+) -> Measure:
+    """The strict AUC of each of `pairs`, on "real", "training" or "held-out" `data`.
+
+    A high one counts only if it holds up on the sample's pair `in_order`, with dependent windows in
+    the same fold. `sizes` are the numbers of independent rows that the columns are worth.
+    """
+    scores = {
+        name: viewed_auc(*pair, view, seed, 0 if name == SYNTHETIC else _REFERENCE_PRECISION)
+        for name, pair in pairs.items()
+        if min(map(len, pair)) >= MIN_WINDOWS
+    }
+    size, own, finding = min(map(len, in_order)), scores.get(SYNTHETIC), ""
+    status: Status = "ok" if size >= ENOUGH_WINDOWS else "unknown"
+    # A chance AUC has a standard error of about 0.6 / sqrt(size).
+    if own and own.value > max(_NOTICEABLE, 0.5 + 1.8 / np.sqrt(size)):
+        # Where a slow channel happens to lie tells any two histories apart. It has its own measure.
+        real, sample = (w - (sizes < _SLOW) * w.mean(axis=1, keepdims=True) for w in in_order)
+        check = blocked_auc(real, sample, view, seed)
+        if check.value > 0.5 + 2 * check.spread:
+            status = "fails" if own.value > _EASY and check.value > 0.7 else "differs"
+            ease = "easily" if status == "fails" else "more often than not"
+            finding = f"A classifier tells the sample from {data} data {ease}."
+            if data == "held-out" and REAL in scores and _lead(scores[REAL], own) < 2:
+                status = "differs"
+                finding += " It tells the training data from that as well, so the data has changed."
+    title = "Classifier AUC" if data == "real" else f"Classifier AUC, {data} data"
+    meaning = f"How often a classifier picks the synthetic window from a pair with a {data} one."
+    return Measure(title, meaning, scores, status, finding)
+
+
+def against_baselines(scores: dict[str, Score]) -> str:
+    """In words, which baselines the classifier finds more or less real than the sample."""
+    standings: dict[str, list[str]] = {"beats": [], "is level with": [], "loses to": []}
+    for name, score in scores.items():
+        if name not in (SYNTHETIC, REAL) and SYNTHETIC in scores:
+            lead = _lead(scores[SYNTHETIC], score)
+            standing = "beats" if lead > 2 else "loses to" if lead < -2 else "is level with"
+            article = "the " * name.endswith(("copula", BOOTSTRAP))
+            standings[standing].append(f"{article}{name} ({score.value:.2f})")
+    clauses = [f"{verb} {_listed(names)}" for verb, names in standings.items() if names]
+    caveat = " The bootstrap replays real rows, so its paths could not be shared in their place."
+    is_outdone = any(BOOTSTRAP in name for name in standings["loses to"])
+    return f"By that measure it {'; it '.join(clauses)}.{caveat * is_outdone}" if clauses else ""
+
+
+def _lead(own: Score, rival: Score) -> float:
+    """How much lower `own` is, in standard errors. An AUC under 0.5 is no better than chance."""
+    gap = max(rival.value, 0.5) - max(own.value, 0.5)
+    return gap / max(np.hypot(own.spread, rival.spread), 1e-3)
+
+
+def _listed(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

@@ -1,0 +1,189 @@
+"""A table seen whole, for what no window shows, with the uncertainty that one history leaves."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lab.scores.samples import Side
+from lab.scores.view import View
+from lab.tables.space.behaviour import effective_size
+from lab.tables.stack import Stack, log_if
+from lab.tables.table import Table
+
+BLOCKS = 12
+_MOST_ROWS = 40_000  # at which a mean is taken
+_PRICE = re.compile(r"price|close|open|\b(bid|ask|last|mid|px|nav|spot|stock)\b|kurs|prix|preis")
+_PRICE_RANGE = 1.3  # a positive walk that stays within a smaller ratio is taken for a measurement
+
+
+class Channel(NamedTuple):
+    """A channel whose level is a matter of its own, unlike a volume or a multiple of another."""
+
+    name: str
+    column: int
+    wanders: bool
+    log: bool
+    is_constant: bool
+    is_price: bool
+    is_named_price: bool
+
+
+def followed_channels(view: View, real: Stack) -> list[Channel]:
+    parts, channels = {part.channel: part for part in view.parts}, []
+    for column, part in parts.items():
+        leader = part
+        while leader.base in parts:
+            leader = parts[leader.base]
+        values, name = real.values[:, column], view.channels[column]
+        least, most, is_constant = np.nanmin(values), np.nanmax(values), part.kind == "fixed"
+        is_linear = leader.is_level or (leader.wanders and leader.kind != "angle")
+        is_followed = is_linear if part.summed else is_constant
+        if not is_followed or least == most or (leader is not part and leader.log):
+            continue
+        log = part.wanders and part.log
+        is_named = part.kind == "bars" or bool(_PRICE.search(name.lower().replace("_", " ")))
+        is_price = leader.is_walk and (is_named or (log and most > _PRICE_RANGE * least))
+        channels.append(
+            Channel(name, column, leader.wanders, log, is_constant, is_price, is_price and is_named)
+        )
+    return channels
+
+
+@dataclass(eq=False)
+class Rows:
+    """The rows of the real data or of a sample.
+
+    Each row belongs to a `path`, which is one independent draw: real histories side by side make
+    a single path. Means are taken over the `picked` rows, or those of them that are `in_season`.
+    """
+
+    table: Table
+    view: View
+    in_season: np.ndarray | None = None
+
+    @cached_property
+    def stack(self) -> Stack:
+        return self.table.stack_of(self.view.channels)
+
+    @cached_property
+    def clock(self) -> np.ndarray:
+        """Each row's time, or else its step."""
+        times = [one.times.to_numpy() for one in self.table.series if one.times is not None]
+        return np.concatenate(times) if len(times) == len(self.table.series) else self.stack.step
+
+    @cached_property
+    def dates(self) -> pd.DatetimeIndex | None:
+        return pd.DatetimeIndex(self.clock) if self.clock.dtype.kind == "M" else None
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Each series' own name, without the number of its path."""
+        names = [one.name for one in self.table.series]
+        return [name.partition(" ")[2] for name in names] if self._has_paths else names
+
+    @cached_property
+    def path(self) -> np.ndarray:
+        if self._has_paths:
+            numbers = np.array([one.name.partition(" ")[0] for one in self.table.series])
+            return pd.factorize(numbers)[0][self.stack.series]
+        return self.stack.series * self.table.short
+
+    @cached_property
+    def moment(self) -> np.ndarray:
+        """Numbers the distinct pairs of path and time, in order."""
+        ticks = pd.factorize(self.clock, sort=True)[0]
+        return pd.factorize(self.path * (ticks.max() + 1) + ticks, sort=True)[0]
+
+    @property
+    def span(self) -> int:
+        """The steps of all paths together. Series that share a clock count once."""
+        return int(self.moment.max()) + 1
+
+    @cached_property
+    def blocks(self) -> np.ndarray:
+        """Each row's block of time, or its group of paths. Blocks are nearly independent."""
+        order = self.path if self.path.max() >= BLOCKS else self.moment
+        return order * BLOCKS // (order.max() + 1)
+
+    @cached_property
+    def picked(self) -> np.ndarray:
+        count = len(self.stack.values)
+        return np.sort(np.random.default_rng(0).choice(count, min(count, _MOST_ROWS), False))
+
+    @cached_property
+    def run(self) -> np.ndarray:
+        """Numbers the stretches of rows that have no hole in time."""
+        return np.cumsum(~self.stack.follows)
+
+    def level(self, channel: Channel) -> np.ndarray:
+        return log_if(channel.log, self.stack.values[:, channel.column].clip(-1e30, 1e30))
+
+    def changes(self, channel: Channel) -> np.ndarray:
+        return self.stack.changes(self.level(channel))
+
+    def later(self, values: np.ndarray, lags: np.ndarray) -> np.ndarray:
+        """(picked, lags): `values` so many steps after each picked row, or NaN."""
+        rows = self.picked[:, None] + lags
+        inside = rows.clip(max=len(values) - 1)
+        reached = (rows == inside) & (self.run[inside] == self.run[self.picked, None])
+        return np.where(reached, values[inside], np.nan)
+
+    def mean(
+        self, values: np.ndarray, weights: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """sum(values) / sum(weights) down the (picked, m) columns, and its standard error.
+
+        NaN is skipped. The error is the larger of those between blocks of time and between series.
+        """
+        known = np.isfinite(values)
+        top = np.where(known, values, 0.0)
+        bottom = np.where(known, 1.0 if weights is None else weights, 0.0)
+        residuals = (top - bottom * top.sum(axis=0) / bottom.sum(axis=0)) / bottom.sum(axis=0)
+        groupings, series = [self.blocks], self.stack.series
+        if series.max() >= 4 and not self.path.any():
+            groupings.append(series % (2 * BLOCKS))
+        variance = np.zeros(values.shape[1])
+        for grouping in groupings:
+            member = grouping[self.picked] == np.arange(2 * BLOCKS)[:, None]
+            count = np.count_nonzero(member @ bottom, axis=0)
+            sums = member @ residuals
+            squares = np.sum(sums**2, axis=0)
+            if grouping is self.blocks and self.path.max() < BLOCKS:  # slow data outlasts a block
+                memory = np.nan_to_num(np.sum(sums[1:] * sums[:-1], axis=0) / squares).clip(0, 0.8)
+                squares *= (1 + memory) / (1 - memory)
+            variance = np.maximum(variance, squares * count / (count - 1))
+        kept = np.ones(len(top), bool) if self.in_season is None else self.in_season[self.picked]
+        return top[kept].sum(axis=0) / bottom[kept].sum(axis=0), np.sqrt(variance / kept.mean())
+
+    def independent_rows(self, values: np.ndarray) -> float:
+        """The number of independent values that a quantity's rows are worth.
+
+        A history that is worth few also understates its own memory, hence the 2 taken off.
+        """
+        error = self.mean(values[self.picked, None])[1][0]
+        by_blocks = np.nan_to_num(np.nanvar(values) / error**2, nan=np.inf)
+        return max(min(effective_size(values, self.stack) - 2, by_blocks), 1)
+
+    def in_order(self, side: Side) -> np.ndarray:
+        """The viewed windows, so ordered that those which depend on each other are neighbours: by
+        series if these are many or differ in level, and otherwise by time."""
+        windows, starts = side.viewed, side.starts
+        by_series, by_time = np.arange(len(starts)), np.argsort(self.moment[starts], kind="stable")
+        if len(self.table.series) ** 2 >= len(starts) or len(starts) < BLOCKS:
+            return windows
+        means = windows[..., self.view.where("level", "walk")].mean(axis=1)
+        means = means / (means.std(axis=0) + 1e-300)
+
+        def between(order: np.ndarray) -> float:
+            blocks = np.array_split(means[order], BLOCKS)
+            return float(np.var([block.mean(axis=0) for block in blocks], axis=0).sum())
+
+        return windows[max(by_time, by_series, key=between)]
+
+    @property
+    def _has_paths(self) -> bool:
+        return (self.table.series_column or "").split(" ")[0] == "path"
