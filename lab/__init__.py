@@ -7,13 +7,15 @@ if TYPE_CHECKING:
     from lab.clouds import flow, kale, kkl, mmd
     from lab.errors import DivergedError, InputError, LabError
     from lab.gans import fit, load
-    from lab.paths import EPCFD, develop, two_sample_test
+    from lab.paths import EPCFD, Development, PathKernel, develop, two_sample_test
     from lab.scores import evaluate
 
 # Names load on first use, so that `lab --help` and `lab inspect` do not wait for torch.
 _HOMES = {
     "develop": "lab.paths",
+    "Development": "lab.paths",
     "EPCFD": "lab.paths",
+    "PathKernel": "lab.paths",
     "two_sample_test": "lab.paths",
     "mmd": "lab.clouds",
     "kale": "lab.clouds",
@@ -29,9 +31,11 @@ _HOMES = {
 _PACKAGES = ("clouds", "datasets", "experiments", "gans", "paths", "scores", "tables")
 __all__ = [
     "EPCFD",
+    "Development",
     "DivergedError",
     "InputError",
     "LabError",
+    "PathKernel",
     "develop",
     "evaluate",
     "fit",

@@ -16,7 +16,8 @@ Array = ArrayLike | Tensor
 def as_tensor(array: Array, name: str, axes: tuple[str, ...], *, real: bool = True) -> Tensor:
     """Return `array` as a non-empty, finite tensor with one dimension for each name in `axes`.
 
-    Floating tensors pass through with their gradients; integers become float64.
+    A first name of "..." allows any leading dimensions. Floating tensors pass through with their
+    gradients; integers become float64. Values are not checked while the code `is_traced`.
     """
     if isinstance(array, Tensor):
         tensor = array
@@ -29,7 +30,8 @@ def as_tensor(array: Array, name: str, axes: tuple[str, ...], *, real: bool = Tr
             )
         except (TypeError, ValueError) as error:
             raise InputError(f"`{name}` must be a rectangular array of numbers.") from error
-    if tensor.ndim != len(axes) or tensor.numel() == 0:
+    fits = tensor.ndim >= len(axes) - 1 if axes[0] == "..." else tensor.ndim == len(axes)
+    if not fits or tensor.numel() == 0:
         raise InputError(
             f"`{name}` must be a non-empty array of shape ({', '.join(axes)}), "
             f"but its shape is {tuple(tensor.shape)}."
@@ -38,9 +40,14 @@ def as_tensor(array: Array, name: str, axes: tuple[str, ...], *, real: bool = Tr
         raise InputError(f"`{name}` must be real, but it is complex.")
     if not (tensor.is_floating_point() or tensor.is_complex()):
         tensor = tensor.to(torch.float32 if tensor.device.type == "mps" else torch.float64)
-    if not all_finite(tensor):
+    if not (is_traced() or all_finite(tensor)):
         raise InputError(f"`{name}` holds NaN or infinite values.")
     return tensor
+
+
+def is_traced() -> bool:
+    """Whether this runs under `torch.compile` or `torch.func`, where no value can be read."""
+    return torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
 
 
 def all_finite(tensor: Tensor) -> bool:

@@ -1,59 +1,125 @@
-"""The unitary development of paths: one differentiable function in front of the back ends."""
+"""The unitary development of paths, as a function and as a trainable layer."""
 
-from importlib import import_module
-from types import ModuleType
-from typing import Any, Literal
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from lab.arrays import Array, all_finite, as_tensor, like_inputs
-from lab.errors import InputError, LabError
-
-Backend = Literal["auto", "numba", "torch", "triton"]
-
-_MODULES = {
-    "numba": "lab.paths.cpu",
-    "torch": "lab.paths.torch_backend",
-    "triton": "lab.paths.gpu",
-}
+from lab.arrays import Array, all_finite, as_tensor, is_traced, like_inputs
+from lab.checks import whole
+from lab.errors import InputError
+from lab.paths.operators import Backend, anti_hermitian, develop_real
+from lab.paths.torch_backend import needs_float64, running_products
 
 
-def develop(paths: Array, maps: Array, *, backend: Backend = "auto") -> Any:
+def develop(paths: Array, maps: Array, *, prefixes: bool = False, backend: Backend = "auto") -> Any:
     """Develop each path by each map into a unitary matrix.
 
         U = exp(M(x_1 - x_0)) exp(M(x_2 - x_1)) ... exp(M(x_(T-1) - x_(T-2))),  M(v) = sum v_c A_c
 
-    `paths` is (B, T, d) and real; `maps` is (k, d, m, m), each A_c anti-Hermitian. The result is
-    (B, k, m, m), complex, in the precision of `paths`. The gradient with respect to `maps` is the
-    one within the anti-Hermitian matrices. Second derivatives are refused.
+    `paths` is (..., B, T, d) and real; `maps` is (k, d, m, m), each A_c anti-Hermitian. The result
+    is (..., B, k, m, m), complex, in the precision of `paths`. With `prefixes` it is
+    (..., B, T, k, m, m), and entry t is the development of x_0, ..., x_t.
 
-    `backend` "auto" is the numba kernel on a CPU, and batched torch operations elsewhere.
+    The gradient with respect to `maps` is the one within the anti-Hermitian matrices. Second
+    derivatives are refused. `backend` "auto" is the numba kernel on a CPU, and batched torch
+    operations elsewhere.
     """
     points = as_paths(paths, "paths")
     matrices = as_tensor(maps, "maps", ("k", "d", "m", "m"), real=False)
     if isinstance(maps, Tensor) and not isinstance(paths, Tensor):
         points = points.to(maps.device, torch.float32 if maps.is_mps else points.dtype)
-    matrices = matrices.to(points.device, points.dtype.to_complex())
-    _check_maps(matrices.detach(), points.shape[2])
-    developments = develop_unchecked(points, (matrices - matrices.mH) * 0.5, backend)
-    if not all_finite(developments):
+    precision = torch.complex128 if points.dtype == torch.float64 else torch.complex64
+    matrices = matrices.to(points.device, precision)
+    _check_maps(matrices.detach(), points.shape[-1])
+    developments = (_develop_prefixes if prefixes else develop_unchecked)(points, matrices, backend)
+    if not (is_traced() or all_finite(developments)):
         raise InputError("The increments of `paths`, times `maps`, overflow. Rescale `paths`.")
     return like_inputs(developments, paths, maps)
 
 
-def as_paths(paths: Array, name: str) -> Tensor:
-    """A checked (B, T, d) tensor, in float32 or float64."""
-    tensor = as_tensor(paths, name, ("B", "T", "d"))
+def develop_unchecked(paths: Tensor, maps: Tensor, backend: Backend = "auto") -> Tensor:
+    """`develop` for tensors known to be well formed, as in a training loop. NaN passes through."""
+    weight = torch.view_as_real(maps.resolve_conj())
+    return torch.view_as_complex(develop_real(paths, weight, backend))
+
+
+def as_paths(paths: Array, name: str, channels: int | None = None) -> Tensor:
+    """A checked (..., B, T, d) tensor, in float32 or float64."""
+    tensor = as_tensor(paths, name, ("...", "B", "T", "d"))
+    if channels is not None and tensor.shape[-1] != channels:
+        raise InputError(
+            f"`{name}` has {tensor.shape[-1]} channel(s), but this module takes {channels}."
+        )
     return tensor if tensor.dtype == torch.float64 else tensor.float()
 
 
-def develop_unchecked(paths: Tensor, maps: Tensor, backend: Backend = "auto") -> Tensor:
-    """`develop` for tensors known to be well formed, as in a training loop. NaN passes through."""
-    if paths.shape[1] == 1:
-        paths = paths.expand(-1, 2, -1)
-    for_backward = torch.is_grad_enabled() and (paths.requires_grad or maps.requires_grad)
-    return _Development.apply(paths, maps, _module(backend, paths), for_backward)
+def random_maps(
+    n_maps: int, channels: int, order: int, generator: torch.Generator | None = None
+) -> Tensor:
+    """(n_maps, channels, order, order) matrices (Z - Z*) / 2, with Z standard complex normal."""
+    z = torch.randn(n_maps, channels, order, order, dtype=torch.complex64, generator=generator)
+    return anti_hermitian(torch.view_as_real(z))
+
+
+class TrainableMaps(nn.Module):
+    """A module whose one parameter, `weight`, holds maps for `channels` and `extra` more channels.
+
+    Without a `seed` they come from torch's global generator, as any module's weights do.
+    """
+
+    def __init__(
+        self, channels: int, n_maps: int, order: int, seed: int | None, backend: Backend, extra: int
+    ) -> None:
+        super().__init__()
+        self.channels, self.backend = whole(channels, "channels"), backend
+        self.n_maps, self.order = whole(n_maps, "n_maps"), whole(order, "order")
+        generator = None if seed is None else torch.Generator().manual_seed(seed)
+        initial = random_maps(n_maps, channels + extra, order, generator)
+        # Real and imaginary parts as a last axis, so that .double() and optimisers just work.
+        self.weight = nn.Parameter(torch.view_as_real(initial).clone())
+
+    @property
+    def maps(self) -> Tensor:
+        """The (k, d, m, m) anti-Hermitian matrices that `weight` stands for."""
+        return anti_hermitian(self.weight.to(torch.promote_types(self.weight.dtype, torch.float32)))
+
+    def extra_repr(self) -> str:
+        return f"channels={self.channels}, n_maps={self.n_maps}, order={self.order}"
+
+
+class Development(TrainableMaps):
+    """A layer that develops (..., B, T, channels) paths by `n_maps` trainable maps.
+
+    The result is complex, of shape (..., B, n_maps, order, order). With `prefixes` it has one such
+    matrix for each step, (..., B, T, n_maps, order, order), which depends on the past alone.
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        order: int = 10,
+        n_maps: int = 1,
+        *,
+        prefixes: bool = False,
+        seed: int | None = None,
+        backend: Backend = "auto",
+    ) -> None:
+        super().__init__(channels, n_maps, order, seed, backend, extra=0)
+        self.prefixes = prefixes
+
+    def forward(self, paths: Array) -> Any:
+        as_paths(paths, "paths", self.channels)
+        found = develop(paths, self.maps, prefixes=self.prefixes, backend=self.backend)
+        return like_inputs(found, paths)
+
+
+def _develop_prefixes(paths: Tensor, maps: Tensor, backend: Backend) -> Tensor:
+    """Develop each step as a path of its own, and take the running products."""
+    before = torch.cat([paths[..., :1, :], paths[..., :-1, :]], dim=-2)
+    steps = develop_unchecked(torch.stack([before, paths], dim=-2), maps, backend).movedim(-4, 0)
+    exact = steps.to(torch.complex128) if paths.is_cuda and needs_float64(paths) else steps
+    return running_products(exact).movedim(0, -4).to(steps.dtype)
 
 
 def _check_maps(maps: Tensor, channels: int) -> None:
@@ -62,46 +128,8 @@ def _check_maps(maps: Tensor, channels: int) -> None:
             f"`maps` must have shape (k, {channels}, m, m), since `paths` has {channels} "
             f"channel(s), but its shape is {tuple(maps.shape)}."
         )
+    if is_traced():
+        return
     fault, size = (torch.view_as_real(z).abs().max() for z in (maps + maps.mH, maps.resolve_conj()))
     if fault > 1e-5 * size:
         raise InputError("`maps` must be anti-Hermitian. For any Z, (Z - Z.mH) / 2 is.")
-
-
-def _module(backend: Backend, paths: Tensor) -> ModuleType:
-    on_cpu = paths.device.type == "cpu"
-    if backend == "auto":
-        backend = "numba" if on_cpu else "torch"
-    if backend not in _MODULES:
-        raise InputError(f"`backend` must be auto or one of {', '.join(_MODULES)}: {backend!r}.")
-    if backend == "numba" and not on_cpu:
-        raise InputError(f"`backend` 'numba' runs on the CPU, but `paths` is on {paths.device}.")
-    return import_module(_MODULES[backend])
-
-
-class _Development(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, paths: Tensor, maps: Tensor, backend: Any, for_backward: bool) -> Tensor:
-        developments, ctx.saved = backend.forward(paths, maps, for_backward)
-        ctx.backend = backend
-        ctx.save_for_backward(paths, maps)
-        return developments.to(maps.dtype, copy=True)  # the back end keeps its own
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return *_Gradient.apply(gradient, *ctx.saved_tensors, ctx), None, None
-
-
-class _Gradient(torch.autograd.Function):
-    """The first derivative as a node of its own, so that nothing mistakes it for a constant."""
-
-    @staticmethod
-    def forward(ctx: Any, gradient: Tensor, paths: Tensor, maps: Tensor, outer: Any) -> Any:
-        return outer.backend.backward(outer.saved, gradient, *outer.needs_input_grad[:2])
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> Any:
-        raise SecondDerivativeError("The development has no second derivative.")
-
-
-class SecondDerivativeError(LabError, NotImplementedError):
-    """Asked for a derivative of the development's gradient."""

@@ -1,49 +1,157 @@
 """EPCFD: the distance between the characteristic functions of two samples of paths."""
 
-from typing import Any
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from lab.arrays import Array, as_tensor, like_inputs
-from lab.checks import whole
+from lab.arrays import Array, all_finite, as_tensor, is_traced, like_inputs
 from lab.errors import InputError
-from lab.paths.development import Backend, as_paths, develop_unchecked
+from lab.paths.development import TrainableMaps, as_paths
+from lab.paths.development import random_maps as random_maps  # the notebooks import it from here
+from lab.paths.operators import Backend, develop_real
 
-
-def random_maps(
-    n_maps: int, channels: int, order: int, generator: torch.Generator | None = None
-) -> Tensor:
-    """(n_maps, channels, order, order) matrices (Z - Z*) / 2, with Z standard complex normal."""
-    z = torch.randn(n_maps, channels, order, order, dtype=torch.complex64, generator=generator)
-    return (z - z.mH) / 2
+Scale = Literal["auto"] | Array
 
 
 def with_time_and_origin(paths: Tensor, times: Tensor | None = None) -> Tensor:
-    """(B, T, d) -> (B, T + 1, d + 1): a time channel in front, then a zero point before the first.
+    """(..., T, d) -> (..., T + 1, d + 1): a time channel in front, and a zero point first.
 
     The development sees neither speed nor starting level; these two additions show it both.
-    `times` is (T,) or (B, T), and defaults to 1/T, 2/T, ..., 1.
+    `times` is (T,) or (..., T), and defaults to 1/T, 2/T, ..., 1.
     """
-    batch, length, channels = paths.shape
+    length = paths.shape[-2]
     if times is None:
         times = torch.arange(1, length + 1, dtype=paths.dtype, device=paths.device) / length
-    augmented = paths.new_zeros(batch, length + 1, channels + 1)
-    augmented[:, 1:, 0] = times
-    augmented[:, 1:, 1:] = paths
-    return augmented
+    timed = torch.cat([times.expand(paths.shape[:-1])[..., None].to(paths), paths], dim=-1)
+    return torch.nn.functional.pad(timed, (0, 0, 1, 0))
 
 
-class EPCFD(nn.Module):
+def centre_and_scale(paths: Tensor, order: int) -> tuple[Tensor, Tensor]:
+    """For each channel of (..., T, d) paths, the mean and the unit that suit maps of this order.
+
+        scale^2 = d order sqrt(V (V + Q)) / 4
+
+    V is the channel's variance and Q its mean quadratic variation, so the root is the size of the
+    areas that a path sweeps out, whether it is smooth, a walk or noise. In this unit the
+    characteristic function is neither near the identity nor near zero. NaN values are skipped.
+    """
+    paths = paths.detach().reshape(-1, *paths.shape[-2:])
+    # Measured from one of its values, a constant is exactly zero and no square overflows.
+    origin = paths[0, 0]
+    extent = (paths - origin).abs().nan_to_num().amax((0, 1))
+    unit = (paths - origin) / extent
+    mean = unit.nanmean((0, 1))
+    variance = (unit - mean).square().nanmean((0, 1))
+    quadratic_variation = unit.diff(dim=1).square().nansum(1).mean(0)
+    spread = extent * (variance * (variance + quadratic_variation)) ** 0.25
+    spread = spread.where(extent > 0, origin.abs().where(origin != 0, 1))
+    return origin + extent * mean.nan_to_num(), spread * (len(origin) * order) ** 0.5 / 2
+
+
+class ScaledMaps(TrainableMaps):
+    """Maps for time (channel 0) and for paths measured as (paths - centre) / scale.
+
+    With `scale=1` the two buffers are None. With "auto" they are zero until `calibrate` is called.
+    """
+
+    centre: Tensor | None
+    scale: Tensor | None
+
+    def __init__(
+        self,
+        channels: int,
+        n_maps: int,
+        order: int,
+        scale: Scale,
+        seed: int | None,
+        backend: Backend,
+        added: int = 0,
+    ) -> None:
+        super().__init__(channels, n_maps, order, seed, backend, extra=added + 1)
+        self.calibrated = not (isinstance(scale, str) and scale == "auto")
+        zeros = torch.zeros(channels + added)
+        given = _given_scale(scale, len(zeros)) if self.calibrated else zeros.clone()
+        self.register_buffer("centre", None if given is None else zeros)
+        self.register_buffer("scale", given)
+
+    def calibrate(self, real: Array) -> Self:
+        """Take the centre and scale from a sample (..., B, T, d), unless they are already set."""
+        if not self.calibrated:
+            self._calibrate(as_paths(real, "real", self.channels))
+        return self
+
+    def _calibrate(self, paths: Tensor) -> None:
+        if torch.compiler.is_compiling():
+            self._keep_scale(paths)
+        else:
+            _OutsideTransforms.apply(paths.detach(), self._keep_scale)
+
+    def _keep_scale(self, paths: Tensor) -> None:
+        centre, scale = centre_and_scale(self._with_added_channels(paths), self.order)
+        dtype = torch.float32 if self.weight.is_mps else paths.dtype
+        self.centre, self.scale = (part.to(self.weight.device, dtype) for part in (centre, scale))
+        self.calibrated = True
+
+    def _with_added_channels(self, paths: Tensor) -> Tensor:
+        return paths
+
+    def _scaled(self, paths: Tensor) -> Tensor:
+        paths = self._with_added_channels(paths)
+        if self.centre is None or self.scale is None:
+            return paths
+        return (paths - self.centre.to(paths)) / self.scale.to(paths)
+
+    def _placed(self, first: Tensor, second: Tensor, *given: Array) -> tuple[Tensor, Tensor]:
+        """Both samples in one precision, on the device of the `given` tensors or of the module."""
+        device = next((a.device for a in given if isinstance(a, Tensor)), self.weight.device)
+        dtype = torch.promote_types(first.dtype, second.dtype)
+        dtype = torch.float32 if device.type == "mps" else dtype
+        return first.to(device, dtype), second.to(device, dtype)
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *more: Any) -> None:
+        """The saved scale replaces this module's. Maps that were saved without one have scale 1."""
+        if f"{prefix}weight" in state_dict:
+            saved, size = state_dict.get(f"{prefix}scale"), self.weight.shape[1] - 1
+            self.calibrated = saved is None or bool(saved.any())
+            self.centre, self.scale = (
+                None if saved is None else self.weight.new_zeros(size, dtype=saved.dtype)
+                for _ in range(2)
+            )
+        super()._load_from_state_dict(state_dict, prefix, *more)
+
+
+class _OutsideTransforms(torch.autograd.Function):
+    """Calls a function on plain paths from inside `torch.func`, whose tensors cannot be kept."""
+
+    @staticmethod
+    def forward(paths: Tensor, function: Any) -> None:
+        with torch.inference_mode(False):
+            function(paths)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        pass
+
+    @staticmethod
+    def vmap(info: Any, axes: Any, paths: Tensor, function: Any) -> Any:
+        return _OutsideTransforms.apply(paths.movedim(axes[0], 0), function), None
+
+
+class EPCFD(ScaledMaps):
     """The squared empirical path characteristic function distance, with k trainable maps.
 
         EPCFD^2(X, Y) = (1/k) sum_j |mean_x U_j(x) - mean_y U_j(y)|_F^2
 
-    U_j is the development, by map j, of a path with time and origin added. `first_point` adds that
-    multiple of the same distance between the first points alone; PCF-GAN uses 0.1. `unbiased`
-    takes off what a finite sample adds on average; the result can then be slightly negative.
-    Without a `seed` the maps come from torch's global generator, as any module's weights do.
+    U_j is the development, by map j, of a path with time and origin added. With `scale="auto"`,
+    each channel's centre and scale are taken from the first real sample and kept in the module's
+    state, so the data's units do not matter. A number, or one for each channel, divides the paths
+    instead; the paper has `scale=1`.
+
+    `first_point` adds that multiple of the same distance between the first points alone; PCF-GAN
+    uses 0.1. `unbiased` takes off what a finite sample adds on average; the result can then be
+    slightly negative. Without a `seed` the maps come from torch's global generator.
     """
 
     def __init__(
@@ -52,28 +160,14 @@ class EPCFD(nn.Module):
         n_maps: int = 6,
         order: int = 10,
         *,
+        scale: Scale = "auto",
         first_point: float = 0.0,
         unbiased: bool = False,
         seed: int | None = None,
         backend: Backend = "auto",
     ) -> None:
-        super().__init__()
-        for name, size in {"channels": channels, "n_maps": n_maps, "order": order}.items():
-            whole(size, name)
-        self.channels, self.first_point, self.backend = channels, first_point, backend
-        self.unbiased = unbiased
-        generator = None if seed is None else torch.Generator().manual_seed(seed)
-        # Real and imaginary parts as a last axis, so that .double() and optimisers just work.
-        initial = random_maps(n_maps, channels + 1, order, generator)
-        self.weight = nn.Parameter(torch.view_as_real(initial).clone())
-
-    @property
-    def maps(self) -> Tensor:
-        """(k, channels + 1, m, m), anti-Hermitian. Channel 0 is time."""
-        z = torch.view_as_complex(
-            self.weight.to(torch.promote_types(self.weight.dtype, torch.float32))
-        )
-        return (z - z.mH) / 2
+        super().__init__(channels, n_maps, order, scale, seed, backend)
+        self.first_point, self.unbiased = first_point, unbiased
 
     def forward(
         self,
@@ -85,94 +179,124 @@ class EPCFD(nn.Module):
         x_lengths: Array | None = None,
         y_lengths: Array | None = None,
     ) -> Any:
-        """The squared distance between x (B, T, d) and y (B', T', d).
+        """The squared distance between x (..., B, T, d) and y (..., B', T', d), of shape (...).
 
-        Time stamps, (T,) or (B, T), replace the time channel. With lengths, (B,), each path ends
-        after its own number of points, and whatever pads it is ignored.
+        The real sample is `y`, unless `y` alone requires gradients. Time stamps, (T,) or
+        (..., B, T), replace the time channel. With lengths, (..., B), each path ends after its own
+        number of points, and whatever pads it is ignored.
         """
-        first = self._prepared("x", x, x_times, x_lengths)
-        second = self._prepared("y", y, y_times, y_lengths)
-        dtype = torch.promote_types(first.dtype, second.dtype)
-        device = next((a.device for a in (x, y) if isinstance(a, Tensor)), self.weight.device)
-        dtype = torch.float32 if device.type == "mps" else dtype
-        with torch.set_grad_enabled(
-            torch.is_grad_enabled() and any(isinstance(a, Tensor) for a in (x, y))
-        ):
-            distance = self._between(first.to(device, dtype), second.to(device, dtype))
-        if not torch.isfinite(distance):
+        first, x_stamps, x_padding = self._checked("x", x, x_times, x_lengths)
+        second, y_stamps, y_padding = self._checked("y", y, y_times, y_lengths)
+        leading = zip(first.shape[-4::-1], second.shape[-4::-1], strict=False)
+        if any(a != b and a != 1 and b != 1 for a, b in leading):
+            raise InputError(
+                "The leading dimensions of `x` and `y` must broadcast, but their shapes are "
+                f"{tuple(first.shape)} and {tuple(second.shape)}."
+            )
+        first, second = self._placed(first, second, x, y)
+        if not self.calibrated:
+            real, padding = (first, x_padding) if _is_real(first, second) else (second, y_padding)
+            self._calibrate(real if padding is None else real + padding.to(real))
+        any_tensor = isinstance(x, Tensor) or isinstance(y, Tensor)
+        with torch.set_grad_enabled(torch.is_grad_enabled() and any_tensor):
+            distance = self._between(first, second, x_stamps, y_stamps)
+        if not (is_traced() or all_finite(distance)):
             raise InputError("The increments of `x` or `y`, times the maps, are not finite.")
         return like_inputs(distance, x, y)
 
     def unchecked(self, x: Tensor, y: Tensor) -> Tensor:
         """The distance between well-formed tensors, without reading any value from the device."""
-        return self._between(with_time_and_origin(x), with_time_and_origin(y))
+        if not self.calibrated:
+            self._calibrate(x if _is_real(x, y) else y)
+        return self._between(x, y)
 
-    def _between(self, x: Tensor, y: Tensor) -> Tensor:
-        maps = self.maps.to(x.device, x.dtype.to_complex())
-
-        def distance(x: Tensor, y: Tensor) -> Tensor:
-            phi_x, phi_y = (develop_unchecked(z, maps, self.backend).mean(0) for z in (x, y))
-            value = _mean_square(phi_x - phi_y)
-            if self.unbiased:  # every development has squared norm m
-                for phi, count in ((phi_x, len(x)), (phi_y, len(y))):
-                    value = value - (maps.shape[-1] - _mean_square(phi)) / (count - 1)
-            return value
-
-        total = distance(x, y)
+    def _between(
+        self, x: Tensor, y: Tensor, x_times: Tensor | None = None, y_times: Tensor | None = None
+    ) -> Tensor:
+        x, y = self._scaled(x), self._scaled(y)
+        x, y = with_time_and_origin(x, x_times), with_time_and_origin(y, y_times)
+        total = self._distance(x, y)
         if self.first_point:
-            # A series of one point has time 1.
-            starts = (with_time_and_origin(z[:, 1:2, 1:]) for z in (x, y))
-            total = total + self.first_point * distance(*starts)
+            total = total + self.first_point * self._distance(*map(self.first_points, (x, y)))
         return total
 
-    def _prepared(
+    def first_points(self, paths: Tensor) -> Tensor:
+        """Cut paths that have time and origin down to their first point, which gets time 1."""
+        return with_time_and_origin(paths[..., 1:2, 1:])
+
+    def _distance(self, x: Tensor, y: Tensor) -> Tensor:
+        def mean_square(matrices: Tensor) -> Tensor:
+            return matrices.square().sum((-4, -3, -2, -1)) / self.n_maps
+
+        phi_x, phi_y = (develop_real(z, self.weight, self.backend).mean(-5) for z in (x, y))
+        value = mean_square(phi_x - phi_y)
+        if self.unbiased:  # every development has squared norm m
+            for phi, paths in ((phi_x, x), (phi_y, y)):
+                value = value - (self.order - mean_square(phi)) / (paths.shape[-3] - 1)
+        return value
+
+    def _checked(
         self, name: str, paths: Array, times: Array | None, lengths: Array | None
-    ) -> Tensor:
+    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        """The points, their time stamps, and the marks of their padding."""
+        index = marks = None
         if lengths is not None:
-            paths, times = _padded_with_last_point(name, paths, times, lengths)
-        points = as_paths(paths, name)
-        if points.shape[2] != self.channels:
-            raise InputError(
-                f"`{name}` has {points.shape[2]} channel(s), but this EPCFD takes {self.channels}."
-            )
-        if self.unbiased and len(points) < 2:
+            paths, index, marks = padded_with_last_point(name, paths, lengths)
+        points = as_paths(paths, name, self.channels)
+        if self.unbiased and points.shape[-3] < 2:
             raise InputError(f"`{name}` needs at least two paths for an unbiased distance.")
-        if times is None:
-            return with_time_and_origin(points)
-        stamps = as_tensor(_per_path(name, times, points), f"{name}_times", ("B", "T"))
-        if (stamps.diff() < 0).any():
-            raise InputError(f"`{name}_times` must not decrease along a path.")
-        return with_time_and_origin(points, stamps)
+        stamps = None if times is None else _time_stamps(name, times, points, index)
+        if stamps is None and index is not None:
+            stamps = (index + 1) / (index[..., -1:] + 1).to(points.dtype)
+        return points, stamps, marks
 
 
-def _mean_square(matrices: Tensor) -> Tensor:
-    return torch.view_as_real(matrices).square().sum() / len(matrices)
+def padded_with_last_point(
+    name: str, paths: Array, lengths: Array
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Repeat each path's last point, which leaves its development as it is.
+
+    Also returns the (..., B, T) index of the point that now stands at each step, and
+    (..., B, T, 1) marks that are NaN on the padding and 0 elsewhere.
+    """
+    points = paths if isinstance(paths, Tensor) else torch.from_numpy(np.array(paths))
+    counts = as_tensor(lengths, f"{name}_lengths", ("...", "B")).to(points.device)[..., None]
+    if points.ndim < 3 or counts.shape[:-1] not in (points.shape[:-2], points.shape[-3:-2]):
+        raise InputError(f"`{name}` must have shape (B, T, d), and `{name}_lengths` shape (B,).")
+    length = points.shape[-2]
+    if not is_traced() and ((counts < 1) | (counts > length) | (counts % 1 != 0)).any():
+        raise InputError(f"`{name}_lengths` must be whole numbers from 1 to {length}.")
+    steps = torch.arange(length, device=points.device)
+    index = steps.minimum(counts.long() - 1).expand(points.shape[:-1])
+    marks = torch.where(index < steps, torch.nan, 0.0)[..., None]
+    return points.gather(-2, index[..., None].expand(points.shape)), index, marks
 
 
-def _per_path(name: str, times: Array, paths: Tensor) -> Tensor:
-    stamps = torch.as_tensor(times, dtype=paths.dtype, device=paths.device)
-    if stamps.shape not in (paths.shape[1:2], paths.shape[:2]):
+def _time_stamps(name: str, times: Array, paths: Tensor, index: Tensor | None) -> Tensor:
+    stamps, full = torch.as_tensor(times, dtype=paths.dtype, device=paths.device), paths.shape[:-1]
+    if stamps.shape not in (full[-1:], full[-2:], full):
         raise InputError(
-            f"`{name}_times` must have shape (T,) or (B, T) = {tuple(paths.shape[:2])}, "
+            f"`{name}_times` must have shape (T,) or (B, T) = {tuple(full[-2:])}, "
             f"but its shape is {tuple(stamps.shape)}."
         )
-    return stamps.expand(paths.shape[:2])
+    stamps = stamps.expand(full) if index is None else stamps.expand(full).gather(-1, index)
+    as_tensor(stamps, f"{name}_times", ("...", "T"))
+    if not is_traced() and (stamps.diff() < 0).any():
+        raise InputError(f"`{name}_times` must not decrease along a path.")
+    return stamps
 
 
-def _padded_with_last_point(
-    name: str, paths: Array, times: Array | None, lengths: Array
-) -> tuple[Tensor, Tensor]:
-    """Repeat each path's last point and time, which leaves its development exactly as it is."""
-    points = paths if isinstance(paths, Tensor) else torch.from_numpy(np.array(paths))
-    points = points if points.is_floating_point() else points.double()
-    counts = as_tensor(lengths, f"{name}_lengths", ("B",)).to(points.device)[:, None]
-    if points.ndim != 3 or len(counts) != len(points):
-        raise InputError(f"`{name}` must have shape (B, T, d), and `{name}_lengths` shape (B,).")
-    if ((counts < 1) | (counts > points.shape[1]) | (counts % 1 != 0)).any():
-        raise InputError(f"`{name}_lengths` must be whole numbers from 1 to {points.shape[1]}.")
-    index = torch.arange(points.shape[1], device=points.device).minimum(counts.long() - 1)
-    if times is None:
-        stamps = (index + 1) / counts.to(points.dtype)
-    else:
-        stamps = _per_path(name, times, points).gather(1, index)
-    return points.take_along_dim(index[..., None], dim=1), stamps
+def _is_real(x: Tensor, y: Tensor) -> bool:
+    """Whether x, rather than y, is the real sample: a generator's output requires gradients."""
+    return y.requires_grad and not x.requires_grad
+
+
+def _given_scale(scale: Scale, channels: int) -> Tensor | None:
+    wanted = f"`scale` must be 'auto', a positive number or {channels} of them, not {scale!r}."
+    try:
+        given = torch.as_tensor(scale, dtype=torch.get_default_dtype()).expand(channels)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(wanted) from error
+    if not ((given > 0) & given.isfinite()).all():
+        raise InputError(wanted)
+    return None if (given == 1).all() else given.detach().clone()

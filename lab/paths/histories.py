@@ -48,7 +48,8 @@ def _predecessors(rows: np.ndarray, originals: np.ndarray) -> tuple[np.ndarray, 
     distinct, before, shifts = np.unique(originals), originals.copy(), np.zeros(count, int)
     few_patterns = len(distinct) < min(count / 2, 4 * length)
     in_order, links = False, 0
-    for column in np.flatnonzero(np.isin(heads, tails[heads != tails]).any(0))[::-1]:
+    both = np.sort(np.concatenate([heads, tails]), axis=0)
+    for column in np.flatnonzero((both[1:] == both[:-1]).any(0))[::-1]:
         head, tail = heads[:, column], tails[:, column]
         follows = head[1:] == tail[:-1]
         if np.sum(head[:-1] != tail[1:]) >= 4 * np.sum(~follows) + 8:
@@ -96,7 +97,7 @@ def steps_grow_with_level(x: np.ndarray, y: np.ndarray) -> bool:
     Gaussian likelihood of the log mean step size in stretches of the histories. At a price, the
     two may have different sizes, so that a real difference is not explained away by their levels.
     """
-    if min(x.min(), y.min()) <= 0:
+    if not ((x > 0).all() and (y > 0).all()):
         return False
 
     def misfit(*histories: np.ndarray) -> float:

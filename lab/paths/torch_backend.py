@@ -30,7 +30,7 @@ class Saved(NamedTuple):
 def forward(paths: Tensor, maps: Tensor, for_backward: bool) -> tuple[Tensor, Saved]:
     increments, hermitian = paths.diff(dim=1), -1j * maps
     norm = _largest_norm(increments, hermitian)
-    if _needs_float64(paths, norm):
+    if needs_float64(paths, norm):
         return forward(paths.double(), maps.to(torch.complex128), for_backward)
     reach = exponential_rule(paths.itemsize).reach
     squarings = math.frexp(norm / reach)[1] if reach < norm < math.inf else 0
@@ -48,19 +48,19 @@ def backward(
     saved: Saved, gradient: Tensor, for_paths: bool, for_maps: bool
 ) -> tuple[Tensor | None, Tensor | None]:
     """The adjoint L stays Hermitian and runs forward in time: L_t = E_t* L_(t-1) E_t."""
-    if _needs_float64(saved.paths):  # TF32 was switched on after the forward pass
+    if needs_float64(saved.paths):  # TF32 was switched on after the forward pass
         _, saved = forward(saved.paths, saved.maps, True)
     paths, maps, developments, squarings = saved
     increments, hermitian = paths.diff(dim=1), -1j * maps
-    w = gradient.to(developments.dtype) @ developments.mH
-    adjoint = (w - w.mH) / 2j
+    w = gradient.to(developments.dtype) @ dagger(developments)
+    adjoint = (w - dagger(w)) / 2j
     at_increments, at_hermitian = [], torch.zeros_like(hermitian)
     for chunk in _chunks(increments, hermitian):
         h = _apply(hermitian, chunk) * 0.5**squarings
         small = e = _small_exponential(h)
         for done in range(squarings):
             e = _square(e, done)
-        adjoints = torch.cat([adjoint[None], _conjugate(adjoint, _running_products(e))])
+        adjoints = torch.cat([adjoint[None], _conjugate(adjoint, running_products(e))])
         before, adjoint = adjoints[:-1], adjoints[-1]
 
         at_h = _integral(h, before, _conjugate(before, small) if squarings else adjoints[1:])
@@ -79,7 +79,7 @@ def backward(
     return at_paths, 1j * at_hermitian if for_maps else None
 
 
-def _needs_float64(paths: Tensor, norm: float = 0.0) -> bool:
+def needs_float64(paths: Tensor, norm: float = 0.0) -> bool:
     """Whether float32 would lose the phase of a step, or have its products rounded to TF32.
 
     The TF32 switch is shared by every thread of the caller's program, so it is only read.
@@ -99,9 +99,15 @@ def _apply(hermitian: Tensor, chunk: Tensor) -> Tensor:
 
 def _largest_norm(increments: Tensor, hermitian: Tensor) -> float:
     """The largest |H|_F of any step: the one number that this back end reads from the device."""
-    gram = torch.einsum("kcij,keji->kce", hermitian, hermitian).real
-    squares = [((increments @ one) * increments).sum(-1).abs().max() for one in gram]
+    gram = torch.einsum("kcij,keji->kce", hermitian, hermitian)
+    steps = increments.to(gram.dtype)  # autocast leaves complex products alone
+    squares = [((steps @ one).real * increments).sum(-1).abs().max() for one in gram]
     return torch.stack(squares).max().nan_to_num(math.inf, math.inf).sqrt().item()
+
+
+def dagger(matrices: Tensor) -> Tensor:
+    """The conjugate transpose. The lazy `mH` can lose its conjugation inside a custom operator."""
+    return matrices.conj_physical().mT
 
 
 def _identity(like: Tensor) -> Tensor:
@@ -119,11 +125,11 @@ def _small_exponential(h: Tensor) -> Tensor:
 
 def _square(e: Tensor, done: int) -> Tensor:
     e = e @ e
-    return e if (done + 1) % SQUARINGS_PER_PROJECTION else 1.5 * e - 0.5 * e @ (e.mH @ e)
+    return e if (done + 1) % SQUARINGS_PER_PROJECTION else 1.5 * e - 0.5 * e @ (dagger(e) @ e)
 
 
 def _conjugate(y: Tensor, e: Tensor) -> Tensor:
-    return e.mH @ y @ e
+    return dagger(e) @ y @ e
 
 
 def _product(factors: Tensor) -> Tensor:
@@ -133,12 +139,14 @@ def _product(factors: Tensor) -> Tensor:
     return factors[0]
 
 
-def _running_products(factors: Tensor) -> Tensor:
-    shift = 1
-    while shift < len(factors):
-        factors = torch.cat([factors[:shift], factors[:-shift] @ factors[shift:]])
-        shift *= 2
-    return factors
+def running_products(factors: Tensor) -> Tensor:
+    """The products of the first 1, 2, ..., n matrices, in 2 n products and 2 log n calls."""
+    pairs, left_over = len(factors) // 2, len(factors) % 2
+    if not pairs:
+        return factors
+    odd = running_products(factors[:-1:2] @ factors[1::2])
+    even = torch.cat([factors[:1], odd[: pairs - 1 + left_over] @ factors[2::2]])
+    return torch.cat([torch.stack([even[:pairs], odd], dim=1).flatten(0, 1), even[pairs:]])
 
 
 def _integral(h: Tensor, before: Tensor, after: Tensor) -> Tensor:
@@ -149,5 +157,5 @@ def _integral(h: Tensor, before: Tensor, after: Tensor) -> Tensor:
     total = float(weights[degree, degree]) * ends[degree % 2]
     for power in reversed(range(degree)):
         hy = h @ total
-        total = float(weights[degree, power]) * ends[power % 2] - 1j * (hy - hy.mH)
+        total = float(weights[degree, power]) * ends[power % 2] - 1j * (hy - dagger(hy))
     return total

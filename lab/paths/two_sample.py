@@ -1,21 +1,22 @@
-"""A permutation test of whether two samples of paths have one law."""
+"""A permutation test of whether two samples, of paths or of points, have one law."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from scipy.special import ndtri
 from scipy.stats import rankdata
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
-from lab.arrays import Array
+from lab.arrays import Array, as_tensor
 from lab.checks import whole
 from lab.devices import Device, resolve_device
 from lab.errors import InputError
-from lab.paths.development import as_paths, develop_unchecked
-from lab.paths.epcfd import EPCFD, with_time_and_origin
+from lab.paths.development import develop_unchecked
+from lab.paths.epcfd import EPCFD, padded_with_last_point, with_time_and_origin
 from lab.paths.histories import disjoint_windows, steps_grow_with_level, wanders
 from lab.paths.permutations import Relabelling, labellings, pvalue
 
@@ -35,7 +36,7 @@ class TwoSampleResult:
     `statistic` is the largest EPCFD^2 of any view, in standard deviations above its mean under one
     law. `views` gives each view's p-value, corrected for their number, and the least is `pvalue`.
     `sizes` counts the paths tested in each sample, and `blocks` the groups that they were permuted
-    in, if any. `notes` say what was done about overlapping windows.
+    in, if any. `notes` say what was left out or transformed, and why.
     """
 
     statistic: float
@@ -48,10 +49,12 @@ class TwoSampleResult:
 
 
 def two_sample_test(
-    x: Array,
-    y: Array,
+    x: Array | Sequence[Array],
+    y: Array | Sequence[Array],
     seed: int | None = 0,
     *,
+    x_lengths: Array | None = None,
+    y_lengths: Array | None = None,
     permutations: int = 999,
     maps: Maps = "random",
     blocks: int | None = None,
@@ -60,9 +63,13 @@ def two_sample_test(
     steps: int = 50,
     device: Device | None = None,
 ) -> TwoSampleResult:
-    """Test whether the paths x (B, T, d) and y (B', T, d) come from one law, in any units.
+    """Test whether two samples of paths (B, T, d), or of points (n, d), come from one law.
 
         pvalue = (1 + the number of permuted statistics >= the observed one) / (1 + permutations)
+
+    Units do not matter. Paths of unequal lengths come as a list of (T, d) arrays, or padded with
+    their lengths (B,), and the lengths are compared too. If each sample has one length of its own,
+    the steps that both have are compared.
 
     Overlapping windows of a history are recognised, thinned to disjoint ones and permuted in
     blocks. For other dependent paths, `blocks` cuts each sample into that many runs of consecutive
@@ -78,11 +85,11 @@ def two_sample_test(
     for name, (count, limit) in (limits | {"seed": (seed, 0)}).items():
         if count is not None:
             whole(count, name, limit)
-    first, second = _checked(x, y, blocks or least)
-    notes: tuple[str, ...] = ()
+    first, second, notes = _checked(x, y, x_lengths, y_lengths, blocks or least)
     if blocks is None:
-        first, second, notes = _without_overlap(first, second)
-        blocks = min(len(first), len(second), BLOCKS[maps]) if notes else None
+        first, second, overlaps = _without_overlap(first, second)
+        blocks = min(len(first), len(second), BLOCKS[maps]) if overlaps else None
+        notes += overlaps
     given = next((a.device for a in (x, y) if isinstance(a, Tensor)), "cpu")
     place = resolve_device(given if device is None else device)
     random = np.random.default_rng(seed)
@@ -96,7 +103,8 @@ def two_sample_test(
     tests = {}
     for name, view in _views(np.concatenate(parts), random):
         *training, tested = torch.from_numpy(view).to(place).split([len(part) for part in parts])
-        distance = EPCFD(view.shape[2], n_maps, order, seed=int(random.integers(2**63))).to(place)
+        maps_seed = int(random.integers(2**63))
+        distance = EPCFD(view.shape[2], n_maps, order, scale=1, seed=maps_seed).to(place)
         if maps == "optimised":
             for _ in ascend(distance, training[0], training[1], steps, random, rate=0.05):
                 pass
@@ -142,16 +150,69 @@ def ascend(
         yield value.detach()
 
 
-def _checked(x: Array, y: Array, least: int) -> tuple[np.ndarray, np.ndarray]:
-    pair = [as_paths(paths, name).detach().cpu() for name, paths in (("x", x), ("y", y))]
-    shapes = f"their shapes are {tuple(pair[0].shape)} and {tuple(pair[1].shape)}"
-    if pair[0].shape[1:] != pair[1].shape[1:]:
-        raise InputError(f"`x` and `y` must have as many steps and channels, but {shapes}.")
-    if min(map(len, pair)) < least:
-        raise InputError(f"`x` and `y` each need at least {least} paths, but {shapes}.")
+def _as_sample(sample: Any, lengths: Array | None, name: str) -> tuple[Tensor, bool]:
+    """A sample as (B, T, d) with NaN after each path's end, and whether it was a cloud."""
+    if lengths is not None:
+        padded, _, marks = padded_with_last_point(name, sample, lengths)
+        return as_tensor(padded, name, ("B", "T", "d")) + marks, False
+    if isinstance(sample, list | tuple) and sample and all(hasattr(p, "__len__") for p in sample):
+        paths = [as_tensor(path, f"{name}[{i}]", ("...", "T")) for i, path in enumerate(sample)]
+        if len({path.shape[1:] for path in paths}) > 1:
+            raise InputError(f"The paths of `{name}` must all have as many channels.")
+        values = pad_sequence(paths, batch_first=True, padding_value=torch.nan)
+        if values.ndim == 2 and values.isnan().any():
+            values = values[..., None]
+    else:
+        values = as_tensor(sample, name, ("...", "B"))
+    if values.ndim > 3:
+        as_tensor(values, name, ("B", "T", "d"))
+    is_cloud = values.ndim < 3
+    return values.reshape(len(values), 1, -1) if is_cloud else values, is_cloud
+
+
+def _checked(
+    x: Any, y: Any, x_lengths: Array | None, y_lengths: Array | None, least: int
+) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
+    """Both samples as float64 arrays of one length, and a note if one had to be cut."""
+    if hasattr(x, "columns") and set(x.columns) == set(getattr(y, "columns", ())):
+        y = y[x.columns]
+    (first, x_cloud), (second, y_cloud) = (
+        _as_sample(x, x_lengths, "x"),
+        _as_sample(y, y_lengths, "y"),
+    )
+    if x_cloud != y_cloud:
+        holds = ("points", "paths") if x_cloud else ("paths", "points")
+        raise InputError(f"`x` holds {holds[0]} and `y` holds {holds[1]}. They must be alike.")
+    if first.shape[2] != second.shape[2]:
+        raise InputError(
+            f"`x` and `y` must have as many channels, but have {first.shape[2]} and "
+            f"{second.shape[2]}."
+        )
+    if min(len(first), len(second)) < least:
+        raise InputError(
+            f"`x` and `y` each need at least {least} {'points' if x_cloud else 'paths'}, but have "
+            f"{len(first)} and {len(second)}."
+        )
     # Ranks would tell a float32 0.1 from a float64 one, so both get the coarser precision.
-    coarser = pair[0].dtype if pair[0].dtype == pair[1].dtype else torch.float32
-    return pair[0].to(coarser).double().numpy(), pair[1].to(coarser).double().numpy()
+    coarser = min(first.dtype, second.dtype, key=lambda dtype: dtype.itemsize)
+    a, b = (z.detach().cpu().to(coarser).double().numpy() for z in (first, second))
+    if x_cloud and any(disjoint_windows(z.swapaxes(1, 2)) is not None for z in (a, b)):
+        return a.swapaxes(1, 2), b.swapaxes(1, 2), ()  # the rows are windows of one channel
+    a, b = (z[:, : _lengths(z).max()] for z in (a, b))
+    shorter, longer = sorted([a.shape[1], b.shape[1]])
+    if shorter == longer:
+        return a, b, ()
+    if not (np.isnan(a).any() or np.isnan(b).any()):
+        return a[:, :shorter], b[:, :shorter], (f"Only the first {shorter} steps were compared.",)
+    a, b = (
+        np.pad(z, ((0, 0), (0, longer - z.shape[1]), (0, 0)), constant_values=np.nan)
+        for z in (a, b)
+    )
+    return a, b, ()
+
+
+def _lengths(paths: np.ndarray) -> np.ndarray:
+    return np.isfinite(paths[..., 0]).sum(1)
 
 
 def _without_overlap(
@@ -161,7 +222,7 @@ def _without_overlap(
     samples, notes = {"x": x, "y": y}, []
     wandering = np.zeros(x.shape[2], bool)
     for name, paths in samples.items():
-        if (kept := disjoint_windows(paths)) is None:
+        if np.isnan(paths).any() or (kept := disjoint_windows(paths)) is None:
             continue
         found = f"The {len(paths):,} paths of `{name}` are overlapping windows, of which"
         if len(kept) < MIN_WINDOWS:
@@ -205,13 +266,17 @@ def _views(paths: np.ndarray, random: np.random.Generator) -> Iterator[tuple[str
     are made from both samples pooled and never see the labels, which keeps the test exact.
     """
     for name, quantity, scales in _quantities(paths, random):
-        centred = quantity - quantity.mean((0, 1), np.float64).astype(np.float32)
-        spread = np.sqrt(np.square(centred).mean((0, 1), np.float64)).astype(np.float32)
+        ended = np.isnan(quantity[..., 0])  # after its end, a path stands still
+        count, centred = np.sum(~ended), quantity.copy()
+        centred[ended] = 0
+        centred -= (centred.sum((0, 1), np.float64) / count).astype(np.float32)
+        centred[ended] = 0
+        spread = np.sqrt(np.square(centred).sum((0, 1), np.float64) / count).astype(np.float32)
         varies = spread > 1e-6
         if varies.any():
             increments = centred[..., varies] / spread[varies]
-            walk = increments.cumsum(axis=1) / increments[0].size ** 0.5
-            for suffix, scale in zip(("", ", in detail"), scales, strict=False):
+            walk = increments.cumsum(axis=1) / float(varies.sum() * count / len(paths)) ** 0.5
+            for suffix, scale in zip(("", ", in detail", ", in fine detail"), scales, strict=False):
                 yield name + suffix, scale * walk
 
 
@@ -225,21 +290,29 @@ def _quantities(
         return first[..., i] * second[..., j]
 
     levels = _normal_scores(paths)
-    yield "levels", levels, (0.15, 0.6)
+    # Single points have no order of events, so only larger maps can show the shape of their cloud.
+    yield "levels", levels, (0.15, 0.6) if length > 1 else (0.15, 0.6, 3.0)
     yield "sizes of levels", abs(levels), (0.4,)
     steps = levels
     if length > 1:
         steps = _normal_scores(np.diff(paths, axis=1))
         yield "steps", steps, (0.15, 1.0)
         yield "sizes of steps", abs(steps), (0.3,)
+    elif channels > 1:
+        yield "distances from the centre", abs(levels).mean(2, keepdims=True), (0.4,)
     pairs = np.ones((channels, channels), bool)
     if channels > 1:
         yield "co-movement", products(steps, steps, np.triu(pairs, 1)), (0.15,)
     if length > 2:
         yield "consecutive steps", products(steps[:, :-1], steps[:, 1:], pairs), (0.15,)
+    yield "lengths", _normal_scores(_lengths(paths)[:, None, None]), (0.3,)
 
 
 def _normal_scores(values: np.ndarray) -> np.ndarray:
     """The normal quantiles of ranks, so that neither units nor outliers set the scale."""
     rows = values.reshape(-1, values.shape[2])
-    return ndtri(rankdata(rows, axis=0) / (len(rows) + 1)).astype(np.float32).reshape(values.shape)
+    known = np.isfinite(rows[:, 0])
+    ranks = rankdata(np.fmin(rows, np.inf), axis=0)  # padding ranks last
+    scores = ndtri(ranks / (known.sum() + 1)).astype(np.float32)
+    scores[~known] = np.nan
+    return scores.reshape(values.shape)

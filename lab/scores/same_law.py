@@ -82,7 +82,7 @@ def compare_tables(
     )
     if sides[0][0] == "B":
         result = replace(result, sizes=result.sizes[::-1])
-    if result.notes:
+    if result.blocks and not blocks:
         notes.append("The paths are overlapping windows, so only disjoint ones were tested.")
     columns = tuple(column.name for column in view.columns)
     return TableTest(result, columns, window, result.blocks, tuple(notes))

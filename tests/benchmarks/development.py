@@ -20,6 +20,7 @@ from lab.gans import Training
 from lab.paths import epcfd
 from lab.paths.approximations import exponential_rule, integral_rules
 from lab.paths.cpu import forward
+from lab.paths.operators import anti_hermitian
 from tests.paths.oracle import by_matrix_exp, problem
 
 
@@ -80,9 +81,11 @@ def compare_developments():
 def compare_training_steps():
     steps = iter(Training(paper_windows("sample")[0], recipe="paper", scaling="none", device="cpu"))
     fast = seconds(lambda: next(steps), 40)
-    with patch.object(
-        epcfd, "develop_unchecked", lambda paths, maps, _: by_matrix_exp(paths, maps)
-    ):
+
+    def by_autograd(paths, weight, _):
+        return torch.view_as_real(by_matrix_exp(paths, anti_hermitian(weight)))
+
+    with patch.object(epcfd, "develop_real", by_autograd):
         slow = seconds(lambda: next(steps), 2)
     print(
         f"\nA Stock training step: {1e3 * fast:.0f} ms against {1e3 * slow:.0f}: {slow / fast:.0f}x"
@@ -94,7 +97,7 @@ def show_growth():
         spent = seconds(partial(both_passes, lab.develop, *walks(128, steps, 0.1)), 5)
         print(f"{steps} steps: {1e3 * spent / steps:.3f} ms a step")
     code = (
-        "import torch, lab; from lab.paths.epcfd import random_maps;"
+        "import torch, lab; from lab.paths.development import random_maps;"
         "paths = torch.randn(10_000, 1001, 6).mul_(0.02).cumsum_(1).requires_grad_();"
         "lab.develop(paths, random_maps(6, 6, 10).requires_grad_()).real.sum().backward()"
     )

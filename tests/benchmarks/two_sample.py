@@ -38,6 +38,12 @@ def rates(wanted=""):
     def walks(drift=0.0, volatility=1.0):
         return (drift + volatility * series(0)).cumsum(1)
 
+    def ragged(volatility=1.0):
+        return [path[: random.integers(5, 31)] for path in walks(0, volatility)]
+
+    def cloud():
+        return random.standard_normal((100, 10))
+
     def paths(x, y):
         return lab.two_sample_test(x, y, seed=random.integers(2**32)).pvalue
 
@@ -105,6 +111,14 @@ def rates(wanted=""):
             200,
             lambda: overlapping(*np.split(np.exp(clustered()[0].cumsum(0) / 100), 2)),
         ),
+        (
+            "ragged: random walks of one law, of 5 to 30 steps",
+            200,
+            lambda: paths(ragged(), ragged()),
+        ),
+        ("clouds: one normal law in 10 dimensions", 200, lambda: paths(cloud(), cloud())),
+        ("ragged: volatility 1 and 1.1", 50, lambda: paths(ragged(), ragged(1.1))),
+        ("clouds: spread 1 and 1.15", 50, lambda: paths(cloud(), 1.15 * cloud())),
         ("paths: random walks, volatility 1 and 1.1", 50, lambda: paths(walks(), walks(0, 1.1))),
         ("paths: random walks, drift 0 and 0.1", 50, lambda: paths(walks(), walks(0.1))),
         ("paths: AR(1) series, 0.5 and 0.2", 50, lambda: paths(series(0.5), series(0.2))),

@@ -5,7 +5,7 @@ from functools import partial, reduce
 import torch
 
 import lab
-from lab.paths.epcfd import random_maps
+from lab.paths.development import random_maps
 
 
 def by_matrix_exp(paths, maps):

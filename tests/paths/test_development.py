@@ -220,6 +220,46 @@ def test_backward_can_run_twice_and_after_the_result_was_changed_in_place():
         torch.testing.assert_close(torch.autograd.grad(loss, paths, retain_graph=True), expected)
 
 
+@each_backend
+@pytest.mark.parametrize("length", [1, 2, 7, 8])
+def test_prefixes_are_the_developments_of_each_beginning(backend, length):
+    def by_definition(paths, maps):
+        held = torch.cat([paths[:, :1], paths], dim=1)
+        return torch.stack([by_matrix_exp(held[:, : t + 2], maps) for t in range(length)], dim=1)
+
+    case = problem(3, length, 2, 4, 0.5)
+    found = with_gradients(*case, partial(lab.develop, prefixes=True, backend=backend))
+    torch.testing.assert_close(found, with_gradients(*case, by_definition))
+
+
+@pytest.mark.parametrize("prefixes", [False, True])
+def test_the_layer_develops_by_its_maps_with_any_leading_dimensions(prefixes):
+    layer = lab.Development(2, order=3, n_maps=4, prefixes=prefixes, seed=0).double()
+    paths = problem(6, 5, 2, 1, 0.3)[0]
+    found = layer(paths.view(2, 3, 5, 2))
+    assert found.shape == (2, 3, *[5] * prefixes, 4, 3, 3)
+    last = found[:, :, -1] if prefixes else found
+    torch.testing.assert_close(last.flatten(0, 1), by_matrix_exp(paths, layer.maps))
+    assert isinstance(layer(paths.numpy()), np.ndarray)
+    with pytest.raises(lab.InputError, match="`paths` has 1 channel"):
+        layer(paths[..., :1])
+
+
+def test_the_layer_learns_which_way_a_loop_turns():
+    torch.manual_seed(0)
+    clockwise = torch.rand(64) < 0.5
+    angles = torch.linspace(0, 2 * np.pi, 9) * (1 - 2 * clockwise[:, None]) + 7 * torch.rand(64, 1)
+    loops = 0.2 * torch.stack([angles.cos(), angles.sin()], dim=2)
+    layer = lab.Development(2, order=2)
+    optimiser = torch.optim.Adam(layer.parameters(), 0.1)
+    for _ in range(60):
+        optimiser.zero_grad()
+        error = (layer(loops)[:, 0, 0, 0].imag - (clockwise.float() - 0.5)).square().mean()
+        error.backward()
+        optimiser.step()
+    assert error < 0.01
+
+
 PATHS, MAPS = problem(2, 4, 2, 3, 1.0)
 
 

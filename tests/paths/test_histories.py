@@ -96,6 +96,12 @@ def test_a_difference_between_overlapping_windows_is_found_and_the_result_says_h
     assert rougher.notes[-1] == "Channel 0 wanders, so its steps were tested."
 
 
+def test_windows_of_one_channel_are_not_taken_for_a_cloud():
+    random = np.random.default_rng(0)
+    x, y = windows(persistent(random)), windows(persistent(random))
+    assert lab.two_sample_test(x[..., 0], y[..., 0]) == lab.two_sample_test(x, y)
+
+
 def test_a_history_too_short_to_test_is_refused():
     paths = windows(persistent(np.random.default_rng(0)))
     with pytest.raises(lab.InputError, match=r"`y` are overlapping windows.*only 3 share no row"):

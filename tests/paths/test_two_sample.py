@@ -1,6 +1,7 @@
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from scipy.signal import lfilter
@@ -32,13 +33,29 @@ def rejections(pair, trials, **options):
     return sum(result.pvalue <= 0.05 for result in results)
 
 
+def ragged(random, count=100, lengths=(5, 30), size=1.0):
+    return [size * walks(random, (1, n, 2))[0] for n in random.integers(*lengths, count)]
+
+
+def ring(random, count=100):
+    """It has the mean and covariance of a standard normal cloud."""
+    angles = random.uniform(0, 2 * np.pi, count)
+    return 1.35 * np.c_[np.cos(angles), np.sin(angles)] + random.normal(0, 0.3, (count, 2))
+
+
 ONE_LAW = {
+    "clouds": lambda r: (r.standard_t(3, (20, 3)), r.standard_t(3, (30, 3))),
+    "unequal lengths": lambda r: (ragged(r, 20, (1, 9)), ragged(r, 12, (1, 9))),
     "walks": lambda r: (walks(r, (20, 8, 2)), walks(r, (20, 8, 2))),
     "unequal sizes": lambda r: [autoregression(r, 0.5, (n, 8, 1)) for n in (6, 60)],
     "heavy tails": lambda r: r.standard_cauchy((2, 20, 8, 1)),
     "counts": lambda r: r.poisson(0.3, (2, 20, 8, 1)),
 }
 TWO_LAWS = {
+    "clouds in 50 dimensions": lambda r: (r.normal(0, 1, (100, 50)), r.normal(0, 1.1, (100, 50))),
+    "the shape of a cloud": lambda r: (ring(r), r.normal(0, 1, (100, 2))),
+    "numbers": lambda r: (r.normal(0, 1, 100), r.normal(0, 2, 100).tolist()),
+    "volatility at unequal lengths": lambda r: (ragged(r), ragged(r, size=1.15)),
     "memory": lambda r: (autoregression(r, 0.5), autoregression(r, 0.2)),
     "level": lambda r: (autoregression(r, 0.5), autoregression(r, 0.5) + 0.3),
     "tails": lambda r: (autoregression(r, 0), r.standard_t(4, (100, 30, 1)) / 2**0.5),
@@ -68,7 +85,7 @@ def test_optimised_maps_hold_the_level_and_have_power():
 
 
 def test_ascent_separates_fresh_paths_better_than_the_random_maps_did():
-    random, distance = np.random.default_rng(0), lab.EPCFD(1, 2, 5, seed=0)
+    random, distance = np.random.default_rng(0), lab.EPCFD(1, 2, 5, scale=1, seed=0)
     x, y = (torch.tensor(s * walks(random, (2000, 6, 1))).float() for s in (0.02, 0.05))
     before = distance(x[1000:], y[1000:])
     list(ascend(distance, x[:1000], y[:1000], 40, random, rate=0.1))
@@ -84,6 +101,31 @@ def test_units_and_array_types_change_nothing():
     state = torch.get_rng_state()
     assert lab.two_sample_test(torch.tensor(x, requires_grad=True), y.tolist()) == plain
     assert torch.equal(state, torch.get_rng_state())
+
+
+def test_a_list_of_paths_is_the_same_as_padded_ones_with_their_lengths():
+    random = np.random.default_rng(0)
+    x, y = ragged(random, 30), ragged(random, 20, (5, 12))
+    padded = np.stack(
+        [np.pad(path, ((0, 40 - len(path)), (0, 0)), constant_values=7) for path in x]
+    )
+    result = lab.two_sample_test(x, y)
+    assert result == lab.two_sample_test(padded, y, x_lengths=[len(path) for path in x])
+    assert result.views["lengths"] < 0.01
+    assert lab.two_sample_test(x, y, maps="optimised", steps=2).sizes == (15, 10)
+
+
+def test_samples_of_two_lengths_are_compared_on_the_steps_that_both_have():
+    random = np.random.default_rng(0)
+    x, y = walks(random, (30, 8, 1)), walks(random, (30, 20, 1))
+    result = lab.two_sample_test(x, y)
+    assert result.views == lab.two_sample_test(x, y[:, :8]).views
+    assert result.notes == ("Only the first 8 steps were compared.",)
+
+
+def test_data_frames_are_matched_by_name():
+    frame = pd.DataFrame(np.random.default_rng(0).normal([0, 5], 1, (50, 2)), columns=["a", "b"])
+    assert lab.two_sample_test(frame, frame[["b", "a"]]).pvalue == 1
 
 
 def test_separated_samples_give_the_least_pvalue_and_never_zero():
@@ -115,7 +157,7 @@ def test_blocks_keep_the_level_when_neighbours_are_copies():
 @pytest.mark.parametrize("size", [10, 40])  # below and above the 50 features
 def test_reweighted_features_give_the_epcfd_of_the_relabelled_paths(size, monkeypatch):
     monkeypatch.setattr(permutations, "_CHUNK_ENTRIES", 4 * size)
-    random, distance = np.random.default_rng(0), lab.EPCFD(2, 1, 5, seed=0)
+    random, distance = np.random.default_rng(0), lab.EPCFD(2, 1, 5, scale=1, seed=0)
     pooled = torch.tensor(0.2 * walks(random, (2 * size, 6, 2))).float()
     weights = torch.cat(list(labellings(size - 3, size + 3, 4, random, pooled.device)))
     assert len(weights.unique(dim=0)) == 5 and (weights[0, : size - 3] > 0).all()
@@ -135,8 +177,12 @@ def test_the_mean_and_spread_are_those_of_all_relabellings():
 @pytest.mark.parametrize(
     ("y", "options", "message"),
     [
-        (np.ones((9, 5, 1)), {}, "as many steps and channels"),
-        (np.ones((9, 4)), {}, r"`y` must be a non-empty array of shape \(B, T, d\)"),
+        (np.ones((9, 4, 2)), {}, "as many channels"),
+        (np.ones((9, 4)), {}, "`x` holds paths and `y` holds points"),
+        (np.ones((2, 9, 4, 1)), {}, r"`y` must be a non-empty array of shape \(B, T, d\)"),
+        ([np.ones((4, 1)), np.ones((3, 2))], {}, "paths of `y` must all have as many channels"),
+        ([np.ones((4, 1)), np.ones((0, 1))], {}, r"`y\[1\]` must be a non-empty"),
+        (np.ones((9, 4, 1)), {"y_lengths": [5] * 9}, "whole numbers from 1 to 4"),
         (np.full((9, 4, 1), np.nan), {}, "`y` holds NaN"),
         (np.ones((1, 4, 1)), {}, "at least 2 paths"),
         (np.ones((9, 4, 1)), {"blocks": 10}, "at least 10 paths"),

@@ -118,7 +118,7 @@ class Features(Objective):
         self.generator = StationaryGenerator(shape.channels, recipe.width, oscillators, clock)
         self.encoder = Encoder(shape.channels, recipe.width, self.generator.noise_channels)
         self.critic = Critic(shape, recipe.width)
-        self.distance = EPCFD(FEATURES, recipe.n_maps, recipe.order, unbiased=True)
+        self.distance = EPCFD(FEATURES, recipe.n_maps, recipe.order, scale=1, unbiased=True)
         self.register_buffer("blur", torch.tensor(0.5))
 
     def prepare(self, step: Step) -> None:

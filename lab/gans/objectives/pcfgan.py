@@ -15,7 +15,7 @@ FIRST_POINT = 0.1
 
 
 def _distance(recipe: Recipe, channels: int) -> EPCFD:
-    return EPCFD(channels, recipe.n_maps, recipe.order, first_point=FIRST_POINT)
+    return EPCFD(channels, recipe.n_maps, recipe.order, scale=1, first_point=FIRST_POINT)
 
 
 class Basic(Objective):
