@@ -3,7 +3,7 @@
 import ast
 import shlex
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -124,6 +124,11 @@ class Recorder:
             metrics=metrics,
             details=details or {},
         )
+
+
+def work_clock(device: str) -> Callable[[], float]:
+    """Processor time, which other programs do not stretch, or wall time for work on a GPU."""
+    return time.process_time if resolve_device(device).type == "cpu" else time.perf_counter
 
 
 def recorded(notebook: str) -> list[Record]:

@@ -7,7 +7,6 @@ are halved here.
 """
 
 import base64
-import time
 from collections import Counter
 from itertools import product
 from typing import Any, TypedDict
@@ -20,10 +19,9 @@ from scipy.spatial import KDTree
 
 from lab.clouds import flow_steps, mmd, w2
 from lab.clouds.flows.animation import dots, spread
-from lab.devices import resolve_device
 from lab.errors import DivergedError
 from lab.experiments.kkl import rounded
-from lab.experiments.notebook import Fraction, StepParameters
+from lab.experiments.notebook import Fraction, StepParameters, work_clock
 from lab.style import DIVERGENCE_COLOURS, MUTED, styled
 
 _DASHES = ("solid", "dot", "dash", "dashdot")
@@ -111,8 +109,7 @@ def race_table(traces: Race) -> str:
 
 
 def _trace(source: np.ndarray, target: np.ndarray, settings: dict[str, Any], device: str) -> Trace:
-    # Processor time is not stretched by other programs, but it does not see a GPU.
-    clock = time.process_time if resolve_device(device).type == "cpu" else time.perf_counter
+    clock = work_clock(device)
     start, moments, due, diverged = clock(), {}, 0.0, False
     try:
         for snapshot in flow_steps(source, target, device=device, **settings):

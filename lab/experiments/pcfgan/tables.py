@@ -1,6 +1,7 @@
 """The PCF-GAN paper's tables and figures, from the recorded runs."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import plotly.graph_objects as go
 from pydantic import PositiveInt
 
 from lab.datasets import is_cached, paper_windows
-from lab.experiments.notebook import Record, StepParameters, recorded
+from lab.experiments.notebook import Record, StepParameters, recorded, work_clock
 from lab.experiments.pcfgan.training import (
     KEPT_PATHS,
     MODEL_TITLES,
@@ -152,16 +153,18 @@ def beside_recorded(experiment: Experiment, model: Model, shown: Sequence[str]) 
 
 
 def step_times(parameters: TimingParameters) -> dict[str, float]:
-    """Milliseconds a step for each model, timed now on the stock sample."""
+    """Milliseconds a step for each model, timed now on the stock sample, after a warm-up."""
     times, windows = {}, paper_windows("sample")[0]
     steps = parameters.steps or (10 if parameters.profile == "quick" else 200)
+    seed, device, clock = parameters.seed, parameters.device, work_clock(parameters.device)
     sizes = parameters.model_dump(include={"batch", "order", "n_maps"})
     for model in MODELS:
         recipe = paper_recipe("sample", model).with_(pretraining=0, **sizes)
-        training = Training(
-            windows, seed=parameters.seed, recipe=recipe, steps=steps, device=parameters.device
-        )
-        times[model] = 1000 / list(training)[-1].steps_per_second
+        start = partial(Training, windows, seed=seed, recipe=recipe, device=device)
+        start(steps=1).run(progress=False)
+        training, began = start(steps=steps), clock()
+        list(training)
+        times[model] = 1000 * (clock() - began) / steps
     return times
 
 
