@@ -1,4 +1,4 @@
-"""`lab flow`: move one cloud of points onto another."""
+"""`lab flow`: move one cloud of points, or of paths, onto another."""
 
 from pathlib import Path
 from typing import Annotated
@@ -10,14 +10,17 @@ from lab.cli.options import Device, Overwrite, Quiet, reading_options
 from lab.files import atomic_path, check_output
 from lab.tables.options import ReadOptions
 
-_CLOUD = "A point file, a picture, or blob, rings, heart, spiral, moons, gaussian or mixture."
+_CLOUD = (
+    "A table, a picture, a shape (blob, rings, heart, spiral, moons, gaussian, mixture) or a law "
+    "of paths (brownian, circles, waves, forks)."
+)
 _JUDGED_POINTS = 2000  # exact W2 is slow beyond this
 
 
-@reading_options("columns", "decimal", "header_line", "separator", "sheet", "encoding")
+@reading_options()
 def command(
-    source: Annotated[str, typer.Argument(help=f"The points to move. {_CLOUD}")],
-    target: Annotated[str, typer.Argument(help="Where to move them, given in the same way.")],
+    source: Annotated[str, typer.Argument(help=f"What to move. {_CLOUD}")],
+    target: Annotated[str, typer.Argument(help="Where to move it, given in the same way.")],
     out: Annotated[
         Path,
         Option(
@@ -28,9 +31,12 @@ def command(
     divergence: Annotated[str, Option(help="kkl, kale or mmd.")] = "kkl",
     steps: Annotated[int | None, Option(help="The most steps to take.")] = None,
     bandwidth: Annotated[
-        float | None, Option(help="In the data's units. By default it starts wide and narrows.")
+        float | None, Option(help="For points, in the data's units. By default it narrows.")
     ] = None,
-    kernel: Annotated[str, Option(help="gaussian, laplace, matern, imq or energy.")] = "gaussian",
+    kernel: Annotated[
+        str | None,
+        Option(help="For points: gaussian (the default), laplace, matern, imq or energy."),
+    ] = None,
     alpha: Annotated[float, Option(help="KKL's regularisation, between 0 and 1.")] = 0.01,
     lam: Annotated[float, Option(help="KALE's regularisation.")] = 0.01,
     optimizer: Annotated[str | None, Option(help="lbfgs (the default) or descent.")] = None,
@@ -38,8 +44,15 @@ def command(
     noise: Annotated[float, Option(help="Descend with this much noise, in the data's units.")] = 0,
     features: Annotated[int | None, Option(help="Approximate with N random features.")] = None,
     count: Annotated[
-        int | None, Option(help="Points in a shape or picture. By default, the file's, or 240.")
+        int | None, Option(help="The size of a shape or picture. By default, the table's.")
     ] = None,
+    paths: Annotated[
+        bool | None,
+        Option(
+            "--paths/--points", help="Move whole series, or rows. By default the input decides."
+        ),
+    ] = None,
+    window: Annotated[int | None, Option(help="Move paths of this many steps.")] = None,
     seed: Annotated[int, Option(help="For shapes, noise and random features.")] = 0,
     device: Device = "auto",
     overwrite: Overwrite = False,
@@ -50,7 +63,7 @@ def command(
     """Move SOURCE onto TARGET. Write the moved points, and an animation that opens offline."""
     from lab.clouds import flow, w2
     from lab.clouds.flows.animation import PLAYBACK, flow_animation
-    from lab.clouds.sources import read_pair, write_cloud
+    from lab.clouds.sources import read_pair
     from lab.progress import progress_bar
     from lab.tables.writing import check_format
 
@@ -61,7 +74,7 @@ def command(
         check_output(path, overwrite=overwrite, inputs=(source, target))
     if points_path.suffix != ".npy":
         check_format(points_path)
-    pair = read_pair(source, target, count, seed, reading)
+    pair = read_pair(source, target, count, seed, reading, paths=paths, window=window)
     for note in pair.notes:
         typer.echo(f"note: {note}", err=True)
 
@@ -83,11 +96,15 @@ def command(
             device=device,
             on_step=lambda snapshot: show(snapshot.step, snapshot.steps),
         )
-    write_cloud(result.particles, pair.columns, points_path)
+    pair.write(result.particles, points_path)
     with atomic_path(page) as scratch:
         figure = flow_animation(result, columns=pair.columns)
         figure.write_html(scratch, config={"displaylogo": False}, animation_opts=PLAYBACK)
 
+    if pair.source.ndim == 2 and min(result.scale) < 1:
+        typer.echo(
+            "note: The columns' spreads differ widely, so each moved in its own units.", err=True
+        )
     typer.echo(result.message)
     width = f" at bandwidth {result.bandwidth:.3g}" if result.bandwidth else ""
     method = f", by {features} random features" if features else ""

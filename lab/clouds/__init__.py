@@ -5,15 +5,24 @@ from lab.clouds.distances import w2
 from lab.clouds.divergences import ALPHA, DIVERGENCES, LAM
 from lab.clouds.divergences.base import Comparison, Divergence
 from lab.clouds.flows import flow, flow_steps
+from lab.clouds.flows.geometry import column_scale
 from lab.clouds.flows.result import FlowDivergedError, FlowResult, Snapshot
 from lab.clouds.kernels import Kernel
 from lab.clouds.losses import kale, kkl, mmd
-from lab.clouds.shapes import PICTURE_SUFFIXES, SHAPES, picture_points, shape
+from lab.clouds.shapes import (
+    PATH_SHAPES,
+    PICTURE_SUFFIXES,
+    SHAPES,
+    path_shape,
+    picture_points,
+    shape,
+)
 
 __all__ = [
     "ALPHA",
     "DIVERGENCES",
     "LAM",
+    "PATH_SHAPES",
     "PICTURE_SUFFIXES",
     "SHAPES",
     "Cloud",
@@ -23,12 +32,14 @@ __all__ = [
     "FlowResult",
     "Kernel",
     "Snapshot",
+    "column_scale",
     "default_bandwidth",
     "flow",
     "flow_steps",
     "kale",
     "kkl",
     "mmd",
+    "path_shape",
     "picture_points",
     "shape",
     "w2",

@@ -1,18 +1,19 @@
 """Weighted points: the checked form of what users pass in, and the scale of two clouds."""
 
-import math
 import warnings
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lab.arrays import Array, as_tensor, like_inputs
+from lab.arrays import Array, as_tensor, is_traced, like_inputs
 from lab.devices import float64_device
 from lab.errors import InputError
+
+Layout = Literal["points", "paths", "any"]  # (n, d), (n, T, d), or n of any shape
 
 
 @dataclass(frozen=True)
@@ -33,23 +34,32 @@ class Cloud:
         """A copy that shares neither memory nor gradients with the user's arrays."""
         return Cloud(self.points.detach().clone(), self.weights.detach().clone())
 
+    def heaviest(self) -> Tensor:
+        """The first point of the greatest weight, (1, d)."""
+        return self.points[self.weights.argmax(0, keepdim=True)]
+
     def support(self) -> "Cloud":
         """The same measure without its points of zero weight."""
         kept = self.weights > 0
         return Cloud(self.points[kept], self.weights[kept])
 
 
-def as_points(array: Array, name: str, *, any_shape: bool = False) -> Tensor:
-    """Check (n, d) points. A vector is n points on a line. `any_shape` admits paths too."""
+def count_axes(array: Array) -> int:
     try:
-        axes = array.ndim if isinstance(array, Tensor) else np.ndim(array)
+        return array.ndim if isinstance(array, Tensor) else np.ndim(array)
     except ValueError:
-        axes = 2  # ragged rows, which as_tensor reports
+        return 2  # ragged rows, which as_tensor reports
+
+
+def as_points(array: Array, name: str, layout: Layout = "points") -> Tensor:
+    """Check a sample with this `layout`. A vector is n points on a line."""
+    axes = count_axes(array)
+    if layout == "paths":
+        return as_tensor(array, name, ("paths", "steps", "channels"))
     if axes == 1:
         return as_tensor(array, name, ("points",))[:, None]
-    return as_tensor(
-        array, name, ("points", *["dimensions"] * (max(axes - 1, 1) if any_shape else 1))
-    )
+    more = max(axes - 1, 1) if layout == "any" else 1
+    return as_tensor(array, name, ("points", *["dimensions"] * more))
 
 
 def as_clouds(
@@ -60,15 +70,17 @@ def as_clouds(
     *,
     names: tuple[str, str] = ("x", "y"),
     device: torch.device | None = None,
-    any_shape: bool = False,
+    layout: Layout = "points",
 ) -> tuple[Cloud, Cloud]:
     """Check two clouds, and bring them to float64 on `device` (by default, their own)."""
-    first = as_points(x, names[0], any_shape=any_shape)
-    second = as_points(y, names[1], any_shape=any_shape)
-    if first.shape[1:] != second.shape[1:]:
+    first = as_points(x, names[0], layout)
+    second = as_points(y, names[1], layout)
+    start = 2 if layout == "paths" else 1  # paths may differ in length
+    if first.shape[start:] != second.shape[start:]:
         raise InputError(
             f"`{names[0]}` and `{names[1]}` must have the same dimension, but their shapes are "
-            f"{tuple(first.shape)} and {tuple(second.shape)}. Each row is one point."
+            f"{tuple(first.shape)} and {tuple(second.shape)}. Each row is one "
+            f"{'path, with its channels last' if layout == 'paths' else 'point'}."
         )
     if hasattr(x, "columns") and hasattr(y, "columns"):
         from lab.clouds.sources import match_columns  # it loads pandas, which tensors do not need
@@ -76,7 +88,7 @@ def as_clouds(
         order, note = match_columns(list(map(str, x.columns)), list(map(str, y.columns)))
         second = second[:, order]
         if note:
-            warnings.warn(note, stacklevel=4)
+            warnings.warn(note, stacklevel=2)
     device = device or (first if isinstance(x, Tensor) else second).device
     device = float64_device(device, "A kernel divergence")
     return (
@@ -89,12 +101,15 @@ def like_arrays(result: Tensor, *arrays: object) -> Any:
     """`result` as numpy or a float, unless there are tensors among `arrays`.
 
     Then it goes to the device of the first of them, in the widest of their floating dtypes.
+    Under autocast that is at least float32, as for torch's own losses.
     """
     tensors = [array for array in arrays if isinstance(array, Tensor)]
     if not tensors:
         return like_inputs(result)
     dtype = reduce(torch.promote_types, (tensor.dtype for tensor in tensors))
     dtype = dtype if dtype.is_floating_point else torch.get_default_dtype()
+    if torch.is_autocast_enabled(tensors[0].device.type):
+        dtype = torch.promote_types(dtype, torch.float32)
     return result.to(dtype).to(tensors[0].device)
 
 
@@ -104,7 +119,7 @@ def _weighted(points: Tensor, weights: Array | None, name: str) -> Cloud:
     mass = as_tensor(weights, name, ("points",)).to(points.device).double()
     if len(mass) != len(points):
         raise InputError(f"`{name}` holds {len(mass)} weights for {len(points)} points.")
-    if mass.min() < 0 or mass.sum() == 0:
+    if not is_traced() and (mass.min() < 0 or mass.sum() == 0):
         raise InputError(f"`{name}` must be non-negative, and not all zero.")
     return Cloud(points, mass / mass.sum())
 
@@ -117,30 +132,30 @@ def default_bandwidth(
     It is half the root mean square distance from a point of x to a point of y, far outliers left
     out. It follows the data's units, and ignores order, rigid motions and points of zero weight.
     """
-    return typical_distance(*as_clouds(x, y, x_weights, y_weights)) / 2
+    return float(typical_distance(*as_clouds(x, y, x_weights, y_weights))) / 2
 
 
 @torch.no_grad()
-def typical_distance(p: Cloud, q: Cloud) -> float:
+def typical_distance(p: Cloud, q: Cloud) -> Tensor:
     """`rms_distance` with far outliers left out, or 1 if all the points coincide."""
-    origin = p.points[p.weights.argmax()]  # so that coincident points give exactly zero
+    origin = p.heaviest()  # so that coincident points give exactly zero
     p, q = Cloud(p.points - origin, p.weights), Cloud(q.points - origin, q.weights)
     whole = rms_distance(p, q)
     trimmed = rms_distance(_trimmed(_trimmed(p)), _trimmed(_trimmed(q)))
-    return trimmed if trimmed > 1e-12 * whole else whole or 1.0
+    return trimmed.where(trimmed > 1e-12 * whole, whole.where(whole > 0, 1.0))
 
 
-def rms_distance(p: Cloud, q: Cloud) -> float:
+def rms_distance(p: Cloud, q: Cloud) -> Tensor:
     """sqrt E |a - b|^2 for a from p and b from q, in linear time."""
     centre = q.weights @ q.points
-    return math.sqrt(p.weights @ _squares(p, centre) + q.weights @ _squares(q, centre))
+    return (p.weights @ _squares(p, centre) + q.weights @ _squares(q, centre)).sqrt()
 
 
 def _trimmed(cloud: Cloud) -> Cloud:
     """`cloud` without the points that lie over five times its 90% radius from its mean."""
     squares = _squares(cloud, cloud.weights @ cloud.points)
     ranked, order = squares.sort()
-    edge = ranked[(cloud.weights[order].cumsum(0) < 0.9 - 1e-9).sum()]
+    edge = ranked[(cloud.weights[order].cumsum(0) < 0.9 - 1e-9).sum(0, keepdim=True)]
     weights = cloud.weights * (squares <= 25 * edge)
     return Cloud(cloud.points, weights / weights.sum())
 

@@ -48,13 +48,19 @@ def subsample(points: Tensor, count: int) -> Tensor:
 
 
 def w2(x: Array, y: Array) -> float:
-    """The exact 2-Wasserstein distance between (n, d) and (m, d) points, computed on the CPU."""
-    p, q = as_clouds(x, y, device=torch.device("cpu"))
+    """The exact 2-Wasserstein distance between (n, d) and (m, d) points, computed on the CPU.
+
+    It also takes (n, T, d) paths, whose distance is a root mean square over time.
+    """
+    p, q = as_clouds(x, y, device=torch.device("cpu"), layout="any")
     if len(p) * len(q) > MAX_PAIRS:
         raise InputError(f"Exact W2 takes up to {MAX_PAIRS:,} pairs of points. Use a sample.")
     import ot  # slow to load
 
-    cost = squared_distances(p.points.detach(), q.points.detach()).numpy()
+    steps = p.points.shape[1:-1].numel()
+    cost = (
+        squared_distances(*(cloud.points.detach().flatten(1) for cloud in (p, q))).numpy() / steps
+    )
     scale = cost.max() or 1.0  # the solver's tolerances are absolute
     return math.sqrt(scale * ot.emd2([], [], cost / scale, numItermax=10**9))
 

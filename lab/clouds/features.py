@@ -13,7 +13,7 @@ from scipy.linalg import lapack
 from torch import Tensor
 
 from lab.clouds.distances import blocks, subsample
-from lab.clouds.kernels import Kernel, RadialKernel
+from lab.clouds.kernels import Kernel, Linear, RadialKernel
 from lab.errors import InputError
 
 TOLERANCE = 1e-12
@@ -41,6 +41,22 @@ class Features(ABC):
     @abstractmethod
     def kernel_term(self, slopes: Tensor) -> Tensor:
         """A scalar with the gradient of sum(slopes * values) in the kernel's own parameters."""
+
+
+class ExplicitFeatures(Features):
+    """phi(a) = a: the linear kernel's own features."""
+
+    def __init__(self, points: Tensor) -> None:
+        self.points = self.values = points
+
+    def at(self, points: Tensor) -> Tensor:
+        return points
+
+    def pull_back(self, points: Tensor, slopes: Tensor) -> Tensor:
+        return slopes.expand_as(points)
+
+    def kernel_term(self, slopes: Tensor) -> Tensor:
+        return slopes.new_zeros(())
 
 
 class CholeskyFeatures(Features):
@@ -74,7 +90,7 @@ class FourierFeatures(Features):
 
     def __init__(self, kernel: Kernel, points: Tensor, count: int, seed: int) -> None:
         if not isinstance(kernel, RadialKernel):
-            raise InputError("`features` needs one of the built-in kernels.")
+            raise InputError("`features` needs one of the built-in kernels on points.")
         most = min(MAX_DENSE, MAX_ENTRIES // len(points))
         if count > most or count % 2:
             raise InputError(
@@ -102,6 +118,17 @@ class FourierFeatures(Features):
 
     def _frequencies(self) -> Tensor:
         return self.directions * self.kernel.precision(self.points) ** 0.5
+
+
+def fit_features(kernel: Kernel, points: Tensor, count: int | None, seed: int) -> Features:
+    """`count` random features, or if that is None, the fewest exact ones."""
+    if not kernel.positive_definite:
+        raise InputError("KKL and KALE need a positive definite `kernel`. This one suits MMD.")
+    if count is not None:
+        return FourierFeatures(kernel, points, count, seed)
+    if isinstance(kernel, Linear) and points.shape[1] < len(points):
+        return ExplicitFeatures(points)
+    return CholeskyFeatures(kernel, points)
 
 
 def exact_factor(kernel: Kernel, points: Tensor) -> tuple[Tensor, Tensor]:

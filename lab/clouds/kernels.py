@@ -7,9 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lab.arrays import is_traced
 from lab.checks import one_of, positive
 from lab.clouds.distances import squared_distances
 from lab.errors import InputError
+from lab.paths.kernel import PathKernel
 
 KernelLike = str | Callable[[Tensor, Tensor], Tensor]
 Bandwidth = float | Tensor
@@ -60,16 +62,30 @@ class FunctionKernel(Kernel):
             raise InputError(
                 f"`kernel(a, b)` must return a float64 tensor of shape (len(a), len(b)) = {shape}."
             )
-        if not gram.isfinite().all():
+        if not (is_traced() or gram.isfinite().all()):
             raise InputError("`kernel(a, b)` returned NaN or infinite values.")
         return gram
+
+
+class Linear(Kernel):
+    """a . b, for points that are features already."""
+
+    def __call__(self, a: Tensor, b: Tensor) -> Tensor:
+        return a @ b.T
+
+    def diagonal(self, a: Tensor) -> Tensor:
+        return a.square().sum(1)
+
+    def pull_back(self, a: Tensor, b: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        weights = weights.expand(len(a), len(b))
+        return a @ b.T, weights @ b, weights.T @ a
 
 
 class RadialKernel(Kernel):
     """A function of s = |a - b|^2 / bandwidth^2. `bandwidth` may be a learnable tensor."""
 
     def __init__(self, bandwidth: Bandwidth = 1.0) -> None:
-        checked_bandwidth(bandwidth)
+        check_bandwidth(bandwidth)
         self.bandwidth = bandwidth if isinstance(bandwidth, Tensor) else float(bandwidth)
 
     @abstractmethod
@@ -178,22 +194,27 @@ KERNELS: dict[str, type[RadialKernel]] = {
 }
 
 
-def checked_bandwidth(bandwidth: Bandwidth) -> float:
-    """`bandwidth` as a number whose square neither overflows nor vanishes."""
+def check_bandwidth(bandwidth: Bandwidth, kernel: KernelLike | None = "gaussian") -> None:
+    """Refuse a bandwidth that `kernel` does not take, or whose square overflows or vanishes."""
+    if kernel is not None and not takes_bandwidth(kernel):
+        raise InputError("`bandwidth` does not apply to the energy kernel or to one of your own.")
+    if isinstance(bandwidth, Tensor) and is_traced():
+        return
     h = positive(bandwidth.detach() if isinstance(bandwidth, Tensor) else bandwidth, "bandwidth")
     if not 1e-100 < h < 1e100:
         raise InputError(f"`bandwidth` must lie between 1e-100 and 1e100, but it is {h:g}.")
-    return h
 
 
 def takes_bandwidth(kernel: KernelLike) -> bool:
-    return not callable(kernel) and one_of(kernel, "kernel", KERNELS) != "energy"
+    if callable(kernel):
+        return isinstance(kernel, PathKernel)
+    return one_of(kernel, "kernel", KERNELS) != "energy"
 
 
 def make_kernel(kernel: KernelLike, bandwidth: Bandwidth | None) -> Kernel:
     """The kernel that a name or a function stands for."""
-    if bandwidth is not None and not takes_bandwidth(kernel):
-        raise InputError("`bandwidth` does not apply to the energy kernel or to one of your own.")
+    if bandwidth is not None:
+        check_bandwidth(bandwidth, kernel)
     if callable(kernel):
         return kernel if isinstance(kernel, Kernel) else FunctionKernel(kernel)
     return KERNELS[one_of(kernel, "kernel", KERNELS)](1.0 if bandwidth is None else bandwidth)

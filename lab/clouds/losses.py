@@ -1,32 +1,51 @@
-"""MMD, KALE and KKL as functions of two arrays of points.
+"""MMD, KALE and KKL as functions of two samples of points or of paths.
 
-`x` is (n, d) and `y` is (m, d). Weights are (n,) and (m,), non-negative, and are scaled to sum to
-one. Numpy in gives a float. Torch in gives a scalar of the same dtype and device, differentiable in
-the points, the weights and the kernel's parameters. The work is done in float64.
+`x` and `y` are points, (n, d) and (m, d), or paths, (n, T, d) and (m, T', d). Weights are (n,) and
+(m,), non-negative, and are scaled to sum to one. Numpy in gives a float. Torch in gives a scalar of
+the same dtype and device, differentiable in the points, the weights and the kernel's parameters.
+The work is done in float64.
 
-`kernel` is "gaussian", exp(-|a - b|^2 / (2 bandwidth^2)), another name in `KERNELS`, or a function
-from two batches of points to their Gram matrix. Without a `bandwidth`, `default_bandwidth(x, y)` is
-used, as a constant.
+`kernel` is "gaussian", exp(-|a - b|^2 / (2 bandwidth^2)), another name in `KERNELS`, a
+`PathKernel`, or a function from two batches of points to their Gram matrix. Without a `bandwidth`,
+`default_bandwidth(x, y)` is used, as a constant. With neither a kernel nor a bandwidth, arrays of
+three axes are paths. Axes in front of a sample's own are batch axes, and broadcast.
+
+`reference` is a second sample of x's law, of the size of `y`, and is held constant. The divergence
+from `x` to it is subtracted, which removes the bias of training on minibatches.
 """
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from lab.arrays import Array
-from lab.clouds.cloud import Cloud, as_clouds, like_arrays, typical_distance
-from lab.clouds.divergences import ALPHA, KALE, KKL, LAM, MMD
+from lab.arrays import Array, is_traced
+from lab.clouds.autograd import DivergenceArguments, differentiable_value
+from lab.clouds.cloud import (
+    Cloud,
+    Layout,
+    as_clouds,
+    as_points,
+    count_axes,
+    like_arrays,
+    typical_distance,
+)
+from lab.clouds.divergences import ALPHA, LAM, make_divergence
 from lab.clouds.kernels import (
     Bandwidth,
     Kernel,
     KernelLike,
     RadialKernel,
+    check_bandwidth,
     make_kernel,
     takes_bandwidth,
 )
-from lab.errors import LabError
+from lab.errors import InputError
+from lab.paths.development import as_paths
+from lab.paths.kernel import PathKernel, path_features
+
+_JITTER = 1e-11  # lets a singular Gram matrix be factored without pivoting
 
 
 def mmd(
@@ -34,15 +53,18 @@ def mmd(
     y: Array,
     bandwidth: Bandwidth | None = None,
     *,
-    kernel: KernelLike = "gaussian",
+    kernel: KernelLike | None = None,
+    reference: Array | None = None,
     x_weights: Array | None = None,
     y_weights: Array | None = None,
 ) -> Any:
-    """MMD^2 = E k(x, x') + E k(y, y') - 2 E k(x, y), between (n, d) and (m, d) points.
+    """MMD^2 = E k(x, x') + E k(y, y') - 2 E k(x, y), between (n, d) points or (n, T, d) paths.
 
-    Memory grows with n + m. With kernel="energy" this is the energy distance.
+    Memory grows with n + m. With kernel="energy" this is the energy distance. For a batch of clouds
+    (..., n, d), name a `kernel` or a `bandwidth`. `reference` is as for `kkl`.
     """
-    return _loss(MMD(), x, y, x_weights, y_weights, kernel, bandwidth)
+    divergence = "mmd", ALPHA, LAM, None, 0
+    return _loss(divergence, kernel, bandwidth, x, y, reference, x_weights, y_weights)
 
 
 def kale(
@@ -51,7 +73,8 @@ def kale(
     lam: float = LAM,
     bandwidth: Bandwidth | None = None,
     *,
-    kernel: KernelLike = "gaussian",
+    kernel: KernelLike | None = None,
+    reference: Array | None = None,
     x_weights: Array | None = None,
     y_weights: Array | None = None,
     features: int | None = None,
@@ -59,10 +82,10 @@ def kale(
 ) -> Any:
     """KALE(x || y) = (1 + lam) max_f {1 + E_x f - E_y exp f - lam |f|^2 / 2}, over the RKHS.
 
-    `x` is (n, d) and `y` is (m, d). It nears KL as `lam` shrinks, and MMD^2 / 2 as it grows.
-    It is exact, unless `features` asks for that many random Fourier features, drawn from `seed`.
+    It nears KL as `lam` shrinks, and MMD^2 / 2 as it grows. The other arguments are as for `kkl`.
     """
-    return _loss(KALE(lam, features, seed), x, y, x_weights, y_weights, kernel, bandwidth)
+    divergence = "kale", ALPHA, lam, features, seed
+    return _loss(divergence, kernel, bandwidth, x, y, reference, x_weights, y_weights)
 
 
 def kkl(
@@ -71,7 +94,8 @@ def kkl(
     alpha: float = ALPHA,
     bandwidth: Bandwidth | None = None,
     *,
-    kernel: KernelLike = "gaussian",
+    kernel: KernelLike | None = None,
+    reference: Array | None = None,
     x_weights: Array | None = None,
     y_weights: Array | None = None,
     features: int | None = None,
@@ -79,64 +103,149 @@ def kkl(
 ) -> Any:
     """KKL_alpha(x || y) = tr S_x (log S_x - log(alpha S_x + (1 - alpha) S_y)), for 0 < alpha < 1.
 
-    S_x is the kernel covariance operator of `x` (n, d), and S_y that of `y` (m, d).
+    S_x and S_y are the kernel covariance operators of `x` and `y`, which hold (n, d) points or
+    (n, T, d) paths. For a batch of clouds (..., n, d), name a `kernel` or a `bandwidth`.
+
+    To train a generator, pass a second generated batch, of the size of `y`, as `reference`. The
+    result is then KKL(x || y) - KKL(x || reference); without that term the generator shrinks.
+
     It is exact, unless `features` asks for that many random Fourier features, drawn from `seed`.
     """
-    return _loss(KKL(alpha, features, seed), x, y, x_weights, y_weights, kernel, bandwidth)
+    divergence = "kkl", alpha, LAM, features, seed
+    return _loss(divergence, kernel, bandwidth, x, y, reference, x_weights, y_weights)
 
 
 def _loss(
-    divergence: MMD | KALE | KKL,
+    divergence: DivergenceArguments,
+    kernel: KernelLike | None,
+    bandwidth: Bandwidth | None,
     x: Array,
     y: Array,
+    reference: Array | None,
     x_weights: Array | None,
     y_weights: Array | None,
-    kernel: KernelLike,
-    bandwidth: Bandwidth | None,
 ) -> Any:
-    is_own = not isinstance(kernel, str | RadialKernel)
-    p, q = as_clouds(x, y, x_weights, y_weights, any_shape=is_own)
-    if bandwidth is None and takes_bandwidth(kernel):
-        bandwidth = typical_distance(p, q) / 2
-    value = _differentiable_value(divergence, p, q, make_kernel(kernel, bandwidth))
-    has_tensors = isinstance(x, Tensor) or isinstance(y, Tensor)
-    return like_arrays(value, *((x, y) if has_tensors else (x_weights, y_weights, bandwidth)))
+    make_divergence(*divergence)  # checks the arguments
+    layout = _layout(kernel, bandwidth, x, y)
+    kernel = "gaussian" if kernel is None and layout == "points" else kernel
+    axes = {"points": 2, "paths": 3, "any": count_axes(x)}[layout]
+    value = _over_batches(
+        partial(_scalar, divergence, kernel, bandwidth, layout),
+        {"x": x, "y": y, "reference": reference, "x_weights": x_weights, "y_weights": y_weights},
+        [axes, axes, axes, 1, 1],
+    )
+    given = (
+        (x, y)
+        if isinstance(x, Tensor) or isinstance(y, Tensor)
+        else (x_weights, y_weights, bandwidth)
+    )
+    return like_arrays(value, *given)
 
 
-def _differentiable_value(
-    divergence: MMD | KALE | KKL, p: Cloud, q: Cloud, kernel: Kernel
-) -> Tensor:
-    """D(p || q), differentiable once in both clouds' points and weights, and in the kernel."""
-    x, y = p.support(), q.support()
-    term = kernel(x.points[:1].detach(), y.points[:1].detach())
-    learnt, recording = term.requires_grad, torch.is_grad_enabled()
-    with torch.no_grad():
-        comparison = divergence.compare(x.copy(), y.copy(), kernel)
-        term = comparison.kernel_term() if learnt else term
-        rules: list[tuple[Tensor, Callable[[], Tensor]]] = [
-            (x.points, lambda: comparison.gradient(0)),
-            (y.points, lambda: comparison.gradient(1)),
-            (p.weights, lambda: comparison.first_variation(p.points, 0)),
-            (q.weights, lambda: comparison.first_variation(q.points, 1)),
-            (term, lambda: torch.ones_like(term)),
-        ]
-        # Gradients are taken now, so that the graph does not keep the features alive.
-        gradients = [rule() if recording and arg.requires_grad else None for arg, rule in rules]
-        value = comparison.value()
-    return _WithGradients.apply(value, gradients, *(argument for argument, _ in rules))
-
-
-class _WithGradients(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, value: Tensor, gradients: list[Tensor | None], *_: Tensor) -> Tensor:
-        ctx.gradients = gradients
-        return value.clone()
-
-    @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        # once_differentiable would let a second derivative through, with this term missing.
-        if torch.is_grad_enabled():
-            raise LabError(
-                "mmd, kale and kkl have first derivatives only, so create_graph=True is refused."
+def _layout(kernel: KernelLike | None, bandwidth: Bandwidth | None, x: Array, y: Array) -> Layout:
+    """What one sample holds. The kernel decides that, and without one the number of axes does."""
+    if kernel is None and bandwidth is None:
+        deep = count_axes(x) > 2, count_axes(y) > 2
+        if deep[0] != deep[1]:
+            raise InputError(
+                f"`x` must be of the same kind as `y`, but they have {count_axes(x)} and "
+                f"{count_axes(y)} axes. Give (n, d) points or (n, T, d) paths for both, or name a "
+                "kernel, such as kernel='gaussian', for a batch of clouds."
             )
-        return None, None, *(None if g is None else upstream * g for g in ctx.gradients)
+        return "paths" if deep[0] else "points"
+    if isinstance(kernel, PathKernel):
+        return "paths"
+    return "any" if callable(kernel) and not isinstance(kernel, RadialKernel) else "points"
+
+
+def _over_batches(function: Any, arrays: dict[str, Any], axes: list[int]) -> Tensor:
+    """Apply `function` over the broadcast axes that stand in front of each array's last `axes`."""
+    batched = {
+        name: (as_points(array, name, "any"), own)
+        for (name, array), own in zip(arrays.items(), axes, strict=True)
+        if array is not None and count_axes(array) > own
+    }
+    if not batched:
+        return function(**arrays)
+    leading = {name: tuple(tensor.shape[:-own]) for name, (tensor, own) in batched.items()}
+    try:
+        shape = torch.broadcast_shapes(*leading.values())
+    except RuntimeError:
+        raise InputError(f"The batch axes must broadcast, but they are {leading}.") from None
+    members = [
+        tensor.expand(*shape, *tensor.shape[-own:]).flatten(0, len(shape) - 1).unbind()
+        for tensor, own in batched.values()
+    ]
+    values = [
+        function(**{**arrays, **dict(zip(batched, member, strict=True))})
+        for member in zip(*members, strict=True)
+    ]
+    return torch.stack(values).reshape(shape)
+
+
+def _scalar(
+    divergence: DivergenceArguments,
+    kernel: KernelLike | None,
+    bandwidth: Bandwidth | None,
+    layout: Layout,
+    x: Array,
+    y: Array,
+    reference: Array | None,
+    x_weights: Array | None,
+    y_weights: Array | None,
+) -> Tensor:
+    clouds = list(as_clouds(x, y, x_weights, y_weights, layout=layout))
+    p, q = clouds
+    if reference is not None:
+        names = "x", "reference"
+        other = as_clouds(x, reference, names=names, device=p.points.device, layout=layout)[1]
+        if len(other) != len(q):
+            raise InputError(
+                f"`reference` must be as large as `y` to cancel its bias, but they hold "
+                f"{len(other)} and {len(q)} points."
+            )
+        clouds.append(Cloud(other.points.detach(), q.weights))
+    embedded, inner = _embedded(clouds, kernel, bandwidth)
+    p, *targets = (
+        Cloud(points, cloud.weights) for points, cloud in zip(embedded, clouds, strict=True)
+    )
+    weighted = x_weights is not None or y_weights is not None
+    values = [differentiable_value(divergence, inner, p, q, weighted) for q in targets]
+    return values[0] if reference is None else values[0] - values[1]
+
+
+def _embedded(
+    clouds: list[Cloud], kernel: KernelLike | None, bandwidth: Bandwidth | None
+) -> tuple[list[Tensor], str | Kernel]:
+    """New points for each cloud, and a kernel that is on those what `kernel` is on the old ones.
+
+    Paths become their features, and points are divided by the bandwidth. Autograd then supplies
+    the gradients in the paths, in their maps and in the bandwidth.
+    """
+    points, (p, q, *_) = [cloud.points for cloud in clouds], clouds
+    if bandwidth is not None:
+        check_bandwidth(bandwidth, kernel)
+        if isinstance(bandwidth, Tensor):
+            bandwidth = bandwidth.to(p.points.device).double().reshape(())
+    if kernel is None:
+        return [path_features(paths, q.points) for paths in points], "linear"
+    if isinstance(kernel, PathKernel):
+        kernel.calibrate(as_paths(q.points, "y", kernel.channels))
+        size = 1.0 if bandwidth is None else bandwidth
+        return [kernel.features(paths, size) for paths in points], "linear"
+    if callable(kernel):
+        own = make_kernel(kernel, None)
+        return (_factored(own, points), "linear") if is_traced() else (points, own)
+    if takes_bandwidth(kernel):
+        size = typical_distance(p, q) / 2 if bandwidth is None else bandwidth
+        origin = p.heaviest().detach()  # a large offset would cost digits in the division
+        points = [(one - origin) / size for one in points]
+    return points, kernel.lower()
+
+
+def _factored(kernel: Kernel, points: list[Tensor]) -> list[Tensor]:
+    """Features from the whole Gram matrix, since a user's function cannot enter an operator."""
+    joint = torch.cat(points)
+    gram = kernel(joint, joint)
+    factor = torch.linalg.cholesky(gram + _JITTER * gram.diagonal().diag_embed())
+    return list(factor.split([len(one) for one in points]))

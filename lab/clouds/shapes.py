@@ -1,4 +1,4 @@
-"""Clouds in the plane: named shapes drawn from formulas, and the dark pixels of pictures."""
+"""Named clouds of points and of paths, drawn from formulas, and the dark pixels of pictures."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +12,8 @@ from lab.files import PathLike
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".webp", ".tif", ".tiff")
 MAX_PIXELS = 50_000_000
+
+Size = tuple[int, int, int]
 
 _FORMATS = ("PNG", "JPEG", "GIF", "BMP", "WEBP", "TIFF")
 _WORKING_SIZE = (1024, 1024)
@@ -75,6 +77,52 @@ SHAPES: dict[str, Callable[[int, Generator], np.ndarray]] = {
     "moons": _moons,
     "gaussian": _gaussian,
     "mixture": _mixture,
+}
+
+
+def path_shape(
+    name: str, count: int = 128, length: int = 24, channels: int = 2, seed: int = 0
+) -> np.ndarray:
+    """`count` paths of one of the `PATH_SHAPES`, as a (count, length, channels) array."""
+    draw = PATH_SHAPES[one_of(name, "shape", PATH_SHAPES)]
+    size = whole(count, "count"), whole(length, "length", 2), whole(channels, "channels")
+    return draw(size, np.random.default_rng(whole(seed, "seed", 0)))
+
+
+def _brownian(size: Size, rng: Generator) -> np.ndarray:
+    """Standard Brownian motion up to time 1."""
+    return rng.normal(0, size[1] ** -0.5, size).cumsum(1)
+
+
+def _circles(size: Size, rng: Generator) -> np.ndarray:
+    """One turn from a random angle, with a little noise. Each channel lags by a quarter turn."""
+    count, length, channels = size
+    angles = np.linspace(0, 2 * np.pi, length)[:, None] - np.arange(channels) * np.pi / 2
+    radii, starts = rng.uniform(0.6, 1, (count, 1, 1)), rng.uniform(0, 2 * np.pi, (count, 1, 1))
+    return rng.normal(radii * np.cos(starts + angles), 0.01)
+
+
+def _waves(size: Size, rng: Generator) -> np.ndarray:
+    """A smooth, damped oscillation from zero in each channel, of one to two periods."""
+    times, each = np.linspace(0, 1, size[1])[:, None], (size[0], 1, size[2])
+    return (
+        rng.uniform(0.7, 1.3, each)
+        * np.sin(2 * np.pi * rng.uniform(1, 2, each) * times)
+        * np.exp(-times)
+    )
+
+
+def _forks(size: Size, rng: Generator) -> np.ndarray:
+    """Paths that leave zero together, and at half time branch to -1 or 1 in each channel."""
+    ramp = np.linspace(-1, 1, size[1]).clip(0)[:, None]
+    return rng.choice([-1, 1], (size[0], 1, size[2])) * ramp + 0.15 * _brownian(size, rng)
+
+
+PATH_SHAPES: dict[str, Callable[[Size, Generator], np.ndarray]] = {
+    "brownian": _brownian,
+    "circles": _circles,
+    "waves": _waves,
+    "forks": _forks,
 }
 
 

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import lab
 from lab.cli import app
-from lab.clouds import shape, w2
+from lab.clouds import path_shape, shape, w2
 
 
 @pytest.fixture(autouse=True)
@@ -43,6 +43,22 @@ def test_pictures_shapes_and_other_outputs(tmp_path):
     assert pd.read_csv("page.csv").shape == (25, 2)
 
 
+def test_series_move_whole_and_keep_their_names_times_and_units(tmp_path):
+    days = pd.bdate_range("2024-01-01", periods=6).strftime("%Y-%m-%d")
+    index = pd.MultiIndex.from_product([list("abcdefghij"), days], names=["ticker", "date"])
+    source = pd.DataFrame(path_shape("brownian", 10, 6).reshape(-1, 2), index, ["High", "Low"])
+    target = pd.DataFrame(
+        path_shape("forks", 10, 6).reshape(-1, 2) + np.array([9, 0]), index, ["high", "low"]
+    )
+    source.to_csv("a.csv")
+    target[["low", "high"]].to_csv("b.csv")
+    run("a.csv b.csv --steps 60 --out moved.csv")
+    moved = pd.read_csv("moved.csv", index_col=[0, 1])
+    assert moved.index.equals(index) and moved.index.names == index.names
+    assert moved["High"].mean() == pytest.approx(target["high"].mean(), abs=0.3)
+    assert "time step" in (tmp_path / "moved.html").read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize("existing", ["out.csv", "out.html"])
 def test_nothing_is_overwritten_unasked(tmp_path, existing):
     (tmp_path / existing).write_text("mine")
@@ -57,6 +73,8 @@ def test_nothing_is_overwritten_unasked(tmp_path, existing):
     ("arguments", "message"),
     [
         ("blob ringz --out a.csv", "neither a file nor one of the shapes"),
+        ("blob circles --out a.csv", "blob gives points, which cannot be paired with paths"),
+        ("brownian circles --kernel imq --out a.csv", "is for .n, d. points"),
         ("blob rings --out a.doc", "must end in"),
         ("blob rings --out a.csv --step-size 1000", "diverged at step"),
     ],

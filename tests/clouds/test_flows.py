@@ -4,7 +4,7 @@ import torch
 from sklearn.datasets import make_moons
 
 import lab
-from lab.clouds import FlowDivergedError, flow_steps, shape, w2
+from lab.clouds import FlowDivergedError, column_scale, flow_steps, shape, w2
 
 every_divergence = pytest.mark.parametrize("name", ["kkl", "kale", "mmd"])
 BLOB, RINGS = shape("blob", 30), shape("rings", 30)
@@ -125,6 +125,15 @@ def test_other_kernels_in_five_dimensions_with_unequal_sizes(name, options):
     assert result.features == options.get("features")
 
 
+def test_columns_in_unlike_units_all_arrive():
+    units = np.array([10, 1e4])
+    source, target = (shape(name, 30) * units + [40, 5e4] for name in ("gaussian", "moons"))
+    result = lab.flow(source, target, steps=100)
+    assert w2(result.particles / units, target / units) < w2(source / units, target / units) / 4
+    assert result.scale == column_scale(source, target)
+    assert lab.flow(source, target, steps=0, bandwidth=1e4).scale == [1, 1]
+
+
 def test_the_iterator_is_lazy_and_leaves_gradients_on():
     snapshots = flow_steps(BLOB, RINGS, "mmd", steps=10**9)
     assert [next(snapshots).step for _ in range(3)] == [0, 1, 2]
@@ -137,6 +146,7 @@ def test_the_iterator_is_lazy_and_leaves_gradients_on():
         ({"divergence": "kl"}, "`divergence` must be one of"),
         ({"steps": 2.5}, "`steps` must be a whole"),
         ({"optimizer": "lbfgs", "noise": 0.1}, "are for the optimizer 'descent'"),
+        ({"scale": [1, 0]}, "`scale` must be 2 positive numbers"),
         ({"step_size": -1}, "`step_size` must be"),
         ({"device": "cuda:99"}, "not available"),
         ({"source": BLOB * np.nan}, "`source` holds NaN"),

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import lab
-from lab.clouds import shape
+from lab.clouds import path_shape, shape
 from lab.clouds.sources import match_columns, pair_clouds, read_cloud, read_pair
 from lab.tables.points import Points
 
@@ -72,3 +72,31 @@ def test_the_blob_stays_small_and_a_single_point_sets_only_the_centre():
 def test_clouds_of_different_dimensions_are_refused_by_name():
     with pytest.raises(lab.InputError, match=r"3 coordinate\(s\) \(a, b, c\) and the target has 2"):
         pair_clouds(Points(np.eye(3), ("a", "b", "c")), read_cloud("heart"))
+
+
+def test_an_array_of_three_axes_is_paths_and_a_named_law_takes_its_size_and_units(tmp_path):
+    paths = path_shape("waves", 9, 7, 3) * [1, 100, 1e4] + 5
+    np.save(tmp_path / "paths.npy", paths)
+    pair = read_pair("brownian", tmp_path / "paths.npy")
+    np.testing.assert_array_equal(pair.target, paths)
+    np.testing.assert_allclose(pair.source.mean((0, 1)), paths.mean((0, 1)))
+    np.testing.assert_allclose(pair.source.std((0, 1)), paths.std((0, 1)), rtol=0.4)
+    assert pair.table(pair.source).iloc[8, :2].to_dict() == {"path": 1, "step": 1}
+
+
+def test_a_history_is_points_until_a_window_cuts_it_into_dated_paths(tmp_path):
+    history = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=50), "east": SURVEY[:, 0]})
+    history.to_csv(tmp_path / "a.csv", index=False)
+    assert read_pair(tmp_path / "a.csv", tmp_path / "a.csv").source.shape == (50, 1)
+    pair = read_pair(tmp_path / "a.csv", "waves", window=8)
+    assert pair.source.shape == pair.target.shape == (6, 8, 1)
+    assert any("48 of 50 rows were cut into 6 paths" in note for note in pair.notes)
+    table = pair.table(pair.source)
+    assert table.pop("path").tolist() == np.repeat(range(6), 8).tolist()
+    pd.testing.assert_frame_equal(table, history[:48], check_dtype=False)
+
+
+def test_points_with_a_class_label_are_not_taken_for_series(tmp_path):
+    frame = pd.DataFrame(SURVEY, columns=["x", "y"]).assign(id=np.repeat(list("abcdefghij"), 5))
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    assert read_pair(tmp_path / "a.csv", "heart").source.shape == (50, 2)

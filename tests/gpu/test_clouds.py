@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import lab
-from lab.clouds import flow_steps, shape
+from lab.clouds import flow_steps, path_shape, shape
 
 pytestmark = pytest.mark.gpu
 
@@ -33,3 +33,15 @@ def test_flows_stay_on_the_device(name, options):
     assert all(snapshot.particles.is_cuda for snapshot in snapshots)
     assert snapshots[-1].velocity(snapshots[0].particles).is_cuda
     assert snapshots[-1].value < snapshots[0].value
+
+
+@pytest.mark.parametrize("name", ["mmd", "kale", "kkl"])
+def test_losses_and_flows_of_paths_match_the_cpu(name):
+    x, y = (torch.tensor(path_shape(law, 16, 8)) for law in ("brownian", "circles"))
+    gradient = torch.func.grad(lambda x, y: getattr(lab, name)(x, y, reference=2 * y))
+    torch.testing.assert_close(
+        gradient(x.cuda(), y.cuda()).cpu(), gradient(x, y), atol=1e-6, rtol=1e-6
+    )
+    on_cpu, on_gpu = (lab.flow(x.to(d), y.to(d), name, 3, 4.0).particles for d in ("cpu", "cuda"))
+    assert on_gpu.is_cuda
+    torch.testing.assert_close(on_gpu.cpu(), on_cpu, atol=1e-4, rtol=1e-4)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from lab.clouds.cloud import Cloud
 from lab.clouds.distances import blocks
-from lab.clouds.features import CholeskyFeatures, Features, FourierFeatures
+from lab.clouds.features import Features
 from lab.clouds.kernels import Kernel
 from lab.errors import InputError
 
@@ -138,18 +138,11 @@ class ClosedFormComparison(Comparison):
 
 
 class FeatureComparison(ClosedFormComparison):
-    """A comparison through finite features: exact ones, or `features` random ones."""
+    """A comparison through `features` that were fitted to the points of p and then of q."""
 
-    def __init__(self, p: Cloud, q: Cloud, kernel: Kernel, features: int | None, seed: int) -> None:
+    def __init__(self, p: Cloud, q: Cloud, kernel: Kernel, features: Features) -> None:
         super().__init__(p, q, kernel)
-        if not kernel.positive_definite:
-            raise InputError("KKL and KALE need a positive definite `kernel`. This one suits MMD.")
-        points = torch.cat([p.points, q.points])
-        self.features: Features = (
-            CholeskyFeatures(kernel, points)
-            if features is None
-            else FourierFeatures(kernel, points, features, seed)
-        )
+        self.features = features
         self.phi = self.features.values.split([len(p), len(q)])
 
     @abstractmethod

@@ -20,6 +20,7 @@ from lab.clouds.divergences.base import (
     Side,
     second_moment,
 )
+from lab.clouds.features import fit_features
 from lab.clouds.kernels import Kernel
 from lab.errors import DivergedError
 
@@ -54,7 +55,10 @@ class KALEComparison(FeatureComparison):
     def __init__(
         self, p: Cloud, q: Cloud, kernel: Kernel, divergence: KALE, guess: Tensor | None
     ) -> None:
-        super().__init__(p, q, kernel, divergence.features, divergence.seed)
+        points = torch.cat([p.points, q.points])
+        super().__init__(
+            p, q, kernel, fit_features(kernel, points, divergence.features, divergence.seed)
+        )
         self.lam = lam = divergence.lam
         gap = p.weights @ self.phi[0] - q.weights @ self.phi[1]
         self._problem = _WitnessProblem(gap, self.phi[1], q.weights, lam)

@@ -23,6 +23,7 @@ from lab.clouds.divergences.base import (
     Side,
     second_moment,
 )
+from lab.clouds.features import fit_features
 from lab.clouds.kernels import Kernel
 from lab.errors import InputError
 
@@ -51,7 +52,10 @@ class KKL(Divergence):
 
 class KKLComparison(FeatureComparison):
     def __init__(self, p: Cloud, q: Cloud, kernel: Kernel, divergence: KKL) -> None:
-        super().__init__(p, q, kernel, divergence.features, divergence.seed)
+        points = torch.cat([p.points, q.points])
+        super().__init__(
+            p, q, kernel, fit_features(kernel, points, divergence.features, divergence.seed)
+        )
         self.alpha = alpha = divergence.alpha
         phi = self.features.values
         if (torch.linalg.vector_norm(phi, dim=1) - 1).abs().max() > 1e-6:

@@ -10,8 +10,15 @@ from torch.utils.checkpoint import checkpoint
 
 from lab.clouds.cloud import Cloud
 from lab.clouds.distances import blocks
-from lab.clouds.divergences.base import ClosedFormComparison, Comparison, Divergence, Side
-from lab.clouds.kernels import Kernel
+from lab.clouds.divergences.base import (
+    ClosedFormComparison,
+    Comparison,
+    Divergence,
+    FeatureComparison,
+    Side,
+)
+from lab.clouds.features import ExplicitFeatures
+from lab.clouds.kernels import Kernel, Linear
 from lab.errors import InputError
 
 _BLOCK = 256
@@ -22,8 +29,25 @@ class MMD(Divergence):
 
     def compare(
         self, p: Cloud, q: Cloud, kernel: Kernel, last: Comparison | None = None
-    ) -> "MMDComparison":
-        return MMDComparison(p, q, kernel)
+    ) -> ClosedFormComparison:
+        return (MeanComparison if isinstance(kernel, Linear) else MMDComparison)(p, q, kernel)
+
+
+class MeanComparison(FeatureComparison):
+    """MMD^2 = |E_p a - E_q b|^2 under the linear kernel, which needs no Gram matrix."""
+
+    def __init__(self, p: Cloud, q: Cloud, kernel: Kernel) -> None:
+        super().__init__(p, q, kernel, ExplicitFeatures(torch.cat([p.points, q.points])))
+        self.gap = p.weights @ p.points - q.weights @ q.points
+
+    def value(self) -> Tensor:
+        return self.gap @ self.gap
+
+    def potential(self, phi: Tensor, side: Side) -> Tensor:
+        return phi @ self.slopes(phi, side)[0]
+
+    def slopes(self, phi: Tensor, side: Side) -> Tensor:
+        return (-2 if side else 2) * self.gap[None]
 
 
 class MMDComparison(ClosedFormComparison):

@@ -10,6 +10,7 @@ from lab.clouds.flows.run import ParticleFlow
 from lab.clouds.flows.settings import FlowSettings
 from lab.clouds.kernels import KernelLike
 from lab.devices import Device, resolve_device
+from lab.errors import InputError
 
 
 def flow(
@@ -21,7 +22,8 @@ def flow(
     *,
     alpha: float = ALPHA,
     lam: float = LAM,
-    kernel: KernelLike = "gaussian",
+    kernel: KernelLike | None = None,
+    scale: Array | None = None,
     optimizer: str | None = None,
     step_size: float | None = None,
     noise: float = 0.0,
@@ -30,27 +32,32 @@ def flow(
     device: Device | None = None,
     on_step: Callable[[Snapshot], object] | None = None,
 ) -> FlowResult:
-    """Move `source` (n, d) onto `target` (m, d) by descending a divergence.
+    """Move `source` onto `target` by descending a divergence.
 
+    They are points, (n, d) and (m, d), or paths, (n, T, d) and (m, T, d).
     With no settings, L-BFGS runs at bandwidths that start wide and narrow. A step size that is too
     large raises `FlowDivergedError`, whose `result` holds the steps taken.
 
     divergence: "kkl", "kale", "mmd", a function `(p, q, kernel) -> scalar`, or a `Divergence`.
     steps: the most to take. By default, enough for each bandwidth.
-    bandwidth: a fixed one, in the data's units. By default it starts wide and narrows.
+    bandwidth: a fixed one, in the data's units; for paths, a multiple of the kernel's scale.
+        By default it starts wide and narrows.
     alpha, lam: the regularisation of KKL and of KALE.
-    kernel: as for `mmd`, `kale` and `kkl`.
+    kernel: as for `kkl`. By default "gaussian", or for paths a `PathKernel` that sees roughness.
+    scale: (d,) units by which the columns of points are divided. By default, `column_scale`.
     optimizer: "lbfgs", or "descent" for x <- x + step_size * velocity(x), where the velocity is
         -n times the value's gradient. A `step_size` or `noise` implies "descent".
     step_size: a fixed one. By default each step's size is searched for, so the value never rises.
     noise: the velocity is read this far, as a standard deviation, from each particle. It fades out.
     features: approximate KKL or KALE with this many random features.
-    seed: for noise, random features, and the nudge that separates coincident particles.
+    seed: for noise, random features, the maps of paths, and to separate coincident particles.
     device: where to compute. By default, where the tensors are.
     on_step: is called with each snapshot.
     """
     chosen = make_divergence(divergence, alpha, lam, features, seed)
-    settings = FlowSettings(chosen, steps, bandwidth, kernel, optimizer, step_size, noise, seed)
+    settings = FlowSettings(
+        chosen, steps, bandwidth, kernel, scale, optimizer, step_size, noise, seed
+    )
     return collect(_start(source, target, settings, device), chosen, (source, target), on_step)
 
 
@@ -63,7 +70,8 @@ def flow_steps(
     *,
     alpha: float = ALPHA,
     lam: float = LAM,
-    kernel: KernelLike = "gaussian",
+    kernel: KernelLike | None = None,
+    scale: Array | None = None,
     optimizer: str | None = None,
     step_size: float | None = None,
     noise: float = 0.0,
@@ -73,7 +81,9 @@ def flow_steps(
 ) -> Iterator[Snapshot]:
     """The snapshots of `flow`, from step 0 on. Settings are checked at once, before any step."""
     chosen = make_divergence(divergence, alpha, lam, features, seed)
-    settings = FlowSettings(chosen, steps, bandwidth, kernel, optimizer, step_size, noise, seed)
+    settings = FlowSettings(
+        chosen, steps, bandwidth, kernel, scale, optimizer, step_size, noise, seed
+    )
     return _start(source, target, settings, device)
 
 
@@ -81,5 +91,8 @@ def _start(
     source: Array, target: Array, settings: FlowSettings, device: Device | None
 ) -> Iterator[Snapshot]:
     place = None if device is None else resolve_device(device)
-    p, q = as_clouds(source, target, names=("source", "target"), device=place)
-    return iter(ParticleFlow(p.copy(), q.copy(), settings))
+    p, q = as_clouds(source, target, names=("source", "target"), device=place, layout="any")
+    if q.points.ndim > 3:
+        shape = tuple(q.points.shape)
+        raise InputError(f"A flow moves (n, d) points or (n, T, d) paths, but `target` is {shape}.")
+    return iter(ParticleFlow(p.copy().points, q.copy().points, settings))

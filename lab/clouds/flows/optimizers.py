@@ -55,23 +55,26 @@ def searched_steps(evaluate: Evaluate, state: Iterate, length: float) -> Iterato
         yield state
 
 
-def lbfgs(evaluate: Evaluate, state: Iterate, length: float) -> Iterator[Iterate]:
+def lbfgs(evaluate: Evaluate, state: Iterate, length: float, units: Tensor) -> Iterator[Iterate]:
     """L-BFGS with backtracking, until no step lowers the value.
 
     No particle moves further than `length` in a step, so none is thrown beyond the kernel's reach.
+    The search is preconditioned by measuring the coordinates in `units` (d,).
     """
     history: deque[tuple[Tensor, Tensor]] = deque(maxlen=_MEMORY)
     while True:
-        direction = _newton_direction(state.gradient, history) if history else -state.gradient
+        gradient = state.gradient * units
+        direction = _newton_direction(gradient, history) if history else -gradient
         size = _size_to_move(length, direction)
-        reached = _backtrack(evaluate, state, direction * (min(1, size) if history else 0.1 * size))
+        size = min(1, size) if history else 0.1 * size
+        reached = _backtrack(evaluate, state, direction * size * units)
         if reached is None:
             if not history:
                 return
             history.clear()
             continue
-        move = (reached.particles - state.particles).flatten()
-        change = (reached.gradient - state.gradient).flatten()
+        move = ((reached.particles - state.particles) / units).flatten()
+        change = ((reached.gradient - state.gradient) * units).flatten()
         if move @ change > 1e-10 * move.norm() * change.norm():
             history.append((move, change))
         state = reached
@@ -134,4 +137,4 @@ class StabilityCheck:
         return None
 
     def _distance(self, state: Iterate) -> float:
-        return rms_distance(Cloud.uniform(state.particles), self.target)
+        return float(rms_distance(Cloud.uniform(state.particles), self.target))

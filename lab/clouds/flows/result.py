@@ -12,6 +12,7 @@ from torch import Tensor
 from lab.arrays import Array
 from lab.clouds.cloud import as_points, like_arrays
 from lab.clouds.divergences.base import Comparison, Divergence
+from lab.clouds.flows.geometry import Geometry
 from lab.errors import DivergedError, InputError
 
 if TYPE_CHECKING:
@@ -24,9 +25,10 @@ _TRAJECTORY_ENTRIES = 20_000_000  # 160 MB
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A flow after `step` steps, of at most `steps`. `particles` is (n, d) float64, on its device.
+    """A flow after `step` steps, of at most `steps`.
 
-    A snapshot holds the divergence's features, so keep its particles rather than itself.
+    `particles` is (n, d), or (n, T, d) for paths, in float64 on the flow's device. A snapshot
+    holds the divergence's features, so keep its particles rather than itself.
     """
 
     step: int
@@ -35,13 +37,16 @@ class Snapshot:
     value: float
     bandwidth: float | None
     comparison: Comparison = field(repr=False)
+    geometry: Geometry = field(repr=False)
     status: Status = "running"
     message: str = ""
 
     @torch.no_grad()
     def velocity(self, points: Array) -> Any:
         """The velocity field at any (k, d) points, as (k, d)."""
-        return like_arrays(self.comparison.velocity(self._checked(points)), points)
+        return like_arrays(
+            self.geometry.decode(self.comparison.velocity(self._checked(points))), points
+        )
 
     @torch.no_grad()
     def first_variation(self, points: Array) -> Any:
@@ -49,12 +54,11 @@ class Snapshot:
         return like_arrays(self.comparison.first_variation(self._checked(points)), points)
 
     def _checked(self, points: Array) -> Tensor:
-        checked = as_points(points, "points")
-        if checked.shape[1] != self.particles.shape[1]:
-            raise InputError(
-                f"`points` must have {self.particles.shape[1]} columns, like the flow."
-            )
-        return checked.to(self.particles.device).double()
+        checked = as_points(points, "points", "any")
+        if checked.shape[1:] != self.particles.shape[1:]:
+            size = ", ".join(map(str, self.particles.shape[1:]))
+            raise InputError(f"`points` must have shape (k, {size}), like the flow's particles.")
+        return self.geometry.encode(checked.to(self.particles.device).double())
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +67,8 @@ class FlowResult:
 
     `values` and `bandwidths` are (steps + 1,), from the source on. `trajectory` is (frames, n, d),
     taken at `trajectory_steps`: every step, unless that would pass 160 MB. Each value is measured
-    at its own step's bandwidth, and `bandwidth` is the last of those.
+    at its own step's bandwidth, and `bandwidth` is the last of those. `scale` (d,) is what the
+    columns of points were divided by.
     """
 
     divergence: str
@@ -78,6 +83,7 @@ class FlowResult:
     bandwidths: list[float | None] = field(repr=False)
     trajectory: Any = field(repr=False)
     trajectory_steps: list[int] = field(repr=False)
+    scale: list[float] = field(repr=False)
 
     def animate(self, frames: int = 60) -> "Figure":
         """A plotly animation of the particles, beside the falling value."""
@@ -127,11 +133,12 @@ def collect(
         status="diverged" if failure else last.status,
         message=str(failure or last.message),
         particles=like_arrays(last.particles, *inputs),
-        target=like_arrays(last.comparison.clouds[1].points, *inputs),
+        target=like_arrays(last.geometry.target, *inputs),
         values=like_arrays(torch.from_numpy(np.array(values)), *inputs),
         bandwidths=bandwidths,
         trajectory=like_arrays(torch.stack(list(frames.values())), *inputs),
         trajectory_steps=list(frames),
+        scale=last.geometry.scale.tolist(),
     )
     if failure:
         failure.result = result

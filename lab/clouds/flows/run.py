@@ -7,11 +7,11 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from lab.clouds.cloud import Cloud, typical_distance
+from lab.clouds.cloud import typical_distance
 from lab.clouds.distances import sliced_w2
 from lab.clouds.flows.optimizers import Iterate, StabilityCheck, fixed_steps, lbfgs, searched_steps
 from lab.clouds.flows.result import Snapshot
-from lab.clouds.flows.settings import FlowSettings, Stage, excess_radius
+from lab.clouds.flows.settings import FlowSettings, Stage
 from lab.errors import DivergedError
 
 _RETRIES = 2
@@ -19,13 +19,16 @@ _ZERO = 1e-13  # a value that only rounding keeps from zero
 
 
 class ParticleFlow:
-    """Moves p onto q. Iterating gives step 0, then each step. The last snapshot has a status."""
+    """Iterating gives step 0, then each step. The last snapshot has a status."""
 
-    def __init__(self, p: Cloud, q: Cloud, settings: FlowSettings) -> None:
-        self.source, self.target, self.settings = p.points, q, settings
-        self.stages = settings.stages(p, q)
+    @torch.inference_mode(False)  # autograd will need the geometry's tensors
+    @torch.no_grad()
+    def __init__(self, source: Tensor, target: Tensor, settings: FlowSettings) -> None:
+        self.settings, self.geometry = settings, settings.geometry(source, target)
+        self.source, self.target = self.geometry.encode(source), self.geometry.goal
+        self.stages = settings.stages(self.geometry, self.source)
         self.steps, self.step = self.stages[-1].end, 0
-        self.generator = torch.Generator(p.points.device).manual_seed(settings.seed)
+        self.generator = torch.Generator(source.device).manual_seed(settings.seed)
 
     @torch.no_grad()
     def __iter__(self) -> Iterator[Snapshot]:
@@ -55,18 +58,18 @@ class ParticleFlow:
                 if self.step >= stage.end:
                     break
             # If narrowing would strand a particle, the bandwidth starts wide again.
-            stray = excess_radius(state.particles, self.target.points)
+            stray = self.geometry.stray_distance(state.particles)
             if waiting and retries and stray > 3 * waiting[0].length:
-                waiting = self.settings.stages(
-                    Cloud.uniform(state.particles), self.target, self.step
-                )
+                waiting = self.settings.stages(self.geometry, state.particles, self.step)
                 self.steps, retries = waiting[-1].end, retries - 1
 
     def _descend(self, stage: Stage, start: Iterate) -> Iterator[Iterate]:
         evaluate = partial(self._evaluate, stage)
+        if self.settings.optimizer == "lbfgs":
+            yield from lbfgs(evaluate, start, stage.length, self.geometry.units(start.particles))
+            return
         if stage.step_size is None:
-            optimizer = lbfgs if self.settings.optimizer == "lbfgs" else searched_steps
-            yield from optimizer(evaluate, start, stage.length)
+            yield from searched_steps(evaluate, start, stage.length)
             return
         stability = StabilityCheck(start, self.target, stage.length, self.settings.noise)
         for state in fixed_steps(evaluate, start, stage.step_size, self._noise):
@@ -80,9 +83,7 @@ class ParticleFlow:
     def _evaluate(self, stage: Stage, particles: Tensor, last: Iterate | None) -> Iterate:
         if not particles.abs().max() < 1e150:
             raise DivergedError(f"The flow overflowed at step {self.step + 1}. Use a smaller step.")
-        comparison = self.settings.divergence.compare(
-            Cloud.uniform(particles), self.target, stage.kernel, last.comparison if last else None
-        )
+        comparison = stage.compare(particles, last.comparison if last else None)
         gradient = comparison.gradient()
         return Iterate(particles, float(comparison.value()), gradient, comparison)
 
@@ -107,18 +108,19 @@ class ParticleFlow:
         return Snapshot(
             step=self.step,
             steps=self.steps,
-            particles=state.particles.clone(),
+            particles=self.geometry.decode(state.particles),
             value=state.value,
             bandwidth=stage.bandwidth,
             comparison=state.comparison,
+            geometry=self.geometry,
         )
 
     def _concluded(self, last: Snapshot) -> Snapshot:
         if last.step == self.steps:
             return replace(last, status="finished", message=f"Took all {self.steps} steps.")
         reason = f"after {last.step} steps: no step lowers the value any further."
-        size = typical_distance(self.target, self.target)
-        if sliced_w2(last.particles, self.target.points) < size / 4:
+        size = float(typical_distance(self.target, self.target))
+        if sliced_w2(self.geometry.encode(last.particles), self.target.points) < size / 4:
             return replace(last, status="converged", message=f"Converged {reason}")
         advice = "The particles are still far from the target. Try another bandwidth."
         return replace(last, status="stalled", message=f"Stalled {reason} {advice}")

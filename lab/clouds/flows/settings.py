@@ -1,29 +1,19 @@
-"""A flow's checked settings, and its schedule of bandwidths.
+"""A flow's checked settings, and the stages that they come to."""
 
-A narrow kernel sees detail but cannot pull from afar. So the default bandwidth starts near the
-distance that is left to go, and narrows down to the spacing of the target's points. Particles that
-have already settled therefore start at the narrow end, and stay where they are.
-"""
-
-import math
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
+from lab.arrays import Array
 from lab.checks import one_of, positive, whole
-from lab.clouds.cloud import Cloud, typical_distance
-from lab.clouds.distances import sliced_w2, squared_distances, subsample
-from lab.clouds.divergences import Divergence
-from lab.clouds.features import pivoted_cholesky
-from lab.clouds.kernels import Kernel, KernelLike, RadialKernel, make_kernel, takes_bandwidth
+from lab.clouds.divergences import KALE, KKL, MMD, Divergence
+from lab.clouds.flows.geometry import Compare, Geometry, PathGeometry, PointGeometry, column_scale
+from lab.clouds.kernels import KernelLike
 from lab.errors import InputError
 
 OPTIMIZERS = ("lbfgs", "descent")
 
 _STEPS_A_STAGE = {"lbfgs": 35, "descent": 100}
-_SAMPLE = 1024
-_AFFORDABLE_RANK = 600
 
 
 @dataclass(frozen=True)
@@ -33,7 +23,7 @@ class Stage:
     Without a `step_size`, each step's length is searched for.
     """
 
-    kernel: Kernel
+    compare: Compare
     bandwidth: float | None
     length: float
     step_size: float | None
@@ -47,7 +37,8 @@ class FlowSettings:
     divergence: Divergence
     steps: int | None
     bandwidth: float | None
-    kernel: KernelLike
+    kernel: KernelLike | None
+    scale: Array | None
     optimizer: str | None
     step_size: float | None
     noise: float
@@ -70,75 +61,43 @@ class FlowSettings:
                 "`step_size` and `noise` are for the optimizer 'descent', not 'lbfgs'."
             )
 
-    def stages(self, p: Cloud, q: Cloud, taken: int = 0) -> list[Stage]:
+    def geometry(self, source: Tensor, target: Tensor) -> Geometry:
+        if target.ndim == 3:
+            if self.scale is not None:
+                raise InputError("`scale` is for points. Paths take theirs from their kernel.")
+            return PathGeometry(source, target, self.kernel, self.seed)
+        kernel, scale = "gaussian" if self.kernel is None else self.kernel, self.scale
+        if scale is None:
+            # Whatever the user gave in the data's units, or wrote for them, keeps that meaning.
+            ours = isinstance(kernel, str) and isinstance(self.divergence, KKL | KALE | MMD)
+            free = ours and not (self.bandwidth or self.step_size or self.noise)
+            scale = column_scale(source, target) if free else [1.0] * target.shape[1]
+        return PointGeometry(target, kernel, scale)
+
+    def stages(self, geometry: Geometry, coordinates: Tensor, taken: int = 0) -> list[Stage]:
         """A stage for each bandwidth, after `taken` steps. The last gets any spare steps."""
         bandwidths: list[float | None] = [self.bandwidth]
-        if self.bandwidth is None and takes_bandwidth(self.kernel):
-            bandwidths = [*self._bandwidths(p, q)]
+        if self.bandwidth is None and geometry.narrows:
+            # A fixed step narrows the bandwidth only as far as that step stays stable.
+            widest, *rest = geometry.bandwidths(coordinates)
+            least = (self.step_size or 0) / 3
+            bandwidths = [widest, *(h for h in rest if self.divergence.stable_step(h) >= least)]
         usual = _STEPS_A_STAGE[str(self.optimizer)]
         total = usual * max(len(bandwidths) + 1, 8) if self.steps is None else self.steps - taken
         each = min(usual, total // (len(bandwidths) + 1))
         if each == 0:
             bandwidths = bandwidths[:1]
         ends = [each * (index + 1) for index in range(len(bandwidths) - 1)] + [total]
-        return [self._stage(p, q, h, taken + end) for h, end in zip(bandwidths, ends, strict=True)]
+        return [
+            self._stage(geometry, coordinates, h, taken + end)
+            for h, end in zip(bandwidths, ends, strict=True)
+        ]
 
-    def _bandwidths(self, p: Cloud, q: Cloud) -> list[float]:
-        """The default bandwidths, without those at which a fixed step would be unstable."""
-        widest, *rest = _narrowing_bandwidths(p, q, self.kernel)
-        least = (self.step_size or 0) / 3
-        return [widest, *(h for h in rest if self.divergence.stable_step(h) >= least)]
-
-    def _stage(self, p: Cloud, q: Cloud, bandwidth: float | None, end: int) -> Stage:
-        kernel = make_kernel(self.kernel, bandwidth)
-        if isinstance(kernel, RadialKernel) and kernel.positive_definite:
-            length = bandwidth = float(kernel.bandwidth)
-        else:
-            length = typical_distance(p, q) / 2
+    def _stage(self, geometry: Geometry, coordinates: Tensor, h: float | None, end: int) -> Stage:
+        compare, bandwidth, length = geometry.stage(self.divergence, h, coordinates)
         step_size = self.step_size
         if self.noise and step_size is None:
-            if bandwidth is None:
-                raise InputError("`noise` with this `kernel` needs a `step_size`.")
-            step_size = self.divergence.stable_step(bandwidth)
-        return Stage(kernel, bandwidth, length, step_size, end)
-
-
-def _narrowing_bandwidths(p: Cloud, q: Cloud, kernel: KernelLike) -> list[float]:
-    """Bandwidths for moving p onto q, widest first."""
-    gap = sliced_w2(p.points, q.points)
-    # Clouds that overlap without matching look close in projection, yet need a wide kernel.
-    overlapping = min(8 * gap, typical_distance(q, q))
-    widest = max(1.5 * gap, overlapping, abs(excess_radius(p.points, q.points)))
-    bandwidths = [_narrowest(p, q, kernel)]
-    # Small steps near the end leave the fewest particles stuck on the wrong part of the target.
-    while (wider := bandwidths[-1] * (math.sqrt(2) if len(bandwidths) < 7 else 2)) <= widest:
-        bandwidths.append(wider)
-    return bandwidths[::-1]
-
-
-def excess_radius(x: Tensor, y: Tensor) -> float:
-    """How much further x reaches from the centre of y than y itself does."""
-    centre = y.mean(0)
-    return float((x - centre).norm(dim=1).max() - (y - centre).norm(dim=1).max())
-
-
-def _narrowest(p: Cloud, q: Cloud, kernel: KernelLike) -> float:
-    """An eighth of the target's radius, or wider if its points are sparse or their rank is high."""
-    y = q.points
-    if (y == y[0]).all():
-        return typical_distance(p, q) / 8
-    radius = typical_distance(q, q) / math.sqrt(2)
-    spacing = _spacing(subsample(y, max(2, min(len(p), _SAMPLE))))
-    bandwidth = min(max(radius / 8, 2 * spacing), radius)
-    sample = subsample(y, _SAMPLE)
-    while len(y) > _SAMPLE and bandwidth < radius:
-        if pivoted_cholesky(make_kernel(kernel, bandwidth), sample, _AFFORDABLE_RANK):
-            break
-        bandwidth *= math.sqrt(2)
-    return bandwidth
-
-
-def _spacing(points: Tensor) -> float:
-    """The median distance from a point to its nearest neighbour."""
-    squares = squared_distances(points, points).fill_diagonal_(torch.inf)
-    return float(squares.amin(1).median().sqrt())
+            if bandwidth is None or isinstance(geometry, PathGeometry):
+                raise InputError("`noise` with paths, or with this `kernel`, needs a `step_size`.")
+            step_size = self.divergence.stable_step(length)
+        return Stage(compare, bandwidth, length, step_size, end)
