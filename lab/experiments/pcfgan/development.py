@@ -58,9 +58,8 @@ def ascend_maps(parameters: DevelopmentParameters, generator: torch.Generator) -
     """Train EPCFD's maps to tell which channel leads, on fresh samples at each step."""
     steps = parameters.steps or (100 if parameters.profile == "quick" else 1000)
     device, size = resolve_device(parameters.device), parameters.sample_size
-    distance = EPCFD(2, parameters.n_maps, parameters.order, scale=1, seed=parameters.seed).to(
-        device
-    )
+    distance = EPCFD(2, parameters.n_maps, parameters.order, scale=1, seed=parameters.seed)
+    distance.to(device)
     optimiser = torch.optim.Adam(distance.parameters(), 0.05, maximize=True)
     rows = []
     for _ in range(steps):

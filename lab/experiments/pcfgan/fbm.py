@@ -89,9 +89,8 @@ def compare_tests(hurst: float, parameters: FbmParameters) -> pd.DataFrame:
         return int(random.integers(2**63))
 
     def fresh_maps() -> EPCFD:
-        return EPCFD(channels, parameters.n_maps, parameters.order, scale=1, seed=new_seed()).to(
-            device
-        )
+        maps = EPCFD(channels, parameters.n_maps, parameters.order, scale=1, seed=new_seed())
+        return maps.to(device)
 
     def rows() -> Iterator[dict[str, object]]:
         trained = fresh_maps()
