@@ -86,7 +86,7 @@ def wanders(windows: np.ndarray) -> np.ndarray:
     count, length, _ = windows.shape
     lag = max(1, length // 4)  # a longer lag sees through noise in the readings
     step_variance = (windows[:, lag:] - windows[:, :-lag]).var((0, 1)) / lag
-    level_variance = windows.var((0, 1))
+    level_variance = (windows - windows[0, 0]).var((0, 1))  # exactly zero for a constant
     return step_variance < min(60 / (count * length), 1 / lag) * level_variance
 
 

@@ -1,17 +1,19 @@
 """The two-sample test for tables, whose windows are not independent of their neighbours."""
 
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from lab.devices import Device
 from lab.errors import InputError
-from lab.paths.histories import steps_grow_with_level
+from lab.paths.histories import steps_grow_with_level, wanders
 from lab.paths.two_sample import BLOCKS, MIN_WINDOWS, Maps, TwoSampleResult, two_sample_test
 from lab.scores.view import View
 from lab.tables.space.analysis import Analysis
-from lab.tables.space.parts import Column, Track
+from lab.tables.space.parts import Track
 from lab.tables.table import Series, Table
 from lab.tables.windows import Windows, default_window
 
@@ -25,6 +27,18 @@ class TableTest:
     window: int
     blocks: int | None
     notes: tuple[str, ...]
+
+
+class _Side(NamedTuple):
+    """A table's disjoint windows, with dependent ones together, and the series of each."""
+
+    table: Table
+    windows: np.ndarray
+    series: np.ndarray
+    notes: list[str]
+
+    def by_series(self) -> list[np.ndarray]:
+        return [self.windows[self.series == number] for number in np.unique(self.series)]
 
 
 def compare_tables(
@@ -48,38 +62,43 @@ def compare_tables(
     """
     # Random draws depend on the order of the tables, so their contents decide it.
     sides = sorted({"A": a, "B": b}.items(), key=lambda side: _contents(side[1]))
-    tables = [table for _, table in sides]
-    channels = tuple(name for name in tables[0].channels if name in tables[1].channels)
+    channels = tuple(name for name in sides[0][1].channels if name in sides[1][1].channels)
     if not channels:
         raise InputError(
             f"A and B share no channel. A has {', '.join(a.channels)}; "
             f"B has {', '.join(b.channels)}."
         )
     window = default_window(a, b) if window is None else window
-    (x, x_notes), (y, y_notes) = (
-        _disjoint_windows(table, name, channels, window) for name, table in sides
-    )
-    notes = x_notes + y_notes
+    x, y = (_disjoint_windows(table, name, channels, window) for name, table in sides)
+    notes = x.notes + y.notes
     for name, other in (("A", b), ("B", a)):
         if extra := [channel for channel in other.channels if channel not in channels]:
             notes.append(f"Not tested, since {name} lacks them: {', '.join(extra)}.")
 
-    separate = all(t.short and len(w) <= len(t.series) for t, w in zip(tables, (x, y), strict=True))
+    separate = all(
+        side.table.short and len(side.windows) <= len(side.table.series) for side in (x, y)
+    )
     # With as many blocks on each side, the level holds even if one side's vary more.
-    blocks = None if separate else min(len(x), len(y), BLOCKS.get(maps, 0))
-    view = _common_view(_pooled(tables, channels), x, y)
-    result = two_sample_test(
-        view(x),
-        view(y),
-        seed,
+    blocks = None if separate else min(len(x.windows), len(y.windows), BLOCKS.get(maps, 0))
+    view = _common_view(x, y, channels)
+    test = partial(
+        two_sample_test,
+        seed=seed,
         permutations=permutations,
         maps=maps,
-        blocks=blocks,
         n_maps=n_maps,
         order=order,
         steps=steps,
         device=device,
     )
+    result = test(view(x.windows), view(y.windows), blocks=blocks)
+    if cohorts := _cohorts(x, y, view):
+        notes.append(
+            "A and B hold different series, which may differ by chance. So they were also compared "
+            "as whole series, and the larger p-value counts."
+        )
+        larger = max(result, test(*cohorts), key=lambda found: found.pvalue)
+        result = replace(larger, sizes=result.sizes, blocks=blocks)
     if sides[0][0] == "B":
         result = replace(result, sizes=result.sizes[::-1])
     if result.blocks and not blocks:
@@ -104,27 +123,44 @@ def _pooled(tables: list[Table], channels: tuple[str, ...]) -> Table:
     return Table(tuple(series), channels)
 
 
-def _common_view(pooled: Table, x: np.ndarray, y: np.ndarray) -> View:
-    """One view for the windows `x` and `y` of both tables, which shows every channel."""
-    analysis, names = Analysis(pooled), pooled.channels
-    walks = {channel for part in analysis.parts if part.wanders for channel in part.channels}
-    columns: list[Column] = []
-    for part in analysis.parts:
-        # A model may derive a channel from the others, but two tables can differ in just that one.
-        if not part.scored(names, analysis.stack, pooled.short):
-            part = Track(channel=part.channel, moves=part.base in walks)
-        # A model prefers returns when in doubt. Here the wrong choice would be a false alarm.
-        if part.wanders and not pooled.short:
-            log = steps_grow_with_level(x[..., part.channel], y[..., part.channel])
-            part = part.model_copy(update={"log": log})
-        columns += part.scored(names, analysis.stack, pooled.short)
-    return View(names, analysis.parts, tuple(columns))
+def _common_view(x: _Side, y: _Side, channels: tuple[str, ...]) -> View:
+    """One view for the windows of both tables, which shows every channel."""
+    analysis = Analysis(_pooled([x.table, y.table], channels))
+    parts = list(dict.fromkeys(column.part for column in analysis.columns))
+    # A model may derive a channel from the others, but two tables can differ in just that one.
+    shown = {channel for part in parts for channel in part.channels}
+    parts += [Track(channel=channel) for channel in range(len(channels)) if channel not in shown]
+    histories = [one for side in (x, y) if not side.table.short for one in side.by_series()]
+    if histories:
+        votes, weights = list(map(wanders, histories)), list(map(len, histories))
+        slow = np.average(votes, axis=0, weights=weights) >= 0.5
+        for index, part in enumerate(parts):
+            # Blocks of a level that is slow to forget its past would not be independent.
+            if part.is_level and slow[part.channel]:
+                part = Track(channel=part.channel, moves=True)
+            # A model prefers returns when in doubt. Here the wrong choice is a false alarm.
+            if part.wanders:
+                log = steps_grow_with_level(*(side.windows[..., part.channel] for side in (x, y)))
+                parts[index] = part.model_copy(update={"log": log})
+    columns = (c for part in parts for c in part.scored(channels, analysis.stack, not histories))
+    return View(channels, analysis.parts, tuple(columns))
 
 
-def _disjoint_windows(
-    table: Table, name: str, channels: tuple[str, ...], length: int
-) -> tuple[np.ndarray, list[str]]:
-    """Windows in an order that keeps dependent ones together, and notes on those left out."""
+def _cohorts(x: _Side, y: _Side, view: View) -> list[np.ndarray]:
+    """Each series as one long path, if the tables hold several histories and share none of them."""
+    names = [{series.name for series in side.table.series} for side in (x, y)]
+    if x.table.short or y.table.short or names[0] & names[1]:
+        return []
+    groups = x.by_series(), y.by_series()
+    # A common length that most series reach; shorter ones are left out.
+    count = min(sorted(map(len, group))[len(group) // 4] for group in groups)
+    paths = [
+        [np.vstack([*view(one[:count])]) for one in group if len(one) >= count] for group in groups
+    ]
+    return list(map(np.stack, paths)) if min(map(len, paths)) >= MIN_WINDOWS else []
+
+
+def _disjoint_windows(table: Table, name: str, channels: tuple[str, ...], length: int) -> _Side:
     try:
         stack = table.stack_of(channels)
         windows = Windows.cut([stack.values], table, length, at_least=1)
@@ -140,4 +176,5 @@ def _disjoint_windows(
         times = [one.times for one in table.series if one.times is not None]
         clock = np.concatenate(times) if len(times) == len(table.series) else stack.step
         starts = starts[np.argsort(clock[starts], kind="stable")]
-    return windows.take(starts), [f"In {name}: {note}" for note in windows.notes]
+    notes = [f"In {name}: {note}" for note in windows.notes]
+    return _Side(table, windows.take(starts), stack.series[starts], notes)

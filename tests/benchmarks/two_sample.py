@@ -51,6 +51,13 @@ def rates(wanted=""):
         pair = (Table((Series("", history),), ("x",)) for history in histories)
         return compare_tables(*pair, seed=random.integers(2**32)).result.pvalue
 
+    def cohorts():
+        def cohort(name):
+            values = series(0.5, (7, 300, 1)) + random.standard_normal((7, 1, 1))
+            return Table(tuple(Series(f"{name}{i}", one) for i, one in enumerate(values)), ("x",))
+
+        return compare_tables(cohort("a"), cohort("b"), seed=random.integers(2**32)).result.pvalue
+
     def halves(history):
         return tables(*np.split(history[0], 2))
 
@@ -95,6 +102,7 @@ def rates(wanted=""):
             200,
             lambda: tables(positive_walk(1000), positive_walk(1000)),
         ),
+        ("tables: two cohorts of 7 series with their own baselines", 200, cohorts),
         ("tables: two geometric walks", 200, lambda: tables(price(), price())),
         (
             "windows: halves of one AR(1) history, 0.95",

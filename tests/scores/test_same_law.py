@@ -71,11 +71,12 @@ def test_a_change_of_memory_between_halves_is_found():
     assert compare_tables(*halves([changed])).result.pvalue < 0.01
 
 
-def test_a_channel_that_is_constant_in_a_alone_is_tested():
+@pytest.mark.parametrize("rates", [(1.0, 2.0), (0.1, 0.3)])
+def test_a_channel_that_is_constant_in_a_alone_is_tested(rates):
     noise = np.random.default_rng(0).standard_normal((2, 400))
     a, b = (
         Table((Series("", np.c_[x, np.full(400, rate)]),), ("x", "rate"))
-        for x, rate in zip(noise, (1.0, 2.0), strict=True)
+        for x, rate in zip(noise, rates, strict=True)
     )
     test = compare_tables(a, b)
     assert test.columns == ("x", "rate") and test.result.pvalue < 0.01
@@ -123,6 +124,30 @@ def test_a_channel_that_one_table_could_derive_is_still_tested(unlike):
     }[unlike]
     test = compare_tables(table(x=x, y=first), table(x=x2, y=second))
     assert test.columns == ("x", "y") and test.result.pvalue < 0.01
+
+
+def test_a_total_of_walks_and_a_counter_are_tested_by_their_steps():
+    def books(seed):
+        x, y = np.random.default_rng(seed).standard_normal((2, 600)).cumsum(1).round(2)
+        return table(x=x, y=y, total=x + y, row=600.0 * seed + np.arange(600))
+
+    test = compare_tables(books(0), books(1))
+    assert set(test.columns) == {"x change", "y change", "total change", "row change"}
+    assert test.result.pvalue > 0.05
+
+
+def cohort(random, name, noise=1.0):
+    """Seven patients, each with a baseline of their own."""
+    values = random.standard_normal((7, 1, 1)) + noise * random.standard_normal((7, 160, 1))
+    return Table(tuple(Series(f"{name}{i}", one) for i, one in enumerate(values)), ("pulse",))
+
+
+def test_two_cohorts_of_one_population_keep_the_level_and_a_difference_is_found():
+    random = np.random.default_rng(0)
+    tests = [compare_tables(cohort(random, "a"), cohort(random, "b")) for _ in range(15)]
+    assert sum(test.result.pvalue <= 0.05 for test in tests) <= binom.ppf(0.999, 15, 0.05)
+    assert "as whole series" in tests[0].notes[0]
+    assert compare_tables(cohort(random, "a"), cohort(random, "b", 1.5)).result.pvalue < 0.05
 
 
 @pytest.fixture
