@@ -16,6 +16,7 @@ from lab.experiments.pcfgan.training import Experiment, TrainingParameters
 from lab.gans import RECIPES, Recipe, Training, networks
 from lab.gans.adam import Adam
 from lab.gans.objectives import OBJECTIVES
+from lab.gans.objectives.pcfgan import PaperEPCFD
 from lab.tables.reading import ReadOptions
 
 SMALL = {"batch": 8, "width": 8, "n_maps": 1, "pretraining": 2, "average_from": 5}
@@ -286,3 +287,11 @@ def test_a_long_path_goes_through_the_lstm_in_stretches_that_cudnn_takes(monkeyp
     watched = Mock(wraps=lstm)
     torch.testing.assert_close(networks.lstm_states(watched, paths), lstm(paths)[0])
     assert [call.args[0].shape[1] for call in watched.call_args_list] == [4, 4, 3]
+
+
+def test_the_papers_first_point_term_keeps_the_first_points_own_time():
+    x, y = torch.randn(2, 4, 5, 2, generator=torch.Generator().manual_seed(0))
+    paper, plain = PaperEPCFD(Recipe(n_maps=2, order=3), 2), lab.EPCFD(2, 2, 3, scale=1)
+    plain.load_state_dict(paper.state_dict())
+    firsts = plain(x[:, :1], y[:, :1], x_times=[1 / 5], y_times=[1 / 5])
+    torch.testing.assert_close(paper.unchecked(x, y), plain(x, y) + 0.1 * firsts)

@@ -14,7 +14,7 @@ from lab.errors import InputError
 from lab.gans.adam import Adam
 from lab.gans.draws import Draws
 from lab.gans.recipe import Recipe
-from lab.paths import EPCFD
+from lab.paths.epcfd import ScaledMaps
 from lab.tables.windows import Windows
 
 ROWS_AT_ONCE = 100_000  # in one pass through a network, outside training
@@ -117,8 +117,9 @@ class Objective(nn.Module, ABC):
         for name, weight in self.named_parameters():
             if weight.requires_grad:
                 groups[name.partition(".")[0]].append(weight)
+        maps = {name for name, part in self.named_children() if isinstance(part, ScaledMaps)}
         return {
-            name: self.map_adam(own) if isinstance(getattr(self, name), EPCFD) else self.adam(own)
+            name: self.map_adam(own) if name in maps else self.adam(own)
             for name, own in groups.items()
         }
 
@@ -128,7 +129,7 @@ class Objective(nn.Module, ABC):
         return Adam(weights, recipe.learning_rate, recipe.betas, decay=recipe.decay, carry=carry)
 
     def map_adam(self, weights: Iterable[Tensor]) -> Adam:
-        """An optimiser for EPCFD's maps, with a constant rate and no clipping."""
+        """An optimiser for a development's maps, with a constant rate and no clipping."""
         return Adam(weights, self.recipe.map_learning_rate, self.recipe.betas, clip=None)
 
     def prepare(self, step: Step) -> None:

@@ -91,7 +91,45 @@ class Critic(nn.Module):
         self.whitening.copy_((axes * (variances + 1e-3).rsqrt() @ axes.T).float())
 
 
-class Features(Objective):
+class Stationary(Objective):
+    """The stationary generator, and the corrections to its samples. A subclass adds the loss."""
+
+    def __init__(self, recipe: Recipe, shape: Shape) -> None:
+        super().__init__(recipe, shape)
+        oscillators = shape.channels + SPARE_OSCILLATORS
+        clock = shape.length if shape.aligned else None
+        self.generator = StationaryGenerator(shape.channels, recipe.width, oscillators, clock)
+
+    def generate(self, n: int, length: int, draws: Draws) -> Tensor:
+        raw = self.uncorrected(n, length, draws)
+        return self._calibration(raw) if self.recipe.scaling == "auto" else raw
+
+    def sample(self, n: int, length: int, draws: Draws) -> np.ndarray:
+        if length <= self.shape.length or self.shape.aligned or not self.shape.changes:
+            return super().sample(n, length, draws)
+        draw, longer = super().sample, length + SPAN * self.shape.length
+        most = max(1, ROWS_AT_ONCE // longer)  # the run-in can be far longer than the path
+        parts = (draw(min(most, n - done), longer, draws) for done in range(0, n, most))
+        return np.concatenate([self._slow_filter(part) for part in parts])
+
+    def uncorrected(self, n: int, length: int, draws: Draws) -> Tensor:
+        return self.generator(self.generator.noise(n, length, draws))
+
+    @cached_property
+    def _calibration(self) -> "Calibration":
+        """Fitted at the first sample, so only a model that has finished training may sample."""
+        length = self.shape.length if self.shape.aligned else 2
+        draws = Draws(self.critic.centre.device).seed(0)
+        return Calibration(self.uncorrected(max(PILOT_ROWS // length, 1024), length, draws))
+
+    @cached_property
+    def _slow_filter(self) -> "SlowFilter":
+        draws, window = Draws(self.critic.centre.device).seed(0), self.shape.length
+        pilot = super().sample(PILOT_PATHS, SPAN * window, draws)
+        return SlowFilter.fit(pilot, list(self.shape.changes), window)
+
+
+class Features(Stationary):
     losses = ("generator", "recovery", "regularisation")
     defaults = Recipe(
         objective="features",
@@ -113,9 +151,6 @@ class Features(Objective):
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
         super().__init__(recipe, shape)
-        oscillators = shape.channels + SPARE_OSCILLATORS
-        clock = shape.length if shape.aligned else None
-        self.generator = StationaryGenerator(shape.channels, recipe.width, oscillators, clock)
         self.encoder = Encoder(shape.channels, recipe.width, self.generator.noise_channels)
         self.critic = Critic(shape, recipe.width)
         self.distance = EPCFD(FEATURES, recipe.n_maps, recipe.order, scale=1, unbiased=True)
@@ -136,7 +171,9 @@ class Features(Objective):
 
     def train_step(self, step: Step) -> tuple[Tensor, ...]:
         real, draws = step.real(), step.draws
-        views = self.critic.views(torch.cat([real, self._raw(len(real), self.shape.length, draws)]))
+        views = self.critic.views(
+            torch.cat([real, self.uncorrected(len(real), self.shape.length, draws)])
+        )
         views = views + self.blur * draws.normal(*views.shape)
         features = self.critic.features(views)
         increment = INCREMENT * (20 / self.shape.length) ** 0.75
@@ -158,39 +195,11 @@ class Features(Objective):
             maps.mul_(0.5 * maps.square().mean((1, 2, 3, 4), keepdim=True).rsqrt())
         return apart, recovery, slope
 
-    def generate(self, n: int, length: int, draws: Draws) -> Tensor:
-        raw = self._raw(n, length, draws)
-        return self._calibration(raw) if self.recipe.scaling == "auto" else raw
-
-    def sample(self, n: int, length: int, draws: Draws) -> np.ndarray:
-        if length <= self.shape.length or self.shape.aligned or not self.shape.changes:
-            return super().sample(n, length, draws)
-        draw, longer = super().sample, length + SPAN * self.shape.length
-        most = max(1, ROWS_AT_ONCE // longer)  # the run-in can be far longer than the path
-        parts = (draw(min(most, n - done), longer, draws) for done in range(0, n, most))
-        return np.concatenate([self._slow_filter(part) for part in parts])
-
     def encode(self, real: Tensor, draws: Draws) -> Tensor:
         return self.encoder(real)
 
     def decode(self, codes: Tensor) -> Tensor:
         return self.generator(codes)
-
-    def _raw(self, n: int, length: int, draws: Draws) -> Tensor:
-        return self.generator(self.generator.noise(n, length, draws))
-
-    @cached_property
-    def _calibration(self) -> "Calibration":
-        """Fitted at the first sample, so only a model that has finished training may sample."""
-        length = self.shape.length if self.shape.aligned else 2
-        draws = Draws(self.critic.centre.device).seed(0)
-        return Calibration(self._raw(max(PILOT_ROWS // length, 1024), length, draws))
-
-    @cached_property
-    def _slow_filter(self) -> "SlowFilter":
-        draws, window = Draws(self.critic.centre.device).seed(0), self.shape.length
-        pilot = super().sample(PILOT_PATHS, SPAN * window, draws)
-        return SlowFilter.fit(pilot, list(self.shape.changes), window)
 
 
 class Oscillators(nn.Module):

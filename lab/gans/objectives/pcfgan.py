@@ -14,8 +14,15 @@ from lab.paths import EPCFD
 FIRST_POINT = 0.1
 
 
-def _distance(recipe: Recipe, channels: int) -> EPCFD:
-    return EPCFD(channels, recipe.n_maps, recipe.order, scale=1, first_point=FIRST_POINT)
+class PaperEPCFD(EPCFD):
+    """EPCFD as the authors' code trains with it: unscaled, and with a term for the first points."""
+
+    def __init__(self, recipe: Recipe, channels: int) -> None:
+        super().__init__(channels, recipe.n_maps, recipe.order, scale=1, first_point=FIRST_POINT)
+
+    def first_points(self, paths: Tensor) -> Tensor:
+        """The origin and the first point, which keeps its own time of 1/T."""
+        return paths[..., :2, :]
 
 
 class Basic(Objective):
@@ -29,7 +36,7 @@ class Basic(Objective):
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
         super().__init__(recipe, shape)
         self.generator = Generator(recipe, shape.channels)
-        self.distance = _distance(recipe, shape.channels)
+        self.distance = PaperEPCFD(recipe, shape.channels)
 
     def optimisers(self) -> dict[str, Adam]:
         return {
@@ -75,8 +82,8 @@ class Autoencoder(Objective):
         super().__init__(recipe, shape)
         self.generator = Generator(recipe, shape.channels)
         self.embedding = Recurrent(shape.channels, recipe.width, recipe.noise_channels)
-        self.distance = _distance(recipe, recipe.noise_channels)
-        self.noise_distance = _distance(recipe, recipe.noise_channels)
+        self.distance = PaperEPCFD(recipe, recipe.noise_channels)
+        self.noise_distance = PaperEPCFD(recipe, recipe.noise_channels)
 
     def optimisers(self) -> dict[str, Adam]:
         carry = self.recipe.embedding_gradient != "cleared"

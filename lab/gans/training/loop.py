@@ -12,8 +12,8 @@ from lab.errors import DivergedError, InputError
 from lab.gans.draws import Draws
 from lab.gans.objectives.base import Objective, Step
 from lab.gans.training.graphs import GraphedSteps
-from lab.paths import EPCFD
 from lab.paths.development import Backend
+from lab.paths.epcfd import ScaledMaps
 from lab.tables.windows import Windows
 
 # A saturated network can blow up with every loss finite, so its weights are watched too. Their
@@ -54,7 +54,7 @@ class Loop(nn.Module):
         self.live, self.kept = build(), build()
         self.recipe, self.seed, self.device = self.live.recipe, seed, device
         for module in self.live.modules():
-            if isinstance(module, EPCFD):
+            if isinstance(module, ScaledMaps):
                 module.backend = backend
         adams = self.live.optimisers()
         self.optimisers = nn.ModuleDict(adams)  # registered, so that they are saved and moved
