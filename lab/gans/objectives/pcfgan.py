@@ -66,7 +66,7 @@ class Autoencoder(Objective):
         regularisation loss  Lreg = EPCFD^2_M'(F(X), Z)
 
     M ascends Lg; F descends -Lg + l1 Lr + l2 Lreg; G descends Lg. M' ascends Lreg in the paper's
-    text, and descends it in the code that gave the paper's figures: see `Recipe.noise_maps`.
+    text, and descended it in the authors' code until 2024: see `Recipe.noise_maps`.
     """
 
     losses = ("generator", "recovery", "regularisation")
