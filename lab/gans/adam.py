@@ -30,10 +30,12 @@ class Adam(nn.Module):
         decay: float = 1.0,
         clip: float | None = CLIP,
         carry: bool = False,
+        weight_decay: float = 0.0,
     ) -> None:
         super().__init__()
         self.weights: list[Tensor] = list(weights)
         self.rate, self.betas, self.decay, self.clip, self.carry = rate, betas, decay, clip, carry
+        self.weight_decay = weight_decay
         self.sizes = [weight.numel() for weight in self.weights]
         self.register_buffer("mean", torch.zeros(sum(self.sizes)))
         self.register_buffer("square", torch.zeros(sum(self.sizes)))
@@ -59,6 +61,8 @@ class Adam(nn.Module):
         self.square.lerp_(gradient.square(), 1 - second)
         rate = self.rate * self.decay ** (step / DECAY_EVERY).floor() / (1 - first**self.count)
         change = rate * self.mean / ((self.square / (1 - second**self.count)).sqrt() + 1e-8)
+        if self.weight_decay:
+            torch._foreach_mul_(self.weights, 1 - self.rate * self.weight_decay)
         parts = zip(change.split(self.sizes), self.weights, strict=True)
         torch._foreach_sub_(self.weights, [part.view_as(weight) for part, weight in parts])
 

@@ -29,6 +29,10 @@ class Draws:
         """Standard normal numbers of this shape."""
         return torch.randn(shape, generator=self.generator, device=self.device)
 
+    def uniform(self, *shape: int) -> Tensor:
+        """Numbers of this shape, uniform between 0 and 1."""
+        return torch.rand(shape, generator=self.generator, device=self.device)
+
     def integers(self, below: int, count: int) -> Tensor:
         return torch.randint(below, (count,), generator=self.generator, device=self.device)
 

@@ -17,6 +17,9 @@ from lab.gans import model_file
 from lab.gans.draws import Draws, checked_seed
 from lab.gans.objectives import build_objective
 from lab.gans.objectives.base import ROWS_AT_ONCE, Objective
+from lab.gans.objectives.causal import Causal
+from lab.gans.objectives.causal.generator import Generator
+from lab.gans.sampling import Request, Sample, draw_sample, is_any_time, series_drawn
 from lab.tables.reading import ReadKeywords, ReadOptions, read_table
 from lab.tables.space import ModelSpace
 from lab.tables.table import Table
@@ -64,25 +67,45 @@ class Model:
         """The losses at every training step."""
         return history_frame(self.tensors["history"].numpy(), self.objective.losses)
 
+    @property
+    def continues(self) -> bool:
+        """Whether the model can go on from a history and fill gaps, as the default recipe can."""
+        return isinstance(self.objective, Causal)
+
+    @property
+    def joint(self) -> bool:
+        """Whether each path holds several named series, drawn together."""
+        return self.header.space.joint
+
+    @spelled_out
     def sample(
         self,
         n: int,
         length: int | None = None,
         seed: int | None = None,
         *,
+        history: Any = None,
+        given: Mapping[str, Any] | None = None,
         start: Mapping[str, float] | None = None,
         start_time: Any = None,
+        **reading: Unpack[ReadKeywords],
     ) -> Any:
-        """`n` new series of `length` steps (by default, the training window).
+        """`n` new paths of `length` steps (by default, the training window).
 
         A model of a table gives a table: `path`, the time, then the channels. A model of an array
-        gives an (n, length, d) array. `start` gives channels their starting values, and
-        `start_time` is the first date; by default the dates follow the data's last.
+        gives an (n, length, d) array.
+
+        With a `history`, which is read as the keywords say, paths go on from its last row. If it
+        has several series, or the model is joint, each path holds every series under its name.
+        Otherwise `given` fixes attributes, `start` gives channels their starting values, and
+        `start_time` is the first date. By default the dates follow the data's last, and with
+        "any" the paths begin at all times of the day, week and year.
         """
-        values = self.sample_array(n, length, seed, start=start, start_time=start_time)
+        past = None if history is None else table_of(history, reading, self.header.space.channels)
+        drawn = self.draw(n, length, seed, past, given, start, start_time)
         if self.header.returns == "table":
-            return self.header.space.frame(values, start_time)
-        values = values.astype(np.float32 if self.header.float32 else np.float64)
+            return drawn.frame(self.header.space)
+        values = drawn.values.astype(np.float32 if self.header.float32 else np.float64)
         return (
             torch.from_numpy(values).to(self.device) if self.header.returns == "tensor" else values
         )
@@ -93,19 +116,54 @@ class Model:
         length: int | None = None,
         seed: int | None = None,
         *,
+        history: Any = None,
+        given: Mapping[str, Any] | None = None,
         start: Mapping[str, float] | None = None,
         start_time: Any = None,
     ) -> np.ndarray:
-        """Like `sample`, but always an (n, length, channels) array."""
-        n, seed = whole(n, "n"), checked_seed(seed)
+        """Like `sample`, but always an (n, length, channels) array.
+
+        If each path holds k series, it is (n * k, length, channels), with a path's series together.
+        """
+        past = None if history is None else table_of(history, {}, self.header.space.channels)
+        return self.draw(n, length, seed, past, given, start, start_time).values
+
+    def draw(
+        self,
+        n: int,
+        length: int | None,
+        seed: int | None,
+        history: Table | None,
+        given: Mapping[str, Any] | None,
+        start: Mapping[str, float] | None,
+        start_time: Any,
+    ) -> Sample:
+        """What `sample` draws, before it becomes a table or an array."""
+        n, seed, space = whole(n, "n"), checked_seed(seed), self.header.space
         length = self.header.window if length is None else whole(length, "length")
-        if (values := n * length * len(self.header.space.channels)) > MOST_VALUES:
+        count = n * max(1, len(series_drawn(space, history)))
+        if (size := count * length * len(space.channels)) > MOST_VALUES:
             raise InputError(
-                f"{n:,} series of {length:,} steps are {values:,} numbers, and the limit is "
+                f"{count:,} series of {length:,} steps are {size:,} numbers, and the limit is "
                 f"{MOST_VALUES:,}. Sample in several calls, each with its own seed."
             )
-        z = self.objective.sample(n, length, Draws(self.device).seed(seed))
-        return self.header.space.decode(z, np.random.default_rng(seed), start, start_time)
+        draws, rng = Draws(self.device).seed(seed), np.random.default_rng(seed)
+        if history is not None or given or self.continues:
+            request = Request(n, length, history, given, space.starting_values(start), start_time)
+            generator = self._generator("go on from a history" if history else "take `given`")
+            return draw_sample(generator, space, request, draws, rng)
+        start_time = None if is_any_time(start_time) else start_time  # it knows no calendar
+        times = space.calendar.following(length, start_time).to_numpy()
+        values = space.decode(self.objective.sample(n, length, draws), rng, start, start_time)
+        return Sample(values, np.broadcast_to(times, (n, length)), {})
+
+    def _generator(self, purpose: str) -> Generator:
+        if not isinstance(self.objective, Causal):
+            raise InputError(
+                f"A {self.header.recipe.objective!r} model cannot {purpose}. "
+                "Train one with the default recipe."
+            )
+        return self.objective.generator
 
     @spelled_out
     def reconstruct(

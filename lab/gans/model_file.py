@@ -40,12 +40,14 @@ class Header(BaseModel, frozen=True):
 
     @property
     def shape(self) -> Shape:
-        return Shape(self.window, self.space.width, self.aligned, tuple(self.space.changes))
+        space, changes = self.space, tuple(self.space.changes)
+        return Shape(self.window, space.width, self.aligned, changes, space.smooth)
 
     def differences(self, other: "Header") -> list[str]:
         """What makes `other` a different run. How far a run has got, or will go, does not."""
         mine, theirs = (
-            {"window": run.window, "seed": run.seed} | run.recipe.model_dump(exclude={"steps"})
+            {"window": run.window, "seed": run.seed, "joint": run.space.joint}
+            | run.recipe.model_dump(exclude={"steps"})
             for run in (self, other)
         )
         changed = [f"{k} {mine[k]}, not {theirs[k]}" for k in mine if mine[k] != theirs[k]]

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field, JsonValue, NonNegativeFloat, PositiveFloa
 
 from lab.errors import InputError
 
-Scaling = Literal["auto", "minmax", "none"]
+Scaling = Literal["auto", "smooth", "minmax", "none"]
 Beta = Annotated[float, Field(ge=0, lt=1)]
 
 

@@ -57,6 +57,13 @@ class Table:
         return Calendar.fit([series.times for series in self.series if series.times is not None])
 
     @cached_property
+    def times(self) -> np.ndarray:
+        """The time of every row, with the series laid end to end, or else its step."""
+        if any(series.times is None for series in self.series):
+            return self.stack.step
+        return np.concatenate([series.times for series in self.series])
+
+    @cached_property
     def short(self) -> bool:
         """Whether the series are separate draws of one short path, rather than a few histories."""
         lengths = [len(series.values) for series in self.series]

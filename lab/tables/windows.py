@@ -7,6 +7,7 @@ import numpy as np
 
 from lab import checks
 from lab.errors import InputError
+from lab.tables.stack import Stack
 from lab.tables.table import Table
 
 MIN_WINDOWS = 8
@@ -41,8 +42,7 @@ class Windows:
         cls, encoded: list[np.ndarray], table: Table, length: int, *, at_least: int = MIN_WINDOWS
     ) -> Self:
         """Every window that stays in one series and covers no missing cell and no hole in time."""
-        if checks.whole(length, "window", 0) < 2:
-            raise InputError(f"A window needs at least 2 steps, but {length} was asked for.")
+        _check_length(length)
         stack, rows = table.stack, np.concatenate(encoded)
         usable = np.isfinite(rows).all(axis=1) & np.isfinite(stack.values).all(axis=1)
         continues = usable & stack.follows & np.roll(usable, 1)
@@ -72,6 +72,13 @@ class Windows:
             )
         return cls(rows, starts, length, tuple(notes))
 
+    @classmethod
+    def with_gaps(cls, stack: Stack, length: int) -> Self:
+        """Every window that stays in one series, whatever it covers."""
+        _check_length(length)
+        is_start = stack.step + length <= stack.lengths[stack.series]
+        return cls(stack.values, np.flatnonzero(is_start), length)
+
     def take(self, starts: np.ndarray) -> np.ndarray:
         """The (len(starts), length, width) windows that begin at `starts`."""
         return self.rows[starts[:, None] + np.arange(self.length)]
@@ -84,6 +91,11 @@ class Windows:
             chosen.append(index)
             index = successor[index]
         return self.starts[chosen]
+
+
+def _check_length(length: int) -> None:
+    if checks.whole(length, "window", 0) < 2:
+        raise InputError(f"A window needs at least 2 steps, but {length} was asked for.")
 
 
 def _skipped(table: Table, numbers: np.ndarray, length: int) -> list[str]:

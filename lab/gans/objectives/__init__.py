@@ -6,6 +6,7 @@ from typing import Any
 from lab.errors import InputError
 from lab.gans.draws import seeded_weights
 from lab.gans.objectives.base import Objective, Shape
+from lab.gans.objectives.causal import Causal
 from lab.gans.objectives.cotgan import COTGAN
 from lab.gans.objectives.features import Features
 from lab.gans.objectives.pcfgan import Autoencoder, Basic
@@ -14,7 +15,7 @@ from lab.gans.objectives.timegan import TimeGAN
 from lab.gans.recipe import Recipe
 
 _BY_RECIPE: dict[str, type[Objective]] = {
-    "default": Features,
+    "default": Causal,
     "features": Features,
     "paper": Autoencoder,
     "basic": Basic,
@@ -59,7 +60,9 @@ def choose_recipe(
     """Start from `recipe`, or else the objective's defaults, and refuse changes that do nothing."""
     named = {} if objective is None else {"objective": objective_name(objective)}
     if recipe is None:
-        recipe = objective.defaults if objective else "default"
+        # Settings such as `n_maps` or `scaling` ask for the model that has them.
+        own = Features.settings - Causal.settings
+        recipe = objective.defaults if objective else "features" if own & {*changes} else "default"
     if not isinstance(recipe, Recipe):
         if not isinstance(recipe, str) or recipe not in RECIPES:
             raise InputError(
@@ -73,6 +76,8 @@ def choose_recipe(
     unused = (changes.keys() - kind.settings - {"extra"}) | (extra.keys() - kind.defaults.extra)
     if unused:
         raise InputError(f"This recipe has no use for `{min(unused)}`.")
+    if (chosen.scaling == "smooth") != issubclass(kind, Causal):
+        raise InputError('The scaling "smooth" goes with the default recipe, and with no other.')
     return chosen.with_(extra=extra)
 
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from lab.gans.adam import Adam
 from lab.gans.draws import Draws
 from lab.gans.recipe import Recipe
 from lab.paths.epcfd import ScaledMaps
+from lab.tables.space.smooth import Rows, Smooth
 from lab.tables.windows import Windows
 
 ROWS_AT_ONCE = 100_000  # in one pass through a network, outside training
@@ -32,24 +33,33 @@ class Shape:
     """The windows to be learnt, in model space.
 
     `aligned` windows all start at one time, so time itself matters. `changes` lists the channels
-    that are summed over time on the way back to the data's units, such as returns.
+    that are summed over time on the way back to the data's units, such as returns. The causal
+    generator also gets its model `space`.
     """
 
     length: int
     channels: int
     aligned: bool = False
     changes: tuple[int, ...] = ()
+    space: Smooth | None = None
 
 
 class Step:
     """What an objective trains with: real windows, random numbers and its own optimisers.
 
     `index` is the number of steps already done. `clock` is the same number on the device.
+    The causal generator learns from single `rows`, with their gaps, instead of from windows.
     """
 
     def __init__(
-        self, windows: Windows, batch: int, optimisers: Mapping[str, Adam], draws: Draws
+        self,
+        windows: Windows,
+        batch: int,
+        optimisers: Mapping[str, Adam],
+        draws: Draws,
+        rows: Rows | None = None,
     ) -> None:
+        self.rows = rows
         self.windows, self.batch, self.optimisers, self.draws = windows, batch, optimisers, draws
         self.index, self.clock = 0, torch.zeros((), device=draws.device)
         self._rows = torch.as_tensor(windows.rows, dtype=torch.float32, device=draws.device)
@@ -134,6 +144,9 @@ class Objective(nn.Module, ABC):
 
     def prepare(self, step: Step) -> None:
         """Adapt to the data, once, before the first step."""
+
+    def review(self, averaged: Self, step: Step) -> None:
+        """Look at the model with `averaged` weights, which is the one that samples, after a step."""
 
     def finished(self) -> bool:
         """Return true to end training before the recipe's last step."""

@@ -28,6 +28,8 @@ from lab.progress import progress_bar
 from lab.tables import summary
 from lab.tables.reading import ReadKeywords
 from lab.tables.space import ModelSpace
+from lab.tables.space.analysis import Analysis
+from lab.tables.space.smooth import Rows
 from lab.tables.table import Table
 from lab.tables.windows import Windows, default_window
 
@@ -56,6 +58,7 @@ class Training:
         recipe: str | Recipe | None = None,
         objective: type[Objective] | None = None,
         kinds: Mapping[str, str] | None = None,
+        joint: bool | None = None,
         device: Device = "auto",
         backend: Backend = "auto",
         out: PathLike | None = None,
@@ -82,12 +85,20 @@ class Training:
 
         self.table = table_of(data, reading)
         window = default_window(self.table) if window is None else window
-        if earlier and not kinds:
+        joint = bool(earlier and earlier.joint) if joint is None else joint
+        if joint and recipe.scaling != "smooth":
+            raise InputError("Only the default recipe can model series as one `joint` system.")
+        self._analysis = Analysis(self.table, kinds)
+        if earlier and not kinds and joint == earlier.joint:
             space = earlier.header.space
         else:
-            space = ModelSpace.fit(self.table, recipe.scaling, kinds)
-        encoded = space.encode(self.table, np.random.default_rng(seed))
-        self.windows = Windows.cut(encoded, self.table, window)
+            space = ModelSpace.fit(self._analysis, recipe.scaling, joint=joint)
+        rows = space.smooth.training_rows(self.table) if space.smooth else None
+        if rows:
+            self.windows = Windows.with_gaps(rows.stack, window)
+        else:
+            encoded = space.encode(self.table, np.random.default_rng(seed))
+            self.windows = Windows.cut(encoded, self.table, window)
         self.header = model_file.Header(
             recipe=recipe,
             space=space,
@@ -97,10 +108,10 @@ class Training:
             float32=is_float32(data),
             seed=seed,
             step=0,
-            data=_digest(self.table, self.windows),
+            data=_digest(self.table, self.windows, rows),
         )
         build = partial(build_objective, recipe, self.header.shape, seed, objective)
-        self.loop: Loop = Loop(build, self.windows, seed, self.device, backend)
+        self.loop: Loop = Loop(build, self.windows, seed, self.device, backend, rows)
         if earlier:
             self._resume(earlier, str(out) if from_file else "The model")
         self.saved_step = self.step if from_file else 0
@@ -124,6 +135,11 @@ class Training:
         return self.loop.step
 
     @property
+    def finished(self) -> bool:
+        """Whether training has stopped by itself, so that more steps would change nothing."""
+        return self.loop.live.finished()
+
+    @property
     def history(self) -> pd.DataFrame:
         """The losses at every step so far."""
         return history_frame(self.loop.history, self.loop.live.losses)
@@ -131,13 +147,22 @@ class Training:
     def describe(self) -> list[str]:
         """How the data was read and what will be trained, a line each."""
         resumed = f", from step {self.step:,}" if self.step else ""
+        space, labels = self.header.space, []
+        amount = f"{len(self.windows.starts):,} windows of {self.header.window} steps"
+        if space.smooth:
+            amount = f"{self.table.rows:,} rows, until those held out stop improving"
+            labels = [
+                line for line in self._analysis.describe_labels() if line not in space.describe()
+            ]
+        elif unused := [name for name in self.table.labels if name not in space.time_labels]:
+            labels = [f"Left out, as only the default recipe models labels: {', '.join(unused)}."]
         return [
             *summary.describe(self.table),
-            *self.header.space.describe(),
+            *space.describe(),
+            *labels,
             *self.windows.notes,
             *self.loop.live.notes(),
-            f"Training on {len(self.windows.starts):,} windows of {self.header.window} steps, "
-            f"on {device_name(self.device)}{resumed}.",
+            f"Training on {amount}, on {device_name(self.device)}{resumed}.",
         ]
 
     def model(self) -> Model:
@@ -209,6 +234,7 @@ def fit(
     recipe: str | Recipe | None = None,
     objective: type[Objective] | None = None,
     kinds: Mapping[str, str] | None = None,
+    joint: bool | None = None,
     device: Device = "auto",
     backend: Backend = "auto",
     out: PathLike | None = None,
@@ -221,7 +247,9 @@ def fit(
 
     `window` is 20 steps by default, but short series of one length, as in a (B, T, d) array, are
     learnt whole. `recipe` is a name in `lab.gans.RECIPES`, and `objective` is a model of your own:
-    a subclass of `lab.gans.Objective`. `kinds` overrides how channels are modelled. The keywords
+    a subclass of `lab.gans.Objective`. `kinds` overrides how channels are modelled. With `joint`,
+    series that share a clock are one system. The default recipe stops by itself, so for it `steps`
+    is only a limit, and `window` only the usual length of a sample. The keywords
     from `scaling` to `extra` change the `Recipe`, and the rest are those of `ReadOptions`.
 
     With `out`, the model is saved there every 30 seconds and when training ends, also by Ctrl-C
@@ -237,6 +265,7 @@ def fit(
         recipe=recipe,
         objective=objective,
         kinds=kinds,
+        joint=joint,
         device=device,
         backend=backend,
         out=out,
@@ -255,9 +284,11 @@ def _files(data: Any) -> list[PathLike]:
     return [source for source in sources if isinstance(source, str | os.PathLike)]
 
 
-def _digest(table: Table, windows: Windows) -> str:
+def _digest(table: Table, windows: Windows, rows: Rows | None) -> str:
     """Tells one set of training data from another, and gives none of it away."""
     hashed = hashlib.sha256(windows.starts.tobytes())
     for series in table.series:
         hashed.update(np.nan_to_num(series.values).tobytes())
+    if rows:
+        hashed.update(rows.context.tobytes() + np.asarray(rows.stack.labels).tobytes())
     return hashed.hexdigest()

@@ -14,6 +14,7 @@ from lab.gans.objectives.base import Objective, Step
 from lab.gans.training.graphs import GraphedSteps
 from lab.paths.development import Backend
 from lab.paths.epcfd import ScaledMaps
+from lab.tables.space.smooth import Rows
 from lab.tables.windows import Windows
 
 # A saturated network can blow up with every loss finite, so its weights are watched too. Their
@@ -49,6 +50,7 @@ class Loop(nn.Module):
         seed: int,
         device: torch.device,
         backend: Backend = "auto",
+        rows: Rows | None = None,
     ) -> None:
         super().__init__()
         self.live, self.kept = build(), build()
@@ -66,7 +68,7 @@ class Loop(nn.Module):
         self._log = np.empty((self.recipe.steps, len(self.live.losses)), np.float32)
         self._averaging = torch.zeros((), device=device)
 
-        self._step = Step(windows, self.recipe.batch, adams, Draws(device).seed(seed))
+        self._step = Step(windows, self.recipe.batch, adams, Draws(device).seed(seed), rows)
         self.live.prepare(self._step)
         self.kept.load_state_dict(self.live.state_dict())
         self._weights = list(zip(self.kept.parameters(), self.live.parameters(), strict=True))
@@ -135,6 +137,7 @@ class Loop(nn.Module):
             self._step.draws.seed(self.seed, index)
             self._averaging.fill_(_averaging_weight(index, self.recipe.average_from))
             losses.append(self._advance())
+            self.live.review(self.kept, self._step)
             self.step = index + 1
         return torch.stack(losses)
 

@@ -16,9 +16,10 @@ from lab.tables.space.clock import TimeFunction
 from lab.tables.space.marginal import MIN_HOLDERS, decimals
 from lab.tables.space.normalising import Normalising
 from lab.tables.space.ranges import Ranges
+from lab.tables.space.smooth import Smooth
 from lab.tables.table import Table
 
-SCALINGS = ("auto", "minmax", "none")
+SCALINGS = ("auto", "smooth", "minmax", "none")
 
 
 class ModelSpace(BaseModel, frozen=True):
@@ -32,28 +33,36 @@ class ModelSpace(BaseModel, frozen=True):
     time_column: str | None
     calendar: Calendar
     short: bool
-    transform: Normalising | Ranges = Field(discriminator="kind")
+    transform: Normalising | Smooth | Ranges = Field(discriminator="kind")
     time_labels: dict[str, TimeFunction] = {}
 
     @classmethod
     def fit(
-        cls, table: Table | Analysis, scaling: str = "auto", kinds: Mapping[str, str] | None = None
+        cls,
+        table: Table | Analysis,
+        scaling: str = "auto",
+        kinds: Mapping[str, str] | None = None,
+        joint: bool = False,
     ) -> Self:
         """Choose the step for a table, or for the `Analysis` that was made of one.
 
         "auto" gives roughly standard normal channels, and `kinds` overrides its choice for a
-        channel with one of `kinds.KINDS`. "minmax" scales to [0, 1].
+        channel with one of `kinds.KINDS`. "smooth" is the same but for the causal generator: it
+        keeps each channel's shape, and can take the series as one `joint` system. "minmax" scales
+        to [0, 1].
         """
         if scaling not in SCALINGS:
             raise InputError(f"The scaling must be one of {', '.join(SCALINGS)}, not {scaling!r}.")
         analysis = table if isinstance(table, Analysis) else Analysis(table)
         analysis, table = replace(analysis, kinds=kinds) if kinds else analysis, analysis.table
-        if analysis.kinds and scaling != "auto":
+        if analysis.kinds and scaling in ("minmax", "none"):
             raise InputError(f'Kinds of channel need the scaling "auto", not "{scaling}".')
         stack, short = analysis.stack, table.short
-        transform: Normalising | Ranges
+        transform: Normalising | Smooth | Ranges
         if scaling == "auto":
             transform = Normalising.fit(analysis)
+        elif scaling == "smooth":
+            transform = Smooth.fit(analysis, joint)
         elif scaling == "minmax":
             transform = Ranges.fit(stack, short)
         else:
@@ -77,6 +86,15 @@ class ModelSpace(BaseModel, frozen=True):
     def changes(self) -> list[int]:
         """The model channels that decoding sums over time, such as returns."""
         return self.transform.changes
+
+    @property
+    def smooth(self) -> Smooth | None:
+        """The transform, if it is the causal generator's."""
+        return self.transform if isinstance(self.transform, Smooth) else None
+
+    @property
+    def joint(self) -> bool:
+        return bool(self.smooth and self.smooth.system)
 
     def describe(self) -> list[str]:
         """What the model sees of each channel, and how samples are dated, a line each."""
@@ -105,6 +123,12 @@ class ModelSpace(BaseModel, frozen=True):
         step; a stationary channel, or any channel of short series, has it in the first row.
         Columns that restate the time agree with the dates that `frame` gives for `start_time`.
         """
+        z = self._checked(z)
+        times = self.calendar.following(z.shape[1], start_time).to_numpy()
+        return self.transform.decode(z, rng, self.starting_values(start), times)
+
+    def starting_values(self, start: Mapping[str, float] | None) -> dict[int, float]:
+        """A user's `start`, checked, by the number of each channel."""
         given = {}
         if start is not None and not hasattr(start, "items"):
             raise InputError(
@@ -119,9 +143,7 @@ class ModelSpace(BaseModel, frozen=True):
                     f"The channels are {', '.join(self.channels)}."
                 )
             given[self.channels.index(name)] = as_number(value, f"The starting value of {name!r}")
-        z = self._checked(z)
-        times = self.calendar.following(z.shape[1], start_time).to_numpy()
-        return self.transform.decode(z, rng, given, times)
+        return given
 
     def restore(self, z: np.ndarray, table: Table, starts: np.ndarray) -> np.ndarray:
         """Decode each z[i] from the levels of the real window of `table` that begins at starts[i].

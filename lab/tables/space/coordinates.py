@@ -97,6 +97,11 @@ class CoordinateMap(BaseModel, frozen=True):
         """For each coordinate, whether it is a change that is summed over time."""
         return [flag for part in self.parts for flag in part.summed]
 
+    @property
+    def walks(self) -> list[bool]:
+        """For each coordinate, whether it is the step of a walk, such as a return."""
+        return [flag and part.is_walk for part in self.parts for flag in part.summed]
+
     def describe(self) -> list[str]:
         origins = [
             part.describe_origin(law.values[0]) if law.is_constant and not self.short else ""
@@ -114,6 +119,33 @@ class CoordinateMap(BaseModel, frozen=True):
     def to_coordinates(self, stack: Stack) -> list[np.ndarray]:
         """A (rows,) array for each coordinate, with NaN where a cell that it needs is missing."""
         return [column for part in self.parts for column in part.coordinates(stack)]
+
+    def varying_coordinates(self, stack: Stack) -> list[np.ndarray]:
+        """The coordinates of training data, which must leave something to learn."""
+        columns = self.to_coordinates(stack)
+        for owner, column in zip(self.owners, columns, strict=True):
+            if np.isnan(column).all():
+                name = self.names[self.parts[owner].channel]
+                raise InputError(
+                    f"{name!r} has no two values in consecutive rows, so it shows no change."
+                )
+        if not any(np.nanmin(column) < np.nanmax(column) for column in columns):
+            raise InputError(
+                "Every channel is constant or a straight line: there is nothing to learn."
+            )
+        return columns
+
+    def from_model_space(self, z: np.ndarray) -> list[np.ndarray]:
+        """An (n, T) array for each coordinate, from (n, T, width). A subclass defines it."""
+        raise NotImplementedError
+
+    def restore(self, z: np.ndarray, stack: Stack, starts: np.ndarray) -> np.ndarray:
+        """Decode each z[i] from the levels of the real window that begins at starts[i]."""
+        unused = np.random.default_rng(0)
+        values = self.to_values(self.from_model_space(z), self.start_at(stack, starts), unused)
+        for part in self.parts:
+            part.restore_unmodelled(values, stack, starts[:, None] + np.arange(z.shape[1]))
+        return values
 
     def to_values(
         self, coordinates: Sequence[np.ndarray], start: Start, rng: np.random.Generator
@@ -159,6 +191,16 @@ class CoordinateMap(BaseModel, frozen=True):
                 given.setdefault(part.base, given[part.channel] - part.sign * law.values[0])
         firsts = (self.parts[owner].first_coordinate(given) for owner in self.owners)
         return {index: first for index, first in enumerate(firsts) if first is not None}
+
+    def check_start(self, coordinate: int, first: float, least: float, most: float) -> None:
+        """Refuse a first value outside the range that a coordinate can take."""
+        if not least <= first <= most:
+            part = self.parts[self.owners[coordinate]]
+            name = repr(self.names[part.channel])
+            name = name if part.is_level else f"For {name}, {part.describe(self.names)}"
+            raise InputError(
+                f"{name} stays between {least:.4g} and {most:.4g}, so it cannot start at {first:g}."
+            )
 
     def draw_start(
         self,

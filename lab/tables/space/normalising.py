@@ -7,9 +7,8 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import BaseModel
 
-from lab.errors import InputError
 from lab.tables.space.analysis import Analysis
-from lab.tables.space.coordinates import CoordinateMap, Start
+from lab.tables.space.coordinates import CoordinateMap
 from lab.tables.space.marginal import Marginal
 from lab.tables.stack import Stack, finite
 
@@ -30,17 +29,10 @@ class Normalising(CoordinateMap, frozen=True):
 
     @classmethod
     def fit(cls, analysis: Analysis) -> Self:
-        stack, names = analysis.stack, analysis.table.channels
-        coordinates = tuple(
-            _coordinate(index, column, stack, names[part.channel])
-            for index, part in enumerate(analysis.parts)
-            for column in part.coordinates(stack)
-        )
-        if all(coordinate.law.is_constant for coordinate in coordinates):
-            raise InputError(
-                "Every channel is constant or a straight line: there is nothing to learn."
-            )
-        return cls(**dict(CoordinateMap.of(analysis)), coordinates=coordinates)
+        stack, plain = analysis.stack, CoordinateMap.of(analysis)
+        columns = zip(plain.owners, plain.varying_coordinates(stack), strict=True)
+        coordinates = tuple(_coordinate(owner, column, stack) for owner, column in columns)
+        return cls(**dict(plain), coordinates=coordinates)
 
     @property
     def width(self) -> int:
@@ -72,46 +64,26 @@ class Normalising(CoordinateMap, frozen=True):
     def decode(
         self, z: np.ndarray, rng: np.random.Generator, start: Mapping[int, float], times: np.ndarray
     ) -> np.ndarray:
-        beginning, scores = self.draw_start(len(z), rng, start), self._scores(z)
+        beginning, z = replace(self.draw_start(len(z), rng, start), times=times), z.copy()
         for index, first in self.first_coordinates(start).items():
-            coordinate = self.coordinates[index]
-            least, most = coordinate.law.values[0], coordinate.law.values[-1]
-            if not least <= first <= most:
-                part = self.parts[coordinate.part]
-                name = repr(self.names[part.channel])
-                name = name if part.is_level else f"For {name}, {part.describe(self.names)}"
-                raise InputError(
-                    f"{name} stays between {least:.4g} and {most:.4g}, "
-                    f"so it cannot start at {first:g}."
-                )
+            coordinate, scores = self.coordinates[index], self._scores(z)[index]
+            self.check_start(index, first, coordinate.law.values[0], coordinate.law.values[-1])
             # Conditioning a Gaussian autoregression on its first value shifts it just so.
             wanted = coordinate.law.to_scores(np.full(len(z), first), rng)
-            fading = coordinate.memory ** np.arange(z.shape[1])
-            scores[index] = scores[index] + np.outer(wanted - scores[index][:, 0], fading)
-        return self._values(scores, replace(beginning, times=times), rng)
+            scores += np.outer(wanted - scores[:, 0], coordinate.memory ** np.arange(z.shape[1]))
+        return self.to_values(self.from_model_space(z), beginning, rng)
 
-    def restore(self, z: np.ndarray, stack: Stack, starts: np.ndarray) -> np.ndarray:
-        unused = np.random.default_rng(0)
-        values = self._values(self._scores(z), self.start_at(stack, starts), unused)
-        for part in self.parts:
-            part.restore_unmodelled(values, stack, starts[:, None] + np.arange(z.shape[1]))
-        return values
+    def from_model_space(self, z: np.ndarray) -> list[np.ndarray]:
+        pairs = zip(self.coordinates, self._scores(z), strict=True)
+        return [coordinate.law.from_scores(scores) for coordinate, scores in pairs]
 
     def _scores(self, z: np.ndarray) -> list[np.ndarray]:
-        """One (n, T) array for each coordinate, including the constant ones that `z` leaves out."""
+        """A view of `z` for each coordinate, or zeros for a constant one that it leaves out."""
         channels, zeros = iter(np.moveaxis(z, -1, 0)), np.zeros(z.shape[:2])
         return [zeros if c.law.is_constant else next(channels) for c in self.coordinates]
 
-    def _values(
-        self, scores: list[np.ndarray], start: Start, rng: np.random.Generator
-    ) -> np.ndarray:
-        pairs = zip(self.coordinates, scores, strict=True)
-        return self.to_values([c.law.from_scores(score) for c, score in pairs], start, rng)
 
-
-def _coordinate(part: int, column: np.ndarray, stack: Stack, name: str) -> Coordinate:
-    if not len(finite(column)):
-        raise InputError(f"{name!r} has no two values in consecutive rows, so it shows no change.")
+def _coordinate(part: int, column: np.ndarray, stack: Stack) -> Coordinate:
     law = Marginal.fit(column, stack.series)
     scores = np.interp(column, law.values, law.scores).clip(-3, 3)
     changes = finite(stack.changes(scores))

@@ -1,0 +1,279 @@
+"""The linear core of the causal generator, and the memory of the past that it keeps.
+
+With a profile p(t) for the calendar, a channel's anomaly a = y - p(t) is predicted from recent
+anomalies and their running means, as in a vector autoregression. The size of its error is predicted
+from running means of earlier sizes, as in GARCH. All of this is fitted in closed form, so the
+network has only to learn what is not linear. Tensors are (..., channels, paths) throughout.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from scipy.optimize import nnls
+from torch import Tensor, nn
+
+RATES = (0.6, 0.85, 0.95, 0.99)  # of the running means
+MEANS, LAGS = len(RATES), 24
+LARGEST_ERROR = 15.0  # a larger one counts as this in the running sizes, in usual sizes
+WALK_GAIN = 0.1  # the share of a walk's variance that its past must explain, to move its mean
+_SHARED_WEIGHTS = 400  # about the most weights that a channel gives to other channels
+
+
+class State(NamedTuple):
+    """All that the generator remembers of a path's past."""
+
+    memory: Tensor  # (MEANS + LAGS, D, n): running means of the anomaly, then its latest values
+    sizes: Tensor  # (MEANS, D, n): running means of the errors' sizes
+    errors: Tensor  # (2, D, n): the latest errors
+    repeats: Tensor  # (2, D, n): whether the last value repeated, and how often it lately has
+    last: Tensor  # (D, n): the last value
+    stale: Tensor  # (D, n): 1 where that was not observed
+    count: Tensor  # (1, n): the number of rows seen
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> Self:
+        return type(self)(*map(function, self))
+
+    def take(self, paths: Tensor) -> Self:
+        return self.map(lambda tensor: tensor[..., paths])
+
+
+class Forecast(NamedTuple):
+    """The next row's (D, n) `profile`, expected `anomaly`, and size of error.
+
+    The size is `spread` as far as the context tells, and `unit` given the latest errors too.
+    """
+
+    profile: Tensor
+    anomaly: Tensor
+    spread: Tensor
+    unit: Tensor
+
+    @property
+    def location(self) -> Tensor:
+        return self.profile + self.anomaly
+
+
+class Autoregression(nn.Module):
+    """Its inputs are (context + labels, n): a row's context, then one-hot labels, now and before.
+
+    Within a row, `same[j] @ errors` is what the errors of earlier channels, in their units, tell of
+    the error of channel j. The share `left[j]` of its size remains.
+    """
+
+    profile: Tensor
+    log_spread: Tensor
+    own: Tensor
+    cross: Tensor
+    by_label: Tensor
+    persistence: Tensor
+    most_unit: Tensor
+    first_unit: Tensor
+    same: Tensor
+    left: Tensor
+    tied: Tensor
+    sparse: Tensor
+    rates: Tensor
+
+    def __init__(self, channels: int, context: int, labels: int) -> None:
+        super().__init__()
+        self.context = context
+        self.shared = min(MEANS + 8, _SHARED_WEIGHTS // channels)  # slots that other channels see
+        self.register_buffer("rates", torch.tensor(RATES)[:, None, None], persistent=False)
+        buffers: tuple[tuple[str, tuple[int, ...], float], ...] = (
+            ("profile", (channels, 1 + context), 0.0),
+            ("log_spread", (channels, 1 + context), 0.0),
+            ("own", (MEANS + LAGS, channels, 1), 0.0),
+            ("cross", (channels, self.shared * channels), 0.0),
+            ("by_label", (channels, labels), 0.0),
+            ("persistence", (1 + MEANS, channels, 1), 1 / (1 + MEANS)),
+            ("most_unit", (channels, 1), LARGEST_ERROR),
+            ("first_unit", (channels, 1), 1.0),
+            ("same", (channels, channels), 0.0),
+            ("left", (channels, 1), 1.0),
+            ("tied", (channels, 1), False),  # a walk whose mean the past may hardly move
+            ("sparse", (channels, 1), False),  # a channel that is measured only now and then
+        )
+        for name, shape, value in buffers:
+            self.register_buffer(name, torch.full(shape, value))
+
+    def blank(self, paths: int) -> State:
+        """The state before a series' first row."""
+        like = self.left.new_zeros(len(self.left), paths)
+        memory, sizes, pair = (like.expand(k, -1, -1) for k in (MEANS + LAGS, MEANS, 2))
+        return State(memory, sizes + 1, pair, pair, like, like, like[:1])
+
+    def expect(self, state: State, inputs: Tensor) -> Forecast:
+        context, labels = inputs[: self.context], inputs[self.context :]
+        profile = torch.addmm(self.profile[:, :1], self.profile[:, 1:], context)
+        spread = torch.addmm(self.log_spread[:, :1], self.log_spread[:, 1:], context).exp()
+        anomaly = (self.own * state.memory).sum(0).addmm(self.by_label, labels)
+        anomaly = anomaly.addmm(self.cross, state.memory[: self.shared].flatten(0, 1))
+        size = self.persistence[0] + (self.persistence[1:] * state.sizes).sum(0)
+        unit = self.first_unit.where(state.count == 0, spread * size.minimum(self.most_unit))
+        return Forecast(profile, anomaly, spread, unit)
+
+    def advance(self, state: State, row: Tensor, forecast: Forecast) -> State:
+        """The state after a (D, n) row. A missing cell counts as what was expected of it."""
+        known, first, lags = row.isfinite(), state.count == 0, state.memory[MEANS:]
+        anomaly = (row - forecast.profile).where(
+            known, lags[0].where(self.sparse, forecast.anomaly)
+        )
+        telling = known & ~first & (state.stale == 0)
+        error = (anomaly - forecast.anomaly) / forecast.spread * telling
+        # Until a running mean has enough rows, it is their plain mean.
+        means = state.memory[:MEANS].lerp(anomaly, (1 - self.rates).maximum(1 / (state.count + 1)))
+        gain = (1 - self.rates).maximum(1 / (state.count + 8)) * telling
+        repeated = (row == state.last).to(row.dtype)
+        return State(
+            memory=torch.cat([means, anomaly[None], anomaly.where(first, lags[:-1])]),
+            sizes=state.sizes.lerp(error.abs().clamp(max=LARGEST_ERROR), gain),
+            errors=torch.stack([error, state.errors[0]]),
+            repeats=torch.stack([repeated, state.repeats[1].lerp(repeated, 0.15)]),
+            last=row.where(known, anomaly + forecast.profile),
+            stale=(~(known | self.sparse)).to(row.dtype),
+            count=state.count + 1,
+        )
+
+    def moved(self, state: State, anomaly: Tensor) -> State:
+        """`state`, had the last LAGS rows all been higher by the (D, n) `anomaly`."""
+        weights = torch.cat([1 - self.rates**LAGS, self.rates.new_ones(LAGS, 1, 1)])
+        return state._replace(memory=state.memory + weights * anomaly, last=state.last + anomaly)
+
+    def fit_profile(self, rows: np.ndarray, context: np.ndarray, uses: np.ndarray) -> None:
+        """Regress each channel of (N, D) `rows` on the (N, C) terms that (D, C) `uses` allows."""
+        for channel, (column, used) in enumerate(zip(rows.T, uses, strict=True)):
+            known = np.isfinite(column)
+            weights = _ridge(context[known][:, used], column[known])
+            self.profile[channel, np.append(True, used)] = torch.from_numpy(weights).float()
+
+    def fit_dynamics(self, state: State, inputs: Tensor, rows: Tensor, walks: list[bool]) -> None:
+        """Regress each anomaly of (D, n) `rows` on as much of the past as the BIC supports."""
+        anomalies, memory = rows - self.expect(state, inputs).profile, state.memory.double()
+        labels, count = inputs[self.context :].double(), len(rows)
+        # A glitch among the lags would drag all their weights toward zero.
+        jumps = memory[MEANS:].diff(dim=0).square().mean(0)
+        jumps = (jumps / jumps.mean(1, keepdim=True).clamp(min=1e-12)).mean(0) + 1e-3
+        calm = (3 * jumps.median().maximum(jumps.mean() / 3) / jumps).clamp(max=1).square()
+        for channel, (anomaly, is_walk) in enumerate(zip(anomalies, walks, strict=True)):
+            others = torch.arange(count) != channel
+            shared = memory[: self.shared, others].flatten(0, 1)
+            known = anomaly.isfinite() & (state.stale[channel] == 0)
+            design = torch.cat([memory[:, channel], shared, labels, anomaly[None]])[:, known]
+            choices = _subsets(count, self.shared, len(labels), bool(self.sparse[channel]))
+            weights, explained = _best_subset(design, calm[known], choices)
+            self.tied[channel] = is_walk and explained < WALK_GAIN
+            own, cross, by_label = (weights.float() * ~self.tied[channel]).split(
+                [len(memory), len(shared), len(labels)]
+            )
+            self.own[:, channel, 0], self.by_label[channel] = own, by_label
+            self.cross[channel].view(self.shared, count)[:, others] = cross.view(
+                self.shared, count - 1
+            )
+
+    def fit_spread(self, state: State, inputs: Tensor, rows: Tensor, uses: np.ndarray) -> None:
+        """Fit the logarithm of each channel's mean size of error to its terms, as a gamma GLM."""
+        sizes = (rows - self.expect(state, inputs).location).abs().numpy()
+        context = inputs[: self.context].T.numpy()
+        for channel, (size, used) in enumerate(zip(sizes, uses, strict=True)):
+            known = np.isfinite(size)
+            if not known.any():
+                continue
+            size, terms = np.maximum(size[known], 1e-3), context[known][:, used]
+            usual = np.log(np.minimum(size, LARGEST_ERROR * size.mean()).mean())
+            fitted = np.full(len(size), usual)
+            for _ in range(6):
+                ratio = np.minimum(size / np.exp(fitted), LARGEST_ERROR)
+                weights = _ridge(terms, np.maximum(fitted + ratio - 1, usual - 4))
+                fitted = weights[0] + terms @ weights[1:]
+            self.log_spread[channel, np.append(True, used)] = torch.from_numpy(weights).float()
+
+    def fit_errors(self, state: State, inputs: Tensor, rows: Tensor) -> None:
+        """Fit how the errors' sizes persist, and how the errors of one row go together."""
+        forecast = self.expect(state, inputs)
+        sizes = ((rows - forecast.location) / forecast.spread).abs().clamp(max=LARGEST_ERROR)
+        for channel, size in enumerate(sizes):
+            known = size.isfinite() & (state.stale[channel] == 0)
+            design = torch.cat([state.count * 0 + 1, state.sizes[:, channel]]).T[known].numpy()
+            weights = np.eye(1 + MEANS)[0]
+            for _ in range(3 if len(design) > 100 else 0):
+                fitted = design @ weights
+                weights = nnls(design / fitted[:, None], size[known].numpy() / fitted)[0]
+                weights[0] = max(weights[0], 0.03)
+            self.persistence[:, channel, 0] = torch.from_numpy(weights)
+            self.most_unit[channel] = 1.25 * np.max(design @ weights, initial=1)
+        forecast = self.expect(state, inputs)
+        errors = ((rows - forecast.location) / forecast.unit).nan_to_num().clamp(-6, 6).double()
+        factor = torch.linalg.cholesky(shrunk(errors @ errors.T, errors.shape[1]))
+        norms = errors.norm(dim=1).clamp(min=1e-6)
+        explained = torch.eye(len(factor)) - factor.diag()[:, None] * factor.inverse()
+        self.same.copy_(explained.tril(-1) * norms[:, None] / norms)
+        self.left.copy_(factor.diag()[:, None])
+
+
+def shrunk(products: Tensor, rows: int) -> Tensor:
+    """A positive definite correlation matrix from sums of products over so many rows.
+
+    It leans toward equal correlations, the more so with fewer rows for each channel. That keeps
+    the variance of a portfolio, which leaning toward no correlation would understate.
+    """
+    size, identity = len(products), torch.eye(len(products), dtype=products.dtype)
+    values, axes = torch.linalg.eigh(products + 1e-9 * identity)
+    products = axes * values.clamp(min=1e-9) @ axes.T
+    scales = products.diag().rsqrt()
+    correlation = products * scales * scales[:, None]
+    usual = ((correlation.sum() - size) / max(size * (size - 1), 1)).clamp(0, 0.99)
+    return correlation.lerp(usual + (1 - usual) * identity, size / (size + rows)).lerp(
+        identity, 1e-4
+    )
+
+
+def _ridge(terms: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """An intercept, then a weight for each term, held to zero with the force of one row."""
+    centres = terms.mean(axis=0, dtype=np.float64)
+    centred = terms - centres
+    weights = np.linalg.solve(centred.T @ centred + np.eye(len(centres)), centred.T @ target)
+    return np.append(target.mean() - centres @ weights, weights)
+
+
+def _subsets(channels: int, shared: int, labels: int, is_sparse: bool) -> list[list[int]]:
+    """The sets of regressors to choose from: own memory, the others' shared slots, then labels."""
+    if is_sparse:  # its lags only repeat its last measurement
+        return [[], [MEANS]]
+    slots, others = MEANS + LAGS, channels - 1
+    own = [[], [MEANS], [MEANS, MEANS + 1], [MEANS, 1, 3]]
+    own += [list(range(count)) for count in (MEANS + 3, MEANS + 8, slots)]
+    across = [[0], [MEANS], [MEANS, MEANS + 1, 0, 2], range(MEANS + 3), range(MEANS + 8)]
+    crossed = [
+        first + [slots + slot * others + other for slot in used for other in range(others)]
+        for first in own[1:2] + own[4:]
+        for used in across
+        if others and max(used) < shared
+    ]
+    by_label = list(range(slots + shared * others, slots + shared * others + labels))
+    return [
+        subset + extra for subset in own + crossed for extra in ([], by_label)[: 1 + (labels > 0)]
+    ]
+
+
+def _best_subset(design: Tensor, weights: Tensor, choices: list[list[int]]) -> tuple[Tensor, float]:
+    """Regress the last row of `design` on the best of the `choices` of its other rows.
+
+    A second pass discounts outliers. Returns the weights, and the share of variance explained.
+    """
+    rows, row_weights = design.shape[1], weights
+    best, explained = design.new_zeros(len(design) - 1), 0.0
+    for _ in range(2 if rows >= 10 else 0):
+        gram, least = design * row_weights @ design.T, np.inf
+        total = gram[-1, -1] + 1e-12
+        for subset in (subset for subset in choices if len(subset) <= rows / 5):
+            ridge = 1e-6 * total * torch.eye(len(subset))
+            solved = torch.linalg.solve(gram[subset][:, subset] + ridge, gram[subset, -1])
+            left = float(1 - solved @ gram[subset, -1] / total)
+            if (cost := rows * np.log(max(left, 1e-7)) + len(subset) * np.log(rows)) < least:
+                least, explained = cost, 1 - left
+                best.zero_()[subset] = solved
+        errors = design[-1] - best @ design[:-1]
+        row_weights = weights / (1 + (errors / (8 * errors.abs().mean() + 1e-12)) ** 2)
+    return best, explained

@@ -1,0 +1,257 @@
+"""The causal generator: each cell is drawn given the past and the cells before it in its row.
+
+    y[t, j] = Q_j(u[t, j] | y[t, :j], y[:t], context[t]),    u uniform
+
+Q is a quantile function, so this map G has an exact inverse F, the distribution function.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from lab.gans.objectives.causal.autoregression import MEANS, Autoregression, Forecast, State
+from lab.gans.objectives.causal.copula import Copula
+from lab.gans.objectives.causal.mixture import POINT, Mixture
+from lab.gans.objectives.causal.network import COMPONENTS, HINTS, Labeller, Network, Thinning
+from lab.gans.objectives.causal.replay import Cases, one_hot
+from lab.gans.objectives.causal.starts import Starts
+from lab.tables.space.smooth import Smooth
+from lab.tables.space.warp import CELL
+
+FEATURES = 22  # of each channel's past
+ERRORS = slice(3, 5)  # the features that are the latest errors
+ALL = slice(None)
+_FAR = 1000.0  # the outer edge of a cell on a channel's floor or ceiling
+
+PickCell = Callable[[int, Mixture], Tensor]  # from a channel's number and law, its (1, n) values
+PickLabel = Callable[[int, Tensor], Tensor]  # from a label's number and log odds, its (n,) codes
+
+
+class Examples(NamedTuple):
+    """Real rows, as all that their likelihood needs. Tensors end in (D, n) or in n."""
+
+    features: Tensor
+    inputs: Tensor
+    hints: Tensor
+    centre: Tensor
+    unit: Tensor
+    last: Tensor
+    lower: Tensor
+    upper: Tensor
+    known: Tensor
+    labelled: Tensor
+
+
+class Cells(nn.Module):
+    """Each channel's grid and limits in model space. The likelihood of a value is its cell's."""
+
+    shift: Tensor
+    spread: Tensor
+    tick: Tensor
+    low: Tensor
+    high: Tensor
+    atom: Tensor
+    barred: Tensor
+
+    def __init__(self, space: Smooth) -> None:
+        super().__init__()
+        warps = [space.warps[coordinate] for coordinate in space.order]
+        self.on_grid = [warp.step > 0 for warp in warps]
+        for name, values in {
+            "shift": [warp.shift for warp in warps],
+            "spread": [warp.spread for warp in warps],
+            "tick": [warp.step / warp.scale for warp in warps],
+            "low": [warp.warp(warp.low) for warp in warps],
+            "high": [warp.warp(warp.high) for warp in warps],
+            "atom": [0 if warp.atom is None else warp.warp(warp.atom) for warp in warps],
+        }.items():
+            self.register_buffer(name, torch.tensor(values).float()[:, None], persistent=False)
+        barred = torch.zeros(COMPONENTS + 2, len(warps), 1)  # added to the mixture's log weights
+        barred[-1, [warp.atom is None for warp in warps]] = -40
+        self.register_buffer("barred", barred, persistent=False)
+
+    def edges(self, y: Tensor, cells: slice = ALL) -> tuple[Tensor, Tensor]:
+        """The ends of the cell around each value. A floor's cell takes in all that is below it."""
+        plain, half = self._plain(y, cells), self.tick[cells] / 2
+        lower = self._warped(plain - half, cells).minimum(y - CELL / 2)
+        upper = self._warped(plain + half, cells).maximum(y + CELL / 2)
+        lower = lower.masked_fill((y - self.low[cells]).abs() < CELL / 2, -_FAR)
+        return lower, upper.masked_fill((y - self.high[cells]).abs() < CELL / 2, _FAR)
+
+    def settle(self, y: Tensor, last: Tensor, channel: int) -> Tensor:
+        """Move (1, n) draws onto the grid, and within the limits or no further out than `last`."""
+        y = y.clamp(last.minimum(self.low[channel]), last.maximum(self.high[channel]))
+        return self.snap(y, last, channel)
+
+    def snap(self, y: Tensor, last: Tensor, channel: int) -> Tensor:
+        """Move (1, n) values onto the grid. One in the same cell as `last` equals it exactly."""
+        cells = slice(channel, channel + 1)
+        if self.on_grid[channel]:
+            y = self._warped(
+                (self._plain(y, cells) / self.tick[cells]).round() * self.tick[cells], cells
+            )
+        return last.where((y - last).abs() < CELL / 2, y)
+
+    def _plain(self, y: Tensor, cells: slice) -> Tensor:
+        return self.shift[cells].addcmul(y, self.spread[cells]).sinh()
+
+    def _warped(self, plain: Tensor, cells: slice) -> Tensor:
+        return (plain.asinh() - self.shift[cells]) / self.spread[cells]
+
+
+class Generator(nn.Module):
+    """The linear core, and the networks that shape its errors.
+
+    `limits` holds the least, mean, standard deviation and greatest of each feature in training.
+    Features are kept within that range, so the network never has to extrapolate.
+    """
+
+    limits: Tensor
+
+    def __init__(self, space: Smooth, width: int) -> None:
+        super().__init__()
+        channels, context = space.width, space.context_width
+        self.space = space
+        self.levels = [len(levels) for levels in space.labels.values()]
+        self.cells = Cells(space)
+        self.linear = Autoregression(channels, context, 2 * sum(self.levels))
+        self.network = Network(channels, FEATURES, context + 2 * sum(self.levels), width)
+        self.labeller = Labeller(self.levels, 4 * channels, context)
+        self.starts, self.copula = Starts(channels), Copula(channels, space.joint_series)
+        self.echo = nn.Parameter(torch.zeros(channels, 2 * channels))
+        self.register_buffer("limits", torch.zeros(4, FEATURES, channels, 1))
+
+    def raw_features(self, state: State, forecast: Forecast) -> Tensor:
+        """(FEATURES, D, n). Those in units of the current error do not depend on a series' scale."""
+        lags, size = state.memory[MEANS:], forecast.unit / forecast.spread
+        moves = torch.cat([(state.last - forecast.location)[None], lags[:2] - lags[1:3]])
+        relative = torch.cat([moves / forecast.unit, state.errors / size])
+        relative = relative * (1 + relative.square() / 4).rsqrt().sqrt()
+        levels = [forecast.location, state.last, size.log(), state.stale, 1 / (state.count + 1)]
+        levels = torch.stack(torch.broadcast_tensors(*levels))
+        slow = state.memory[:MEANS], (state.sizes + 0.05).log(), state.repeats
+        return torch.cat([relative, relative[ERRORS].abs(), levels, *slow])
+
+    def fit_limits(self, cases: Cases) -> None:
+        raw = self.raw_features(cases.state, self.linear.expect(cases.state, cases.inputs))
+        spread = raw.std(-1, correction=0).clamp(min=0.2)
+        self.limits.copy_(
+            torch.stack([raw.amin(-1), raw.mean(-1), spread, raw.amax(-1)])[..., None]
+        )
+
+    def features(self, state: State, forecast: Forecast) -> Tensor:
+        least, mean, spread, most = self.limits
+        return (self.raw_features(state, forecast).clamp(least, most) - mean) / spread
+
+    def examples(self, cases: Cases, codes: Tensor) -> Examples:
+        """`codes` is (labels, n), with -1 where a label is missing."""
+        forecast, known, last = (
+            self.linear.expect(*cases[1:3]),
+            cases.values.isfinite(),
+            cases.state.last,
+        )
+        y = cases.values.where(known, forecast.location)
+        centre = self._centre(forecast, (y - forecast.location) / forecast.unit, ALL)
+        y, unit = y.where(known, centre), forecast.unit * self.linear.left
+        return Examples(
+            self.features(cases.state, forecast),
+            cases.inputs,
+            _hints(y, centre, unit, last),
+            centre,
+            unit,
+            last,
+            *self.cells.edges(y),
+            known.float(),
+            one_hot(codes, self.levels).float(),
+        )
+
+    def log_likelihood(self, rows: Examples, thin: Thinning | None = None) -> Tensor:
+        """The sum over all known cells and labels."""
+        network, weights = self.network, self.network.weights()
+        past = network.read(weights, rows.features, rows.inputs, thin)
+        outputs = network.finish(weights, past, network.padded(rows.hints), ALL)
+        law = self._law(outputs, rows.centre, rows.unit, rows.last, self._echo(rows.features), ALL)
+        total = (law.log_mass(rows.lower, rows.upper) * rows.known).sum()
+        for index, flags in enumerate(rows.labelled.split(self.levels)):
+            odds = self.labeller(index, _for_labels(rows.features), rows.inputs)
+            total = total + (odds * flags).sum()
+        return total
+
+    def pick_labels(self, state: State, context: Tensor, before: Tensor, pick: PickLabel) -> Tensor:
+        """The next row's (inputs, n): its context, the labels picked for it, and those `before`."""
+        inputs = torch.cat([context, torch.zeros_like(before), before])
+        if self.levels:
+            features = _for_labels(self.features(state, self.linear.expect(state, inputs)))
+            for index, block in enumerate(inputs[len(context) :][: len(before)].split(self.levels)):
+                block.scatter_(0, pick(index, self.labeller(index, features, inputs))[None], 1)
+        return inputs
+
+    def pick_row(
+        self, state: State, inputs: Tensor, weights: list[Tensor], pick: PickCell
+    ) -> tuple[Tensor, Forecast]:
+        """The next (D, n) row, cell by cell, and the linear forecast of it."""
+        network, forecast = self.network, self.linear.expect(state, inputs)
+        features, location = self.features(state, forecast), forecast.location
+        past, echo = network.read(weights, features, inputs), self._echo(features)
+        row, errors = torch.empty_like(location), torch.zeros_like(location)
+        hints = network.padded(row.new_zeros(len(row), HINTS, row.shape[1]))
+        units = forecast.unit * self.linear.left
+        for channel in range(len(row)):
+            cell = slice(channel, channel + 1)
+            centre, unit, last = self._centre(forecast, errors, cell), units[cell], state.last[cell]
+            outputs = network.finish(weights, past, hints, cell)
+            row[cell] = y = pick(channel, self._law(outputs, centre, unit, last, echo[cell], cell))
+            errors[cell] = (y - location[cell]) / forecast.unit[cell]
+            hints[network.neighbours + channel] = _hints(y, centre, unit, last)[0]
+        return row, forecast
+
+    def _centre(self, forecast: Forecast, errors: Tensor, cells: slice) -> Tensor:
+        location = forecast.profile[cells] + forecast.anomaly[cells]
+        return location.addcmul(forecast.unit[cells], self.linear.same[cells] @ errors)
+
+    def _echo(self, features: Tensor) -> Tensor:
+        """All that may move the mean of a tied walk: a linear echo of the last two rows' errors.
+
+        Left free, a network learns that crashes rebound, and long horizons then look far too safe.
+        """
+        return 0.2 * self.network.freedom * self.echo @ features[ERRORS].flatten(0, 1)
+
+    def _law(
+        self,
+        outputs: Tensor,
+        centre: Tensor,
+        unit: Tensor,
+        last: Tensor,
+        echo: Tensor,
+        cells: slice,
+    ) -> Mixture:
+        logits, offsets, log_scales = outputs.split(
+            [len(outputs) - 2 * COMPONENTS, *[COMPONENTS] * 2]
+        )
+        log_weights = (logits + self.cells.barred[:, cells]).log_softmax(0)
+        points = torch.stack([last, self.cells.atom[cells].expand_as(last)])
+        tied = self.linear.tied[cells]
+        if tied.any():
+            # The components move together, to where the whole mixture has the mean that is allowed.
+            weights = log_weights.exp()
+            mean = (weights * torch.cat([offsets, (points - centre) / unit])).sum(0)
+            offsets = offsets + tied * (echo - mean) / weights[:COMPONENTS].sum(0).clamp(min=0.05)
+        scales = unit * log_scales.clamp(-5, 4).exp()
+        return Mixture(
+            log_weights,
+            torch.cat([centre.addcmul(unit, offsets), points]),
+            torch.cat([scales.clamp(min=2 * POINT), torch.full_like(points, POINT)]),
+        )
+
+
+def _hints(y: Tensor, centre: Tensor, unit: Tensor, last: Tensor) -> Tensor:
+    """(cells, HINTS, n): each cell's surprise and its size, its value, and whether it repeats."""
+    surprise = ((y - centre) / unit).asinh()
+    return torch.stack([surprise, surprise.abs() - 0.8, y.clamp(-8, 8), (y == last).to(y.dtype)], 1)
+
+
+def _for_labels(features: Tensor) -> Tensor:
+    """The features that do not depend on the row's own labels: last values and running means."""
+    return features[[8, 12, 13, 15]].flatten(0, 1)

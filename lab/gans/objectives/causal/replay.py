@@ -1,0 +1,112 @@
+"""Running the generator's memory over real rows, many stretches side by side."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from lab.gans.objectives.causal.autoregression import Autoregression, State
+from lab.tables.space.smooth import Rows
+
+STRETCH = 256  # rows
+RUN_UP = 300  # rows read before a stretch; the slowest running mean keeps 5% of what came earlier
+
+
+class Cases(NamedTuple):
+    """Real rows with all that precedes them: the `state`, (I, n) `inputs` and (D, n) `values`."""
+
+    index: np.ndarray
+    state: State
+    inputs: Tensor
+    values: Tensor
+
+    def where(self, wanted: np.ndarray) -> "Cases":
+        if wanted.all():
+            return self
+        kept = torch.from_numpy(np.flatnonzero(wanted))
+        return Cases(
+            self.index[wanted], self.state.take(kept), self.inputs[:, kept], self.values[:, kept]
+        )
+
+
+class Replay:
+    """A table in model space, ready for `linear` to read. `levels` counts each label's levels."""
+
+    def __init__(self, linear: Autoregression, rows: Rows, levels: Sequence[int]) -> None:
+        self.linear, self.rows, self.levels, stack = linear, rows, levels, rows.stack
+        self.firsts = np.arange(len(stack.step)) - stack.step
+        # A missing label counts as the last one that was known.
+        codes = pd.DataFrame(stack.labels).where(lambda codes: codes >= 0)
+        self.codes = codes.groupby(stack.series).ffill().fillna(-1).to_numpy(np.int64)
+
+    def stretches(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first row of each stretch, and the row after its last. They tile the table."""
+        begins = np.flatnonzero(self.rows.stack.step % STRETCH == 0)
+        return begins, np.append(begins[1:], len(self.firsts))
+
+    def labels(self, index: np.ndarray) -> Tensor:
+        """The one-hot labels of these rows, as (levels, n)."""
+        return one_hot(self._tensor(self.codes[index].T), self.levels).float()
+
+    def inputs(self, index: np.ndarray) -> Tensor:
+        context = self._tensor(self.rows.context[index].T)
+        if not self.levels:
+            return context
+        before = self.labels(index - 1) * self._tensor(self.rows.stack.step[index] > 0)
+        return torch.cat([context, self.labels(index), before])
+
+    def values(self, index: np.ndarray) -> Tensor:
+        return self._tensor(self.rows.stack.values[index].T)
+
+    def cases(self, begins: np.ndarray, ends: np.ndarray) -> Cases:
+        """Every row of the stretches from `begins` up to `ends`."""
+        indexes, states = [], []
+        for index, state, _ in self._run(begins, ends):
+            if (wanted := np.flatnonzero((begins <= index) & (index < ends))).size:
+                indexes.append(index[wanted])
+                states.append(state.take(self._tensor(wanted)))
+        index = np.concatenate(indexes)
+        return Cases(index, _joined(states), self.inputs(index), self.values(index))
+
+    def after(self, rows: np.ndarray) -> State:
+        """The state after each of these rows."""
+        paths, states = [], []
+        for index, _, state in self._run(rows, rows + 1):
+            if (wanted := np.flatnonzero(index == rows)).size:
+                paths.append(wanted)
+                states.append(state.take(self._tensor(wanted)))
+        return _joined(states).take(self._tensor(np.argsort(np.concatenate(paths))))
+
+    def _run(
+        self, begins: np.ndarray, ends: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, State, State]]:
+        """Yield the row that each stretch has reached, with the states before and after it."""
+        stack, linear = self.rows.stack, self.linear
+        starts = np.maximum(begins - RUN_UP, self.firsts[begins])
+        state, after_hole = linear.blank(len(starts)), ~stack.follows & (stack.step > 0)
+        for offset in range((ends - starts).max()):
+            index = np.minimum(starts + offset, ends - 1)
+            if after_hole[index].any():
+                state = state._replace(stale=state.stale.maximum(self._tensor(after_hole[index])))
+            before, forecast = state, linear.expect(state, self.inputs(index))
+            state = linear.advance(state, self.values(index), forecast)
+            yield starts + offset, before, state
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.ascontiguousarray(array)).to(self.linear.left.device)
+
+
+def one_hot(codes: Tensor, levels: Sequence[int]) -> Tensor:
+    """(sum(levels), n) flags from (len(levels), n) codes. The code -1 sets none."""
+    blocks = [
+        code == torch.arange(count, device=codes.device)[:, None]
+        for code, count in zip(codes, levels, strict=True)
+    ]
+    return torch.cat([codes[:0] > 0, *blocks])
+
+
+def _joined(states: list[State]) -> State:
+    return State(*(torch.cat(parts, dim=-1) for parts in zip(*states, strict=True)))

@@ -1,0 +1,221 @@
+"""The causal generator's step to model space: smooth warps, and what each row is drawn for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from lab.errors import InputError
+from lab.tables.space.analysis import Analysis
+from lab.tables.space.attributes import Attributes
+from lab.tables.space.coordinates import CoordinateMap
+from lab.tables.space.parts import Fixed
+from lab.tables.space.seasons import Seasons
+from lab.tables.space.warp import Warp
+from lab.tables.stack import Stack
+from lab.tables.table import Table
+
+LEAST_ROWS = 24
+MOST_JOINT_SERIES = 1000
+_LEAST_SHARED_TIMES = 10
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A table in model space, row for row and with its gaps.
+
+    `stack` has the values, with NaN for a missing cell, and the codes of the model's labels.
+    `context` is (rows, terms): the seasons, the attributes and, in a joint model, the series.
+    `ticks` numbers the table's distinct times in order.
+    """
+
+    stack: Stack
+    context: np.ndarray
+    ticks: np.ndarray
+
+
+class System(BaseModel, frozen=True):
+    """The series of a joint model, which are named in `column`.
+
+    For each series, `origins` gives about where each part ended, and `categories` gives those of
+    its attributes that several series share. None stands for what is drawn instead.
+    """
+
+    column: str
+    names: tuple[str, ...]
+    origins: tuple[tuple[float | None, ...], ...]
+    categories: tuple[tuple[float | None, ...], ...]
+
+    @classmethod
+    def fit(cls, analysis: Analysis, attributes: Attributes) -> Self:
+        table = analysis.table
+        if len(table.series) > MOST_JOINT_SERIES:
+            raise InputError(
+                f"A joint model holds up to {MOST_JOINT_SERIES:,} series, and the data has "
+                f"{len(table.series):,}. Leave out `joint` to learn them as draws of one process."
+            )
+        ticks = np.unique(table.times, return_inverse=True)[1]
+        shared = np.bincount(table.stack.series, np.bincount(ticks)[ticks] > 1)
+        if shared.min() < _LEAST_SHARED_TIMES:
+            raise InputError(
+                f"A joint model needs series that share a clock, but the series "
+                f"{table.series[shared.argmin()].name!r} shares {shared.min():.0f} of its times "
+                "with the others. Leave out `joint` to learn the series as draws of one process."
+            )
+        origins = []
+        for series in table.series:
+            stack = replace(table, series=(series,)).stack
+            laws = [
+                part.origin_law(stack, short=False)
+                if not (table.short or isinstance(part, Fixed))
+                and np.isfinite(stack.values[:, (*part.channels, *part.needs)]).all(axis=1).any()
+                else None
+                for part in analysis.parts
+            ]
+            origins.append(
+                tuple(law.values[0] if law and law.is_constant else None for law in laws)
+            )
+        codes = attributes.of(table)[:, : len(attributes.categories)]
+        return cls(
+            column=table.series_column or "series",
+            names=tuple(series.name for series in table.series),
+            origins=tuple(origins),
+            categories=tuple(tuple(None if np.isnan(c) else c for c in row) for row in codes),
+        )
+
+    def members(self, table: Table) -> np.ndarray:
+        """The number in this system of each series of `table`."""
+        members = pd.Index(self.names).get_indexer([series.name for series in table.series])
+        if (members < 0).any():
+            raise InputError(
+                f"This joint model has no series {table.series[members.argmin()].name!r}. Its "
+                f"series, from the column {self.column!r}, are {', '.join(self.names[:20])}"
+                f"{', and more' if len(self.names) > 20 else ''}."
+            )
+        return members
+
+
+class Smooth(CoordinateMap, frozen=True):
+    """Each coordinate that varies is one model channel, through its `Warp`. Walks come first.
+
+    `labels` has the levels of each label that is drawn row by row.
+    """
+
+    kind: Literal["smooth"] = "smooth"
+    warps: tuple[Warp, ...]
+    seasons: Seasons = Seasons()
+    attributes: Attributes = Attributes()
+    labels: dict[str, tuple[str, ...]] = {}
+    system: System | None = None
+
+    @classmethod
+    def fit(cls, analysis: Analysis, joint: bool = False) -> Self:
+        table, stack, plain = analysis.table, analysis.stack, CoordinateMap.of(analysis)
+        columns = zip(plain.varying_coordinates(stack), plain.walks, strict=True)
+        attributes = Attributes.fit(analysis)
+        draft = cls(
+            **dict(plain),
+            warps=tuple(Warp.fit(column, stack, is_walk) for column, is_walk in columns),
+            attributes=attributes,
+            labels=analysis.varying_labels,
+            system=System.fit(analysis, attributes) if joint and len(table.series) > 1 else None,
+        )
+        seasons = Seasons.fit(table, draft.limited(draft.encode(stack)))
+        return draft.model_copy(update={"seasons": seasons})
+
+    @property
+    def order(self) -> list[int]:
+        """The coordinate of each model channel."""
+        varying, walks = (c for c, w in enumerate(self.warps) if not w.is_constant), self.walks
+        return sorted(varying, key=lambda coordinate: not walks[coordinate])
+
+    @property
+    def width(self) -> int:
+        return len(self.order)
+
+    @property
+    def changes(self) -> list[int]:
+        return np.flatnonzero(np.array(self.summed)[self.order]).tolist()
+
+    @property
+    def context_width(self) -> int:
+        return self.seasons.width + self.attributes.width + self.joint_series
+
+    @property
+    def joint_series(self) -> int:
+        return len(self.system.names) if self.system else 0
+
+    def describe(self) -> list[str]:
+        owners = self.owners
+        names = [self.names[self.parts[owners[coordinate]].channel] for coordinate in self.order]
+        lines = [*super().describe(), *self.seasons.describe(names)]
+        if self.system:
+            lines.append(
+                f"The {self.joint_series:,} series are one system, and each starts from its own "
+                "last level."
+            )
+        return lines
+
+    def encode(self, stack: Stack, rng: np.random.Generator | None = None) -> np.ndarray:
+        columns = self.to_coordinates(stack)
+        return np.stack([self.warps[c].encode(columns[c]) for c in self.order], 1, dtype=np.float32)
+
+    def limited(self, rows: np.ndarray) -> np.ndarray:
+        """`rows` in model space, with glitches moved to the limits of their channels."""
+        limits = [self.warps[c].encode(self.warps[c].limits) for c in self.order]
+        return rows.clip(*np.transpose(limits).astype(np.float32))
+
+    def from_model_space(self, z: np.ndarray) -> list[np.ndarray]:
+        columns = [np.full(z.shape[:2], warp.low) for warp in self.warps]
+        for channel, coordinate in enumerate(self.order):
+            columns[coordinate] = self.warps[coordinate].decode(z[..., channel].astype(np.float64))
+        return columns
+
+    def decode(
+        self, z: np.ndarray, rng: np.random.Generator, start: Mapping[int, float], times: np.ndarray
+    ) -> np.ndarray:
+        beginning = replace(self.draw_start(len(z), rng, start), times=times)
+        return self.to_values(self.from_model_space(z), beginning, rng)
+
+    def first_values(self, start: Mapping[int, float]) -> dict[int, float]:
+        """What model channels must begin with, for levels to start at the given values."""
+        firsts, order = {}, self.order
+        for coordinate, value in self.first_coordinates(start).items():
+            self.check_start(coordinate, value, *self.warps[coordinate].limits)
+            if coordinate in order:
+                firsts[order.index(coordinate)] = float(self.warps[coordinate].encode(value))
+        return firsts
+
+    def rows(self, table: Table) -> Rows:
+        """Any table with the model's channels, such as the training data or a history."""
+        stack = table.stack_of(self.names)
+        codes = table.codes(stack.labels, self.labels)
+        if codes is None:
+            codes = np.full((len(stack.values), len(self.labels)), -1)
+        members = self.system.members(table) if self.system else None
+        own = self.series_context(self.attributes.of(table), members)[stack.series]
+        times, ticks = np.unique(table.times, return_inverse=True)
+        if self.seasons.days and not np.issubdtype(times.dtype, np.datetime64):
+            raise InputError(
+                "This model follows the calendar, so the data needs a column of dates."
+            )
+        context = np.hstack([self.seasons.along(times)(ticks, stack.step), own])
+        return Rows(replace(stack, values=self.encode(stack), labels=codes), context, ticks)
+
+    def training_rows(self, table: Table) -> Rows:
+        rows = self.rows(table)
+        values = self.limited(rows.stack.values)
+        if (usable := np.isfinite(values).any(axis=1).sum()) < LEAST_ROWS:
+            raise InputError(
+                f"A model needs at least {LEAST_ROWS} rows to learn from, and the data gives "
+                f"{usable}: use more data."
+            )
+        return replace(rows, stack=replace(rows.stack, values=values))
+
+    def series_context(self, attributes: np.ndarray, members: np.ndarray | None) -> np.ndarray:
+        """The terms that stay fixed along each series: its attributes, and which series it is."""
+        which = np.eye(self.joint_series)[members] if self.system else attributes[:, :0]
+        return np.hstack([self.attributes.encode(attributes), which], dtype=np.float32)

@@ -1,0 +1,195 @@
+"""A smooth map of one coordinate to model space, with the grid and the limits of its values."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, PositiveFloat
+
+from lab.tables.space.marginal import is_discrete, is_shared, natural_bounds, significant, tally
+from lab.tables.stack import Stack, finite
+
+CELL = 1e-4  # in model space, values that are closer than this are the same value
+_LINEAR = 100  # a scale of so many standard deviations makes the map a straight line
+_MOST_PAIRS = 20_000
+
+
+class Warp(BaseModel, frozen=True, allow_inf_nan=False):
+    """y = (asinh((x - centre) / scale) - shift) / spread, which is a line for a large `scale` and
+    a logarithm for a small one. Unlike normal scores, it puts no kinks into a level's steps.
+
+    Values lie between `low` and `high`. With a `step`, they lie on a grid through `centre`, and
+    have `places` decimals. `atom` is a value that recurs far more often than its neighbours. With
+    `levels`, which are a few irregular values, x is the position among them.
+    """
+
+    low: float
+    high: float
+    centre: float = 0.0
+    scale: PositiveFloat = 1.0
+    shift: float = 0.0
+    spread: PositiveFloat = 1.0
+    step: float = 0.0
+    places: int | None = None
+    atom: float | None = None
+    levels: tuple[float, ...] = ()
+
+    @classmethod
+    def fit(cls, column: np.ndarray, stack: Stack, is_walk: bool) -> Self:
+        """The map under which `column` is easiest to predict. The steps of a walk stay linear."""
+        distinct, counts, holders = tally(column, stack.series)
+        if len(distinct) == 1:
+            return cls(low=distinct[0], high=distinct[0])
+        shared, levels = is_shared(holders, len(stack.lengths)), np.empty(0)
+        step, anchor = _grid(distinct, counts)
+        if is_discrete(finite(column)) and shared.all() and not is_walk:
+            levels, distinct, step, anchor = distinct, np.arange(len(distinct)), 1.0, 0.0
+            column = np.interp(column, levels, distinct)
+        values = finite(column)
+        size = significant(np.ptp(np.quantile(values, [0.05, 0.95])) / 3.3 or values.std(), 2)
+
+        def on_grid(value: float) -> float:
+            return (
+                significant(anchor + step * round((value - anchor) / step), 12) if step else value
+            )
+
+        # What is stored is rounded to a tenth of the spread or so, so as to be nobody's value.
+        digits = 1 - int(np.floor(np.log10(size)))
+        middle = on_grid(round(np.median(values), digits - 1))
+        choices = [(middle, _LINEAR * size)]
+        if not is_walk and not len(levels):
+            choices.append((middle, 4 * size))
+            if distinct[0] >= 0 and middle < 10 * size:
+                choices += [(on_grid(0), max(f * size, step)) for f in (0.01, 0.03, 0.1, 0.3, 1, 3)]
+        excess = counts - (np.convolve(counts, [0.5, 0, 0.5])[1:-1] if step else 0)
+        is_atom = shared & (excess > np.maximum(0.4 * counts, max(4, 0.003 * len(values))))
+        atom = distinct[np.argmax(excess * is_atom)] if is_atom.any() else None
+        centre, scale = _most_predictable(choices, column, stack.previous(column), atom)
+
+        warped = np.arcsinh((values - centre) / scale)
+        ends = _reach(warped, is_walk)
+        low, high = (on_grid(round(centre + scale * np.sinh(end), digits + 1)) for end in ends)
+        lower, upper = natural_bounds(values)
+        if distinct[0] > 0:
+            lower = on_grid(significant(distinct[0] / 2, 1)) or min(step, distinct[0])
+        if not is_walk or distinct[0] >= 0:
+            low, high = max(low, lower), min(high, upper)
+        # A pile at either end is a floor or a ceiling.
+        is_pile = shared & (counts >= max(4, 0.002 * len(values))) | bool(len(levels))
+        low = on_grid(distinct[0]) if is_pile[0] else low
+        high = on_grid(distinct[-1]) if is_pile[-1] else high
+        warped = warped.clip(*np.arcsinh((np.array([low, high]) - centre) / scale))
+        return cls(
+            low=low,
+            high=high,
+            centre=centre,
+            scale=scale,
+            shift=significant(warped.mean(), 4),
+            spread=significant(warped.std(), 3),
+            step=step,
+            places=_usual_places(distinct, counts, step),
+            atom=atom,
+            levels=levels.tolist(),
+        )
+
+    @property
+    def is_constant(self) -> bool:
+        return self.low == self.high
+
+    @property
+    def limits(self) -> np.ndarray:
+        """The least and the greatest value of the coordinate."""
+        return np.array(self.levels)[[0, -1]] if self.levels else np.array([self.low, self.high])
+
+    def warp(self, x: np.ndarray | float) -> np.ndarray:
+        """The formula alone, without the grid or the levels."""
+        return (np.arcsinh((x - self.centre) / self.scale) - self.shift) / self.spread
+
+    def encode(self, column: np.ndarray) -> np.ndarray:
+        if self.levels:
+            column = np.interp(column, self.levels, np.arange(len(self.levels)))
+        return self.warp(self._snapped(column))
+
+    def decode(self, y: np.ndarray) -> np.ndarray:
+        column = self._snapped(self.centre + self.scale * np.sinh(y * self.spread + self.shift))
+        for exact in (self.low, self.high, *([] if self.atom is None else [self.atom])):
+            column[np.abs(y - self.warp(exact)) < CELL / 2] = exact
+        if self.levels:
+            return np.interp(column.round(), np.arange(len(self.levels)), self.levels)
+        return column if self.places is None else column.round(self.places)
+
+    def _snapped(self, column: np.ndarray) -> np.ndarray:
+        if not self.step:
+            return column
+        return self.centre + self.step * np.round((column - self.centre) / self.step)
+
+
+def _grid(distinct: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
+    """The step and one point of the coarsest grid that nine values in ten lie on, or zeros.
+
+    The step need not be a round number: a sensor's is often a fraction, printed to two decimals.
+    """
+    mode = counts.argmax()
+    weights = np.where(np.arange(len(counts)) == mode, 0, counts)  # any grid passes through it
+    if len(distinct) < 3 or weights[weights > 1].sum() < 0.5 * weights.sum():
+        return 0.0, 0.0
+    for most in (40, 200, len(distinct)):
+        common = np.sort(distinct[np.argsort(-counts, kind="stable")[:most]])
+        step, anchor = np.quantile(np.diff(common), 0.3, method="lower"), distinct[mode]
+        for reach in (4, 32, 256, 4096):  # each fit is accurate enough to number more points
+            ticks = np.round((distinct - anchor) / step)
+            near = (np.abs(ticks) <= reach) & (np.abs(distinct - anchor - ticks * step) < step / 10)
+            if np.unique(ticks[near]).size > 1:
+                step, anchor = np.polyfit(ticks[near], distinct[near], 1, w=np.sqrt(counts[near]))
+        if np.isclose(step, significant(step, 2), rtol=1e-4, atol=0):
+            step, anchor = significant(step, 2), distinct[mode]
+        ticks = (distinct - anchor) / step
+        if weights[np.abs(ticks - ticks.round()) < 0.05].sum() > 0.9 * weights.sum():
+            return float(step), float(step * round(anchor / step % 1, 3))
+    return 0.0, 0.0
+
+
+def _usual_places(distinct: np.ndarray, counts: np.ndarray, step: float) -> int | None:
+    """The fewest decimals that resolve the grid, and spell nine values in ten."""
+    for places in range(9 if step else 0):
+        is_spelt = distinct == distinct.round(places)
+        if 10.0**-places <= 1.001 * step and counts[is_spelt].sum() > 0.9 * counts.sum():
+            return places
+    return None
+
+
+def _most_predictable(
+    choices: list[tuple[float, float]], column: np.ndarray, before: np.ndarray, atom: float | None
+) -> tuple[float, float]:
+    """The centre and scale under which a Gaussian AR(1) gives the column the most likelihood."""
+    pairs = np.stack([before, column])[:, np.isfinite(column) & (column != atom)]
+    pairs = pairs[:, :: pairs.shape[1] // _MOST_PAIRS + 1]
+    if len(choices) == 1 or pairs.shape[1] < 10:
+        return choices[0]
+    pairs = np.nan_to_num(pairs, nan=np.median(pairs[1]))
+    pairs = pairs.clip(*np.quantile(pairs[1], [0.001, 0.999]))
+
+    def cost(choice: tuple[float, float]) -> float:
+        centre, scale = choice
+        (earlier, shared), (_, now) = np.cov(np.arcsinh((pairs - centre) / scale))
+        unexplained = max(now - shared**2 / (earlier or 1), 1e-9 * now, 1e-300)
+        return np.log(unexplained) / 2 + np.log(np.hypot(pairs[1] - centre, scale)).mean()
+
+    return min(choices, key=cost)
+
+
+def _reach(warped: np.ndarray, is_walk: bool) -> tuple[float, float]:
+    """How far samples may go: a little past a level's range, and well past a walk's steps.
+
+    A glitch far from all other values of a level does not count as its range.
+    """
+    if is_walk:
+        furthest = max(1.5 * np.abs(warped).max(), 10 * warped.std())
+        return -furthest, furthest
+    least, most = np.quantile(warped, [0.0005, 0.9995])
+    if least == most:
+        least, most = warped.min(), warped.max()
+    width = most - least
+    return (
+        max(warped.min() - 0.1 * width, least - 0.3 * width),
+        min(warped.max() + 0.1 * width, most + 0.3 * width),
+    )
