@@ -1,4 +1,4 @@
-"""`lab fit` and `lab sample`: train a model on a table, and write synthetic series from it."""
+"""`lab fit`, `lab sample` and `lab fill`: train a model on a table, and draw from it."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from lab.gans import Model, Training
 
 INTERRUPTED = 130
+ModelFile = Annotated[Path, typer.Argument(help="A file from `lab fit`.")]
+TableOut = Annotated[Path, typer.Option(help="A .csv, .tsv, .parquet or .xlsx file.")]
 
 
 @reading_options()
@@ -21,12 +23,15 @@ def fit(
     data: Annotated[list[Path], typer.Argument(help="A table, several tables, or a folder.")],
     out: Annotated[Path, typer.Option(help="The model file.")] = Path("model.safetensors"),
     window: Annotated[int | None, typer.Option(help="Steps in a window. [default: 20]")] = None,
-    steps: Annotated[int | None, typer.Option(help="Training steps in all.")] = None,
+    steps: Annotated[int | None, typer.Option(help="The most training steps in all.")] = None,
     seed: Annotated[int | None, typer.Option(help="[default: 0]")] = None,
     recipe: Annotated[
         str | None, typer.Option(help="default, features, paper, basic, rgan, timegan or cotgan.")
     ] = None,
     kind: Kinds = None,
+    joint: Annotated[
+        bool, typer.Option("--joint", help="Model series that share a clock as one system.")
+    ] = False,
     learning_rate: Annotated[float | None, typer.Option(help="Of the networks.")] = None,
     device: Device = "auto",
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in OUT.")] = False,
@@ -54,6 +59,7 @@ def fit(
         steps=steps,
         recipe=recipe,
         kinds=named_values(kind, "--kind"),
+        joint=joint or None,
         device=device,
         out=out,
         resume=resume,
@@ -81,31 +87,76 @@ def train(training: "Training", quiet: bool) -> "Model":
         raise typer.Exit(INTERRUPTED) from None
 
 
+@reading_options()
 def sample(
-    model: Annotated[Path, typer.Argument(help="A file from `lab fit`.")],
-    out: Annotated[Path, typer.Option(help="A .csv, .tsv, .parquet or .xlsx file.")],
-    n: Annotated[int, typer.Option(help="How many series.")] = 1000,
+    model: ModelFile,
+    out: TableOut,
+    n: Annotated[int, typer.Option(help="How many paths.")] = 1000,
     length: Annotated[int | None, typer.Option(help="Steps each. [default: the window]")] = None,
     seed: Annotated[int | None, typer.Option(help="[default: a fresh one]")] = None,
+    history: Annotated[
+        list[Path] | None,
+        typer.Option(help="A table to go on from. The reading options apply to it. Repeatable."),
+    ] = None,
+    given: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="An attribute of every path. Repeatable."),
+    ] = None,
     start: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="A channel's starting value. Repeatable."),
     ] = None,
     start_time: Annotated[
-        str | None, typer.Option(help="The first date. [default: just after the data's last]")
+        str | None,
+        typer.Option(help="The first date, or `any`. [default: just after the data's last]"),
     ] = None,
     device: Device = "auto",
     overwrite: Overwrite = False,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Write synthetic series, in the columns and units of the training data."""
-    from lab.gans import load
-    from lab.gans.draws import checked_seed
     from lab.tables.writing import check_format, write_table
 
     check_format(out)
-    check_output(out, overwrite=overwrite, inputs=[model])
+    check_output(out, overwrite=overwrite, inputs=[model, *(history or [])])
+    from lab.gans import load
+    from lab.gans.draws import checked_seed
+    from lab.gans.model import table_of
+
     trained, seed = load(model, device), checked_seed(seed)
-    levels: dict[str, Any] = named_values(start, "--start")
-    values = trained.sample_array(n, length, seed, start=levels, start_time=start_time)
-    write_table(trained.header.space.frame(values, start_time), out)
-    typer.echo(f"Wrote {n:,} series of {values.shape[1]:,} steps to {out} (seed {seed}).")
+    space, levels = trained.header.space, named_values(start, "--start")
+    past = table_of(history, vars(reading), space.channels) if history else None
+    drawn = trained.draw(n, length, seed, past, named_values(given, "--given"), levels, start_time)
+    write_table(drawn.frame(space), out)
+    paths = f"paths of {len(drawn.series):,} series and" if drawn.series else "series of"
+    typer.echo(f"Wrote {n:,} {paths} {drawn.values.shape[1]:,} steps to {out} (seed {seed}).")
+
+
+@reading_options()
+def fill(
+    model: ModelFile,
+    data: Annotated[list[Path], typer.Argument(help="A table with missing cells.")],
+    out: TableOut,
+    seed: int = 0,
+    device: Device = "auto",
+    overwrite: Overwrite = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Write DATA with a value drawn for each missing cell. No observed cell changes."""
+    from lab.tables.writing import check_format, write_table
+
+    check_format(out)
+    check_output(out, overwrite=overwrite, inputs=[model, *data])
+    from lab.gans import load
+    from lab.gans.model import table_of
+
+    trained = load(model, device)
+    table = table_of(data, vars(reading), trained.header.space.channels)
+    filled = trained.fill(table, seed)
+    write_table(filled, out)
+    gaps, left = (int(frame.isna().to_numpy().sum()) for frame in (table.frame(), filled))
+    typer.echo(
+        "\n".join([*table.notes, f"Filled {gaps - left:,} of {gaps:,} missing cells, in {out}."])
+    )

@@ -14,7 +14,10 @@ DECAY_EVERY = 500
 
 
 class Adam(nn.Module):
-    """With `carry`, each gradient is added to the last clipped one: a very heavy momentum."""
+    """With `carry`, each gradient is added to the last clipped one: a very heavy momentum.
+
+    The rate rises from zero over the first `warm_up` updates.
+    """
 
     mean: Tensor
     square: Tensor
@@ -31,11 +34,12 @@ class Adam(nn.Module):
         clip: float | None = CLIP,
         carry: bool = False,
         weight_decay: float = 0.0,
+        warm_up: int = 0,
     ) -> None:
         super().__init__()
         self.weights: list[Tensor] = list(weights)
         self.rate, self.betas, self.decay, self.clip, self.carry = rate, betas, decay, clip, carry
-        self.weight_decay = weight_decay
+        self.weight_decay, self.warm_up = weight_decay, warm_up
         self.sizes = [weight.numel() for weight in self.weights]
         self.register_buffer("mean", torch.zeros(sum(self.sizes)))
         self.register_buffer("square", torch.zeros(sum(self.sizes)))
@@ -60,6 +64,8 @@ class Adam(nn.Module):
         self.mean.lerp_(gradient, 1 - first)
         self.square.lerp_(gradient.square(), 1 - second)
         rate = self.rate * self.decay ** (step / DECAY_EVERY).floor() / (1 - first**self.count)
+        if self.warm_up:
+            rate = rate * (self.count / self.warm_up).clamp(max=1)
         change = rate * self.mean / ((self.square / (1 - second**self.count)).sqrt() + 1e-8)
         if self.weight_decay:
             torch._foreach_mul_(self.weights, 1 - self.rate * self.weight_decay)

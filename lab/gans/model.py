@@ -1,5 +1,6 @@
 """A trained model, as its user sees it: samples and reconstructions in the data's own units."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal, Unpack
@@ -15,6 +16,7 @@ from lab.errors import InputError, LabError
 from lab.files import PathLike
 from lab.gans import model_file
 from lab.gans.draws import Draws, checked_seed
+from lab.gans.filling import drawn_columns, with_gaps_filled
 from lab.gans.objectives import build_objective
 from lab.gans.objectives.base import ROWS_AT_ONCE, Objective
 from lab.gans.objectives.causal import Causal
@@ -135,7 +137,7 @@ class Model:
         seed: int | None,
         history: Table | None,
         given: Mapping[str, Any] | None,
-        start: Mapping[str, float] | None,
+        start: Mapping[str, Any] | None,
         start_time: Any,
     ) -> Sample:
         """What `sample` draws, before it becomes a table or an array."""
@@ -156,6 +158,22 @@ class Model:
         times = space.calendar.following(length, start_time).to_numpy()
         values = space.decode(self.objective.sample(n, length, draws), rng, start, start_time)
         return Sample(values, np.broadcast_to(times, (n, length)), {})
+
+    @spelled_out
+    def fill(self, data: Any, seed: int | None = 0, **reading: Unpack[ReadKeywords]) -> Any:
+        """`data` with a value drawn for each missing cell, given the cells on both sides of it.
+
+        No observed cell changes. A DataFrame or an array comes back in its own shape, and a file
+        as the table that was read from it. Each seed gives another draw.
+        """
+        generator, seed = self._generator("fill gaps"), checked_seed(seed)
+        table = table_of(data, reading, self.header.space.channels)
+        draws, rng = Draws(self.device).seed(seed), np.random.default_rng(seed)
+        columns = drawn_columns(generator, table, draws, rng)
+        if kind_of(data) == "table":
+            return with_gaps_filled(data, table, columns)
+        values = np.column_stack(list(columns.values())).reshape(data.shape)
+        return _like(data, values)
 
     def _generator(self, purpose: str) -> Generator:
         if not isinstance(self.objective, Causal):
@@ -202,8 +220,7 @@ class Model:
         values = space.restore(torch.cat(z).numpy(), table, starts)
         if kind == "table":
             return _with_own_labels(space, values, table, starts)
-        values = values.astype(np.float32 if is_float32(data) else np.float64)
-        return torch.from_numpy(values).to(data.device) if kind == "tensor" else values
+        return _like(data, values)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write one file that holds all that sampling and resuming need."""
@@ -243,6 +260,11 @@ def is_float32(data: Any) -> bool:
     return str(getattr(data, "dtype", "")).endswith("float32")
 
 
+def _like(data: Any, values: np.ndarray) -> Any:
+    values = values.astype(np.float32 if is_float32(data) else np.float64)
+    return torch.from_numpy(values).to(data.device) if isinstance(data, Tensor) else values
+
+
 def table_of(
     data: Any, reading: Mapping[str, Any], channels: tuple[str, ...] | None = None
 ) -> Table:
@@ -251,7 +273,11 @@ def table_of(
         data.detach().cpu().double().numpy() if isinstance(data, Tensor) else data,
         ReadOptions(**reading),
     )
-    if channels is None or kind_of(data) == "table":
+    sources = data if isinstance(data, list | tuple) else [data]
+    is_array = kind_of(data) != "table" or all(
+        isinstance(s, os.PathLike | str) and str(s).endswith(".npy") for s in sources
+    )
+    if channels is None or not is_array:
         return table
     if len(channels) != len(table.channels):
         raise InputError(

@@ -88,8 +88,8 @@ def draw_sample(
     else:
         if start or given:
             raise InputError(
-                f"A history sets where paths begin and what they are, so `{'start' if start else 'given'}` "
-                "cannot be used with it. Change the history instead."
+                "A history sets where paths begin and what they are, so "
+                f"`{'start' if start else 'given'}` cannot be used with it."
             )
         members = smooth.system.members(history) if smooth.system else None
         rows, stack = smooth.rows(history), history.stack_of(space.channels)

@@ -104,6 +104,21 @@ class Table:
                 recoded[:, list(levels).index(name)] = positions[column]
         return recoded
 
+    def frame(self) -> pd.DataFrame:
+        """The table in long form: any series column, the time, the channels and the labels."""
+        stack, columns = self.stack, {}
+        if self.series_column or len(self.series) > 1:
+            names = pd.Index([series.name for series in self.series])
+            columns[self.series_column or "series"] = names.take(stack.series)
+        if self.series[0].times is not None:
+            columns[self.time_column or "time"] = self.times
+        columns |= zip(self.channels, stack.values.T, strict=True)
+        for codes, (name, levels) in zip(
+            () if stack.labels is None else stack.labels.T, self.labels.items(), strict=True
+        ):
+            columns[name] = np.array([*levels, None], object)[codes]
+        return pd.DataFrame(columns)
+
     def stack_of(self, channels: Sequence[str]) -> Stack:
         """The rows with just these channels, in this order. Each must hold a number."""
         if absent := [name for name in channels if name not in self.channels]:

@@ -146,7 +146,7 @@ class Objective(nn.Module, ABC):
         """Adapt to the data, once, before the first step."""
 
     def review(self, averaged: Self, step: Step) -> None:
-        """Look at the model with `averaged` weights, which is the one that samples, after a step."""
+        """After each step, look at the copy with `averaged` weights, which is what samples."""
 
     def finished(self) -> bool:
         """Return true to end training before the recipe's last step."""

@@ -12,7 +12,7 @@ from lab.errors import InputError
 from lab.tables.space.analysis import Analysis, describe
 from lab.tables.space.marginal import Marginal
 from lab.tables.space.parts import Gap, Part, Paths
-from lab.tables.space.rules import Grid, Rule
+from lab.tables.space.rules import Grid, Rule, Sum
 from lab.tables.stack import Stack
 
 
@@ -164,6 +164,34 @@ class CoordinateMap(BaseModel, frozen=True):
             if (digits := start.places[channel]) is not None:  # a remainder may have moved it
                 values[..., channel] = values[..., channel].round(digits)
         return values
+
+    def filled(self, stack: Stack, drawn: np.ndarray, places: Sequence[int | None]) -> np.ndarray:
+        """The values of `stack`, with each gap taken from a path that was `drawn` through it.
+
+        What a sum determines is computed. The rest is rounded, and moved to where the rules hold.
+        """
+        values = stack.values.copy()
+        sums = [
+            rule.solved_for(c)
+            for rule in self.rules
+            if isinstance(rule, Sum)
+            for c in rule.channels
+        ]
+        for part in self.parts:
+            for rule in sums:
+                column = values[:, rule.channel]
+                np.copyto(column, rule.total(values), where=np.isnan(column))
+            gaps = np.isnan(values[:, part.channels])
+            part.fill(values, drawn, stack)
+            for channel, is_gap in zip(part.channels, gaps.T, strict=True):
+                rows = values[is_gap][None]
+                self._settle(rows, channel, places[channel], is_free=True)
+                values[is_gap] = rows[0]
+        for channel, digits in enumerate(places):
+            values[:, channel] = (
+                values[:, channel] if digits is None else values[:, channel].round(digits)
+            )
+        return np.where(np.isnan(stack.values), values, stack.values)
 
     def _settle(self, values: np.ndarray, channel: int, digits: int | None, is_free: bool) -> None:
         """Round a channel. If it is not computed from others, also move it to where rules hold."""

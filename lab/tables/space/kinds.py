@@ -220,7 +220,7 @@ def _multiple(channel: int, base: int, stack: Stack) -> Multiple | None:
     rounding = 1.2 * rounding + 1e-5
     change = stack.changes(log_own - log_other)
     jumped = np.abs(change) > rounding
-    telling = np.abs(stack.changes(log_other)) > 3 * rounding
+    telling = (np.abs(stack.changes(log_other)) > 3 * rounding) & np.isfinite(change)
     if telling.sum() < max(10, 0.3 * len(finite(change))) or jumped[telling].mean() > 0.1:
         return None
     ratios = Marginal.fit(np.exp((log_own - log_other).round(3)), stack.series)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 from pydantic import BaseModel, Field
 from scipy.signal import lfilter
 
@@ -19,7 +20,7 @@ from lab.tables.space.bars import valid_bars
 from lab.tables.space.clock import TimeFunction
 from lab.tables.space.marginal import Marginal, decimals, is_shared, significant, tally
 from lab.tables.space.rules import Sum
-from lab.tables.stack import Stack, finite, log_if
+from lab.tables.stack import Stack, bridged, finite, log_if
 
 _MAX_LOG_MOVE = 40.0  # no path, however long, overflows
 _RECENT_ROWS = 20
@@ -162,6 +163,18 @@ class BasePart(BaseModel, frozen=True):
 
     def restore_unmodelled(self, values: np.ndarray, stack: Stack, rows: np.ndarray) -> None:
         """Put into `values`, a reconstruction of the real (n, T) `rows`, what no coordinate has."""
+
+    def fill(self, values: np.ndarray, drawn: np.ndarray, stack: Stack) -> None:
+        """Fill the part's gaps in (rows, channels) `values`, from a path `drawn` through them.
+
+        Sums of drawn steps miss the far end of a gap, so the path is bent to meet both ends.
+        """
+        for channel in self.channels:
+            real, own = values[:, channel], drawn[:, channel]
+            if not self.is_level:
+                misses = bridged(log_if(self.scales, real) - log_if(self.scales, own), stack)
+                own = own * np.exp(misses) if self.scales else own + misses
+            np.copyto(real, own, where=np.isnan(real))
 
     def rounding(self, stack: Stack) -> tuple[int | None, bool]:
         """The decimal places of the part's channels, and whether they stay above zero."""
@@ -407,6 +420,18 @@ class RunningTotal(BasePart, frozen=True):
         total = walk(steps, origin, log=False, pinned=paths.pinned)
         paths.values[..., self.channel] = np.maximum(total, 0) if self.non_negative else total
 
+    def fill(self, values: np.ndarray, drawn: np.ndarray, stack: Stack) -> None:
+        """Share out what the total gained across a gap in proportion to the drawn steps."""
+        real = values[:, self.channel]
+        own = drawn[:, self.channel] + self.sign * 1e-9 * stack.step  # no two rows are level
+        ends = pd.DataFrame({"real": real, "own": own + 0 * real}).groupby(stack.series)
+        (low, left), (high, right) = ends.ffill().to_numpy().T, ends.bfill().to_numpy().T
+        is_inside = np.isnan(real) & np.isfinite(left + right) & (left != right)
+        real[is_inside] = (
+            low + (high - low) * (own - left) / np.where(is_inside, right - left, 1)
+        )[is_inside]
+        super().fill(values, drawn, stack)
+
     def describe(self, names: Sequence[str]) -> str:
         if self.steps is not None:
             return f"the running total of {names[self.steps]}"
@@ -468,6 +493,12 @@ class Angle(BasePart, frozen=True):
         turn = np.round(angle - self.low, 9) % self.period
         turn[turn == 0] = self.period * self.ends_high
         paths.values[..., self.channel] = self.low + turn
+
+    def fill(self, values: np.ndarray, drawn: np.ndarray, stack: Stack) -> None:
+        real, own = values[:, self.channel], drawn[:, self.channel]
+        gaps, misses = np.isnan(real), (real - own) * self.moves
+        misses[~gaps] = np.unwrap(misses[~gaps], period=self.period)
+        real[gaps] = (own + bridged(misses, stack) - self.low)[gaps] % self.period + self.low
 
     def describe(self, names: Sequence[str]) -> str:
         text = f"an angle that wraps at {self.low + self.period:.4g}"
@@ -703,6 +734,18 @@ class Bars(BasePart, frozen=True):
         high = top * np.exp(upper) if self.log else top + upper
         low = bottom * np.exp(-lower) if self.log else bottom - lower
         paths.values[..., self.channels] = np.stack([open_, high, low, close], axis=-1)
+
+    def fill(self, values: np.ndarray, drawn: np.ndarray, stack: Stack) -> None:
+        """Keep each bar valid, by moving only the prices that were missing."""
+        real = values[:, self.channels]
+        super().fill(values, drawn, stack)
+        prices = values[:, self.channels]
+        ends = np.fmax(np.fmin(prices[:, [0, 3]], real[:, [1]]), real[:, [2]])
+        prices[:, [0, 3]] = np.where(np.isnan(real[:, [0, 3]]), ends, real[:, [0, 3]])
+        others = np.column_stack([prices[:, [0, 3]], real[:, 1:3]])
+        prices[:, 1] = np.fmax(prices[:, 1], np.nanmax(others, axis=1))
+        prices[:, 2] = np.fmin(prices[:, 2], np.nanmin(others, axis=1))
+        values[:, self.channels] = np.where(np.isnan(real), prices, real)
 
     def rounding(self, stack: Stack) -> tuple[int | None, bool]:
         # Rounding all four prices alike keeps a bar valid.

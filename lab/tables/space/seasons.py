@@ -67,7 +67,7 @@ class Seasons(BaseModel, frozen=True):
     @classmethod
     def fit(cls, table: Table, rows: np.ndarray) -> Self:
         """Test each cycle on each channel of the (rows, channels) table in model space."""
-        stack, found = table.stack, []
+        stack, found = table.stack, list[Cycle]()
         steps = np.abs(rows - np.where(stack.follows[:, None], np.roll(rows, 1, axis=0), np.nan))
         for cycle, period in _candidates(table):
             means, spreads = (_following(cycle, period, table, x) for x in (rows, np.sqrt(steps)))
@@ -155,24 +155,27 @@ def _following(cycle: Cycle, period: float, table: Table, rows: np.ndarray) -> t
     stack = table.stack
     if cycle.name == "position":
         some = np.flatnonzero(stack.follows)[:_MOST_ROWS]
-        moments, now, before = stack.step[some], rows[some], rows[some - 1]
+        moments, now, before = stack.step[some], rows[some], rows[some - 1, :, None]
     else:
         days, centred = _days(table.times), rows - stack.per_series(rows, "mean")[stack.series]
         periods = np.floor(days / period + (0.5 if period > 27 else 1e-6))
         means = pd.DataFrame(np.column_stack([days, centred])).groupby(periods).mean().to_numpy()
-        moments, now, before = means[1:, 0], means[1:, 1:], means[:-1, 1:]
+        # A second lag allows for the smoothing that means bring. In one cycle, it would fit a wave.
+        lags = 1 if len(means) < 36 else 2
+        moments, now = means[lags:, 0], means[lags:, 1:]
+        before = np.stack([means[lag : lag - lags, 1:] for lag in range(lags)], axis=-1)
     terms = cycle.terms(moments)
-    chances = [_chance(*pair, terms) for pair in zip(now.T, before.T, strict=True)]
+    chances = [_chance(*pair, terms) for pair in zip(now.T, before.swapaxes(0, 1), strict=True)]
     return tuple(np.flatnonzero(np.array(chances) < CHANCE).tolist())
 
 
 def _chance(now: np.ndarray, before: np.ndarray, terms: np.ndarray) -> float:
-    known = np.isfinite(now + before)
+    known = np.isfinite(now + before.sum(axis=1))
     if known.sum() < 8:
         return 1.0
     now, design = now[known], np.column_stack([np.ones(len(now)), before, terms])[known]
     errors, ranks = [], []
-    for columns in (design[:, :2], design):
+    for columns in (design[:, : 1 + before.shape[1]], design):
         weights, _, rank, _ = np.linalg.lstsq(columns, now, rcond=1e-6)
         errors.append(np.sum((now - columns @ weights) ** 2) + 1e-9)
         ranks.append(rank)

@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from lab.errors import InputError
 from lab.tables.space.analysis import Analysis
@@ -108,7 +108,7 @@ class Smooth(CoordinateMap, frozen=True):
     warps: tuple[Warp, ...]
     seasons: Seasons = Seasons()
     attributes: Attributes = Attributes()
-    labels: dict[str, tuple[str, ...]] = {}
+    labels: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     system: System | None = None
 
     @classmethod
@@ -186,7 +186,9 @@ class Smooth(CoordinateMap, frozen=True):
         for coordinate, value in self.first_coordinates(start).items():
             self.check_start(coordinate, value, *self.warps[coordinate].limits)
             if coordinate in order:
-                firsts[order.index(coordinate)] = float(self.warps[coordinate].encode(value))
+                firsts[order.index(coordinate)] = float(
+                    self.warps[coordinate].encode(np.array(value))
+                )
         return firsts
 
     def rows(self, table: Table) -> Rows:

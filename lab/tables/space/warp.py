@@ -88,7 +88,7 @@ class Warp(BaseModel, frozen=True, allow_inf_nan=False):
             step=step,
             places=_usual_places(distinct, counts, step),
             atom=atom,
-            levels=levels.tolist(),
+            levels=tuple(levels.tolist()),
         )
 
     @property

@@ -6,6 +6,7 @@
     replay.py          the memory run over real rows
     rollout.py         whole paths: drawing them, and the exact inverse
     starts.py          where a path without a history begins
+    particles.py       drawing the missing cells of real rows
     copula.py          what ties the series of a joint model together
 
 The past is a fixed set of features, so training is on shuffled single rows. Blocks of time are
@@ -32,6 +33,7 @@ from lab.gans.objectives.causal.replay import Cases, Replay
 from lab.gans.recipe import Recipe
 from lab.tables.space.smooth import Rows
 
+WARM_UP = 50  # steps; the linear core is already a good model, which large first steps would spoil
 HELD_OUT = 8  # one block of time in so many
 REVIEW_EVERY = 100  # steps
 PATIENCE = 400  # steps without a gain on held-out rows, or a third of those taken if that is more
@@ -56,6 +58,9 @@ class Causal(Objective):
     )
     settings = OPTIMISER_SETTINGS | {"steps", "batch", "width"}
     reconstructs = True
+    _table: Tensor  # a row for each example
+    _training: Tensor
+    _held_out: Tensor
     best_weights: Tensor
     progress: Tensor  # the latest and the least held-out loss, the step of the last gain, and done
 
@@ -76,7 +81,7 @@ class Causal(Objective):
         }
         self._adams["offsets"].rate *= 5
         for adam in self._adams.values():
-            adam.clip = 1.0
+            adam.clip, adam.warm_up = 1.0, WARM_UP
         return self._adams
 
     @torch.no_grad()
@@ -123,18 +128,18 @@ class Causal(Objective):
         linear.fit_profile(stack.values, replay.rows.context, uses[0])
 
         every = replay.cases(begins, ends)
-        found = every.where(stack.step[every.index] > 0)
+        found = every.where(stack.step[every.rows] > 0)
         linear.fit_dynamics(found.state, found.inputs, found.values, walks.tolist())
         linear.fit_spread(found.state, found.inputs, found.values, uses[1])
         every = replay.cases(begins, ends)
-        found = every.where(stack.step[every.index] > 0)
+        found = every.where(stack.step[every.rows] > 0)
         linear.fit_errors(found.state, found.inputs, found.values)
         if space.short:
-            firsts = every.where(stack.step[every.index] == 0)
+            firsts = every.where(stack.step[every.rows] == 0)
             sizes = (firsts.values - linear.expect(firsts.state, firsts.inputs).location).abs()
             linear.first_unit[:, 0] = sizes.nanmean(1).nan_to_num(1).clamp(min=0.01)
         else:
-            self.generator.starts.fit(found.state, stack.series[found.index], rng)
+            self.generator.starts.fit(found.state, stack.series[found.rows], rng)
         self.generator.fit_limits(every if space.short else found)
         self.generator.labeller.count(found.inputs)
         return every
@@ -146,11 +151,11 @@ class Causal(Objective):
         for cases in batches:
             # Paths begin with a burn-in, unless the series are short, so first rows teach nothing.
             is_case = cases.values.isfinite().any(0).numpy()
-            cases = cases.where(is_case & (self.space.short | (stack.step[cases.index] > 0)))
-            examples = self.generator.examples(cases, torch.from_numpy(stack.labels[cases.index].T))
+            cases = cases.where(is_case & (self.space.short | (stack.step[cases.rows] > 0)))
+            examples = self.generator.examples(cases, torch.from_numpy(stack.labels[cases.rows].T))
             self._layout = [tensor.shape[:-1] for tensor in examples]
             parts.append(torch.cat([tensor.flatten(0, -2).T for tensor in examples], dim=1))
-            indexes.append(cases.index)
+            indexes.append(cases.rows)
             errors.append(((cases.values - examples.centre) / examples.unit).numpy())
         index, self._table = np.concatenate(indexes), torch.cat(parts)
         if self.space.system:

@@ -30,7 +30,7 @@ class State(NamedTuple):
     repeats: Tensor  # (2, D, n): whether the last value repeated, and how often it lately has
     last: Tensor  # (D, n): the last value
     stale: Tensor  # (D, n): 1 where that was not observed
-    count: Tensor  # (1, n): the number of rows seen
+    age: Tensor  # (1, n): the number of rows seen
 
     def map(self, function: Callable[[Tensor], Tensor]) -> Self:
         return type(self)(*map(function, self))
@@ -111,20 +111,20 @@ class Autoregression(nn.Module):
         anomaly = (self.own * state.memory).sum(0).addmm(self.by_label, labels)
         anomaly = anomaly.addmm(self.cross, state.memory[: self.shared].flatten(0, 1))
         size = self.persistence[0] + (self.persistence[1:] * state.sizes).sum(0)
-        unit = self.first_unit.where(state.count == 0, spread * size.minimum(self.most_unit))
+        unit = self.first_unit.where(state.age == 0, spread * size.minimum(self.most_unit))
         return Forecast(profile, anomaly, spread, unit)
 
     def advance(self, state: State, row: Tensor, forecast: Forecast) -> State:
         """The state after a (D, n) row. A missing cell counts as what was expected of it."""
-        known, first, lags = row.isfinite(), state.count == 0, state.memory[MEANS:]
+        known, first, lags = row.isfinite(), state.age == 0, state.memory[MEANS:]
         anomaly = (row - forecast.profile).where(
             known, lags[0].where(self.sparse, forecast.anomaly)
         )
         telling = known & ~first & (state.stale == 0)
         error = (anomaly - forecast.anomaly) / forecast.spread * telling
         # Until a running mean has enough rows, it is their plain mean.
-        means = state.memory[:MEANS].lerp(anomaly, (1 - self.rates).maximum(1 / (state.count + 1)))
-        gain = (1 - self.rates).maximum(1 / (state.count + 8)) * telling
+        means = state.memory[:MEANS].lerp(anomaly, (1 - self.rates).maximum(1 / (state.age + 1)))
+        gain = (1 - self.rates).maximum(1 / (state.age + 8)) * telling
         repeated = (row == state.last).to(row.dtype)
         return State(
             memory=torch.cat([means, anomaly[None], anomaly.where(first, lags[:-1])]),
@@ -133,7 +133,7 @@ class Autoregression(nn.Module):
             repeats=torch.stack([repeated, state.repeats[1].lerp(repeated, 0.15)]),
             last=row.where(known, anomaly + forecast.profile),
             stale=(~(known | self.sparse)).to(row.dtype),
-            count=state.count + 1,
+            age=state.age + 1,
         )
 
     def moved(self, state: State, anomaly: Tensor) -> State:
@@ -195,7 +195,7 @@ class Autoregression(nn.Module):
         sizes = ((rows - forecast.location) / forecast.spread).abs().clamp(max=LARGEST_ERROR)
         for channel, size in enumerate(sizes):
             known = size.isfinite() & (state.stale[channel] == 0)
-            design = torch.cat([state.count * 0 + 1, state.sizes[:, channel]]).T[known].numpy()
+            design = torch.cat([state.age * 0 + 1, state.sizes[:, channel]]).T[known].numpy()
             weights = np.eye(1 + MEANS)[0]
             for _ in range(3 if len(design) > 100 else 0):
                 fitted = design @ weights
@@ -204,16 +204,18 @@ class Autoregression(nn.Module):
             self.persistence[:, channel, 0] = torch.from_numpy(weights)
             self.most_unit[channel] = 1.25 * np.max(design @ weights, initial=1)
         forecast = self.expect(state, inputs)
-        errors = ((rows - forecast.location) / forecast.unit).nan_to_num().clamp(-6, 6).double()
-        factor = torch.linalg.cholesky(shrunk(errors @ errors.T, errors.shape[1]))
-        norms = errors.norm(dim=1).clamp(min=1e-6)
+        errors = ((rows - forecast.location) / forecast.unit).clamp(-6, 6).double()
+        known, errors = errors.isfinite().double(), errors.nan_to_num()
+        covariance = errors @ errors.T / (known @ known.T + 1)  # over the rows that have both
+        factor = torch.linalg.cholesky(shrunk(covariance, errors.shape[1]))
+        norms = covariance.diag().sqrt().clamp(min=1e-6)
         explained = torch.eye(len(factor)) - factor.diag()[:, None] * factor.inverse()
         self.same.copy_(explained.tril(-1) * norms[:, None] / norms)
         self.left.copy_(factor.diag()[:, None])
 
 
 def shrunk(products: Tensor, rows: int) -> Tensor:
-    """A positive definite correlation matrix from sums of products over so many rows.
+    """A positive definite correlation matrix from mean products over so many rows.
 
     It leans toward equal correlations, the more so with fewer rows for each channel. That keeps
     the variance of a portfolio, which leaning toward no correlation would understate.

@@ -68,7 +68,7 @@ class Copula(nn.Module):
 
 
 def student_cdf(x: Tensor, degrees: int) -> Tensor:
-    """1/2 + x / (2 sqrt(v + x^2)) * sum over k < v/2 of C(2k, k) (v / (4 (v + x^2)))^k, for even v."""
+    """1/2 + x / (2 sqrt(s)) * sum over k < v/2 of C(2k, k) (v / 4s)^k, where s = v + x^2."""
     inverse, total = (degrees + x.square()).reciprocal(), torch.zeros_like(x)
     for k in reversed(range(degrees // 2)):
         total = total * (degrees * inverse) + comb(2 * k, k) / 4**k

@@ -124,15 +124,16 @@ class Generator(nn.Module):
         self.register_buffer("limits", torch.zeros(4, FEATURES, channels, 1))
 
     def raw_features(self, state: State, forecast: Forecast) -> Tensor:
-        """(FEATURES, D, n). Those in units of the current error do not depend on a series' scale."""
+        """(FEATURES, D, n). The first seven are in units of the current size of error."""
         lags, size = state.memory[MEANS:], forecast.unit / forecast.spread
         moves = torch.cat([(state.last - forecast.location)[None], lags[:2] - lags[1:3]])
         relative = torch.cat([moves / forecast.unit, state.errors / size])
         relative = relative * (1 + relative.square() / 4).rsqrt().sqrt()
-        levels = [forecast.location, state.last, size.log(), state.stale, 1 / (state.count + 1)]
-        levels = torch.stack(torch.broadcast_tensors(*levels))
+        levels = [forecast.location, state.last, size.log(), state.stale, 1 / (state.age + 1)]
         slow = state.memory[:MEANS], (state.sizes + 0.05).log(), state.repeats
-        return torch.cat([relative, relative[ERRORS].abs(), levels, *slow])
+        return torch.cat(
+            [relative, relative[ERRORS].abs(), torch.stack(torch.broadcast_tensors(*levels)), *slow]
+        )
 
     def fit_limits(self, cases: Cases) -> None:
         raw = self.raw_features(cases.state, self.linear.expect(cases.state, cases.inputs))
@@ -155,10 +156,12 @@ class Generator(nn.Module):
         y = cases.values.where(known, forecast.location)
         centre = self._centre(forecast, (y - forecast.location) / forecast.unit, ALL)
         y, unit = y.where(known, centre), forecast.unit * self.linear.left
+        hints = _hints(y, centre, unit, last)
+        hints[:, -1][~known] = -2  # so that a missing cell does not pass for an unsurprising one
         return Examples(
             self.features(cases.state, forecast),
             cases.inputs,
-            _hints(y, centre, unit, last),
+            hints,
             centre,
             unit,
             last,

@@ -18,7 +18,7 @@ RUN_UP = 300  # rows read before a stretch; the slowest running mean keeps 5% of
 class Cases(NamedTuple):
     """Real rows with all that precedes them: the `state`, (I, n) `inputs` and (D, n) `values`."""
 
-    index: np.ndarray
+    rows: np.ndarray
     state: State
     inputs: Tensor
     values: Tensor
@@ -28,7 +28,7 @@ class Cases(NamedTuple):
             return self
         kept = torch.from_numpy(np.flatnonzero(wanted))
         return Cases(
-            self.index[wanted], self.state.take(kept), self.inputs[:, kept], self.values[:, kept]
+            self.rows[wanted], self.state.take(kept), self.inputs[:, kept], self.values[:, kept]
         )
 
 
@@ -49,17 +49,17 @@ class Replay:
 
     def labels(self, index: np.ndarray) -> Tensor:
         """The one-hot labels of these rows, as (levels, n)."""
-        return one_hot(self._tensor(self.codes[index].T), self.levels).float()
+        return one_hot(self.tensor(self.codes[index].T), self.levels).float()
 
     def inputs(self, index: np.ndarray) -> Tensor:
-        context = self._tensor(self.rows.context[index].T)
+        context = self.tensor(self.rows.context[index].T)
         if not self.levels:
             return context
-        before = self.labels(index - 1) * self._tensor(self.rows.stack.step[index] > 0)
+        before = self.labels(index - 1) * self.tensor(self.rows.stack.step[index] > 0)
         return torch.cat([context, self.labels(index), before])
 
     def values(self, index: np.ndarray) -> Tensor:
-        return self._tensor(self.rows.stack.values[index].T)
+        return self.tensor(self.rows.stack.values[index].T)
 
     def cases(self, begins: np.ndarray, ends: np.ndarray) -> Cases:
         """Every row of the stretches from `begins` up to `ends`."""
@@ -67,7 +67,7 @@ class Replay:
         for index, state, _ in self._run(begins, ends):
             if (wanted := np.flatnonzero((begins <= index) & (index < ends))).size:
                 indexes.append(index[wanted])
-                states.append(state.take(self._tensor(wanted)))
+                states.append(state.take(self.tensor(wanted)))
         index = np.concatenate(indexes)
         return Cases(index, _joined(states), self.inputs(index), self.values(index))
 
@@ -77,8 +77,8 @@ class Replay:
         for index, _, state in self._run(rows, rows + 1):
             if (wanted := np.flatnonzero(index == rows)).size:
                 paths.append(wanted)
-                states.append(state.take(self._tensor(wanted)))
-        return _joined(states).take(self._tensor(np.argsort(np.concatenate(paths))))
+                states.append(state.take(self.tensor(wanted)))
+        return _joined(states).take(self.tensor(np.argsort(np.concatenate(paths))))
 
     def _run(
         self, begins: np.ndarray, ends: np.ndarray
@@ -90,12 +90,12 @@ class Replay:
         for offset in range((ends - starts).max()):
             index = np.minimum(starts + offset, ends - 1)
             if after_hole[index].any():
-                state = state._replace(stale=state.stale.maximum(self._tensor(after_hole[index])))
+                state = state._replace(stale=state.stale.maximum(self.tensor(after_hole[index])))
             before, forecast = state, linear.expect(state, self.inputs(index))
             state = linear.advance(state, self.values(index), forecast)
             yield starts + offset, before, state
 
-    def _tensor(self, array: np.ndarray) -> Tensor:
+    def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(array)).to(self.linear.left.device)
 
 

@@ -83,7 +83,7 @@ def _rows(
 
     def pick_cell(channel: int, law: Mixture) -> Tensor:
         if time == 0 and channel in conditions.first:
-            return torch.full_like(state.count, conditions.first[channel])
+            return torch.full_like(state.age, conditions.first[channel])
         own = noise[..., channel, None, :]
         drawn = law.draw(own) if factors is None else law.quantile(own)
         return generator.cells.settle(drawn, state.last[channel, None], channel)
@@ -91,7 +91,7 @@ def _rows(
     for time in range(-burn_in, length):
         context = torch.from_numpy(conditions.context(time, paths)).to(draws.device).T
         if time == -burn_in < 0:
-            state = _drawn_state(generator, torch.cat([context, labels, labels]), factors, draws)
+            state = drawn_state(generator, torch.cat([context, labels, labels]), factors, draws)
         if time == 0 and burn_in and conditions.first:
             shift = torch.zeros_like(state.last)
             for channel, value in conditions.first.items():
@@ -117,9 +117,10 @@ def choose(log_odds: Tensor, draws: Draws) -> Tensor:
     return (log_odds[:-1].exp().cumsum(0) < draws.uniform(log_odds.shape[1])).sum(0)
 
 
-def _drawn_state(
+def drawn_state(
     generator: Generator, inputs: Tensor, factors: Tensor | None, draws: Draws
 ) -> State:
+    """A state from the law of real ones, for rows with these inputs and this copula, if any."""
     count, cells = inputs.shape[1], generator.cells
     regimes = generator.starts.regimes(count, draws)
     if factors is not None:  # series start in one regime about as often as they move together
@@ -158,7 +159,8 @@ def _follow(
     generator: Generator, level: Tensor, length: int, pick: Callable[[int, int, Mixture], Tensor]
 ) -> Tensor:
     """Make (n, length, D) paths with a blank context, taking each cell from `pick`."""
-    linear, weights, rows = generator.linear, generator.network.weights(), []
+    linear, weights = generator.linear, generator.network.weights()
+    rows: list[Tensor] = []
     inputs = level.new_zeros(linear.context + 2 * sum(generator.levels), len(level))
     state = linear.blank(len(level))
     state = linear.advance(state, level.T, linear.expect(state, inputs))

@@ -75,7 +75,7 @@ class Starts(nn.Module):
             sizes=(log_sizes.exp() - 0.05).clamp(min=0),
             repeats=torch.cat([blank.repeats[:1], repeats.clamp(0, 1)]),
             last=memory[MEANS],
-            count=blank.count + 1000,
+            age=blank.age + 1000,
         )
 
 

@@ -1,0 +1,96 @@
+"""A fan of futures: the quantiles of sampled paths, drawn after the history they go on from."""
+
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from lab.errors import InputError
+from lab.tables.reading import read_table
+from lab.tables.table import Table
+
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
+
+LEVELS = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
+PATHS_SHOWN = 4
+
+
+def fan_bands(futures: pd.DataFrame, channel: str, series: str | None = None) -> pd.DataFrame:
+    """A row for each time and a column for each of `LEVELS`, from what `Model.sample` gives.
+
+    If each path holds several series, `series` chooses one, by default the first.
+    """
+    return _paths(futures, channel, series)[0].quantile(LEVELS, axis=1).T
+
+
+def fan_figure(
+    history: Any,
+    futures: pd.DataFrame,
+    channel: str,
+    series: str | None = None,
+    actual: Any = None,
+    title: str | None = None,
+) -> "go.Figure":
+    """The end of `history`, then the bands of `futures` and a few paths, beside the `actual` rows.
+
+    `history` and `actual` are tables, frames or files.
+    """
+    import plotly.graph_objects as go
+
+    from lab.style import MUTED, REAL, SYNTHETIC, plain, styled, translucent
+
+    paths, series = _paths(futures, channel, series)
+    past = _column(read_table(history), channel, series).iloc[-max(2 * len(paths), 50) :]
+    figure, bands = go.Figure(), paths.quantile(LEVELS, axis=1).T
+
+    def line(values: pd.Series, name: str, colour: str, width: float, **more: Any) -> None:
+        values = pd.concat([past.iloc[-1:], values]) if values is not past else values
+        style = {"color": colour, "width": width}
+        figure.add_scatter(x=values.index, y=values, name=name, mode="lines", line=style, **more)
+
+    for low, high, opacity in zip(LEVELS[:3], LEVELS[:3:-1], (0.1, 0.16, 0.24), strict=True):
+        line(bands[low], "", SYNTHETIC, 0, showlegend=False, hoverinfo="skip")
+        shade = translucent(SYNTHETIC, opacity)
+        line(
+            bands[high],
+            f"{high - low:.0%} of futures",
+            SYNTHETIC,
+            0,
+            fill="tonexty",
+            fillcolor=shade,
+        )
+    for number, (_, path) in enumerate(paths.iloc[:, :PATHS_SHOWN].items()):
+        line(path, "single futures", MUTED, 1, showlegend=number == 0)
+    line(bands[0.5], "median", SYNTHETIC, 2)
+    line(past, "history", REAL, 2)
+    if actual is not None:
+        later = _column(read_table(actual), channel, series)
+        line(later.loc[bands.index[0] : bands.index[-1]], "what happened", "#22303C", 2)
+    figure.update_yaxes(title=plain(channel))
+    subject = plain(f"{series}: {channel}" if series else channel)
+    return styled(figure, title or f"{subject}, and {paths.shape[1]:,} futures")
+
+
+def _paths(
+    futures: pd.DataFrame, channel: str, series: str | None
+) -> tuple[pd.DataFrame, str | None]:
+    """One channel with a column for each path, and the name of its series if it has one."""
+    path, second = futures.columns[:2]
+    has_series = pd.api.types.is_string_dtype(futures[second])
+    if has_series:
+        series = futures[second].iloc[0] if series is None else series
+        futures = futures[futures[second] == series]
+    if futures.empty or channel not in futures:
+        absent = f"series {series!r}" if futures.empty else f"channel {channel!r}"
+        raise InputError(f"The futures have no {absent}.")
+    return futures.pivot(
+        index=futures.columns[1 + has_series], columns=path, values=channel
+    ), series
+
+
+def _column(table: Table, channel: str, series: str | None) -> pd.Series:
+    names = [one.name for one in table.series]
+    if series not in names and len(names) > 1:
+        raise InputError(f"Choose `series` from those of the table: {', '.join(names[:20])}.")
+    own = table.stack.series == (names.index(series) if series in names else 0)
+    return pd.Series(table.stack_of([channel]).values[own, 0], table.times[own]).dropna()
