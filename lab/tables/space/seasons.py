@@ -164,9 +164,11 @@ def _following(cycle: Cycle, period: float, table: Table, rows: np.ndarray) -> t
         lags = 1 if len(means) < 36 else 2
         moments, now = means[lags:, 0], means[lags:, 1:]
         before = np.stack([means[lag : lag - lags, 1:] for lag in range(lags)], axis=-1)
-    terms = cycle.terms(moments)
+    terms, chance = cycle.terms(moments), CHANCE
+    if cycle.name == "year" and len(terms) * period < 1.5 * YEAR:
+        terms, chance = terms[:, :2], 10 * CHANCE  # one year can show no more than one wave
     chances = [_chance(*pair, terms) for pair in zip(now.T, before.swapaxes(0, 1), strict=True)]
-    return tuple(np.flatnonzero(np.array(chances) < CHANCE).tolist())
+    return tuple(np.flatnonzero(np.array(chances) < chance).tolist())
 
 
 def _chance(now: np.ndarray, before: np.ndarray, terms: np.ndarray) -> float:

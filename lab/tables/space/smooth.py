@@ -12,7 +12,7 @@ from lab.errors import InputError
 from lab.tables.space.analysis import Analysis
 from lab.tables.space.attributes import Attributes
 from lab.tables.space.coordinates import CoordinateMap
-from lab.tables.space.parts import Fixed
+from lab.tables.space.parts import Fixed, Track
 from lab.tables.space.seasons import Seasons
 from lab.tables.space.warp import Warp
 from lab.tables.stack import Stack
@@ -113,6 +113,10 @@ class Smooth(CoordinateMap, frozen=True):
 
     @classmethod
     def fit(cls, analysis: Analysis, joint: bool = False) -> Self:
+        if analysis.table.short and (levels := _predictable_walks(analysis)):
+            analysis = replace(
+                analysis, kinds=dict.fromkeys(levels, "level") | {**(analysis.kinds or {})}
+            )
         table, stack, plain = analysis.table, analysis.stack, CoordinateMap.of(analysis)
         columns = zip(plain.varying_coordinates(stack), plain.walks, strict=True)
         attributes = Attributes.fit(analysis)
@@ -221,3 +225,18 @@ class Smooth(CoordinateMap, frozen=True):
         """The terms that stay fixed along each series: its attributes, and which series it is."""
         which = np.eye(self.joint_series)[members] if self.system else attributes[:, :0]
         return np.hstack([self.attributes.encode(attributes), which], dtype=np.float32)
+
+
+def _predictable_walks(analysis: Analysis) -> list[str]:
+    """The channels of short series that only seem to wander, as a wave or a noisy curve does.
+
+    As steps from a drawn origin, they would lose the tie between where they begin and how they go.
+    """
+    names, stack = [], analysis.stack
+    for part in analysis.parts:
+        if isinstance(part, Track) and part.moves and part.base is None:
+            (steps,) = part.coordinates(stack)
+            steps = steps - np.nanmean(steps)
+            if abs(np.nansum(steps * stack.previous(steps))) > 0.3 * np.nansum(steps**2):
+                names.append(analysis.table.channels[part.channel])
+    return names

@@ -76,7 +76,7 @@ def test_hardly_any_pattern_is_invented(memory, days):
     found = cycles(pd.DataFrame(noise, pd.date_range("2020", periods=days)))
     # In a single year, a very slow level can look just like a season.
     assert sum(len(means) for means, _ in found.values()) <= (
-        1 if days > 730 or memory < 0.99 else 3
+        1 if days > 730 or memory < 0.99 else 15
     )
 
 

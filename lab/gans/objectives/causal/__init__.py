@@ -48,7 +48,7 @@ class Causal(Objective):
     defaults = Recipe(
         objective="causal",
         scaling="smooth",
-        steps=8_000,
+        steps=6_000,
         batch=256,
         width=128,
         learning_rate=4e-3,
