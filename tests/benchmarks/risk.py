@@ -1,0 +1,216 @@
+"""The 99% losses of the ten stocks, beside GARCH, a block bootstrap and what happened.
+
+python -m tests.benchmarks.risk [ten-day] [one-year] [one-day] [--seeds 0 1 2] [--cache FOLDER]
+
+The portfolio buys equal amounts of the stocks at one close, and holds them.
+"""
+
+from argparse import Namespace
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from arch import arch_model
+from scipy import stats
+
+from lab.gans import Model
+from lab.scores.baselines import block_rows
+from lab.tables.reading import ReadOptions, read_table
+from lab.tables.table import Series, Table
+from tests.benchmarks import fits
+from tests.benchmarks.fits import by_seed, print_heading, print_row
+
+TAIL = 0.01
+DATES = ("2020-03-31", "2017-10-31")  # a storm and a calm
+YEAR, BLOCK = 252, 20  # days; the bootstrap's mean block is a trading month
+HELD_OUT_FROM, PAST = "2018-01-01", 300
+BASELINE_PATHS = 50_000
+CELLS_AT_ONCE = 4_000_000
+
+
+def tail_loss(returns: np.ndarray) -> np.ndarray:
+    """The 99% loss along the last axis, by the quantile that a new draw exceeds 1% of the time."""
+    return -np.quantile(returns, TAIL, axis=-1, method="weibull")
+
+
+def wide(stocks: Table) -> Table:
+    """One series, with a channel for each stock's close."""
+    close = stocks.channels.index("Close")
+    values = np.column_stack([one.values[:, close] for one in stocks.series])
+    names = tuple(one.name for one in stocks.series)
+    return Table((Series("closes", values, stocks.series[0].times),), names, stocks.time_column)
+
+
+def closes_of(stocks: Table) -> pd.DataFrame:
+    return wide(stocks).frame().set_index(stocks.time_column)
+
+
+def portfolio_models(stocks: Table, options: Namespace) -> Iterator[tuple[str, Table, list[Model]]]:
+    """Both ways to model the stocks together, each with its table and a model for each seed."""
+    for name, table in (("joint model of bars", stocks), ("wide table of closes", wide(stocks))):
+        joint = table is stocks
+        models = [fits.fit(name, table, seed, options, joint=joint).model for seed in options.seeds]
+        yield name, table, models
+
+
+def drawn_closes(model: Model, n: int, days: int, history: Table | None = None) -> np.ndarray:
+    """(n, days, stocks) from either kind of model."""
+    values = model.sample_array(n, days, model.header.seed, history=history)
+    if not model.joint:
+        return values
+    close = model.header.space.channels.index("Close")
+    return values[..., close].reshape(n, -1, days).transpose(0, 2, 1)
+
+
+def returns_at_large(model: Model, n: int, days: int) -> np.ndarray:
+    """The portfolio's returns over `n` paths that have no history."""
+    closes = drawn_closes(model, n, days + 1)
+    return (closes[:, -1] / closes[:, 0]).mean(axis=1) - 1
+
+
+def garch_futures(daily: pd.Series, days: int) -> np.ndarray:
+    """(DATES, paths) returns over `days` from GARCH(1, 1), which resamples its own residuals.
+
+    Every call draws the same days' residuals, so stocks move together as they did.
+    """
+    parameters, returns = arch_model(100 * daily, dist="t").fit(disp="off").params, []
+    for date in DATES:
+        garch = arch_model(100 * daily[:date], dist="t").fix(parameters)
+        rng = np.random.RandomState(0)
+        futures = garch.forecast(
+            horizon=days, method="bootstrap", simulations=BASELINE_PATHS, random_state=rng
+        )
+        returns.append((1 + futures.simulations.values[-1] / 100).prod(axis=1) - 1)
+    return np.array(returns)
+
+
+def bootstrap_returns(closes: pd.DataFrame, block: int) -> np.ndarray:
+    """The portfolio's one-year returns by the stationary bootstrap, of all stocks' days at once."""
+    moves, rng = np.diff(np.log(closes.to_numpy()), axis=0), np.random.default_rng(0)
+    days = np.arange(len(moves))
+    rows = block_rows(days, np.zeros_like(days), (BASELINE_PATHS, YEAR), block, rng)
+    return np.mean([np.expm1(own[rows].sum(axis=1)) for own in moves.T], axis=0)
+
+
+def ten_day(stocks: Table, options: Namespace) -> None:
+    """Every model is fitted on all the years."""
+    closes, draws = closes_of(stocks), 5 * options.draws
+    print_heading("10-day 99% loss", *(f"after {date}" for date in DATES), "over all history")
+    for name, table, models in portfolio_models(stocks, options):
+        losses = []
+        for date in DATES:
+            history, _ = fits.split_at(table, pd.Timestamp(date) + pd.Timedelta(days=1))
+            ends = [drawn_closes(model, draws, 10, history)[:, -1] for model in models]
+            losses.append(tail_loss((ends / closes.loc[date].to_numpy()).mean(axis=-1) - 1))
+        losses.append([tail_loss(returns_at_large(model, draws, 10)) for model in models])
+        print_row(name, *(by_seed(each, ".1%") for each in losses))
+
+    daily = closes.pct_change().dropna()
+    for name, held in (("each stock", daily), ("the portfolio", daily.mean(axis=1).to_frame())):
+        returns = np.mean([garch_futures(held[column], 10) for column in held], axis=0)
+        print_row(f"GARCH of {name}", *(f"{loss:.1%}" for loss in tail_loss(returns)), "")
+    print_row("the data", "", "", f"{tail_loss(closes.pct_change(10).dropna().mean(axis=1)):.1%}")
+
+
+def one_year(stocks: Table, options: Namespace) -> None:
+    """The reference is the bootstrap with `BLOCK`. Other blocks show how much that matters."""
+    closes, rng = closes_of(stocks), np.random.default_rng(0)
+    bootstraps = {block: bootstrap_returns(closes, block) for block in (BLOCK, 5, 60)}
+    reference = tail_loss(bootstraps[BLOCK])
+    print_heading("one year", "99% loss", "over the bootstrap's", "sampling error", "median return")
+    for name, _, models in portfolio_models(stocks, options):
+        returns = np.array([returns_at_large(model, 2 * options.draws, YEAR) for model in models])
+        losses = tail_loss(returns)
+        error = tail_loss(rng.choice(returns[0], (200, returns.shape[1]))).std()
+        shares = by_seed(losses / reference, ".2f")
+        print_row(name, by_seed(losses, ".1%"), shares, f"{error:.1%}", f"{np.median(returns):.0%}")
+    for block, returns in bootstraps.items():
+        loss, median = tail_loss(returns), np.median(returns)
+        name = f"bootstrap, mean block of {block} days"
+        print_row(name, f"{loss:.1%}", f"{loss / reference:.2f}", "", f"{median:.0%}")
+
+
+def rolled_losses(model: Model, table: Table, first: int, draws: int) -> np.ndarray:
+    """(series, days): the 99% loss of each day from row `first` on, given the rows before it.
+
+    The loss is that of a series' close, or of the portfolio if the table is wide.
+    """
+    held = [table.channels.index("Close")] if "Close" in table.channels else slice(None)
+    origins, rng = np.arange(first, len(table.series[0].values)), np.random.default_rng(0)
+    cells = len(origins) * len(table.series) * len(table.channels) * draws
+    losses = []
+    for days in np.array_split(origins, -(-cells // CELLS_AT_ONCE)):
+        history = fits.histories(table, days, PAST)
+        last = np.array([one.values[-1] for one in history.series])
+        seed = int(rng.integers(2**31)) + model.header.seed
+        drawn = model.sample_array(draws, 1, seed, history=history).reshape(draws, *last.shape)
+        returns = (drawn / last)[..., held].mean(axis=-1) - 1
+        losses.append(tail_loss(returns.T).reshape(len(table.series), len(days)))
+    return np.hstack(losses)
+
+
+def garch_losses(returns: pd.Series, *, filtered: bool) -> np.ndarray:
+    """The same from GARCH(1, 1) with Student's errors, fitted on the training years.
+
+    If `filtered`, it is GJR-GARCH, and the quantile is that of its training residuals.
+    """
+    model = arch_model(100 * returns, o=int(filtered), dist="t")
+    fitted = model.fit(last_obs=HELD_OUT_FROM, disp="off")
+    volatility = model.fix(fitted.params).conditional_volatility[HELD_OUT_FROM:].to_numpy()
+    if filtered:
+        quantile = -tail_loss(fitted.std_resid.dropna())
+    else:
+        quantile = model.distribution.ppf(TAIL, [fitted.params["nu"]])
+    return -(fitted.params["mu"] + quantile * volatility) / 100
+
+
+def kupiec(exceeded: np.ndarray) -> np.ndarray:
+    """The p-value, for each row of flags, of the likelihood ratio test that 1% are true."""
+    count, days = exceeded.sum(axis=-1), exceeded.shape[-1]
+    ratio = stats.binom.logpmf(count, days, count / days) - stats.binom.logpmf(count, days, TAIL)
+    return stats.chi2.sf(2 * ratio, 1)
+
+
+def print_backtest(name: str, returns: np.ndarray, losses: np.ndarray) -> None:
+    """Score the (seeds, series, days) `losses` against the (series, days) `returns`."""
+    margins = returns + losses
+    exceeded, pinball = margins < 0, margins * (TAIL - (margins < 0))
+    p_values = kupiec(exceeded)
+    if len(returns) == 1:
+        test = "p = " + ", ".join(f"{p:.2f}" for p in p_values[:, 0])
+    else:
+        test = ", ".join(map(str, (p_values > 0.05).sum(axis=1))) + f" of {len(returns)} pass"
+    shares, scores = exceeded.mean(axis=(1, 2)), 1e4 * pinball.mean(axis=(1, 2))
+    print_row(name, by_seed(shares, ".2%"), test, by_seed(scores, ".2f"))
+
+
+def one_day(stocks: Table, options: Namespace) -> None:
+    """Every model is fitted once, on the years before those held out."""
+    daily = closes_of(stocks).pct_change().dropna()
+    each = stocks if options.bars else read_table(stocks, ReadOptions(columns=["Close"]))
+    cases = {
+        "the portfolio": ("wide table of closes", wide(stocks), daily.mean(axis=1).to_frame()),
+        "each stock": ("model of bars" if options.bars else "model of closes", each, daily),
+    }
+    for title, (name, table, returns) in cases.items():
+        training, _ = fits.split_at(table, HELD_OUT_FROM)
+        first, happened = len(training.series[0].values), returns[HELD_OUT_FROM:].to_numpy().T
+        heading = f"one-day 99% loss of {title}, {happened.shape[1]:,} days"
+        print_heading(heading, "exceeded", "Kupiec's test at 5%", "pinball loss, basis points")
+        models = [fits.fit(f"early {name}", training, s, options).model for s in options.seeds]
+        losses = [rolled_losses(model, table, first, options.draws) for model in models]
+        print_backtest(name, happened, np.array(losses))
+        for rival, filtered in (("GARCH, Student's t", False), ("GJR-GARCH, filtered", True)):
+            losses = [garch_losses(returns[column], filtered=filtered) for column in returns]
+            print_backtest(rival, happened, np.array([losses]))
+
+
+if __name__ == "__main__":
+    parts = {"ten-day": ten_day, "one-year": one_year, "one-day": one_day}
+    parser = fits.parser(__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--draws", type=int, default=2000, help="x5 for ten days, x2 for a year")
+    parser.add_argument("--bars", action="store_true", help="roll each stock's bars, not closes")
+    options = parser.parse_args()
+    for part in options.parts:
+        parts[part](fits.load("stocks", options), options)
