@@ -13,6 +13,7 @@ from lab.scores.view import View
 
 FOLDS = 5
 MIN_WINDOWS = 2 * FOLDS
+_BINS = 63
 _MAX_PAIRS = 200  # of channels, in one block of correlations
 
 
@@ -65,7 +66,7 @@ def viewed_auc(
 
     Once the folds so far give a standard error under `precision`, the rest are skipped.
     """
-    for odds in _test_odds(real, rival, view, seed, in_order=False):
+    for odds in _test_odds(real, rival, view, seed, rough=precision > 0):
         if (score := _auc(*odds)).spread < precision and odds.shape[1] >= 2 * MIN_WINDOWS:
             break
     return score
@@ -77,12 +78,12 @@ def blocked_auc(real: np.ndarray, rival: np.ndarray, view: View, seed: int) -> S
     Two histories of one slow process differ by chance, and the trees recognise a window by its
     neighbours. Here they have not seen those, and the error allows for neighbours being alike.
     """
-    *_, (x, y) = _test_odds(real, rival, view, seed, in_order=True)
+    *_, (x, y) = _test_odds(real, rival, view, seed, rough=True, in_order=True)
     return max(_auc(x, y), _auc(x, y, blocks=2 * FOLDS), key=lambda score: score.spread)
 
 
 def _test_odds(
-    real: np.ndarray, rival: np.ndarray, view: View, seed: int, in_order: bool
+    real: np.ndarray, rival: np.ndarray, view: View, seed: int, rough: bool, in_order: bool = False
 ) -> Iterator[np.ndarray]:
     """After each fold, the (2, n) log odds of being the rival, for the windows tested so far."""
     from sklearn.ensemble import HistGradientBoostingClassifier
@@ -96,9 +97,11 @@ def _test_odds(
         chosen = rng.permutation(len(side))[:size]
         sides.append(side[np.sort(chosen) if in_order else chosen])
     features, labels = summaries(np.concatenate(sides), view), np.repeat([0, 1], size)
+    if rough:  # binning once, and not in each fold, saves a quarter of the time
+        features = rankdata(features, "min", axis=0) * _BINS // (2 * size + 1)
     trees = HistGradientBoostingClassifier(
         max_leaf_nodes=8,
-        max_bins=63,
+        max_bins=_BINS,
         max_features=0.3,
         min_samples_leaf=int(np.clip(size // 10, 2, 20)),
         early_stopping=False,

@@ -15,7 +15,7 @@ from lab.scores.view import View
 ENOUGH_WINDOWS = 50  # with fewer, an AUC of 0.7 cannot be told from chance
 _NOTICEABLE, _EASY = 0.6, 0.85
 _SLOW = 50  # independent rows
-_REFERENCE_PRECISION = 0.03
+_PRECISIONS = {SYNTHETIC: 0, REAL: 0.04}  # references stop at such a standard error
 
 
 def strict_aucs(
@@ -48,7 +48,7 @@ def classifier_measure(
     the same fold. `sizes` are the numbers of independent rows that the columns are worth.
     """
     scores = {
-        name: viewed_auc(*pair, view, seed, 0 if name == SYNTHETIC else _REFERENCE_PRECISION)
+        name: viewed_auc(*pair, view, seed, _PRECISIONS.get(name, 0.03))
         for name, pair in pairs.items()
         if min(map(len, pair)) >= MIN_WINDOWS
     }

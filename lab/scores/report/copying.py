@@ -82,7 +82,7 @@ def closeness(
     measures that follow. With a `holdout`, also how close the sample's are to that."""
     search, rng = Search(samples), np.random.default_rng(0)
     rivals = {SYNTHETIC: samples.synthetic.viewed, REAL: samples.real.viewed, **baselines}
-    counts = {SYNTHETIC: search.budget, REAL: min(search.budget // 2, 1000)}
+    counts = {SYNTHETIC: search.budget, REAL: min(search.budget // 2, 500)}
     chosen = {
         name: rng.permutation(len(windows))[: counts.get(name, min(search.budget // 16, 50))]
         for name, windows in rivals.items()

@@ -100,9 +100,9 @@ GAPS = {
 
 def standardised(windows: np.ndarray) -> np.ndarray:
     """(B, T, d) with each column's overall mean 0 and spread 1, or 0 if it is constant."""
-    rows = windows.reshape(-1, windows.shape[2])
-    varies = np.ptp(rows, axis=0) > 0
-    return (windows - rows.mean(axis=0)) * (varies / np.where(varies, rows.std(axis=0), 1))
+    shifted, rows = windows - windows[0, 0], windows[..., 0].size  # a constant is now exactly 0
+    centred = shifted - np.einsum("btc->c", shifted) / rows
+    return centred / np.sqrt(np.einsum("btc,btc->c", centred, centred) / rows + 1e-300)
 
 
 def autocorrelations(windows: np.ndarray, lags: int = LAGS) -> np.ndarray:
@@ -123,7 +123,7 @@ class Statistics:
     def __init__(self, view: View, real: np.ndarray) -> None:
         self.view, steady = view, view.steady(real)
         low, high = np.quantile(steady, [0.002, 0.998], axis=(0, 1))
-        flat = low == high
+        flat, self.middle = low == high, np.median(steady, axis=(0, 1))
         low, high = np.where(flat, -np.inf, low), np.where(flat, np.inf, high)
         self.limits = np.array([low - (high - low) / 2, high + (high - low) / 2])
         self.grid = np.quantile(real, np.linspace(0.005, 0.995, 100), axis=(0, 1)).T
@@ -131,7 +131,11 @@ class Statistics:
         self.price_limit = np.quantile(sizes, 0.998, axis=(0, 1)) if sizes.size else np.empty(0)
 
     def clipped(self, windows: np.ndarray) -> np.ndarray:
-        return np.clip(self.view.steady(windows), *self.limits)
+        steady = self.view.steady(windows)
+        # A sample at quite another level takes the limits with it, or it would be clipped flat.
+        middle = np.median(steady[:, 0], axis=0)
+        is_off = middle != middle.clip(*self.limits)
+        return steady.clip(*(self.limits + np.where(is_off, middle - self.middle, 0)))
 
     def distribution(self, windows: np.ndarray) -> np.ndarray:
         """The distribution function at the real percentiles, just below and just above each."""

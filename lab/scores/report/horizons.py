@@ -17,8 +17,8 @@ from lab.tables.windows import DEFAULT_WINDOW
 RISKS = ("99% value at risk", "99% expected shortfall", "median drawdown")
 PORTFOLIO = "equal-weight portfolio"
 # The standard errors of these in n paths, in units of the ends' spread over sqrt(n).
-# They are those of a normal law, plus a quarter for heavier tails.
-_RISK_ERRORS = np.array([4.6, 5.7, 0.75])
+# A normal law has 3.7, 4.6 and 0.6; heavier tails add most to the shortfall's.
+_RISK_ERRORS = np.array([4.6, 9, 0.75])
 _BLOCK = DEFAULT_WINDOW
 _MOST_CELLS = 600_000  # paths x steps, in each estimate of risk
 _MOST_GARCH_FITS = 4
@@ -212,7 +212,7 @@ def risk_measure(
     gaps = Gaps(names, values, errors, 0.22, 0.45, critical)
 
     def finding(row: int, _: int) -> str:
-        at = int(gaps.grades()[row].astype(int).argmax())  # the best known of the worst
+        at = gaps.first_fault(row)
         verb = "overstates" if values[row, at] > 0 else "understates"
         return (
             f"The sample {verb} the risk of “{names[row]}” at long horizons. Its {RISKS[at]} over "
@@ -244,7 +244,8 @@ def _risk_gaps(
     seen, usual, drawn = _risks(history), _risks(resampled), _risks(paths)
     sizes = pd.Series(np.abs(own.values)).groupby(own.blocks).mean()
     horizon = paths.shape[1]
-    scale_error = np.hypot(sizes.sem() / sizes.mean(), np.sqrt(_BLOCK / 3 / trials[0] / horizon))
+    block_error = np.sqrt(_BLOCK / 3 / trials[0] / horizon)
+    scale_error = np.hypot(sizes.sem() / sizes.mean(), block_error)
     drift_error = _risks(resampled - spread / np.sqrt(trials[0]) / horizon) - usual
     shape = _risks(resampled - resampled.mean())
     error = np.hypot(drift_error, scale_error * shape)
@@ -261,9 +262,10 @@ def _risk_gaps(
     gaps = np.log(np.maximum(drawn, floor) / np.maximum(reference, floor))
     scores = np.abs(drawn - reference) / np.hypot(error, sample_error)
     scores /= np.where(gaps > 0, 1.4, 1)  # most histories miss the worst spells of their own law
-    if is_walk:  # without the drifts, a loss that is too small shows much sooner
-        apart = (shape - _risks(paths - paths.mean())) * (gaps < 0)
-        scores = np.maximum(scores, apart / np.hypot(scale_error * shape, sample_error))
+    if is_walk:  # a loss that is too small shows sooner without drift, or at equal volatility
+        for scale, doubt in ((1, scale_error), (paths.std() / resampled.std(), block_error)):
+            apart = (scale * shape - _risks(paths - paths.mean())) * (gaps < 0)
+            scores = np.maximum(scores, apart / np.hypot(doubt * shape, sample_error))
     errors = np.where(gaps, np.abs(gaps) / scores, error / np.maximum(centre, floor))
     table = {SYNTHETIC: drawn, "history": seen, BOOTSTRAP: usual}
     table |= {"low": centre - 1.645 * error, "high": centre + 1.645 * error}

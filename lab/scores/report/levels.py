@@ -38,7 +38,8 @@ def level_measures(profiles: Profiles) -> dict[str, Measure]:
             + " lies near {}, from {} to {}.".format(*seen)
         )
 
-    def level_finding(row: int, column: int) -> str:
+    def level_finding(row: int, _: int) -> str:
+        column = level.first_fault(row)
         fault = ("level", "low", "high") if column == 0 else ("range", "narrow", "wide")
         word = fault[1 + bool(values[row, column] > 0)]
         return f"The {fault[0]} of “{names[row]}” is too {word}. {place(row)}"
@@ -71,7 +72,7 @@ def _gaps(profiles: Profiles, channel: Channel) -> np.ndarray:
     reach = ends + (np.ptp(ends) or most - least) * np.array([-1, 1])
     found = []
     for rows, side in zip((real, sample), sides, strict=True):
-        side = side.clip(*reach)
+        side = side.clip(*(reach + np.nanmedian(side) - np.nanmedian(sides[0])))
         mean, mean_error = rows.mean(side[rows.picked, None])
         spread, spread_error = rows.mean(np.abs(side[rows.picked, None] - mean))
         spread = spread + 1e-3 * np.ptp(reach)

@@ -79,6 +79,10 @@ class Gaps(NamedTuple):
         """The rows, from the worst to the best."""
         return np.argsort(-self.grades().max(axis=1), kind="stable")
 
+    def first_fault(self, row: int) -> int:
+        """The first column that has the row's worst status."""
+        return int(self.grades()[row].astype(int).argmax())
+
     def measure(
         self, title: str, meaning: str, finding: Callable[[int, int], str], panels: list[Panel]
     ) -> Measure:

@@ -258,7 +258,7 @@ FAULTS = {
         "volatility index", drawn("paths", reverts=False), "range"
     ),
     "dew point above temperature in 8% of rows": Fault(
-        "hourly weather", drawn(dew_noise=2), "“dew point” never exceeds “temperature”"
+        "hourly weather", drawn(dew_noise=1.85), "“dew point” never exceeds “temperature”"
     ),
     "parts that miss their total": Fault(
         "daily counts", drawn(extra=3), "“total” = “members” + “casual”"
