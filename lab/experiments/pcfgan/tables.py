@@ -29,6 +29,7 @@ NOTEBOOKS = {
     "eeg": "06_eeg_pcfgan",
 }
 MODELS = ("rgan", "cotgan", "timegan", "pcfgan")
+WITH_OURS = (*MODELS, "features", "default")
 ABLATIONS = ("no_embedding", "no_recovery", "no_regularisation", "tied", "pcfgan")
 GENERATION = {
     "discriminative": "discriminative",

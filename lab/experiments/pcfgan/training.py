@@ -250,7 +250,7 @@ def measure(experiment: Experiment, model: Model, parameters: GanParameters) -> 
         "strict_auc_floor_spread": floor.spread,
         "draws": draws,
         "steps": header.step,
-        "full_steps": experiment.full_steps,
+        "full_steps": header.step if experiment.training.finished else experiment.full_steps,
         "training_seconds": header.seconds,
         "cpu_ms_per_step": 1000 * header.cpu_seconds / max(header.step, 1),
     }

@@ -49,8 +49,11 @@ def train_live(training: Training) -> Model:
     """
     from IPython.display import clear_output
 
-    note = "Training had finished. To train longer, raise `steps` and run the notebook again."
-    if training.step < training.header.recipe.steps:
+    if training.finished:
+        note = f"Training had finished: it stopped by itself at step {training.step:,}."
+    elif training.step == training.header.recipe.steps:
+        note = "Training had finished. To train longer, raise `steps` and run the notebook again."
+    else:
         try:
             _follow(training)
             note = ""
