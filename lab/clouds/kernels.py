@@ -198,8 +198,8 @@ def check_bandwidth(bandwidth: Bandwidth, kernel: KernelLike | None = "gaussian"
     """Refuse a bandwidth that `kernel` does not take, or whose square overflows or vanishes."""
     if kernel is not None and not takes_bandwidth(kernel):
         raise InputError("`bandwidth` does not apply to the energy kernel or to one of your own.")
-    if isinstance(bandwidth, Tensor) and is_traced():
-        return
+    if torch.compiler.is_compiling() or (isinstance(bandwidth, Tensor) and is_traced()):
+        return  # its value cannot be read
     h = positive(bandwidth.detach() if isinstance(bandwidth, Tensor) else bandwidth, "bandwidth")
     if not 1e-100 < h < 1e100:
         raise InputError(f"`bandwidth` must lie between 1e-100 and 1e100, but it is {h:g}.")

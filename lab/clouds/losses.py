@@ -125,7 +125,8 @@ def _loss(
     x_weights: Array | None,
     y_weights: Array | None,
 ) -> Any:
-    make_divergence(*divergence)  # checks the arguments
+    if not torch.compiler.is_compiling():  # there numbers may be symbols, which are checked later
+        make_divergence(*divergence)
     layout = _layout(kernel, bandwidth, x, y)
     kernel = "gaussian" if kernel is None and layout == "points" else kernel
     axes = {"points": 2, "paths": 3, "any": count_axes(x)}[layout]

@@ -95,6 +95,13 @@ def test_a_whole_graph_compiles(loss, kind):
     close(by_autograd(compiled, x, y), by_autograd(value, x, y))
 
 
+def test_compiled_code_takes_a_changing_size_and_bandwidth():
+    compiled = torch.compile(lab.kkl, fullgraph=True, backend="eager", dynamic=True)
+    for count, h in [(5, 0.7), (6, 0.9)]:
+        arguments = random(count, 2), random(4, 2, seed=1), 0.1, h
+        close(compiled(*arguments), lab.kkl(*arguments))
+
+
 def test_the_operator_keeps_its_contract():
     inputs = (
         random(5, 2),
