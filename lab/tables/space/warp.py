@@ -70,7 +70,7 @@ class Warp(BaseModel, frozen=True, allow_inf_nan=False):
         low, high = (on_grid(round(centre + scale * np.sinh(end), digits + 1)) for end in ends)
         lower, upper = natural_bounds(values)
         if distinct[0] > 0:
-            lower = on_grid(significant(distinct[0] / 2, 1)) or min(step, distinct[0])
+            lower = on_grid(significant(distinct[0] / 2, 1)) or step
         if not is_walk or distinct[0] >= 0:
             low, high = max(low, lower), min(high, upper)
         # A pile at either end is a floor or a ceiling.

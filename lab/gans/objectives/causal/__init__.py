@@ -7,6 +7,7 @@
     rollout.py         whole paths: drawing them, and the exact inverse
     starts.py          where a path without a history begins
     particles.py       drawing the missing cells of real rows
+    finishing.py       the last stage, in which EPCFD sets the long-run spread of prices
     copula.py          what ties the series of a joint model together
 
 The past is a fixed set of features, so training is on shuffled single rows. Blocks of time are
@@ -28,6 +29,7 @@ from lab.gans.draws import Draws
 from lab.gans.objectives.base import OPTIMISER_SETTINGS, Objective, Shape, Step
 from lab.gans.objectives.causal import rollout
 from lab.gans.objectives.causal.autoregression import MEANS
+from lab.gans.objectives.causal.finishing import finish
 from lab.gans.objectives.causal.generator import Examples, Generator
 from lab.gans.objectives.causal.replay import Cases, Replay
 from lab.gans.recipe import Recipe
@@ -39,6 +41,7 @@ REVIEW_EVERY = 100  # steps
 PATIENCE = 400  # steps without a gain on held-out rows, or a third of those taken if that is more
 LEAST_GAIN = 2e-4  # in the log likelihood of a cell
 MOST_CELLS = 5_000_000  # a larger table trains on stretches of it, taken at random
+PROFILE_ROWS = 150_000
 CELLS_AT_ONCE = 400_000
 REVIEWED_CELLS = 60_000
 
@@ -125,7 +128,8 @@ class Causal(Objective):
         is_sparse = (known[1:] & known[:-1]).sum(axis=0) < 0.5 * known.sum(axis=0) - 1
         linear.sparse[:, 0] = torch.from_numpy(is_sparse)
         linear.own[MEANS, :, 0] = torch.from_numpy(~walks)  # until it is fitted, a level stays put
-        linear.fit_profile(stack.values, replay.rows.context, uses[0])
+        some = rng.permutation(len(stack.values))[:PROFILE_ROWS]
+        linear.fit_profile(stack.values[some], replay.rows.context[some], uses[0])
 
         every = replay.cases(begins, ends)
         found = every.where(stack.step[every.rows] > 0)
@@ -172,7 +176,11 @@ class Causal(Objective):
         self._training = torch.from_numpy(np.flatnonzero(~is_held))
 
     def _loss(self, generator: Generator, index: Tensor, draws: Draws | None = None) -> Tensor:
-        columns = self._table[index].T.contiguous().split([s.numel() for s in self._layout])
+        columns = (
+            self._table.index_select(0, index)
+            .T.contiguous()
+            .split([s.numel() for s in self._layout])
+        )
         rows = Examples(
             *(c.view(*s, len(index)) for c, s in zip(columns, self._layout, strict=True))
         )
@@ -197,9 +205,16 @@ class Causal(Objective):
 
     @torch.no_grad()
     def review(self, averaged: Self, step: Step) -> None:
-        """Score the averaged weights on held-out rows, and go back to the best when gains stop."""
-        if (done := step.index + 1) % REVIEW_EVERY:
-            return
+        """Score the averaged weights on held-out rows. When training ends, add the last stage."""
+        if (done := step.index + 1) % REVIEW_EVERY == 0:
+            self._judge(averaged, done)
+        if self.finished() or done == self.recipe.steps > PATIENCE:
+            assert step.rows is not None
+            finish(averaged.generator, step.rows, step.draws)
+            self.generator.log_gain.copy_(averaged.generator.log_gain)
+
+    def _judge(self, averaged: Self, done: int) -> None:
+        """Remember the best weights, and go back to them when gains have stopped."""
         latest, least, gained, _ = self.progress.split(1)
         latest.copy_(self._held_out_loss(averaged.generator))
         if latest < least - LEAST_GAIN:

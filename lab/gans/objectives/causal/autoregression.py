@@ -2,7 +2,8 @@
 
 With a profile p(t) for the calendar, a channel's anomaly a = y - p(t) is predicted from recent
 anomalies and their running means, as in a vector autoregression. The size of its error is predicted
-from running means of earlier sizes, as in GARCH. All of this is fitted in closed form, so the
+from running means of earlier sizes, and of falls in prices, as in GJR-GARCH.
+All of this is fitted in closed form, so the
 network has only to learn what is not linear. Tensors are (..., channels, paths) throughout.
 """
 
@@ -16,6 +17,8 @@ from torch import Tensor, nn
 
 RATES = (0.6, 0.85, 0.95, 0.99)  # of the running means
 MEANS, LAGS = len(RATES), 24
+FALLS = slice(1, 3)  # the rates at which falls in prices are remembered too
+SIZES = MEANS + 2
 LARGEST_ERROR = 15.0  # a larger one counts as this in the running sizes, in usual sizes
 WALK_GAIN = 0.1  # the share of a walk's variance that its past must explain, to move its mean
 _SHARED_WEIGHTS = 400  # about the most weights that a channel gives to other channels
@@ -25,7 +28,7 @@ class State(NamedTuple):
     """All that the generator remembers of a path's past."""
 
     memory: Tensor  # (MEANS + LAGS, D, n): running means of the anomaly, then its latest values
-    sizes: Tensor  # (MEANS, D, n): running means of the errors' sizes
+    sizes: Tensor  # (SIZES, D, n): running means of the errors' sizes, then of the walks' falls
     errors: Tensor  # (2, D, n): the latest errors
     repeats: Tensor  # (2, D, n): whether the last value repeated, and how often it lately has
     last: Tensor  # (D, n): the last value
@@ -36,7 +39,7 @@ class State(NamedTuple):
         return type(self)(*map(function, self))
 
     def take(self, paths: Tensor) -> Self:
-        return self.map(lambda tensor: tensor[..., paths])
+        return self.map(lambda tensor: tensor.index_select(-1, paths))
 
 
 class Forecast(NamedTuple):
@@ -87,7 +90,7 @@ class Autoregression(nn.Module):
             ("own", (MEANS + LAGS, channels, 1), 0.0),
             ("cross", (channels, self.shared * channels), 0.0),
             ("by_label", (channels, labels), 0.0),
-            ("persistence", (1 + MEANS, channels, 1), 1 / (1 + MEANS)),
+            ("persistence", (1 + SIZES, channels, 1), 1 / (1 + SIZES)),
             ("most_unit", (channels, 1), LARGEST_ERROR),
             ("first_unit", (channels, 1), 1.0),
             ("same", (channels, channels), 0.0),
@@ -101,7 +104,7 @@ class Autoregression(nn.Module):
     def blank(self, paths: int) -> State:
         """The state before a series' first row."""
         like = self.left.new_zeros(len(self.left), paths)
-        memory, sizes, pair = (like.expand(k, -1, -1) for k in (MEANS + LAGS, MEANS, 2))
+        memory, sizes, pair = (like.expand(k, -1, -1) for k in (MEANS + LAGS, SIZES, 2))
         return State(memory, sizes + 1, pair, pair, like, like, like[:1])
 
     def expect(self, state: State, inputs: Tensor) -> Forecast:
@@ -125,10 +128,14 @@ class Autoregression(nn.Module):
         # Until a running mean has enough rows, it is their plain mean.
         means = state.memory[:MEANS].lerp(anomaly, (1 - self.rates).maximum(1 / (state.age + 1)))
         gain = (1 - self.rates).maximum(1 / (state.age + 8)) * telling
+        # Tied walks fall together, as the stocks of a market or the gap and body of a bar do.
+        common = (error * self.tied).sum(0) * self.tied.sum().clamp(min=1).rsqrt()
+        fall = (-2 * common).clamp(min=0).where(self.tied.any(), 1).expand(2, len(row), -1)
+        size = torch.cat([error.abs().expand(MEANS, -1, -1), fall]).clamp(max=LARGEST_ERROR)
         repeated = (row == state.last).to(row.dtype)
         return State(
             memory=torch.cat([means, anomaly[None], anomaly.where(first, lags[:-1])]),
-            sizes=state.sizes.lerp(error.abs().clamp(max=LARGEST_ERROR), gain),
+            sizes=state.sizes.lerp(size, torch.cat([gain, gain[FALLS]])),
             errors=torch.stack([error, state.errors[0]]),
             repeats=torch.stack([repeated, state.repeats[1].lerp(repeated, 0.15)]),
             last=row.where(known, anomaly + forecast.profile),
@@ -145,6 +152,8 @@ class Autoregression(nn.Module):
         """Regress each channel of (N, D) `rows` on the (N, C) terms that (D, C) `uses` allows."""
         for channel, (column, used) in enumerate(zip(rows.T, uses, strict=True)):
             known = np.isfinite(column)
+            if not known.any():
+                continue
             weights = _ridge(context[known][:, used], column[known])
             self.profile[channel, np.append(True, used)] = torch.from_numpy(weights).float()
 
@@ -196,7 +205,7 @@ class Autoregression(nn.Module):
         for channel, size in enumerate(sizes):
             known = size.isfinite() & (state.stale[channel] == 0)
             design = torch.cat([state.age * 0 + 1, state.sizes[:, channel]]).T[known].numpy()
-            weights = np.eye(1 + MEANS)[0]
+            weights = np.eye(1 + SIZES)[0]
             for _ in range(3 if len(design) > 100 else 0):
                 fitted = design @ weights
                 weights = nnls(design / fitted[:, None], size[known].numpy() / fitted)[0]

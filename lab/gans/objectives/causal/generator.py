@@ -20,7 +20,7 @@ from lab.gans.objectives.causal.starts import Starts
 from lab.tables.space.smooth import Smooth
 from lab.tables.space.warp import CELL
 
-FEATURES = 22  # of each channel's past
+FEATURES = 24  # of each channel's past
 ERRORS = slice(3, 5)  # the features that are the latest errors
 ALL = slice(None)
 _FAR = 1000.0  # the outer edge of a cell on a channel's floor or ceiling
@@ -105,10 +105,12 @@ class Generator(nn.Module):
     """The linear core, and the networks that shape its errors.
 
     `limits` holds the least, mean, standard deviation and greatest of each feature in training.
-    Features are kept within that range, so the network never has to extrapolate.
+    Features are kept within that range, so the network never has to extrapolate. `log_gain` widens
+    the law that each channel is drawn from, and finishing.py sets it.
     """
 
     limits: Tensor
+    log_gain: Tensor
 
     def __init__(self, space: Smooth, width: int) -> None:
         super().__init__()
@@ -121,6 +123,7 @@ class Generator(nn.Module):
         self.labeller = Labeller(self.levels, 4 * channels, context)
         self.starts, self.copula = Starts(channels), Copula(channels, space.joint_series)
         self.echo = nn.Parameter(torch.zeros(channels, 2 * channels))
+        self.register_buffer("log_gain", torch.zeros(channels, 1))
         self.register_buffer("limits", torch.zeros(4, FEATURES, channels, 1))
 
     def raw_features(self, state: State, forecast: Forecast) -> Tensor:
@@ -201,11 +204,13 @@ class Generator(nn.Module):
         row, errors = torch.empty_like(location), torch.zeros_like(location)
         hints = network.padded(row.new_zeros(len(row), HINTS, row.shape[1]))
         units = forecast.unit * self.linear.left
+        gains = self.log_gain.exp()
         for channel in range(len(row)):
             cell = slice(channel, channel + 1)
             centre, unit, last = self._centre(forecast, errors, cell), units[cell], state.last[cell]
             outputs = network.finish(weights, past, hints, cell)
-            row[cell] = y = pick(channel, self._law(outputs, centre, unit, last, echo[cell], cell))
+            law = self._law(outputs, centre, unit * gains[cell], last, echo[cell], cell)
+            row[cell] = y = pick(channel, law)
             errors[cell] = (y - location[cell]) / forecast.unit[cell]
             hints[network.neighbours + channel] = _hints(y, centre, unit, last)[0]
         return row, forecast

@@ -8,7 +8,7 @@ from scipy.cluster.vq import kmeans2, vq
 from torch import Tensor, nn
 
 from lab.gans.draws import Draws
-from lab.gans.objectives.causal.autoregression import LAGS, MEANS, State
+from lab.gans.objectives.causal.autoregression import LAGS, MEANS, SIZES, State
 from lab.tables.space.marginal import MIN_HOLDERS
 
 CLUSTERS, RANK = 32, 64
@@ -16,7 +16,7 @@ _ROWS_PER_CLUSTER, _ROWS_PER_AXIS = 150, 20  # so that nothing stored describes 
 _MOST_ROWS = 1500  # for the axes
 _POPULATION = 20  # with so many series, no cluster may belong to just a few
 _GLITCH = 10  # standard deviations
-_SLOTS = (MEANS + LAGS, MEANS, 1)  # memory, log sizes, and the rate of repeats
+_SLOTS = (MEANS + LAGS, SIZES, 1)  # memory, log sizes, and the rate of repeats
 
 
 class Starts(nn.Module):
