@@ -26,7 +26,8 @@ def fit(
     steps: Annotated[int | None, typer.Option(help="The most training steps in all.")] = None,
     seed: Annotated[int | None, typer.Option(help="[default: 0]")] = None,
     recipe: Annotated[
-        str | None, typer.Option(help="default, features, paper, basic, rgan, timegan or cotgan.")
+        str | None,
+        typer.Option(help="default, features, kkl, paper, basic, rgan, timegan or cotgan."),
     ] = None,
     kind: Kinds = None,
     joint: Annotated[

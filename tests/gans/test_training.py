@@ -20,7 +20,7 @@ from lab.gans.objectives.pcfgan import PaperEPCFD
 from lab.tables.reading import ReadOptions
 
 SMALL = {"batch": 8, "width": 8, "n_maps": 1, "pretraining": 2, "average_from": 5}
-ADVERSARIAL = ["features", "paper", "basic", "rgan", "timegan", "cotgan"]
+ADVERSARIAL = ["features", "kkl", "paper", "basic", "rgan", "timegan", "cotgan"]
 each_recipe = pytest.mark.parametrize("recipe", ADVERSARIAL)
 
 

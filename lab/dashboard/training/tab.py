@@ -26,6 +26,7 @@ _TITLES = {
     "rgan": "RGAN",
     "timegan": "TimeGAN",
     "cotgan": "COT-GAN",
+    "kkl": "KKL on paths",
 }
 _COMPILING = "On a new machine this compiles a kernel for 10 to 20 s, and cannot be interrupted."
 

@@ -9,6 +9,7 @@ from lab.gans.objectives.base import Objective, Shape
 from lab.gans.objectives.causal import Causal
 from lab.gans.objectives.cotgan import COTGAN
 from lab.gans.objectives.features import Features
+from lab.gans.objectives.kkl import KKL
 from lab.gans.objectives.pcfgan import Autoencoder, Basic
 from lab.gans.objectives.rgan import RGAN
 from lab.gans.objectives.timegan import TimeGAN
@@ -17,6 +18,7 @@ from lab.gans.recipe import Recipe
 _BY_RECIPE: dict[str, type[Objective]] = {
     "default": Causal,
     "features": Features,
+    "kkl": KKL,
     "paper": Autoencoder,
     "basic": Basic,
     "rgan": RGAN,

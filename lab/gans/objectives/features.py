@@ -119,12 +119,12 @@ class Stationary(Objective):
     def _calibration(self) -> "Calibration":
         """Fitted at the first sample, so only a model that has finished training may sample."""
         length = self.shape.length if self.shape.aligned else 2
-        draws = Draws(self.critic.centre.device).seed(0)
+        draws = Draws(self.generator.taps.device).seed(0)
         return Calibration(self.uncorrected(max(PILOT_ROWS // length, 1024), length, draws))
 
     @cached_property
     def _slow_filter(self) -> "SlowFilter":
-        draws, window = Draws(self.critic.centre.device).seed(0), self.shape.length
+        draws, window = Draws(self.generator.taps.device).seed(0), self.shape.length
         pilot = super().sample(PILOT_PATHS, SPAN * window, draws)
         return SlowFilter.fit(pilot, list(self.shape.changes), window)
 

@@ -1,0 +1,57 @@
+"""The `kkl` recipe, which joins both papers: KKL, with the path development as its kernel.
+
+    loss = KKL_alpha(G(Z) || X) - KKL_alpha(G(Z) || G(Z'))
+
+KKL between two finite samples of one law is not zero, and it falls as the first draws together.
+The second term, in which G(Z') is held constant, cancels that pull. The generator descends the
+loss, and the kernel's maps ascend it.
+"""
+
+import torch
+from torch import Tensor
+
+from lab.clouds import kkl
+from lab.gans.objectives.base import COMMON_SETTINGS, MAP_SETTINGS, Shape, Step
+from lab.gans.objectives.features import Stationary
+from lab.gans.recipe import Recipe
+from lab.paths import PathKernel
+
+CALIBRATION_WINDOWS = 2048
+
+
+class KKL(Stationary):
+    defaults = Recipe(
+        objective="kkl",
+        scaling="auto",
+        steps=1_000,
+        batch=64,
+        width=64,
+        n_maps=8,
+        order=4,
+        learning_rate=5e-3,
+        betas=(0.5, 0.99),
+        decay=0.8,
+        average_from=None,
+        extra={"alpha": 0.1, "bandwidth": 1.0},
+    )
+    settings = COMMON_SETTINGS | MAP_SETTINGS
+
+    def __init__(self, recipe: Recipe, shape: Shape) -> None:
+        super().__init__(recipe, shape)
+        self.kernel = PathKernel(
+            shape.channels, recipe.n_maps, recipe.order, step_sizes=True, seed=None
+        ).requires_grad_()
+
+    def prepare(self, step: Step) -> None:
+        self.kernel.calibrate(step.real(CALIBRATION_WINDOWS))
+
+    def train_step(self, step: Step) -> tuple[Tensor, ...]:
+        size = self.recipe.batch, self.shape.length, step.draws
+        with torch.no_grad():
+            reference = self.uncorrected(*size)
+        loss = self.divergence(self.uncorrected(*size), step.real(), reference)
+        step.descend(loss, "generator", ascend=["kernel"])
+        return (loss,)
+
+    def divergence(self, fake: Tensor, real: Tensor, reference: Tensor) -> Tensor:
+        return kkl(fake, real, kernel=self.kernel, reference=reference, **self.recipe.extra)
