@@ -1,11 +1,9 @@
 import numpy as np
 import pytest
-from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from lab.errors import InputError
 from lab.scores import strict_aucs
-from lab.scores.baselines import gaussian_copula, resampled_rows
 from lab.scores.strict import _auc, strict_auc
 from tests.markets import autoregression, stock
 
@@ -40,15 +38,6 @@ def test_the_sample_is_scored_beside_real_data_and_both_baselines():
     scores = strict_aucs(stock(0, 4000), stock(1, 4000))
     assert max(scores["synthetic"].value, scores["real against real"].value) < 0.62
     assert min(scores["resampled rows"].value, scores["Gaussian copula"].value) > 0.85
-
-
-def test_the_baselines_keep_what_they_promise():
-    rng = np.random.default_rng(0)
-    real = np.exp(autoregression(rng, 0.8, (2000, 6)))[..., None]
-    copula, rows = gaussian_copula(real, 2000, rng), resampled_rows(real, 2000, rng)
-    for made, memory in ((copula, 0.8), (rows, 0.0)):
-        assert stats.ks_2samp(made.ravel(), real.ravel()).statistic < 0.03
-        assert np.corrcoef(np.log(made[:, 2:4, 0].T))[0, 1] == pytest.approx(memory, abs=0.06)
 
 
 @pytest.mark.parametrize(

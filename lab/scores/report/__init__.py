@@ -226,6 +226,7 @@ def _window_measures(
     real = unseen.viewed if unseen else training
     pairs = {name: (real, windows) for name, windows in rivals.items()}
     if unseen:
+        samples.notes.append(f"The held-out data gives {len(unseen):,} windows.")
         held_out = Rows(unseen.table, view).in_order(unseen)
         pairs[REAL], seen = (real, training), {SYNTHETIC: (training, sample)}
         measures = {
@@ -236,9 +237,7 @@ def _window_measures(
         }
         if len(unseen) >= ENOUGH_WINDOWS and len(training) >= 2:
             return measures | gap_measures(view, held_out, rivals | {REAL: in_order}, sizes, rng)
-        samples.notes.append(
-            f"With only {len(unseen):,} held-out windows, the gaps are those from training data."
-        )
+        samples.notes.append("They are so few that the gaps are those from the training data.")
     else:
         if baselines:
             half = np.random.default_rng(seed).permutation(len(real)) % 2 == 0

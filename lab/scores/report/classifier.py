@@ -59,8 +59,12 @@ def classifier_measure(
         # Where a slow channel happens to lie tells any two histories apart. It has its own measure.
         real, sample = (w - (sizes < _SLOW) * w.mean(axis=1, keepdims=True) for w in in_order)
         check = blocked_auc(real, sample, view, seed)
-        if check.value > 0.5 + 2 * check.spread:
-            status = "fails" if own.value > _EASY and check.value > 0.7 else "differs"
+        if check.value > 0.5 + 1.3 * check.spread:
+            status = (
+                "fails"
+                if own.value > _EASY and check.value > max(0.7, 0.5 + 3 * check.spread)
+                else "differs"
+            )
             ease = "easily" if status == "fails" else "more often than not"
             finding = f"A classifier tells the sample from {data} data {ease}."
             if data == "held-out" and REAL in scores and _lead(scores[REAL], own) < 2:

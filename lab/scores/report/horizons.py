@@ -20,6 +20,7 @@ PORTFOLIO = "equal-weight portfolio"
 # A normal law has 3.7, 4.6 and 0.6; heavier tails add most to the shortfall's.
 _RISK_ERRORS = np.array([4.6, 9, 0.75])
 _BLOCK = DEFAULT_WINDOW
+_LONGEST = 5000  # steps
 _MOST_CELLS = 600_000  # paths x steps, in each estimate of risk
 _MOST_GARCH_FITS = 4
 
@@ -30,7 +31,7 @@ def longest_horizon(real: Rows, sample: Rows, window: int) -> int:
     It is the paths' own length, if the real data holds that three times and the sample eight.
     """
     own, drawn = (int(np.quantile(np.bincount(r.run)[r.run], 0.75)) - 1 for r in (real, sample))
-    horizon = min(own, drawn, real.span // 3, sample.span // 8)
+    horizon = min(own, drawn, real.span // 3, sample.span // 8, _LONGEST)
     return horizon if horizon > min(window, DEFAULT_WINDOW) else 0
 
 

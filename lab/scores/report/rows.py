@@ -153,7 +153,7 @@ class Rows:
             sums = member @ residuals
             squares = np.sum(sums**2, axis=0)
             if grouping is self.blocks and self.path.max() < BLOCKS:  # slow data outlasts a block
-                memory = np.nan_to_num(np.sum(sums[1:] * sums[:-1], axis=0) / squares).clip(0, 0.8)
+                memory = np.clip(np.sum(sums[1:] * sums[:-1], axis=0) / (squares + 1e-300), 0, 0.8)
                 squares *= (1 + memory) / (1 - memory)
             variance = np.maximum(variance, squares * count / (count - 1))
         kept = np.ones(len(top), bool) if self.in_season is None else self.in_season[self.picked]

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
+import lab
 from tests.markets import autoregression
 
 
@@ -195,6 +196,12 @@ class Fault:
     plant: Callable[..., pd.DataFrame]
     named: str
     verdict: str = "poor"
+
+    def is_caught(self, real_seed, sample_seed):
+        process = PROCESSES[self.process]
+        real = process.history(real_seed)
+        report = lab.evaluate(real, self.plant(process, real, sample_seed), baselines=False)
+        return report.verdict == self.verdict and self.named in " ".join(report.findings)
 
 
 def drawn(how="history", edit=lambda frame: frame, **changes):

@@ -124,3 +124,10 @@ def test_a_sample_may_leave_out_an_identifier():
     tables = read_both(patients(0), patients(1).drop(columns="postcode"))
     samples = Samples.of(*tables, None, np.random.default_rng(0))
     assert samples.notes == ["Not scored, as the sample leaves them out: postcode."]
+
+
+def test_a_label_of_a_few_series_is_private_and_a_common_one_is_not():
+    real, sample = patients(0), patients(1)
+    real["ward"] = np.repeat(["east"] * 6 + ["west"] * 6 + ["isolation"] * 2, 80)
+    assert not leak(real, sample.assign(ward=np.repeat(["east", "west"] * 7, 80)))
+    assert "“ward”" in leak(real, sample.assign(ward=real["ward"]))

@@ -60,6 +60,18 @@ def test_every_figure_stands_beside_its_references(report):
         assert all(set(score) == {"value", "spread"} for score in measure["scores"].values())
 
 
+def test_the_summary_places_the_sample_among_the_baselines(report):
+    beaten, level = report.summary.split("beats")[1].split("is level with")
+    assert "resampled rows" in beaten
+    assert "block bootstrap" in level
+    assert "GARCH" in level
+
+
+def test_the_baselines_do_not_change_the_samples_scores(report):
+    plain = judge(report.samples.real.table, report.samples.synthetic.table)
+    assert plain.to_frame()["synthetic"].equals(report.to_frame()["synthetic"])
+
+
 def test_noise_is_called_out():
     noise = np.random.default_rng(0).normal(WEATHER.mean(), WEATHER.std(), (120, 20, 4))
     report = judge(WEATHER, noise)
@@ -178,4 +190,8 @@ def test_the_command_writes_a_report_and_destroys_nothing(tmp_path):
     assert out.read_text(encoding="utf-8").startswith("<!doctype html>")
     assert "already exists" in str(run("--out", out).exception)
     assert "one of the inputs" in str(run("--out", real, "--overwrite").exception)
+    assert (
+        "closeness"
+        in json.loads(run("--json", "--no-baselines", "--holdout", sample).output)["measures"]
+    )
     assert json.loads(run("--json").output)["windows"] == {"real": 7, "synthetic": 10}
