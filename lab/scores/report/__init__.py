@@ -23,7 +23,16 @@ from lab.scores.report.levels import label_measures, level_measures
 from lab.scores.report.measures import Measure
 from lab.scores.report.rows import Rows
 from lab.scores.report.rules import rules_measure
-from lab.scores.samples import REAL, SYNTHETIC, Samples, Side, read_both, read_like, with_channels
+from lab.scores.samples import (
+    REAL,
+    SYNTHETIC,
+    Pairs,
+    Samples,
+    Side,
+    read_both,
+    read_like,
+    with_channels,
+)
 from lab.tables.reading import ReadKeywords, ReadOptions
 
 if TYPE_CHECKING:
@@ -32,6 +41,7 @@ if TYPE_CHECKING:
 Verdict = Literal["good", "fair", "poor", "copied", "unsure"]
 RIVALS = (SYNTHETIC, REAL, *SIMPLE_BASELINES, BOOTSTRAP, GARCH)
 _DISCLOSURES = ("copying", "private_values")
+_FEW_ROWS, _AMPLE_ROWS = 50, 200  # independent rows of a channel
 _MORE_DATES = 'Longer paths, or `sample(start_time="any")`, would cover more of the calendar.'
 _HEADLINES = {
     "good": "Good: the sample is hard to tell from the real data.",
@@ -120,7 +130,7 @@ class Report:
         return {section.title: section.figure for section in sections(self)}
 
     def __str__(self) -> str:
-        return "\n".join([self.headline, self.summary, *(f"- {text}" for text in self.findings)])
+        return "\n".join([self.headline, *(f"- {text}" for text in self.findings), self.summary])
 
     def __repr__(self) -> str:
         counts = f"{len(self.samples.synthetic)} synthetic and {len(self.samples.real)} real"
@@ -217,23 +227,25 @@ def _window_measures(
     """The classifier and the gaps, against the `unseen` data if there is any."""
     view, rng, sizes = samples.view, np.random.default_rng([seed, 3]), profiles.independent_rows()
     training, sample = samples.real.viewed, samples.synthetic.viewed
-    in_order, own = (
-        profiles.real.in_order(samples.real),
-        profiles.sample.in_order(samples.synthetic),
-    )
-    rivals = {SYNTHETIC: sample, **baselines}
+    rivals, in_order = {SYNTHETIC: sample, **baselines}, profiles.real.in_order(samples.real)
+
+    def classify(pairs: Pairs, data: str, real: np.ndarray) -> Measure:
+        # A slow channel, or a sample that is one history too, differs from the data by chance.
+        if sizes.min() > _AMPLE_ROWS and profiles.sample.has_many_paths:
+            return classifier_measure(view, pairs, seed, data, None)
+        # Where a very slow channel lies is left to the measure of level.
+        sides = real, profiles.sample.in_order(samples.synthetic)
+        x, y = (side - (sizes < _FEW_ROWS) * side.mean(axis=1, keepdims=True) for side in sides)
+        return classifier_measure(view, pairs, seed, data, (x, y))
 
     real = unseen.viewed if unseen else training
     pairs = {name: (real, windows) for name, windows in rivals.items()}
     if unseen:
         samples.notes.append(f"The held-out data gives {len(unseen):,} windows.")
         held_out = Rows(unseen.table, view).in_order(unseen)
-        pairs[REAL], seen = (real, training), {SYNTHETIC: (training, sample)}
         measures = {
-            "auc": classifier_measure(view, pairs, (held_out, own), sizes, seed, "held-out"),
-            "training_auc": classifier_measure(
-                view, seen, (in_order, own), sizes, seed, "training"
-            ),
+            "auc": classify(pairs | {REAL: (real, training)}, "held-out", held_out),
+            "training_auc": classify({SYNTHETIC: (training, sample)}, "training", in_order),
         }
         if len(unseen) >= ENOUGH_WINDOWS and len(training) >= 2:
             return measures | gap_measures(view, held_out, rivals | {REAL: in_order}, sizes, rng)
@@ -242,7 +254,7 @@ def _window_measures(
         if baselines:
             half = np.random.default_rng(seed).permutation(len(real)) % 2 == 0
             pairs[REAL] = real[half], real[~half]
-        measures = {"auc": classifier_measure(view, pairs, (in_order, own), sizes, seed, "real")}
+        measures = {"auc": classify(pairs, "real", in_order)}
     if len(training) < 2:
         return measures
     # What all real series share is noise if the sample is another such system, or has one season.

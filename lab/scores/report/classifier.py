@@ -14,7 +14,6 @@ from lab.scores.view import View
 
 ENOUGH_WINDOWS = 50  # with fewer, an AUC of 0.7 cannot be told from chance
 _NOTICEABLE, _EASY = 0.6, 0.85
-_SLOW = 50  # independent rows
 _PRECISIONS = {SYNTHETIC: 0, REAL: 0.04}  # references stop at such a standard error
 
 
@@ -35,30 +34,23 @@ def strict_aucs(
 
 
 def classifier_measure(
-    view: View,
-    pairs: Pairs,
-    in_order: tuple[np.ndarray, np.ndarray],
-    sizes: np.ndarray,
-    seed: int,
-    data: str,
+    view: View, pairs: Pairs, seed: int, data: str, in_order: tuple[np.ndarray, np.ndarray] | None
 ) -> Measure:
     """The strict AUC of each of `pairs`, on "real", "training" or "held-out" `data`.
 
-    A high one counts only if it holds up on the sample's pair `in_order`, with dependent windows in
-    the same fold. `sizes` are the numbers of independent rows that the columns are worth.
+    If the sample's pair is also given `in_order`, a high AUC counts only if it holds up when
+    neighbouring windows are in the same fold.
     """
     scores = {
         name: viewed_auc(*pair, view, seed, _PRECISIONS.get(name, 0.03))
         for name, pair in pairs.items()
         if min(map(len, pair)) >= MIN_WINDOWS
     }
-    size, own, finding = min(map(len, in_order)), scores.get(SYNTHETIC), ""
+    size, own, finding = min(map(len, pairs[SYNTHETIC])), scores.get(SYNTHETIC), ""
     status: Status = "ok" if size >= ENOUGH_WINDOWS else "unknown"
     # A chance AUC has a standard error of about 0.6 / sqrt(size).
     if own and own.value > max(_NOTICEABLE, 0.5 + 1.8 / np.sqrt(size)):
-        # Where a slow channel happens to lie tells any two histories apart. It has its own measure.
-        real, sample = (w - (sizes < _SLOW) * w.mean(axis=1, keepdims=True) for w in in_order)
-        check = blocked_auc(real, sample, view, seed)
+        check = blocked_auc(*in_order, view, seed) if in_order else Score(own.value, 0)
         if check.value > 0.5 + 1.3 * check.spread:
             status = (
                 "fails"

@@ -1,6 +1,6 @@
 """A report as HTML, with its figures. The templates escape all of the user's text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,31 @@ _LAGS = 10
 Place = dict[str, int]
 COLOURS = {"real": style.REAL, "synthetic": style.SYNTHETIC}
 
+_BAND = "The band is what one history leaves open."
+# For each figure: its caption, and the measures that it shows.
+_CAPTIONS = {
+    "Whole paths": ("Long stretches of each kind, drawn at random.", "level", "range"),
+    "Example windows": ("Eight windows of each kind, drawn at random.",),
+    "Calendar": (f"The sample's mean, and the real one at the same dates. {_BAND}", "calendar"),
+    "Marginals": ("The share of rows at each value.", "distribution"),
+    "Labels": ("The share of rows in each category.", "labels"),
+    "Autocorrelation": ("How much each step resembles the ones before it.", "autocorrelation"),
+    "Cross-correlation": ("How the channels move together at the same step.", "cross_correlation"),
+    "Correlation between series": ("How the series move together.", "series_correlation"),
+    "Tails and volatility clustering": (
+        "How often large moves occur, and whether they come in spells.",
+        "volatility",
+        "tails",
+        "clustering",
+    ),
+    "Spread against horizon": (f"The usual size of a change over so many steps. {_BAND}", "spread"),
+    "Slow autocorrelation": (f"How much lasts for so many steps. {_BAND}", "slow_autocorrelation"),
+    "Copying": (
+        "A fresh window is no closer to the real data than real windows are to each other.",
+        "copying",
+        "closeness",
+    ),
+}
 _TEMPLATES = Environment(
     loader=PackageLoader("lab.scores.report"),
     autoescape=True,
@@ -58,74 +83,44 @@ def page(report: Report) -> str:
 
 def sections(report: Report) -> list[Section]:
     """The figures that apply, beginning with those that show a fault."""
-    samples, measures, made = report.samples, report.measures, []
+    made = []
+    for title, figure in _figures(report):
+        caption, *keys = _CAPTIONS[title]
+        shown = [report.measures[key].status for key in keys if key in report.measures]
+        worst = max((STATUSES.index(status) for status in shown if status in STATUSES), default=0)
+        made.append(Section(title, caption, figure, STATUSES[worst]))
+    return sorted(made, key=lambda section: -STATUSES.index(section.status))
+
+
+def _figures(report: Report) -> Iterator[tuple[str, go.Figure]]:
+    samples = report.samples
     statistics = Statistics(samples.view, samples.real.viewed)
     sides = {"real": samples.real.viewed, "synthetic": samples.synthetic.viewed}
     names = [style.plain(column.name) for column in samples.view.columns]
 
-    def add(title: str, caption: str, figure: go.Figure, *keys: str) -> None:
-        own = [measures[key].status for key in keys if key in measures]
-        made.append(
-            Section(title, caption, figure, next((s for s in STATUSES[::-1] if s in own), "ok"))
-        )
-
-    def add_panels(key: str, caption: str, draw: Callable[[list[Panel]], go.Figure]) -> None:
-        if key in measures:
-            add(measures[key].title, caption, draw(measures[key].panels[:6]), key)
+    def of_panels(
+        key: str, draw: Callable[[list[Panel]], go.Figure]
+    ) -> list[tuple[str, go.Figure]]:
+        measure = report.measures.get(key)
+        return [(measure.title, draw(measure.panels[:6]))] if measure else []
 
     if report.horizon:
-        caption = f"Stretches of {report.horizon} steps, drawn at random."
-        add("Whole paths", caption, _examples(report, report.horizon + 1), "level", "range")
-    add(
-        "Example windows",
-        "Eight windows of each kind, drawn at random.",
-        _examples(report, samples.window),
-    )
-    band = "The band is what one history leaves open."
-    add_panels(
-        "calendar", f"The sample's mean, and the real data's at the same dates. {band}", _curves
-    )
-    caption = f"The share of rows at each value, for up to {MAX_PANELS} channels."
-    add(
-        "Marginals",
-        caption,
-        _marginals(sides, names, _worst(report, "distribution")),
-        "distribution",
-    )
-    add_panels("labels", "The share of rows in each category.", _bars)
-    memory = _memory(statistics, sides, names, _worst(report, "autocorrelation"))
-    caption = "How much each step resembles the ones before it."
-    add("Autocorrelation", caption, memory, "autocorrelation", "roughness")
+        yield "Whole paths", _examples(report, report.horizon + 1)
+    yield "Example windows", _examples(report, samples.window)
+    yield from of_panels("calendar", _curves)
+    yield "Marginals", _marginals(sides, names, _worst(report, "distribution"))
+    yield from of_panels("labels", _bars)
+    yield "Autocorrelation", _memory(statistics, sides, names, _worst(report, "autocorrelation"))
     if len(names) > 1:
-        matrices = Panel("", names, *map(statistics.cross_correlation, sides.values()))
-        caption = "How the channels move together at the same step."
-        add("Cross-correlation", caption, _heat_maps(matrices), "cross_correlation")
-    if "series_correlation" in measures:
-        title, members, real, own, _ = measures["series_correlation"].panels[0]
-        figure = _heat_maps(Panel("", [style.plain(name) for name in members], real, own))
-        add(
-            "Correlation between series",
-            f"How the moves of “{title}” go together.",
-            figure,
-            "series_correlation",
-        )
+        columns = [column.name for column in samples.view.columns]
+        real, synthetic = map(statistics.cross_correlation, sides.values())
+        yield "Cross-correlation", _heat_maps([Panel("", columns, real, synthetic)])
+    yield from of_panels("series_correlation", _heat_maps)
     if samples.view.price_names:
-        caption = "How often large moves occur, and whether they come in spells."
-        add(
-            "Tails and volatility clustering",
-            caption,
-            _prices(statistics, sides),
-            "volatility",
-            "tails",
-            "clustering",
-        )
-    add_panels("spread", f"The usual size of a change over so many steps. {band}", _by_horizon)
-    add_panels(
-        "slow_autocorrelation", f"How much is remembered after so many steps. {band}", _by_horizon
-    )
-    caption = "A fresh window is no closer to the real data than real windows are to each other."
-    add("Copying", caption, _copying(report.closeness), "copying", "closeness")
-    return sorted(made, key=lambda one: -STATUSES.index(one.status))
+        yield "Tails and volatility clustering", _prices(statistics, sides)
+    yield from of_panels("spread", _by_horizon)
+    yield from of_panels("slow_autocorrelation", _by_horizon)
+    yield "Copying", _copying(report.closeness)
 
 
 def _worst(report: Report, key: str) -> list[int]:
@@ -137,13 +132,10 @@ def _worst(report: Report, key: str) -> list[int]:
 
 def _examples(report: Report, length: int) -> go.Figure:
     """Paths of the three channels that lie furthest off. A price starts at 100."""
-    samples, rng = report.samples, np.random.default_rng(0)
-    view, levels = (
-        samples.view,
-        report.measures["level"].by_channel if "level" in report.measures else {},
-    )
+    samples, rng, level = report.samples, np.random.default_rng(0), report.measures.get("level")
+    view, gaps = samples.view, level.by_channel if level else {}
     parts = {view.channels[c.part.channel]: c.part for c in view.columns if c.part.summed}
-    names = sorted(parts, key=lambda name: -levels.get(name, 0))[:3]
+    names = sorted(parts, key=lambda name: -gaps.get(name, 0))[:3]
     paths = {}
     for side, own in (("real", samples.real), ("synthetic", samples.synthetic)):
         starts = own.starts
@@ -152,31 +144,25 @@ def _examples(report: Report, length: int) -> go.Figure:
             starts = np.flatnonzero(stack.step + length <= stack.lengths[stack.series])
             starts = starts[np.isfinite(own.every.rows[starts]).all(axis=1)]
         paths[side] = own.every.rows[rng.permutation(starts)[:8, None] + np.arange(length)]
-    free = {
-        name for name in names if name not in levels and (parts[name].wanders or parts[name].scales)
-    }
-    units = {
-        name: ", over its mean"
-        if not parts[name].wanders
-        else ", from 100"
-        if parts[name].log
-        else ", from 0"
-        for name in free
-    }
-    figure, places = _grid(
-        [f"{style.plain(n)}{units.get(n, '')}: {s}" for n in names for s in paths], 2, 220
-    )
-    for row, name in enumerate(names):
+    titles, shown = [], []
+    for name in names:
         part = parts[name]
-        for place, (side, drawn) in zip(places[2 * row :], paths.items(), strict=False):
+        for side, drawn in paths.items():
             # A few long paths of a level already fill the panel.
-            for path in drawn[: 8 if part.wanders else max(1, 500 // length), :, part.channel]:
-                if name in free and part.wanders:
-                    path = 100 * path / (path[0] or 1) if part.log else path - path[0]
-                elif name in free:
-                    path = path / (np.nanmean(path) or 1)
-                _draw(figure, place, side, np.arange(length), path, line_width=1.2, opacity=0.7)
-        figure.update_yaxes(matches=f"y{2 * row + 1 if row else ''}", **places[2 * row + 1])
+            values = drawn[: 8 if part.wanders else max(1, 500 // length), :, part.channel]
+            unit = ""
+            if part.scales and not part.wanders:
+                unit, values = ", over its mean", values / np.nanmean(values + 1e-300, 1)[:, None]
+            elif part.wanders and part.log and name not in gaps:
+                unit, values = ", from 100", 100 * values / np.where(values, values, np.nan)[:, :1]
+            titles.append(f"{style.plain(name)}{unit}: {side}")
+            shown.append((side, values))
+    figure, places = _grid(titles, 2, 220)
+    for place, (side, values) in zip(places, shown, strict=True):
+        for path in values:
+            _draw(figure, place, side, np.arange(length), path, line_width=1.2, opacity=0.7)
+    for row, place in enumerate(places[1::2]):
+        figure.update_yaxes(matches=f"y{2 * row + 1 if row else ''}", **place)
     return figure.update_xaxes(title="step", row=len(names))
 
 
@@ -244,10 +230,11 @@ def _memory(
     return figure.update_xaxes(title="lag", row=places[-1]["row"])
 
 
-def _heat_maps(matrices: Panel) -> go.Figure:
-    _, names, real, synthetic, _ = matrices
+def _heat_maps(matrices: list[Panel]) -> go.Figure:
+    title, labels, real, synthetic, _ = matrices[0]
+    names, of = [style.plain(label) for label in labels], title and f"{style.plain(title)}: "
     panels = {"real": real, "synthetic": synthetic, "synthetic − real": synthetic - real}
-    figure, places = _grid(list(panels), 3, 290)
+    figure, places = _grid([of + side for side in panels], 3, 290)
     for place, matrix in zip(places, panels.values(), strict=True):
         text = "%{z:.2f}" if len(names) <= 6 else ""
         heat = go.Heatmap(

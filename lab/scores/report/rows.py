@@ -104,9 +104,13 @@ class Rows:
         return int(self.moment.max()) + 1
 
     @cached_property
+    def has_many_paths(self) -> bool:
+        return bool(self.path.max() >= BLOCKS)
+
+    @cached_property
     def blocks(self) -> np.ndarray:
         """Each row's block of time, or its group of paths. Blocks are nearly independent."""
-        order = self.path if self.path.max() >= BLOCKS else self.moment
+        order = self.path if self.has_many_paths else self.moment
         return order * BLOCKS // (order.max() + 1)
 
     @cached_property
@@ -152,7 +156,7 @@ class Rows:
             count = np.count_nonzero(member @ bottom, axis=0)
             sums = member @ residuals
             squares = np.sum(sums**2, axis=0)
-            if grouping is self.blocks and self.path.max() < BLOCKS:  # slow data outlasts a block
+            if grouping is self.blocks and not self.has_many_paths:  # slow data outlasts a block
                 memory = np.clip(np.sum(sums[1:] * sums[:-1], axis=0) / (squares + 1e-300), 0, 0.8)
                 squares *= (1 + memory) / (1 - memory)
             variance = np.maximum(variance, squares * count / (count - 1))
