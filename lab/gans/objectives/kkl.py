@@ -10,6 +10,7 @@ loss, and the kernel's maps ascend it.
 import torch
 from torch import Tensor
 
+from lab.checks import positive
 from lab.clouds import kkl
 from lab.gans.objectives.base import COMMON_SETTINGS, MAP_SETTINGS, Shape, Step
 from lab.gans.objectives.features import Stationary
@@ -54,4 +55,5 @@ class KKL(Stationary):
         return (loss,)
 
     def divergence(self, fake: Tensor, real: Tensor, reference: Tensor) -> Tensor:
-        return kkl(fake, real, kernel=self.kernel, reference=reference, **self.recipe.extra)
+        alpha, bandwidth = (positive(self.recipe.extra[key], key) for key in ("alpha", "bandwidth"))
+        return kkl(fake, real, alpha, bandwidth, kernel=self.kernel, reference=reference)
