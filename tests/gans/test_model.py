@@ -15,7 +15,15 @@ from lab.gans import Training
 from lab.gans.objectives.features import Calibration, Oscillators
 
 
-def fit(data, steps=2, recipe="features", **options):
+@pytest.fixture(scope="module", params=["default", "features"])
+def bar_model(request, bar_model, bars):
+    """The shared model of the `features` recipe, and beside it one of the default."""
+    if request.param == "features":
+        return bar_model
+    return lab.fit(bars, steps=100, progress=False, device="cpu")
+
+
+def fit(data, steps=2, recipe="default", **options):
     return lab.fit(
         data, steps=steps, recipe=recipe, batch=16, progress=False, device="cpu", **options
     )
@@ -92,7 +100,7 @@ def test_no_steps_is_the_papers_single_pass(walks):
     torch.testing.assert_close(model.reconstruct(real, steps=0), once)
 
 
-@pytest.mark.parametrize("recipe", ["features", "paper"])
+@pytest.mark.parametrize("recipe", ["default", "features", "paper"])
 @pytest.mark.parametrize("kind", [np.asarray, np.float32, torch.as_tensor])
 def test_arrays_come_back_as_the_same_kind(kind, recipe, walks):
     data = kind(1000 + 50 * walks)
@@ -105,19 +113,22 @@ def test_arrays_come_back_as_the_same_kind(kind, recipe, walks):
 
 
 def test_the_file_holds_no_training_row(bar_model, bars, tmp_path):
+    recipe = bar_model.header.recipe
     bar_model.save(tmp_path / "model")
     content = (tmp_path / "model").read_bytes()
     assert not any(str(volume).encode() in content for volume in bars.Volume)
-    encoded = Training(bars, recipe="features").windows.rows
+    encoded = Training(bars, recipe=recipe).windows.rows
     for rows in (bars.iloc[:, 2:].to_numpy(float), encoded[np.isfinite(encoded).all(axis=1)]):
         for dtype in (np.float32, np.float64):
             assert not any(row.astype(dtype).tobytes() in content for row in rows[::10])
-    few, many = (fit(data).tensors for data in (bars.head(100), bars))
+    undated = bars.drop(columns="Date")  # more years may show a season, which has weights
+    few, many = (fit(data, recipe=recipe).tensors for data in (undated.head(100), undated))
     assert [t.shape for t in few.values()] == [t.shape for t in many.values()]
 
 
-def test_each_series_own_constant_stays_out_of_the_samples(bars):
-    model = fit(bars.assign(rate=bars.Ticker.map({"IBM": 0.25, "MSFT": 4.75})))
+@pytest.mark.parametrize("recipe", ["default", "features"])
+def test_each_series_own_constant_stays_out_of_the_samples(recipe, bars):
+    model = fit(bars.assign(rate=bars.Ticker.map({"IBM": 0.25, "MSFT": 4.75})), recipe=recipe)
     rates = model.sample(200, seed=0).groupby("path").rate
     assert (rates.nunique() == 1).all()
     assert not rates.first().isin([0.25, 4.75]).any()

@@ -16,15 +16,15 @@ from lab.experiments.pcfgan.training import Experiment, TrainingParameters
 from lab.gans import RECIPES, Recipe, Training, networks
 from lab.gans.adam import Adam
 from lab.gans.objectives import OBJECTIVES
+from lab.gans.objectives.causal import REVIEW_EVERY
 from lab.gans.objectives.pcfgan import PaperEPCFD
 from lab.tables.reading import ReadOptions
 
 SMALL = {"batch": 8, "width": 8, "n_maps": 1, "pretraining": 2, "average_from": 5}
-ADVERSARIAL = ["features", "kkl", "paper", "basic", "rgan", "timegan", "cotgan"]
-each_recipe = pytest.mark.parametrize("recipe", ADVERSARIAL)
+each_recipe = pytest.mark.parametrize("recipe", RECIPES)
 
 
-def small(recipe="features", **options):
+def small(recipe="default", **options):
     settings = {name: options.pop(name) for name in Recipe.model_fields if name in options}
     return {"recipe": RECIPES[recipe].with_(**SMALL | settings), "device": "cpu"} | options
 
@@ -46,7 +46,7 @@ def test_the_papers_autoencoder_learns_to_reconstruct_a_windows_level():
     assert np.abs(model.reconstruct(levels, steps=0) - levels).mean() < 0.15
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@each_recipe
 def test_every_model_trains_with_only_the_required_arguments(recipe, walks):
     snapshot = next(iter(training := Training(walks, recipe=recipe)))
     assert np.isfinite(list(snapshot.losses.values())).all()
@@ -56,7 +56,7 @@ def test_every_model_trains_with_only_the_required_arguments(recipe, walks):
 
 @each_recipe
 def test_every_network_learns(recipe, walks):
-    training = Training(walks, **small(recipe, steps=8))
+    training = Training(np.dstack([walks, walks[::-1]]), **small(recipe, steps=8))
     before, after = training.model().tensors, training.run(progress=False).tensors
     weights = [f"live.{name}" for name, _ in training.loop.live.named_parameters()]
     still = {name for name in weights if torch.equal(before[name], after[name])}
@@ -73,13 +73,25 @@ def test_stopping_and_resuming_gives_exactly_the_unbroken_run(recipe, walks, tmp
     assert_same(resumed, lab.load(out, "cpu"))
 
 
-def test_the_seed_decides_the_model_and_the_callers_random_state_is_untouched(walks):
+def test_resuming_across_reviews_of_held_out_rows_gives_the_unbroken_run(walks):
+    early = fit(walks, steps=REVIEW_EVERY + 3)
+    resumed = lab.fit(walks, steps=2 * REVIEW_EVERY, resume=early, progress=False, device="cpu")
+    assert_same(resumed, fit(walks, steps=2 * REVIEW_EVERY))
+
+
+def test_a_setting_that_only_the_features_recipe_has_chooses_it(walks):
+    assert Training(walks, order=4).header.recipe == RECIPES["features"].with_(order=4)
+    assert Training(walks, width=4).header.recipe == RECIPES["default"].with_(width=4)
+
+
+@pytest.mark.parametrize("recipe", ["default", "features"])
+def test_the_seed_decides_the_model_and_the_callers_random_state_is_untouched(recipe, walks):
     def states():
         legacy = np.random.get_state()  # noqa: NPY002
         return torch.get_rng_state().tolist(), legacy[1].tolist(), legacy[2], random.getstate()
 
     before = states()
-    first, again, other = (fit(walks, steps=3, seed=seed) for seed in (1, 1, 2))
+    first, again, other = (fit(walks, recipe=recipe, steps=3, seed=seed) for seed in (1, 1, 2))
     assert_same(first, again)
     assert not np.array_equal(first.sample(3, seed=0), other.sample(3, seed=0))
     assert not np.array_equal(first.sample(3), first.sample(3))
@@ -107,7 +119,7 @@ def test_looking_at_the_model_does_not_disturb_training(walks):
     assert_same(training.model(), fit(walks, steps=4))
 
 
-@pytest.mark.parametrize("recipe", ["features", "paper", "rgan"])
+@pytest.mark.parametrize("recipe", ["default", "features", "paper", "rgan"])
 @pytest.mark.parametrize("rate", [3, 20, 1e12])
 def test_a_blow_up_stops_names_the_step_and_keeps_the_last_good_model(
     recipe, rate, walks, tmp_path
@@ -151,14 +163,17 @@ def test_a_longer_run_never_stands_in_for_a_shorter_one(walks, tmp_path):
         ({"recipe": "best"}, "no recipe 'best'"),
         ({"seed": -1}, "`seed`"),
         ({"window": 2.5}, "`window`"),
-        ({"window": 50}, "Windows of 50 steps need"),
+        ({"recipe": "features", "window": 50}, "Windows of 50 steps need"),
+        ({"recipe": "features", "joint": True}, "Only the default recipe"),
+        ({"recipe": "default", "order": 4}, "no use for `order`"),
+        ({"recipe": RECIPES["default"].with_(scaling="none")}, "goes with the default recipe"),
         ({"device": "cuda:99"}, "not available"),
         ({"resume": True}, "needs `out`"),
     ],
 )
 def test_bad_settings_are_named(options, message, walks):
     with pytest.raises(lab.InputError, match=message):
-        Training(walks, **{"recipe": "features"} | options)
+        Training(walks, **options)
 
 
 OTHER_VALUES = {
@@ -189,8 +204,10 @@ def test_a_recipe_takes_just_the_settings_that_change_its_model(recipe, walks):
         model = fit(walks, recipe=recipe, steps=3, **{"pretraining": 1} | change)
         return torch.cat([weight.flatten() for weight in model.objective.parameters()])
 
-    usual = weights()
-    changing = {k for k, v in OTHER_VALUES.items() if not torch.equal(usual, weights(**{k: v}))}
+    usual, others = weights(), dict(OTHER_VALUES)
+    if recipe == "default":  # it takes no other scaling
+        del others["scaling"]
+    changing = {k for k, v in others.items() if not torch.equal(usual, weights(**{k: v}))}
     assert changing == OBJECTIVES[RECIPES[recipe].objective].settings & OTHER_VALUES.keys()
 
 
