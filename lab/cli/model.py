@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lab.cli.options import Device, Kinds, Overwrite, Quiet, named_values, reading_options
+from lab.cli.options import Device, Kinds, Overwrite, Quiet, Steps, named_values, reading_options
 from lab.errors import InputError
 from lab.files import check_output
 from lab.tables.options import ReadOptions
@@ -22,8 +22,10 @@ TableOut = Annotated[Path, typer.Option(help="A .csv, .tsv, .parquet or .xlsx fi
 def fit(
     data: Annotated[list[Path], typer.Argument(help="A table, several tables, or a folder.")],
     out: Annotated[Path, typer.Option(help="The model file.")] = Path("model.safetensors"),
-    window: Annotated[int | None, typer.Option(help="Steps in a window. [default: 20]")] = None,
-    steps: Annotated[int | None, typer.Option(help="The most training steps in all.")] = None,
+    window: Annotated[
+        int | None, typer.Option(help="A sample's usual length, which GANs train on. [default: 20]")
+    ] = None,
+    steps: Steps = None,
     seed: Annotated[int | None, typer.Option(help="[default: 0]")] = None,
     recipe: Annotated[
         str | None,
@@ -70,7 +72,8 @@ def fit(
     if not quiet:
         typer.echo("\n".join(training.describe()))
     step = train(training, quiet).header.step
-    typer.echo(f"Saved step {step:,} in {out}. Next: lab sample {out} --out FILE.csv")
+    ending = "Training stopped by itself, at its best on held-out rows. " * training.finished
+    typer.echo(f"{ending}Saved step {step:,} in {out}. Next: lab sample {out} --out FILE.csv")
 
 
 def train(training: "Training", quiet: bool) -> "Model":

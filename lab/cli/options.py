@@ -52,6 +52,7 @@ Kinds = Annotated[
         help="One of level, difference, log_return, running_total, angle, free. Repeatable.",
     ),
 ]
+Steps = Annotated[int | None, typer.Option(help="The most training steps in all.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
 
 

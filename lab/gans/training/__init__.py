@@ -179,7 +179,7 @@ class Training:
     def with_progress_bar(self, *, quiet: bool = False) -> Generator[Snapshot, None, None]:
         """Iterate under a bar that shows the losses and the time left."""
         with (
-            progress_bar(self.header.recipe.steps, done=self.step, quiet=quiet) as show,
+            progress_bar(self.loop.last_step, done=self.step, quiet=quiet) as show,
             closing(self._snapshots()) as snapshots,
         ):
             for snapshot in snapshots:

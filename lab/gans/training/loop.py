@@ -103,7 +103,7 @@ class Loop(nn.Module):
         state = list(self.state_dict().values())
         good = [tensor.clone() for tensor in state]
         stride = 1 if self.device.type == "cpu" else GPU_STEPS_PER_SNAPSHOT
-        pace, steps = 0.0, self._last_step()
+        pace, steps = 0.0, self.last_step
         for count, first in enumerate(range(self.step, steps, stride)):
             last = min(first + stride, steps)
             began, cpu_began = time.perf_counter(), time.process_time()
@@ -121,12 +121,14 @@ class Loop(nn.Module):
             # The first step may include compilation, so the second replaces it.
             pace += (spent / (last - first) - pace) / min(max(count, 1), 50)
             losses = dict(zip(self.live.losses, self._log[last - 1].tolist(), strict=True))
-            steps = self._last_step()
+            steps = self.last_step
             yield Snapshot(last, steps, losses, self.seconds, 1 / pace)
             if last == steps:
                 return
 
-    def _last_step(self) -> int:
+    @property
+    def last_step(self) -> int:
+        """The recipe's steps, or the step at which the objective has stopped by itself."""
         return self.step if self.live.finished() else self.recipe.steps
 
     def _take_steps(self, first: int, last: int) -> Tensor:
