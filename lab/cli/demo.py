@@ -7,33 +7,35 @@ from typing import Annotated
 import typer
 
 from lab.cli.model import train
-from lab.cli.options import Device, Quiet
-
-DEMO_STEPS = 2_500
+from lab.cli.options import Device, Quiet, Steps
 
 
 def command(
     out: Annotated[Path, typer.Option(help="The folder for the results.")] = Path("demo"),
-    steps: Annotated[int, typer.Option(help="Training steps.")] = DEMO_STEPS,
+    steps: Steps = None,
     device: Device = "auto",
     quiet: Quiet = False,
 ) -> None:
-    """Train on five stocks, and write synthetic prices and a report on them."""
-    from lab.datasets import stock_sample_path
-    from lab.experiments.own_data import RESULTS, save_results
+    """Train on five stocks, and write their futures, synthetic prices and a report on them."""
+    from lab.datasets.stocks import load_sample
+    from lab.experiments.own_data import RESULTS, Backtest, save_results
     from lab.gans import Training
     from lab.scores import evaluate
 
     if any((out / name).exists() for name in RESULTS):  # an earlier demo's files are left alone
         out /= f"{datetime.now():%Y-%m-%d-%H%M%S}"
-    model, samples, page = (out / name for name in RESULTS)
-    training = Training(stock_sample_path(), steps=steps, device=device, out=model)
+    model, samples, page, fans = (out / name for name in RESULTS)
+    backtest = Backtest.of(load_sample())
+    training = Training(backtest.training, steps=steps, device=device, out=model)
     if not quiet:
+        typer.echo(f"The last {backtest.horizon} days of each stock are held back.")
         typer.echo("\n".join(training.describe()))
-        typer.echo("The first run on a machine compiles a kernel first.")
     trained = train(training, quiet)
-    synthetic = trained.sample(1000, seed=0)
+    futures = trained.sample(1000, backtest.horizon, seed=0, history=backtest.history)
+    synthetic = trained.sample(1000, seed=0, start_time="any")
     report = evaluate(training.table, synthetic)
-    save_results(out, trained, synthetic, report)
-    typer.echo(f"{report}\n")
-    typer.echo(f"Synthetic series: {samples}\nReal beside synthetic: {page}\nModel: {model}")
+    save_results(out, trained, synthetic, report, backtest.fans(futures))
+    outcomes = backtest.outcomes(futures).to_string(float_format="{:.2f}".format)
+    typer.echo(f"\n{report}\n\nThree months on, from 1,000 futures of each stock:\n{outcomes}\n")
+    typer.echo(f"Futures beside what happened: {fans}\nReal beside synthetic: {page}")
+    typer.echo(f"Synthetic series: {samples}\nModel: {model}")

@@ -1,23 +1,43 @@
 """A user's own table, from file to results: what its notebook and the demo share."""
 
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
+import numpy as np
 import pandas as pd
-from pydantic import Field
+import plotly.graph_objects as go
+from pydantic import Field, PositiveInt
 
 from lab.datasets import stock_sample_path
 from lab.experiments.notebook import StepParameters
-from lab.files import PathLike, check_output
+from lab.files import PathLike, atomic_path, check_output
 from lab.gans import Model
+from lab.gans.futures import channel_of, fan_bands, fan_figure
 from lab.scores import Report
+from lab.tables.table import Series, Table
 from lab.tables.writing import write_table
 
 QUICK_STEPS = 1_000
-RESULTS = ("model.safetensors", "synthetic.csv", "report.html")
+HORIZON = 63  # rows; three months of trading days
+MOST_FANS = 6
+RESULTS = ("model.safetensors", "synthetic.csv", "report.html", "futures.html")
+_PAGE = """<!doctype html>
+<html lang="en"><meta charset="utf-8"><title>Futures</title>
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<body style="max-width: 60rem; margin: 2rem auto; font-family: system-ui; color: #22303C">
+<h1>Futures, and what happened</h1>
+<p>Each fan goes on from the last row of its history. The black line was held back from the model.
+Over many histories, it should lie inside the 90% band nine times in ten.</p>
+{}
+</body></html>
+"""
 
 
 class OwnDataParameters(StepParameters):
     data: str | None = None
+    channel: str | None = None
+    horizon: PositiveInt = HORIZON
     window: int = Field(20, ge=4)
     out: str | None = None
 
@@ -34,10 +54,83 @@ class OwnDataParameters(StepParameters):
         return self.steps or (QUICK_STEPS if self.profile == "quick" else None)
 
 
-def save_results(folder: PathLike, model: Model, synthetic: pd.DataFrame, report: Report) -> None:
-    """Write the three `RESULTS` into `folder`, replacing nothing but this run's own model."""
-    model_file, samples, page = (Path(folder) / name for name in RESULTS)
+@dataclass(frozen=True)
+class Backtest:
+    """A table with its last `horizon` rows held back, to set futures beside what happened.
+
+    A model learns from `training`, and goes on from `history`: a few of the series in `actual`.
+    """
+
+    training: Table
+    history: Table
+    actual: Table
+    channel: str
+    horizon: int
+
+    @classmethod
+    def of(cls, table: Table, channel: str | None = None, horizon: int = HORIZON) -> Self:
+        """Hold back at most a quarter of a usual series. `channel` is the close, or the last."""
+        closes = [name for name in table.channels if name.lower() == "close"]
+        channel = channel or (closes or table.channels)[-1]
+        observed = np.isfinite(table.stack_of([channel]).values[:, 0])
+        lengths = table.stack.lengths
+        horizon = max(1, min(horizon, int(np.median(lengths)) // 4))
+        is_cut = lengths > 2 * horizon
+        pasts = [
+            _without_last(series, horizon) if cut else series
+            for series, cut in zip(table.series, is_cut, strict=True)
+        ]
+        has_past = [own[:-horizon].any() for own in table.stack.split(observed)]
+        shown = np.flatnonzero(is_cut & has_past)[:MOST_FANS]
+        training = tuple(pasts)
+        if table.short:  # cutting them all would hide how such series end
+            shown = shown[: len(pasts) // 8]
+            training = tuple(one for index, one in enumerate(table.series) if index not in shown)
+        history = replace(table, series=tuple(pasts[index] for index in shown))
+        return cls(replace(table, series=training), history, table, channel, horizon)
+
+    def fans(self, futures: pd.DataFrame) -> list[go.Figure]:
+        """A figure for each series of the history."""
+        names = [series.name for series in self.history.series]
+        return [
+            fan_figure(self.history, futures, self.channel, name, self.actual)
+            for name in (names if len(self.actual.series) > 1 else [None])
+        ]
+
+    def outcomes(self, futures: pd.DataFrame) -> pd.DataFrame:
+        """For each series, its last known value, the end of its fan, and what happened there."""
+        rows = {}
+        for name in (series.name for series in self.history.series):
+            bands = fan_bands(futures, self.channel, name)
+            past, whole = (channel_of(t, self.channel, name) for t in (self.history, self.actual))
+            later = whole.loc[bands.index[0] : bands.index[-1]]
+            end = bands.asof(later.index[-1]) if len(later) else bands.iloc[-1]
+            happened = later.iloc[-1] if len(later) else np.nan
+            rows[name] = past.iloc[-1], *end[[0.05, 0.5, 0.95]], happened
+        columns = ["last known", "5%", "median", "95%", "what happened"]
+        return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis(
+            columns=self.channel
+        )
+
+
+def _without_last(series: Series, rows: int) -> Series:
+    arrays = {name: own for name, own in vars(series).items() if name != "name" and own is not None}
+    return replace(series, **{name: own[:-rows] for name, own in arrays.items()})
+
+
+def save_results(
+    folder: PathLike, model: Model, synthetic: pd.DataFrame, report: Report, fans: list[go.Figure]
+) -> None:
+    """Write the `RESULTS` into `folder`, replacing nothing but this run's own model."""
+    model_file, samples, page, futures = (Path(folder) / name for name in RESULTS)
     model.save(model_file)
-    check_output(samples, overwrite=False)
+    for path in (samples, futures):
+        check_output(path, overwrite=False)
     report.to_html(page)
     write_table(synthetic, samples)
+    figures = (
+        fan.to_html(full_html=False, include_plotlyjs=number == 0, config={"displaylogo": False})
+        for number, fan in enumerate(fans)
+    )
+    with atomic_path(futures) as scratch:
+        scratch.write_text(_PAGE.format("\n".join(figures)), encoding="utf-8")

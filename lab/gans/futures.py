@@ -37,10 +37,10 @@ def fan_figure(
     """
     import plotly.graph_objects as go
 
-    from lab.style import MUTED, REAL, SYNTHETIC, plain, styled, translucent
+    from lab.style import REAL, SYNTHETIC, plain, styled, translucent
 
     paths, series = _paths(futures, channel, series)
-    past = _column(read_table(history), channel, series).iloc[-max(2 * len(paths), 50) :]
+    past = channel_of(read_table(history), channel, series).iloc[-max(2 * len(paths), 50) :]
     figure, bands = go.Figure(), paths.quantile(LEVELS, axis=1).T
 
     def line(values: pd.Series, name: str, colour: str, width: float, **more: Any) -> None:
@@ -50,25 +50,18 @@ def fan_figure(
 
     for low, high, opacity in zip(LEVELS[:3], LEVELS[:3:-1], (0.1, 0.16, 0.24), strict=True):
         line(bands[low], "", SYNTHETIC, 0, showlegend=False, hoverinfo="skip")
-        shade = translucent(SYNTHETIC, opacity)
-        line(
-            bands[high],
-            f"{high - low:.0%} of futures",
-            SYNTHETIC,
-            0,
-            fill="tonexty",
-            fillcolor=shade,
-        )
+        name, shade = f"{high - low:.0%} of futures", translucent(SYNTHETIC, opacity)
+        line(bands[high], name, SYNTHETIC, 0, fill="tonexty", fillcolor=shade, hoverinfo="x+y")
     for number, (_, path) in enumerate(paths.iloc[:, :PATHS_SHOWN].items()):
-        line(path, "single futures", MUTED, 1, showlegend=number == 0)
+        line(path, "single futures", translucent(SYNTHETIC, 0.5), 1, showlegend=number == 0)
     line(bands[0.5], "median", SYNTHETIC, 2)
     line(past, "history", REAL, 2)
     if actual is not None:
-        later = _column(read_table(actual), channel, series)
+        later = channel_of(read_table(actual), channel, series)
         line(later.loc[bands.index[0] : bands.index[-1]], "what happened", "#22303C", 2)
     figure.update_yaxes(title=plain(channel))
-    subject = plain(f"{series}: {channel}" if series else channel)
-    return styled(figure, title or f"{subject}, and {paths.shape[1]:,} futures")
+    subject = plain(f"{series}'s {channel}" if series else channel)
+    return styled(figure, title or f"{paths.shape[1]:,} futures of {subject}")
 
 
 def _paths(
@@ -88,7 +81,8 @@ def _paths(
     ), series
 
 
-def _column(table: Table, channel: str, series: str | None) -> pd.Series:
+def channel_of(table: Table, channel: str, series: str | None) -> pd.Series:
+    """The known values of one channel of one series, by their times."""
     names = [one.name for one in table.series]
     if series not in names and len(names) > 1:
         raise InputError(f"Choose `series` from those of the table: {', '.join(names[:20])}.")

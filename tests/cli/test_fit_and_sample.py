@@ -1,16 +1,19 @@
 import os
+import re
 import signal
 import subprocess
 import sys
 from pathlib import Path
 from unittest.mock import Mock
 
+import numpy as np
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 import lab
 from lab.cli import app
+from lab.gans.objectives.causal import Causal
 from lab.tables.reading import read_table
 
 INPUTS = Path(__file__).parents[1] / "inputs"
@@ -44,6 +47,71 @@ def test_starting_values_and_dates_are_honoured():
     assert firsts.Open.between(450, 550).all()
 
 
+def test_a_joint_model_samples_its_series_together_and_goes_on_from_a_history():
+    bars = pd.read_csv(path := INPUTS / "two-tickers-long.csv")
+    assert "The 2 series are one system" in run("fit", path, "--joint", "--steps", 2).stdout
+    assert "from step 2" in run("fit", path, "--steps", 3, "--resume").stdout
+    sample = "sample", "model.safetensors", "--n", 30, "--length", 5, "--seed", 0
+    assert "30 paths of 2 series and 5 steps" in run(*sample, "--out", "new.csv").stdout
+    sizes = pd.read_csv("new.csv").groupby(["path", "Ticker"]).size()
+    assert (set(sizes.index.levels[1]), sizes.tolist()) == (set(bars.Ticker), 60 * [5])
+
+    history = bars[bars.Date <= "2013-02-08"].copy()  # a Friday
+    history[["Open", "High", "Low", "Close"]] *= 10
+    history.to_csv("history.csv", index=False)
+    run(*sample, "--history", "history.csv", "--out", "futures.csv")
+    futures = pd.read_csv("futures.csv")
+    assert futures.Date.min() == "2013-02-11"
+    opens = futures[futures.Date == "2013-02-11"].groupby("Ticker").Open.median()
+    np.testing.assert_allclose(opens, history.groupby("Ticker").Close.last(), rtol=0.02)
+    with pytest.raises(lab.InputError, match="one of the inputs"):
+        run(*sample, "--history", "history.csv", "--out", "history.csv", "--overwrite")
+
+
+def test_given_fixes_an_attribute_and_what_follows_from_it():
+    shop, week = np.indices((20, 12)).reshape(2, -1)
+    region = np.where(shop % 2, "north", "south")
+    sales = np.where(shop % 2, 100, 200) + 5 * np.random.default_rng(0).normal(size=240)
+    table = {"shop": shop, "week": week, "region": region, "sales": sales}
+    pd.DataFrame(table).to_csv("shops.csv", index=False)
+    run("fit", "shops.csv", "--steps", 2)
+    sample = "sample", "model.safetensors", "--n", 50, "--seed", 0, "--given"
+    for name, level in (("north", 100), ("south", 200)):
+        run(*sample, f"region={name}", "--out", f"{name}.csv")
+        drawn = pd.read_csv(f"{name}.csv")
+        assert (set(drawn.region), drawn.sales.mean()) == ({name}, pytest.approx(level, abs=10))
+    for given, message in (("region=east", "north"), ("size=2", "region"), ("north", "NAME=")):
+        with pytest.raises(lab.InputError, match=message):
+            run(*sample, given, "--out", "bad.csv")
+
+
+def test_fill_draws_the_gaps_and_changes_nothing_else():
+    holed = pd.read_csv(INPUTS / "clean.csv")
+    holed.loc[30:32, "Close"] = holed.loc[50, "Volume"] = np.nan
+    holed.to_csv("holed.csv", index=False)
+    run("fit", "holed.csv", "--steps", 2)
+    fill = "fill", "model.safetensors", "holed.csv", "--out"
+    assert "Filled 4 of 4 missing cells" in run(*fill, "filled.csv").stdout
+    filled = pd.read_csv("filled.csv")
+    pd.testing.assert_frame_equal(filled.mask(holed.isna()), holed)
+    assert filled.Close.between(filled.Low, filled.High).all()
+    assert filled.Volume[50] > 0
+    run(*fill, "other.csv", "--seed", 1)
+    assert not pd.read_csv("other.csv").equals(filled)
+    with pytest.raises(lab.InputError, match="one of the inputs"):
+        run(*fill, "holed.csv", "--overwrite")
+
+
+def test_a_run_that_stops_by_itself_says_so_and_its_progress_ends_full(monkeypatch):
+    monkeypatch.setattr(Causal, "review", lambda one, _, step: setattr(one, "index", step.index))
+    monkeypatch.setattr(Causal, "finished", lambda one: getattr(one, "index", 0) == 2)
+    result = run("fit", INPUTS / "clean.csv")
+    assert result.stdout.splitlines()[-1].startswith("Training stopped by itself")
+    assert result.stderr.splitlines()[-1].startswith("step 3 of 3 ")
+    limited = run("fit", INPUTS / "clean.csv", "--steps", 2, "--overwrite")
+    assert "by itself" not in limited.stdout
+
+
 def test_no_file_is_replaced_unasked():
     fit = "fit", INPUTS / "clean.csv", "--out", "model.csv", "--steps"
     run(*fit, 2)
@@ -64,7 +132,6 @@ def test_no_file_is_replaced_unasked():
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_process_saves_a_model_that_another_opens(stop):
     command = [sys.executable, "-m", "lab", "fit", INPUTS / "clean.csv", "--steps", "1000000"]
-    command += ["--recipe", "features"]
     with subprocess.Popen(
         command,
         stderr=subprocess.PIPE,
@@ -81,13 +148,16 @@ def test_a_stopped_process_saves_a_model_that_another_opens(stop):
     assert len(model.sample(2)) == 40
 
 
-def test_the_demo_leaves_a_csv_and_a_page_and_keeps_an_earlier_one():
+def test_the_demo_leaves_a_csv_and_two_pages_and_keeps_an_earlier_one():
     Path("demo").mkdir()
     Path("demo/synthetic.csv").write_text("mine")
-    run("demo", "--steps", 3)
+    said = run("demo", "--steps", 3).stdout
     (page,) = Path("demo").glob("*/report.html")
     assert "Example windows" in page.read_text(encoding="utf-8")
     assert pd.read_csv(page.with_name("synthetic.csv")).path.nunique() == 1000
+    fans = page.with_name("futures.html").read_text(encoding="utf-8")
+    assert fans.count('"name":"what happened"') == 5
+    assert re.search(r"^MSFT +26\.\d\d .* 27\.\d\d$", said, re.MULTILINE)
     assert Path("demo/synthetic.csv").read_text() == "mine"
 
 
@@ -109,6 +179,7 @@ def test_quiet_leaves_only_the_result():
     [
         ("fit", "absent.csv"),
         ("sample", "absent.safetensors"),
+        ("fill", "absent.safetensors", "absent.csv"),
         ("evaluate", "absent.csv", "absent.csv"),
         ("flow", "absent.csv", "rings"),
         ("demo",),

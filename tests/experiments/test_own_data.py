@@ -1,0 +1,36 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from lab.experiments.own_data import Backtest
+from lab.gans import Training
+from lab.tables.reading import read_table
+
+CASES = Path(__file__).parents[1] / "inputs" / "cases"
+
+
+@pytest.mark.parametrize(
+    ("case", "horizon", "fans"),
+    [("shop", 50, 1), ("numbered-shops", 15, 5), ("stays", 6, 3), ("trials", 7, 1)],
+)
+def test_what_happened_is_drawn_beside_the_fan_and_never_trained_on(case, horizon, fans):
+    table = read_table(CASES / f"{case}.csv")
+    backtest, whole = Backtest.of(table), {series.name: series for series in table.series}
+    assert (backtest.horizon, len(backtest.history.series)) == (horizon, fans)
+    learnt = {series.name: len(series.values) for series in backtest.training.series}
+    for past in backtest.history.series:
+        np.testing.assert_array_equal(past.values, whole[past.name].values[:-horizon])
+        assert learnt.get(past.name, 0) <= len(past.values)
+
+    model = Training(backtest.training).model()
+    futures = model.sample(20, horizon, seed=0, history=backtest.history)
+    outcomes = backtest.outcomes(futures)
+    for figure, (name, outcome) in zip(backtest.fans(futures), outcomes.iterrows(), strict=True):
+        lines, held = (
+            {line.name: line.y for line in figure.data},
+            whole[name].values[-horizon - 1 :],
+        )
+        np.testing.assert_array_equal(lines["what happened"], held[:, -1])
+        ends = [lines[line][-1] for line in ("history", "median", "what happened")]
+        assert outcome[["last known", "median", "what happened"]].tolist() == ends
