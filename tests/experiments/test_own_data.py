@@ -27,10 +27,8 @@ def test_what_happened_is_drawn_beside_the_fan_and_never_trained_on(case, horizo
     futures = model.sample(20, horizon, seed=0, history=backtest.history)
     outcomes = backtest.outcomes(futures)
     for figure, (name, outcome) in zip(backtest.fans(futures), outcomes.iterrows(), strict=True):
-        lines, held = (
-            {line.name: line.y for line in figure.data},
-            whole[name].values[-horizon - 1 :],
-        )
+        lines = {line.name: line.y for line in figure.data}
+        held = whole[name].values[-horizon - 1 :]
         np.testing.assert_array_equal(lines["what happened"], held[:, -1])
         ends = [lines[line][-1] for line in ("history", "median", "what happened")]
         assert outcome[["last known", "median", "what happened"]].tolist() == ends
