@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Literal, Self
 
 import numpy as np
@@ -14,13 +15,14 @@ from lab.tables.space.attributes import Attributes
 from lab.tables.space.coordinates import CoordinateMap
 from lab.tables.space.parts import Fixed, Track
 from lab.tables.space.seasons import Seasons
-from lab.tables.space.warp import Warp
+from lab.tables.space.warp import CELL, Warp
 from lab.tables.stack import Stack
 from lab.tables.table import Table
 
 LEAST_ROWS = 24
 MOST_JOINT_SERIES = 1000
 _LEAST_SHARED_TIMES = 10
+_PARTNER_REACH = 4  # channels
 
 
 @dataclass(frozen=True)
@@ -101,11 +103,14 @@ class System(BaseModel, frozen=True):
 class Smooth(CoordinateMap, frozen=True):
     """Each coordinate that varies is one model channel, through its `Warp`. Walks come first.
 
-    `labels` has the levels of each label that is drawn row by row.
+    `partners` maps a model channel to an earlier one, and a sign, if it often equals that exactly,
+    as a bar's body undoes its gap on a day when the price is unchanged. `labels` has the levels of
+    each label that is drawn row by row.
     """
 
     kind: Literal["smooth"] = "smooth"
     warps: tuple[Warp, ...]
+    partners: dict[int, tuple[int, int]] = Field(default_factory=dict)
     seasons: Seasons = Seasons()
     attributes: Attributes = Attributes()
     labels: dict[str, tuple[str, ...]] = Field(default_factory=dict)
@@ -118,17 +123,22 @@ class Smooth(CoordinateMap, frozen=True):
                 analysis, kinds=dict.fromkeys(levels, "level") | {**(analysis.kinds or {})}
             )
         table, stack, plain = analysis.table, analysis.stack, CoordinateMap.of(analysis)
-        columns = zip(plain.varying_coordinates(stack), plain.walks, strict=True)
-        attributes = Attributes.fit(analysis)
+        columns, attributes = plain.varying_coordinates(stack), Attributes.fit(analysis)
         draft = cls(
             **dict(plain),
-            warps=tuple(Warp.fit(column, stack, is_walk) for column, is_walk in columns),
+            warps=tuple(
+                Warp.fit(column, stack, is_walk)
+                for column, is_walk in zip(columns, plain.walks, strict=True)
+            ),
             attributes=attributes,
             labels=analysis.varying_labels,
             system=System.fit(analysis, attributes) if joint and len(table.series) > 1 else None,
         )
         seasons = Seasons.fit(table, draft.limited(draft.encode(stack)))
-        return draft.model_copy(update={"seasons": seasons})
+        partners = _partners(
+            [columns[c] for c in draft.order], [draft.warps[c] for c in draft.order]
+        )
+        return draft.model_copy(update={"seasons": seasons, "partners": partners})
 
     @property
     def order(self) -> list[int]:
@@ -174,8 +184,14 @@ class Smooth(CoordinateMap, frozen=True):
 
     def from_model_space(self, z: np.ndarray) -> list[np.ndarray]:
         columns = [np.full(z.shape[:2], warp.low) for warp in self.warps]
-        for channel, coordinate in enumerate(self.order):
-            columns[coordinate] = self.warps[coordinate].decode(z[..., channel].astype(np.float64))
+        order = self.order
+        for channel, coordinate in enumerate(order):
+            warp, y = self.warps[coordinate], z[..., channel].astype(np.float64)
+            columns[coordinate] = warp.decode(y)
+            if channel in self.partners and not warp.step:
+                partner, sign = self.partners[channel]
+                exact = sign * columns[order[partner]]
+                np.copyto(columns[coordinate], exact, where=np.abs(warp.warp(exact) - y) < CELL / 2)
         return columns
 
     def decode(
@@ -240,3 +256,18 @@ def _predictable_walks(analysis: Analysis) -> list[str]:
             if abs(np.nansum(steps * stack.previous(steps))) > 0.3 * np.nansum(steps**2):
                 names.append(analysis.table.channels[part.channel])
     return names
+
+
+def _partners(columns: list[np.ndarray], warps: list[Warp]) -> dict[int, tuple[int, int]]:
+    """The columns that equal an earlier one, or its negative, more often than they come near."""
+    found = {}
+    for channel, (column, warp) in enumerate(zip(columns, warps, strict=True)):
+        most = max(4, 0.002 * len(column))
+        for other, sign in product(range(max(channel - _PARTNER_REACH, 0), channel), (1, -1)):
+            if not (warp.levels or warps[other].levels):
+                apart = np.abs(column - sign * columns[other])[column != 0]
+                equal = np.sum(apart <= 1e-9 * warp.scale)
+                excess = equal - (np.sum(apart <= 1.5 * warp.step) - equal).clip(min=0) / 2
+                if excess > max(most, 0.1 * equal):
+                    found[channel], most = (other, sign), excess
+    return found

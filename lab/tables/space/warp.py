@@ -73,10 +73,20 @@ class Warp(BaseModel, frozen=True, allow_inf_nan=False):
             lower = on_grid(significant(distinct[0] / 2, 1)) or step
         if not is_walk or distinct[0] >= 0:
             low, high = max(low, lower), min(high, upper)
-        # A pile at either end is a floor or a ceiling.
-        is_pile = shared & (counts >= max(4, 0.002 * len(values))) | bool(len(levels))
-        low = on_grid(distinct[0]) if is_pile[0] else low
-        high = on_grid(distinct[-1]) if is_pile[-1] else high
+        # A pile at either end is a floor or a ceiling, even if a few strays lie beyond it.
+        is_pile = shared & (counts >= max(4, 0.002 * len(values)))
+        below, above = np.cumsum(counts) - counts, len(values) - np.cumsum(counts)
+        # A rare event is no stray, though it be all that lies beyond a pile, as rain is.
+        strays_allowed = 0.003 * len(values) * (counts < 0.5 * len(values))
+        floors, ceilings = (
+            distinct[is_pile & (strays <= np.minimum(0.2 * counts, strays_allowed))]
+            for strays in (below, above)
+        )
+        if len(levels):
+            low, high = distinct[[0, -1]]
+        else:
+            low = on_grid(floors[0]) if len(floors) else low
+            high = on_grid(ceilings[-1]) if len(ceilings) else high
         warped = warped.clip(*np.arcsinh((np.array([low, high]) - centre) / scale))
         return cls(
             low=low,

@@ -264,3 +264,13 @@ def test_training_stops_by_itself_at_its_best_and_resuming_changes_nothing(tmp_p
     assert training.finished and not list(training)
     kept = training.loop.live._held_out_loss(model.objective.generator).item()
     assert kept == pytest.approx(model.history["held out"].min(), abs=1e-3)
+
+
+def test_a_close_is_unchanged_about_as_often_as_in_the_data():
+    rng = np.random.default_rng(0)
+    close = 50 * np.exp(np.cumsum(0.01 * rng.normal(size=1500) * (rng.random(1500) > 0.2)))
+    open_ = np.roll(close, 1) * np.exp(0.005 * rng.normal(size=1500))
+    high, low = np.fmax(open_, close) + rng.random(1500), np.fmin(open_, close) - rng.random(1500)
+    bars = pd.DataFrame({"Open": open_, "High": high, "Low": low, "Close": close}).iloc[1:]
+    moves = np.diff(fit(bars, 200).sample_array(200, seed=0)[..., 3])
+    assert np.mean(np.abs(moves) < 1e-12) == pytest.approx(0.2, abs=0.04)

@@ -86,3 +86,12 @@ def test_the_smooth_space_undoes_itself():
     (rows,) = space.encode(data, np.random.default_rng(0))
     restored = space.restore(rows[None, 1:], data, np.array([1]))
     np.testing.assert_allclose(restored[0], data.series[0].values[1:], rtol=1e-5)
+
+
+def test_a_detection_limit_is_a_floor_despite_strays_but_rare_rain_is_kept():
+    rng = np.random.default_rng(0)
+    readings = np.maximum(np.round(np.exp(rng.normal(2.5, 1, 5000))), 3)
+    readings[:4] = 2
+    assert warp_of(readings).low == 3
+    rain = np.where(np.arange(5000) % 500, 0, rng.exponential(5, 5000))
+    assert warp_of(rain).low == 0 and warp_of(rain).high >= np.sort(rain)[-2]

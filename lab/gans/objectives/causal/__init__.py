@@ -56,7 +56,7 @@ class Causal(Objective):
         width=128,
         learning_rate=4e-3,
         betas=(0.9, 0.99),
-        decay=0.95,
+        decay=0.93,
         average_from=None,
     )
     settings = OPTIMISER_SETTINGS | {"steps", "batch", "width"}

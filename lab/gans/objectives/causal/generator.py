@@ -14,13 +14,20 @@ from torch import Tensor, nn
 from lab.gans.objectives.causal.autoregression import MEANS, Autoregression, Forecast, State
 from lab.gans.objectives.causal.copula import Copula
 from lab.gans.objectives.causal.mixture import POINT, Mixture
-from lab.gans.objectives.causal.network import COMPONENTS, HINTS, Labeller, Network, Thinning
+from lab.gans.objectives.causal.network import (
+    COMPONENTS,
+    HINTS,
+    POINTS,
+    Labeller,
+    Network,
+    Thinning,
+)
 from lab.gans.objectives.causal.replay import Cases, one_hot
 from lab.gans.objectives.causal.starts import Starts
 from lab.tables.space.smooth import Smooth
 from lab.tables.space.warp import CELL
 
-FEATURES = 24  # of each channel's past
+FEATURES = 25  # of each channel's past
 ERRORS = slice(3, 5)  # the features that are the latest errors
 ALL = slice(None)
 _FAR = 1000.0  # the outer edge of a cell on a channel's floor or ceiling
@@ -37,7 +44,7 @@ class Examples(NamedTuple):
     hints: Tensor
     centre: Tensor
     unit: Tensor
-    last: Tensor
+    points: Tensor
     lower: Tensor
     upper: Tensor
     known: Tensor
@@ -53,13 +60,25 @@ class Cells(nn.Module):
     low: Tensor
     high: Tensor
     atom: Tensor
+    partner: Tensor
+    partner_factor: Tensor
+    partner_offset: Tensor
     barred: Tensor
 
     def __init__(self, space: Smooth) -> None:
         super().__init__()
         warps = [space.warps[coordinate] for coordinate in space.order]
         self.on_grid = [warp.step > 0 for warp in warps]
+        pairs = [space.partners.get(channel, (channel, 0)) for channel in range(len(warps))]
+        paired = [
+            (warp, warps[partner], sign) for warp, (partner, sign) in zip(warps, pairs, strict=True)
+        ]
+        self.register_buffer("partner", torch.tensor([pair[0] for pair in pairs]), persistent=False)
         for name, values in {
+            "partner_factor": [sign * other.scale / own.scale for own, other, sign in paired],
+            "partner_offset": [
+                (sign * other.centre - own.centre) / own.scale for own, other, sign in paired
+            ],
             "shift": [warp.shift for warp in warps],
             "spread": [warp.spread for warp in warps],
             "tick": [warp.step / warp.scale for warp in warps],
@@ -68,9 +87,23 @@ class Cells(nn.Module):
             "atom": [0 if warp.atom is None else warp.warp(warp.atom) for warp in warps],
         }.items():
             self.register_buffer(name, torch.tensor(values).float()[:, None], persistent=False)
-        barred = torch.zeros(COMPONENTS + 2, len(warps), 1)  # added to the mixture's log weights
-        barred[-1, [warp.atom is None for warp in warps]] = -40
+        barred = torch.zeros(
+            COMPONENTS + POINTS, len(warps), 1
+        )  # added to the mixture's log weights
+        barred[-2, [warp.atom is None for warp in warps]] = -40
+        barred[-1, [not sign for _, sign in pairs]] = -40
+        self.partners = set(space.partners)
         self.register_buffer("barred", barred, persistent=False)
+
+    def points(self, row: Tensor, last: Tensor, cells: slice = ALL) -> Tensor:
+        """(POINTS, cells, n): where the point masses of these cells lie, given their (D, n) row."""
+        last = twin = last[cells]
+        if not self.partners.isdisjoint(range(len(row))[cells]):
+            plain = self._plain(row[self.partner[cells]], self.partner[cells])
+            twin = self._warped(
+                self.partner_offset[cells].addcmul(plain, self.partner_factor[cells]), cells
+            )
+        return torch.stack([last, self.atom[cells].expand_as(last), twin])
 
     def edges(self, y: Tensor, cells: slice = ALL) -> tuple[Tensor, Tensor]:
         """The ends of the cell around each value. A floor's cell takes in all that is below it."""
@@ -94,7 +127,7 @@ class Cells(nn.Module):
             )
         return last.where((y - last).abs() < CELL / 2, y)
 
-    def _plain(self, y: Tensor, cells: slice) -> Tensor:
+    def _plain(self, y: Tensor, cells: slice | Tensor) -> Tensor:
         return self.shift[cells].addcmul(y, self.spread[cells]).sinh()
 
     def _warped(self, plain: Tensor, cells: slice) -> Tensor:
@@ -133,7 +166,8 @@ class Generator(nn.Module):
         relative = torch.cat([moves / forecast.unit, state.errors / size])
         relative = relative * (1 + relative.square() / 4).rsqrt().sqrt()
         levels = [forecast.location, state.last, size.log(), state.stale, 1 / (state.age + 1)]
-        slow = state.memory[:MEANS], (state.sizes + 0.05).log(), state.repeats
+        was_twin = (self.cells.points(state.last, state.last)[-1:] - state.last).abs() < CELL
+        slow = state.memory[:MEANS], (state.sizes + 0.05).log(), state.repeats, was_twin
         return torch.cat(
             [relative, relative[ERRORS].abs(), torch.stack(torch.broadcast_tensors(*levels)), *slow]
         )
@@ -167,7 +201,7 @@ class Generator(nn.Module):
             hints,
             centre,
             unit,
-            last,
+            self.cells.points(y, last),
             *self.cells.edges(y),
             known.float(),
             one_hot(codes, self.levels).float(),
@@ -178,7 +212,9 @@ class Generator(nn.Module):
         network, weights = self.network, self.network.weights()
         past = network.read(weights, rows.features, rows.inputs, thin)
         outputs = network.finish(weights, past, network.padded(rows.hints), ALL)
-        law = self._law(outputs, rows.centre, rows.unit, rows.last, self._echo(rows.features), ALL)
+        law = self._law(
+            outputs, rows.centre, rows.unit, rows.points, self._echo(rows.features), ALL
+        )
         total = (law.log_mass(rows.lower, rows.upper) * rows.known).sum()
         for index, flags in enumerate(rows.labelled.split(self.levels)):
             odds = self.labeller(index, _for_labels(rows.features), rows.inputs)
@@ -201,7 +237,7 @@ class Generator(nn.Module):
         network, forecast = self.network, self.linear.expect(state, inputs)
         features, location = self.features(state, forecast), forecast.location
         past, echo = network.read(weights, features, inputs), self._echo(features)
-        row, errors = torch.empty_like(location), torch.zeros_like(location)
+        row, errors = torch.zeros_like(location), torch.zeros_like(location)
         hints = network.padded(row.new_zeros(len(row), HINTS, row.shape[1]))
         units = forecast.unit * self.linear.left
         gains = self.log_gain.exp()
@@ -209,7 +245,8 @@ class Generator(nn.Module):
             cell = slice(channel, channel + 1)
             centre, unit, last = self._centre(forecast, errors, cell), units[cell], state.last[cell]
             outputs = network.finish(weights, past, hints, cell)
-            law = self._law(outputs, centre, unit * gains[cell], last, echo[cell], cell)
+            points = self.cells.points(row, state.last, cell)
+            law = self._law(outputs, centre, unit * gains[cell], points, echo[cell], cell)
             row[cell] = y = pick(channel, law)
             errors[cell] = (y - location[cell]) / forecast.unit[cell]
             hints[network.neighbours + channel] = _hints(y, centre, unit, last)[0]
@@ -231,7 +268,7 @@ class Generator(nn.Module):
         outputs: Tensor,
         centre: Tensor,
         unit: Tensor,
-        last: Tensor,
+        points: Tensor,
         echo: Tensor,
         cells: slice,
     ) -> Mixture:
@@ -239,7 +276,6 @@ class Generator(nn.Module):
             [len(outputs) - 2 * COMPONENTS, *[COMPONENTS] * 2]
         )
         log_weights = (logits + self.cells.barred[:, cells]).log_softmax(0)
-        points = torch.stack([last, self.cells.atom[cells].expand_as(last)])
         tied = self.linear.tied[cells]
         if tied.any():
             # The components move together, to where the whole mixture has the mean that is allowed.

@@ -44,7 +44,8 @@ class Mixture:
             reached = (middle - self.locations).mul_(slopes).sigmoid_().mul_(weights).sum(0) > level
             lower, upper = lower.where(reached, middle), middle.where(reached, upper)
         middle = (lower + upper) / 2
-        on_point = (self.scales <= POINT) & ((self.locations - middle).abs() <= upper - lower)
+        is_point = (self.scales <= POINT) & (self.log_weights > -30)
+        on_point = is_point & ((self.locations - middle).abs() <= upper - lower)
         return middle.where(~on_point.any(0), self.locations.where(on_point, -torch.inf).amax(0))
 
     def draw(self, uniform: Tensor) -> Tensor:

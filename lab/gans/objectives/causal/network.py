@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, silu
 
-COMPONENTS, POINTS = 4, 2  # logistics; and point masses, at the last value and at the atom
+COMPONENTS, POINTS = 4, 3  # logistics; and point masses at the last value, the atom and the partner
 HINTS = 4  # numbers that a cell passes to the later cells of its row
 HEAD = 32  # hidden units for each channel
 NEIGHBOURS = 16  # the earlier cells of its row that a cell sees, besides their linear effect
 FEW_CHANNELS = 14  # with more, each channel leans more on the weights that all channels share
 # A cell's law begins close to a Gaussian, with one rare and wide component.
-_FIRST_LOGITS = (0.0, 0.0, 0.0, -2.0, -5.0, -5.0)
+_FIRST_LOGITS = (0.0, 0.0, 0.0, -2.0, -5.0, -5.0, -5.0)
 _FIRST_LOCATIONS = (-0.9, 0.9, 0.0, 0.0)
 _FIRST_LOG_SCALES = (-0.7, -0.7, -0.7, 0.2)
 
