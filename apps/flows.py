@@ -5,7 +5,7 @@ from typing import Any
 import panel as pn
 from panel.viewable import Viewable
 
-from lab.dashboard.flows.scene import MAX_COUNT
+from lab.dashboard.flows.scene import MAX_LENGTH
 from lab.dashboard.flows.tab import FlowsTab
 from lab.dashboard.session import Session, admit
 from lab.dashboard.tab import Tab
@@ -57,13 +57,15 @@ def buttons(*pressed: Any) -> Viewable:
 def flows_page(tab: FlowsTab) -> Viewable:
     setting = tab.controls
     controls = [
+        explained(tab.kind, "Points in space, or whole time series."),
+        explained(setting["window"], f"Steps in a path, up to {MAX_LENGTH}."),
         explained(tab.source.view, "Where the particles begin. A new one starts afresh.", WIDE),
         explained(
             tab.target.view,
             f"Where they go, in grey. Upload a table or a picture, up to {MAX_MEGABYTES} MB.",
             WIDE,
         ),
-        explained(setting["count"], f"How many move, up to {MAX_COUNT:,}."),
+        explained(setting["count"], "How many move."),
         explained(setting["bandwidth"], "The kernel's reach. Empty starts wide and narrows."),
         explained(setting["alpha"], "Regularises KKL. Between 0 and 1."),
         explained(setting["lam"], "Takes KALE from KL (small) to MMD (large)."),

@@ -58,6 +58,10 @@ class Upload:
         return self.name
 
     @property
+    def is_picture(self) -> bool:
+        return self.name.lower().endswith(PICTURE_SUFFIXES)
+
+    @property
     def options(self) -> ReadOptions:
         given: dict[str, Any] = {name: text for name, text in self.typed.items() if text}
         if line := given.get("header_line"):
@@ -168,7 +172,7 @@ class Picker(Menu):
 
     def _notify(self) -> None:
         chosen = self.value
-        if isinstance(chosen, Upload) and not chosen.name.lower().endswith(PICTURE_SUFFIXES):
+        if isinstance(chosen, Upload) and not chosen.is_picture:
             self.form.param.update(filename=chosen.name, typed=chosen.typed)
         else:
             self.form.filename = ""

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from lab.clouds import shape
+from lab.clouds import flow_steps, shape
 from lab.dashboard.flows.tab import FlowsTab
 from lab.dashboard.transfers import READING_LABELS
 from lab.tables.options import option
@@ -75,6 +75,33 @@ def test_a_divergence_is_dated_by_the_races_steps(tab):
     status, alert = stepped(tab, 1)
     assert status.startswith("Diverged after step 5.")
     assert re.findall(r"at step (\d+)", alert) == ["6"] * 3
+
+
+def test_paths_race_onto_a_built_in_law_as_the_librarys_flow(tab):
+    settled(tab, paths="Paths", count=8, window=6)
+    assert stepped(tab, 2) == ("Paused at step 2.", "")
+    scene, flowed = tab.job.frame.moment.scene, drawn(tab, "particles").reshape(8, 6, 2)
+    steps = flow_steps(scene.source, scene.target, "kkl")
+    expected = [next(steps) for _ in range(3)][-1].particles
+    np.testing.assert_allclose(flowed[..., 1], expected[..., 0])
+    assert flowed[0, :, 0].tolist() == list(range(6))
+    tab.across.widget.value = "y"
+    settled(tab)
+    np.testing.assert_allclose(drawn(tab, "particles"), expected.flip(-1).reshape(-1, 2))
+    assert settled(tab, paths="Points") == ("Ready. Press Start.", "")
+    assert (tab.target.asked, tab.across.widget.value, tab.up.widget.value) == ("rings", "x", "y")
+
+
+def test_uploaded_series_keep_their_names_and_times(tab):
+    rows = [f"s{s},2020-01-0{t + 1},{100 * s + t}.5\n" for s in range(12) for t in range(6)]
+    tab.source.receive(upload("shop,day,sales\n" + "".join(rows)))
+    assert settled(tab, paths="Paths", count=5) == ("Ready. Press Start.", "")
+    table = tab.job.frame.moment.table()
+    assert list(table) == ["divergence", "shop", "day", "sales"] and len(table) == 3 * 5 * 6
+    np.testing.assert_allclose(
+        table.sales, 100 * table.shop.str[1:].astype(int) + table.day.dt.day - 0.5
+    )
+    assert "A random 5 of the 12 paths of points.csv" in tab.notes.text
 
 
 def test_an_ambiguous_number_is_settled_on_the_page_for_that_file_alone(tab):

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from lab.clouds import DIVERGENCES, Snapshot, flow_steps, w2
-from lab.dashboard.flows.scene import Axes, RaceSettings, Scene, chosen_rows
+from lab.clouds import DIVERGENCES, Snapshot, flow_steps
+from lab.dashboard.flows.scene import Axes, RaceSettings, Scene, chosen_rows, is_table
 from lab.dashboard.worker import Job
 from lab.errors import DivergedError
 
@@ -36,7 +36,7 @@ class Lane:
         self, name: str, particles: np.ndarray, scene: Scene, options: dict[str, Any], first: int
     ) -> None:
         self.options, self._first = options, first
-        self._flow = flow_steps(particles, scene.target, name, **options)
+        self._flow = flow_steps(particles, scene.target, name, scale=scene.scale, **options)
         self._take(next(self._flow))
 
     @property
@@ -78,24 +78,18 @@ class Moment:
 
     def with_w2(self) -> Self:
         measured = {
-            name: replace(position, w2=w2(position.particles, self.scene.target))
+            name: replace(position, w2=self.scene.distance(position.particles))
             for name, position in self.positions.items()
             if position.w2 is None
         }
         return replace(self, positions=self.positions | measured)
 
     def table(self) -> pd.DataFrame:
-        """A row for each particle: its divergence, the row that it began as, and where it is."""
-        count, scene = len(self.scene.source), self.scene
-        labels = (
-            pd.DataFrame({"row": range(1, count + 1)}) if scene.labels is None else scene.labels
-        )
-        tables = []
-        for name, position in self.positions.items():
-            lane = pd.DataFrame({"divergence": [name] * count})
-            points = pd.DataFrame(position.particles, columns=list(scene.columns))
-            tables.append(pd.concat([lane, labels.reset_index(drop=True), points], axis=1))
-        return pd.concat(tables, ignore_index=True)
+        """Where each lane has taken each of the source's rows, beside that row's labels."""
+        tables = [self.scene.table(position.particles) for position in self.positions.values()]
+        table, names = pd.concat(tables, ignore_index=True), list(self.positions)
+        table.insert(0, "divergence", np.repeat(names, len(tables[0])), allow_duplicates=True)
+        return table
 
 
 class History:
@@ -194,16 +188,14 @@ class Race(Job):
     def _relaunch(self, settings: RaceSettings, moment: Moment, every_lane: bool) -> None:
         """Restart, from `moment`, the lanes that `settings` bear on differently."""
         old, scene = moment.settings, moment.scene
-        if (old.source, old.target, old.count) != (
-            settings.source,
-            settings.target,
-            settings.count,
-        ):
+        if old.clouds != settings.clouds:
             scene, every_lane = Scene.of(settings), True
             # A shape's particles can be dropped or split, but a table's each stand for a row.
-            recounted = old.target == settings.target and scene.labels is None
-            same = recounted or np.array_equal(scene.source, moment.scene.source)
-            if old.source != settings.source or not same:
+            recounted = replace(old, count=settings.count).clouds == settings.clouds
+            same = np.array_equal(scene.source, moment.scene.source)
+            if old.source != settings.source or not (
+                same or (recounted and not is_table(old.source))
+            ):
                 return self._launch(settings, scene)
         kept = chosen_rows(len(moment.scene.source), len(scene.source))
         self._lanes |= {
@@ -226,7 +218,7 @@ class Race(Job):
 
     def _publish(self, moment: Moment) -> None:
         axes = moment.scene.axes(*self._axis_names)
-        names = DIVERGENCES if self._field else ()
+        names = DIVERGENCES if self._field and moment.scene.length == 1 else ()
         field = {name: moment.scene.arrows(self._snapshot(name, moment), axes) for name in names}
         self.frame = RaceFrame(moment, tuple(self._history.moments), axes, field)
 

@@ -1,15 +1,14 @@
 """The Flows tab's controls, and what they do to the race."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from bokeh.models import Slider, Toggle
 
-from lab.clouds import ALPHA, DIVERGENCES, LAM, SHAPES
+from lab.clouds import ALPHA, DIVERGENCES, LAM, PATH_SHAPES, SHAPES
 from lab.dashboard.flows.figures import Arena, Curves
 from lab.dashboard.flows.race import Race, RaceFrame
-from lab.dashboard.flows.scene import DEFAULT_COUNT, RaceSettings
+from lab.dashboard.flows.scene import DEFAULT_COUNT, DEFAULT_PATHS, TIME, RaceSettings
 from lab.dashboard.tab import Activity, SteppedTab
 from lab.dashboard.transfers import Picker
 from lab.dashboard.widgets import LOOK, Control, Menu, NumberBox, Text, button, rounded
@@ -23,7 +22,11 @@ class FlowsTab(SteppedTab):
         self.source, self.target = Picker("Source", SHAPES), Picker("Target", SHAPES)
         self.source.set("blob")
         self.target.set("rings")
+        self.kind = Menu("Move", {"Points": False, "Paths": True})
+        self.kind.listeners.append(self._offer_shapes)
         controls = {
+            "paths": self.kind,
+            "window": NumberBox("Window"),
             "source": self.source,
             "target": self.target,
             "count": NumberBox("Particles", DEFAULT_COUNT),
@@ -52,8 +55,8 @@ class FlowsTab(SteppedTab):
         self.values, self.distances = Curves("value"), Curves("w2")
 
     def settings(self, **values: Any) -> RaceSettings:
-        settings = RaceSettings(**values)
-        return settings if settings.optimizer == "descent" else replace(settings, step_size=None)
+        used = {name: value for name, value in values.items() if name not in self._unused()}
+        return RaceSettings(**{"count": self._default_count()} | used)
 
     def draw(self, frame: RaceFrame | None) -> None:
         for arena in self.arenas.values():
@@ -62,7 +65,7 @@ class FlowsTab(SteppedTab):
     def describe(self, frame: RaceFrame | None, activity: Activity) -> None:
         super().describe(frame, activity)
         self.status.text = _status(frame, activity)
-        self.notes.text = "\n".join(_notes(frame)) if frame else ""
+        self.notes.text = self.reword("\n".join(_notes(frame))) if frame else ""
         for name, reading in self.readings.items():
             reading.text = _reading(frame, name) if frame else ""
         marked = frame.moment.step if frame and not frame.is_latest else None
@@ -70,8 +73,9 @@ class FlowsTab(SteppedTab):
             curves.draw(frame.moments if frame else (), marked)
         self.points_download.offer(frame and (lambda: csv_text(frame.moment.table())))
         self.timeline.widget.disabled = frame is None
-        unused = self.controls["optimizer"].value != "descent"
-        self.controls["step_size"].widget.disabled = unused and frame is not None
+        self.field.disabled = self.kind.value
+        for name in ("window", "step_size"):  # a box is never locked with a typo in it
+            self.controls[name].lock(name in self._unused() and frame is not None)
         if frame and activity != "preparing":
             self._show_in_controls(frame, activity)
 
@@ -85,13 +89,36 @@ class FlowsTab(SteppedTab):
         moved = len(latest.scene.source)
         count.show(count.asked if moved == latest.settings.count else str(moved))
         for menu, name in zip((self.across, self.up), scene.axis_names(frame.axes), strict=True):
-            menu.offer(scene.columns, name)
+            timed = menu is self.across and scene.length > 1
+            menu.widget.options = [TIME] * timed + list(scene.columns)
+            menu.show(name)
         self.timeline.widget.end = max(latest.step, 1)
         if activity in ("running", "idle") and frame.is_latest:  # never while it is being dragged
             self.timeline.set(latest.step)
 
+    def _unused(self) -> set[str]:
+        used = {
+            "window": self.kind.value,
+            "step_size": self.controls["optimizer"].value == "descent",
+        }
+        return {name for name in used if not used[name]}
+
+    def _default_count(self) -> int:
+        return DEFAULT_PATHS if self.kind.value else DEFAULT_COUNT
+
+    def _offer_shapes(self) -> None:
+        paths = self.kind.value
+        self.source.offer(PATH_SHAPES if paths else SHAPES, "brownian" if paths else "blob")
+        self.target.offer(PATH_SHAPES if paths else SHAPES, "waves" if paths else "rings")
+        count = self.controls["count"]
+        count.set(str(self._default_count()))
+        count.widget.placeholder = count.asked
+        for axis in (self.across, self.up):
+            axis.set("")
+        self._look()
+
     def _look(self) -> None:
-        view = (self.across.value, self.up.value, self.field.active)
+        view = (self.across.asked, self.up.asked, self.field.active)
         self.worker.submit("look", partial(self.job.look, *view))
 
     def _scrub(self) -> None:
@@ -126,6 +153,9 @@ def _notes(frame: RaceFrame) -> list[str]:
         notes.append(
             f"All {len(scene.columns)} coordinates move. Across and Up choose two to draw."
         )
+    if scene.scale and set(scene.scale) != {1}:
+        widest = scene.columns[scene.scale.index(max(scene.scale))]
+        notes.append(f"Bandwidth and W2 are in units of {widest}, to which the rest are stretched.")
     if then != frame.moments[-1].settings:
         notes.append(
             f"This step was taken under earlier settings, with {len(scene.source):,} particles "

@@ -102,7 +102,7 @@ class TrainingTab(SteppedTab):
         super().describe(frame, activity)
         failed = activity == "idle" and self.worker.error
         self.status.text = "Stopped." if failed else _status(frame, activity)
-        self.notes.text = "\n".join(frame.notes) if frame else ""
+        self.notes.text = self.reword("\n".join(frame.notes)) if frame else ""
         model = frame and frame.model
         going_on = "Extend" if frame and frame.finished else "Resume"
         self.start_button.label = going_on if model else "Start"
