@@ -18,7 +18,7 @@ from lab.tables.points import Points
 MIN_COUNT, DEFAULT_COUNT, MAX_COUNT = 2, 240, 2_000
 DEFAULT_PATHS, MAX_PATHS, MAX_LENGTH = 64, 500, 250
 MAX_DIMENSIONS = 50
-TIME = "steps along the path"
+TIME = "time step"
 
 _ARROWS_ACROSS = 17
 _UNLIKE_EXTENTS = 4  # past this ratio, a table's two axes get a scale each
