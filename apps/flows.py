@@ -7,6 +7,7 @@ from panel.viewable import Viewable
 
 from lab.dashboard.flows.scene import MAX_LENGTH
 from lab.dashboard.flows.tab import FlowsTab
+from lab.dashboard.futures.tab import FuturesTab
 from lab.dashboard.session import Session, admit
 from lab.dashboard.tab import Tab
 from lab.dashboard.tables import MAX_CHANNELS
@@ -102,6 +103,9 @@ def training_page(tab: TrainingTab) -> Viewable:
     controls = [
         explained(tab.data.view, f"The series to learn. Upload a table of {limits}.", WIDE),
         explained(setting["recipe"], "Ours, the paper's, or one of its baselines.", WIDE),
+        explained(
+            setting["joint"], "For series that share a clock: they then move together.", WIDE
+        ),
         explained(setting["window"], f"Rows in a path, up to {MAX_WINDOW}."),
         explained(setting["steps"], "In all. Raise it to extend a run."),
         explained(setting["learning_rate"], "The size of an update."),
@@ -128,11 +132,39 @@ def training_page(tab: TrainingTab) -> Viewable:
     )
 
 
+def futures_page(tab: FuturesTab) -> Viewable:
+    setting = tab.controls
+    controls = [
+        explained(tab.model.view, "The one trained here, or a saved model file.", WIDE),
+        explained(tab.history.view, "The real series to go on from.", WIDE),
+        explained(setting["series"], "Which one to continue."),
+        explained(setting["channel"], "Which one to draw."),
+        explained(setting["origin"], "The last row that the model sees. Or click a chart."),
+        explained(setting["length"], "Steps into the future."),
+        explained(setting["n"], "How many futures."),
+        explained(setting["seed"], "Makes a draw repeatable."),
+        explained(tab.sample_download, "Every path and channel, as CSV."),
+        explained(tab.report, "Judges the model's samples against the table."),
+    ]
+    whole = words("Click a date to start the futures there. Scroll to zoom, and drag to pan.")
+    results = [
+        card(heading("Futures, and what really happened"), tab.caption, tab.fan.framed(UPPER)),
+        card(heading("The whole series", REAL), whole, tab.whole.framed(LOWER)),
+    ]
+    return page(tab, controls, [tab.status], [tab.notes, tab.history.form], *results)
+
+
 def dashboard() -> Viewable:
     device = device_menu()
     flows, training = FlowsTab(device, UPPER), TrainingTab(device, LOWER)
-    switch = pn.Tabs(("Flows", flows_page(flows)), ("Training", training_page(training)), **LOOK)
-    session = Session([flows, training], switch)
+    futures = FuturesTab(device, training)
+    switch = pn.Tabs(
+        ("Flows", flows_page(flows)),
+        ("Training", training_page(training)),
+        ("Futures", futures_page(futures)),
+        **LOOK,
+    )
+    session = Session([flows, training, futures], switch)
     session.serve()
     title = column(
         words("Divergence Lab", "white", size=18, weight=600), **{"align-self": "center"}

@@ -79,7 +79,6 @@ class Tab(ABC):
     def reword(self, message: str) -> str:
         """`message`, with each setting under the name of its control."""
         labels = READING_LABELS | {name: control.label for name, control in self.controls.items()}
-        labels |= {"n": "Paths"}
 
         def label(match: re.Match[str]) -> str:
             name = match["keyword"] or match["flag"].replace("-", "_")

@@ -20,7 +20,7 @@ def fan_bands(futures: pd.DataFrame, channel: str, series: str | None = None) ->
 
     If each path holds several series, `series` chooses one, by default the first.
     """
-    return _paths(futures, channel, series)[0].quantile(LEVELS, axis=1).T
+    return channel_paths(futures, channel, series)[0].quantile(LEVELS, axis=1).T
 
 
 def fan_figure(
@@ -39,7 +39,7 @@ def fan_figure(
 
     from lab.style import REAL, SYNTHETIC, plain, styled, translucent
 
-    paths, series = _paths(futures, channel, series)
+    paths, series = channel_paths(futures, channel, series)
     past = channel_of(read_table(history), channel, series).iloc[-max(2 * len(paths), 50) :]
     figure, bands = go.Figure(), paths.quantile(LEVELS, axis=1).T
 
@@ -64,7 +64,7 @@ def fan_figure(
     return styled(figure, title or f"{paths.shape[1]:,} futures of {subject}")
 
 
-def _paths(
+def channel_paths(
     futures: pd.DataFrame, channel: str, series: str | None
 ) -> tuple[pd.DataFrame, str | None]:
     """One channel with a column for each path, and the name of its series if it has one."""

@@ -12,7 +12,7 @@ from lab.style import PALETTE, REAL, SYNTHETIC
 
 PATHS_SHOWN = 16
 RECONSTRUCTED = PALETTE[2]
-_BINS, _RECONSTRUCTIONS_SHOWN = 40, 4
+_BINS = 40
 
 
 @dataclass(frozen=True)
@@ -103,9 +103,9 @@ class ComparisonCharts:
         reconstructed: ChannelSample | None,
     ) -> None:
         if real is not self._shown:
-            self._draw_paths("real", real, PATHS_SHOWN)
-        self._draw_paths("generated", generated, PATHS_SHOWN)
-        self._draw_paths("reconstructed", reconstructed, _RECONSTRUCTIONS_SHOWN)
+            self._draw_paths("real", real)
+        self._draw_paths("generated", generated)
+        self._draw_paths("reconstructed", reconstructed)
         self._shown = real
         texts = [real.paths_are, real.paths_are, real.values_are] if real else ["", "", ""]
         self.key.text = "dashed: reconstructed" if reconstructed else ""
@@ -122,8 +122,8 @@ class ComparisonCharts:
         fill(self._shares, value=edges.repeat(2)[1:-1], real=truth, generated=learnt)
         self.marginals.look_at((edges[0], edges[-1]), (0, 1.4 * truth.max()), id(real))
 
-    def _draw_paths(self, name: str, sample: ChannelSample | None, count: int) -> None:
-        paths = sample.paths[:count] if sample else np.empty((0, 0))
+    def _draw_paths(self, name: str, sample: ChannelSample | None) -> None:
+        paths = sample.paths if sample else np.empty((0, 0))
         fill_paths(self._paths[name], np.arange(paths.shape[1]), paths)
 
 

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from lab.dashboard.tables import SAMPLE, chosen_table
-from lab.dashboard.training.figures import PATHS_SHOWN, ChannelSample, channels
+from lab.dashboard.training.figures import ChannelSample, channels
 from lab.dashboard.transfers import Upload
 from lab.dashboard.worker import Job
 from lab.errors import InputError
 from lab.gans import Model, Snapshot, Training
+from lab.gans.sampling import series_drawn
 from lab.scores.samples import raw_windows
 from lab.scores.view import View
 from lab.tables.writing import csv_text
@@ -23,7 +24,7 @@ MAX_WINDOW, MAX_STEPS = 500, 1_000_000
 MOST_PATHS, MOST_VALUES = 1_000, 1_000_000  # in a download, which is then about 20 MB of text
 CURVE_POINTS = 250
 
-_WINDOWS_COMPARED = 256
+_WINDOWS_COMPARED, _WINDOWS_RECONSTRUCTED, _SEARCH_STEPS = 256, 4, 150
 _SECONDS_BETWEEN_FRAMES = 0.4
 _SAMPLING_SHARE = 0.2  # of the time; the rest is for training
 
@@ -36,6 +37,7 @@ class TrainingSettings:
 
     data: str | Upload = SAMPLE
     recipe: str = "default"
+    joint: bool = False
     window: int | None = None
     steps: int | None = None
     learning_rate: float | None = None
@@ -56,6 +58,9 @@ class TrainingFrame:
     losses: np.ndarray
     steps: int = 0
     window: int = 0
+    could_be_joint: bool = False
+    converged: bool = False  # training has stopped by itself, and more steps would change nothing
+    at_rest: bool = False
     snapshot: Snapshot | None = None
     model: Model | None = None
     generated: Channels | None = None
@@ -67,7 +72,7 @@ class TrainingFrame:
 
     @property
     def finished(self) -> bool:
-        return self.step == self.steps
+        return self.converged or self.step == self.steps
 
     def loss_curves(self) -> tuple[np.ndarray, np.ndarray]:
         """At most `CURVE_POINTS` steps, and the mean losses over the stretch up to each."""
@@ -82,7 +87,7 @@ class TrainingJob(Job):
     def __init__(self) -> None:
         self._snapshot: Snapshot | None = None
         self._snapshots: Iterator[Snapshot] | None = None
-        self._settings, self._frame_due, self._cost = TrainingSettings(), 0.0, 0.0
+        self.settings, self._frame_due, self._cost = TrainingSettings(), 0.0, 0.0
 
     def configure(self, settings: TrainingSettings) -> None:
         """Prepare a run. One that has begun can change only its length and its device."""
@@ -94,10 +99,10 @@ class TrainingJob(Job):
         if self._snapshot is None:
             self.frame = None
             self._prepare(settings)
-        elif settings != self._settings:
+        elif settings != self.settings:
             self._publish()
             self._continue(settings)
-        self._settings = settings
+        self.settings = settings
 
     def discard(self) -> None:
         self.frame = self._snapshot = None
@@ -113,7 +118,14 @@ class TrainingJob(Job):
         return snapshot.step < snapshot.steps
 
     def settle(self) -> None:
+        """Add reconstructions, which are too slow to search for at every frame."""
         self._publish()
+        if self.frame is None or (model := self.frame.model) is None or self.frame.at_rest:
+            return
+        self.frame = replace(self.frame, at_rest=True)
+        if model.objective.reconstructs and not model.joint:
+            windows = model.reconstruct(self._real[:_WINDOWS_RECONSTRUCTED], steps=_SEARCH_STEPS)
+            self.frame = replace(self.frame, reconstructed=channels(self._view, windows))
 
     def _set_up(self, settings: TrainingSettings, resume: Model | bool = False) -> Training:
         rate: dict[str, Any] = {}
@@ -126,6 +138,7 @@ class TrainingJob(Job):
                 settings.seed,
                 steps=settings.steps,
                 recipe=settings.recipe,
+                joint=settings.joint,
                 device=settings.device,
                 resume=resume,
                 **rate,
@@ -147,11 +160,12 @@ class TrainingJob(Job):
             losses=losses.to_numpy(),
             steps=header.recipe.steps,
             window=header.window,
+            could_be_joint=len(table.series) > 1 and not table.short,
         )
 
     def _continue(self, settings: TrainingSettings) -> None:
         assert self.frame and self.frame.model
-        old, done = self._settings, self.frame.step
+        old, done = self.settings, self.frame.step
         fixed = [name for name in vars(old) if name not in ("steps", "device")]
         if changed := [name for name in fixed if getattr(settings, name) != getattr(old, name)]:
             raise InputError(
@@ -168,11 +182,9 @@ class TrainingJob(Job):
         if self.frame is None or self._snapshot is None or self._snapshot is self.frame.snapshot:
             return
         began, model = time.monotonic(), self._training.model()
-        generated = reconstructed = None
+        count, generated = -(-_WINDOWS_COMPARED // series_in_a_path(model)), None
         try:
-            generated = channels(self._view, model.sample_array(_WINDOWS_COMPARED, seed=0))
-            if model.objective.reconstructs:
-                reconstructed = channels(self._view, model.reconstruct(self._real[:PATHS_SHOWN]))
+            generated = channels(self._view, model.sample_array(count, seed=0, start_time="any"))
         finally:  # a model that cannot be sampled here can still be downloaded
             self.frame = replace(
                 self.frame,
@@ -181,7 +193,9 @@ class TrainingJob(Job):
                 snapshot=self._snapshot,
                 model=model,
                 generated=generated,
-                reconstructed=reconstructed,
+                reconstructed=None,
+                converged=self._training.finished,
+                at_rest=False,
             )
         # The quicker of the last two counts, so that one slow draw does not freeze the charts.
         earlier, self._cost = self._cost, time.monotonic() - began
@@ -195,7 +209,15 @@ def model_file(model: Model) -> bytes:
         return path.read_bytes()
 
 
+def series_in_a_path(model: Model) -> int:
+    return len(series_drawn(model.header.space, None)) or 1
+
+
+def sample_count(model: Model) -> int:
+    values = model.header.window * len(model.header.space.channels) * series_in_a_path(model)
+    return max(1, min(MOST_PATHS, MOST_VALUES // values))
+
+
 def sample_file(model: Model) -> str:
     """What `lab sample` writes for the model's own seed."""
-    count = min(MOST_PATHS, MOST_VALUES // (model.header.window * len(model.header.space.channels)))
-    return csv_text(model.sample(count, seed=model.header.seed))
+    return csv_text(model.sample(sample_count(model), seed=model.header.seed))

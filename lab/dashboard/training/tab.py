@@ -20,7 +20,8 @@ from lab.gans import RECIPES
 from lab.gans.objectives import OBJECTIVES
 
 _TITLES = {
-    "default": "PCF-GAN, tuned for a laptop",
+    "default": "Causal generator, which draws futures",
+    "features": "PCF-GAN, tuned for a laptop",
     "paper": "PCF-GAN, the paper's autoencoder",
     "basic": "PCF-GAN without the autoencoder",
     "rgan": "RGAN",
@@ -37,6 +38,9 @@ class TrainingTab(SteppedTab):
         controls = {
             "data": self.data,
             "recipe": Menu("Model", {_TITLES.get(name, name): name for name in RECIPES}),
+            "joint": Menu(
+                "Joint model", {"No: each series alone": False, "Yes: all as one system": True}
+            ),
             "window": NumberBox("Window"),
             "steps": NumberBox("Steps"),
             "learning_rate": NumberBox("Learning rate"),
@@ -68,7 +72,7 @@ class TrainingTab(SteppedTab):
     def start(self, once: bool = False) -> None:
         """A finished run is extended to twice its length."""
         frame, settled = self.job.frame, not (self.worker.preparing or self.worker.refusal)
-        if frame and frame.finished and settled:
+        if frame and frame.finished and settled and not frame.converged:
             self.controls["steps"].set(str(2 * frame.step))
             self.configure()
         self._keep()
@@ -106,6 +110,7 @@ class TrainingTab(SteppedTab):
         model = frame and frame.model
         going_on = "Extend" if frame and frame.finished else "Resume"
         self.start_button.label = going_on if model else "Start"
+        self.start_button.disabled |= bool(frame and frame.converged)
         self.model_download.offer(partial(model_file, model) if model else None)
         self.sample_download.offer(partial(sample_file, model) if model else None)
 
@@ -115,8 +120,11 @@ class TrainingTab(SteppedTab):
         for name, value in defaults.items():
             self.controls[name].widget.placeholder = str(value)
         locked = activity == "running" or (bool(model) and activity != "refused")
-        for name in self.controls.keys() - {"steps", "device"}:
+        for name in self.controls.keys() - {"steps", "device", "joint"}:
             self.controls[name].lock(locked)
+        joint = self.controls["joint"]
+        offered = frame is None or (frame.could_be_joint and recipe is RECIPES["default"])
+        joint.lock(locked or not (offered or joint.value))
 
     def _keep(self) -> None:
         self.question.visible = False
@@ -140,9 +148,11 @@ def _status(frame: TrainingFrame | None, activity: Activity) -> str:
         return f"{first[activity]} {_COMPILING}" if activity in first else "Ready. Press Start."
     progress = f"step {frame.step:,} of {frame.steps:,}"
     if frame.finished:
-        return f"Finished {frame.step:,} steps in {timedelta(seconds=round(now.seconds))}."
+        why = " The held-out loss has stopped falling, so more steps would not help."
+        took = timedelta(seconds=round(now.seconds))
+        return f"Finished {frame.step:,} steps in {took}.{why if frame.converged else ''}"
     if activity == "running":
         left = timedelta(seconds=round((frame.steps - frame.step) / now.steps_per_second))
         return f"Training: {progress} · {rounded(now.steps_per_second)} steps/s · {left} left"
-    stopped = activity in ("idle", "refused")
+    stopped = frame.at_rest or activity in ("idle", "refused")
     return f"Paused at {progress}." if stopped else f"{activity.capitalize()}…"

@@ -1,0 +1,144 @@
+"""Drawing futures from a model and a history, as a worker's job."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from lab.dashboard.tables import chosen_table
+from lab.dashboard.training.run import MOST_VALUES, sample_count
+from lab.dashboard.transfers import Upload
+from lab.dashboard.worker import Job
+from lab.errors import InputError
+from lab.gans import Model, load
+from lab.gans.futures import channel_paths
+from lab.scores import evaluate
+from lab.tables.options import ReadOptions
+from lab.tables.table import Series, Table
+
+DEFAULT_PATHS = 200
+
+
+@dataclass(frozen=True)
+class ForecastSettings:
+    """`origin` is the last date, or step, that the model is shown. None leaves a choice open."""
+
+    model: Model | Upload | None
+    history: str | Upload
+    series: str | None = None
+    channel: str | None = None
+    origin: str | None = None
+    length: int | None = None
+    n: int = DEFAULT_PATHS
+    seed: int = 0
+    device: str = "auto"
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """`samples` is all that was drawn, and `paths` its part on show: a column for each path.
+
+    The paths go on from row `origin` of `series`. If the model could not do that, `origin` is
+    None, `fault` says why, and they are fresh samples.
+    """
+
+    model: Model
+    table: Table
+    series: Series
+    channel: str
+    origin: int | None
+    samples: pd.DataFrame
+    paths: pd.DataFrame
+    fault: str = ""
+
+    @property
+    def real(self) -> pd.Series:
+        """The channel on show, over the whole series. It is empty if the table lacks it."""
+        if self.channel not in self.table.channels:
+            return pd.Series([], dtype=float)
+        values = self.series.values[:, self.table.channels.index(self.channel)]
+        return pd.Series(values, clock(self.series))
+
+    def report(self) -> str:
+        """The page that judges the model's fresh samples against the table."""
+        samples = self.model.sample(sample_count(self.model), seed=0, start_time="any")
+        return evaluate(self.table, samples).to_html()
+
+
+class Forecaster(Job):
+    frame: Forecast | None = None
+
+    def configure(self, settings: ForecastSettings) -> None:
+        self.frame = None if settings.model is None else _forecast(settings.model, settings)
+
+
+def clock(series: Series) -> pd.Index:
+    return pd.RangeIndex(len(series.values)) if series.times is None else series.times
+
+
+def written(times: pd.Index, row: int) -> str:
+    """A row's time, as it is typed."""
+    if isinstance(times, pd.DatetimeIndex):
+        return str(times[row].date() if times.is_normalized else times[row])
+    return f"{times[row]:.15g}"
+
+
+def _forecast(chosen: Model | Upload, settings: ForecastSettings) -> Forecast:
+    saved = chosen.read(_read_model) if isinstance(chosen, Upload) else chosen
+    model = Model(
+        saved.header.model_copy(update={"returns": "table"}), saved.tensors, settings.device
+    )
+    table, channels = chosen_table(settings.history), model.header.space.channels
+    series = next((one for one in table.series if one.name == settings.series), table.series[0])
+    channel = settings.channel if settings.channel in channels else _main_channel(channels)
+    length = model.header.window if settings.length is None else settings.length
+    group = table.series if model.joint else (series,)
+    if (values := settings.n * length * len(channels) * len(group)) > 5 * MOST_VALUES:
+        raise InputError(
+            f"That is {values:,} numbers, and the limit here is {5 * MOST_VALUES:,}. "
+            "Lower `n` or `length`."
+        )
+    row = _row_at(clock(series), settings.origin, length)
+    history = _until(replace(table, series=group), clock(series)[row])
+    draw = partial(model.sample, settings.n, length, settings.seed)
+    try:
+        samples, origin, fault = draw(history=history), row, ""
+    except InputError as error:
+        samples, origin, fault = draw(), None, str(error)
+    paths, _ = channel_paths(samples, channel, series.name if model.joint and not fault else None)
+    return Forecast(model, table, series, channel, origin, samples, paths, fault)
+
+
+def _main_channel(channels: tuple[str, ...]) -> str:
+    return next((name for name in channels if name.lower() == "close"), channels[0])
+
+
+def _row_at(times: pd.Index, typed: str | None, length: int) -> int:
+    """The last row up to the time that is `typed`. By default, `length` real rows follow it."""
+    if typed is None:
+        return int(max(len(times) - 1 - max(length, 0), len(times) // 2))
+    span = f"from {written(times, 0)} to {written(times, -1)}"
+    try:
+        dated = isinstance(times, pd.DatetimeIndex)
+        row = np.sum(times <= (pd.Timestamp.fromisoformat(typed) if dated else float(typed))) - 1
+    except (ValueError, TypeError):
+        row = -1
+    if row < 0:
+        raise InputError(f"`origin` must be a time {span}, written in that way, not {typed!r}.")
+    return int(row)
+
+
+def _until(table: Table, last: object) -> Table:
+    """The rows up to the time `last`."""
+    kept = []
+    for series in table.series:
+        rows = int(np.sum(clock(series) <= last))
+        parts = {name: part for name, part in vars(series).items() if name != "name"}
+        kept.append(replace(series, **{k: v if v is None else v[:rows] for k, v in parts.items()}))
+    return replace(table, series=tuple(series for series in kept if len(series.values)))
+
+
+def _read_model(path: Path, options: ReadOptions) -> Model:
+    return load(path, "cpu")
