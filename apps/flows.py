@@ -107,7 +107,7 @@ def training_page(tab: TrainingTab) -> Viewable:
             setting["joint"], "For series that share a clock: they then move together.", WIDE
         ),
         explained(setting["window"], f"Rows in a path, up to {MAX_WINDOW}."),
-        explained(setting["steps"], "In all. Raise it to extend a run."),
+        explained(setting["steps"], "Raise it to extend a run."),
         explained(setting["learning_rate"], "The size of an update."),
         explained(setting["seed"], "Makes a run repeatable."),
         explained(tab.channel, "Which one the paths and marginals show.", WIDE),
@@ -118,7 +118,12 @@ def training_page(tab: TrainingTab) -> Viewable:
         buttons(tab.start_button, tab.pause_button, tab.reset_button),
         column(tab.status, flex="1 1 300px"),
     ]
-    more = [tab.question, words("How the data was read", weight=600), tab.notes, tab.data.form]
+    more = [
+        tab.question,
+        column(words("How the data was read", weight=600), padding="6px 0 0"),
+        tab.notes,
+        tab.data.form,
+    ]
     compared = tab.comparison
     real = row(heading("Real", REAL), compared.key)
     titles = real, heading("Generated", SYNTHETIC), heading("Marginals")
@@ -139,7 +144,7 @@ def futures_page(tab: FuturesTab) -> Viewable:
         explained(tab.history.view, "The real series to go on from.", WIDE),
         explained(setting["series"], "Which one to continue."),
         explained(setting["channel"], "Which one to draw."),
-        explained(setting["origin"], "The last row that the model sees. Or click a chart."),
+        explained(setting["origin"], "The last date seen. Or click a chart."),
         explained(setting["length"], "Steps into the future."),
         explained(setting["n"], "How many futures."),
         explained(setting["seed"], "Makes a draw repeatable."),
@@ -166,9 +171,8 @@ def dashboard() -> Viewable:
     )
     session = Session([flows, training, futures], switch)
     session.serve()
-    title = column(
-        words("Divergence Lab", "white", size=18, weight=600), **{"align-self": "center"}
-    )
+    title = words("Divergence Lab", "white", size=18, weight=600)
+    title.align = "center"
     banner = row(
         title, column(device.widget, flex="0 1 320px"), background="#22303c", padding="8px 16px"
     )

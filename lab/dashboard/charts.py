@@ -33,7 +33,8 @@ class Chart:
         x, y = (models.DataRange1d(range_padding=0, syncable=False) for _ in "xy")
         wheel = models.WheelZoomTool()
         tools = [models.PanTool(), wheel, models.BoxZoomTool(), models.ResetTool()]
-        plot = self.plot = figure(x_range=x, y_range=y, tools=tools, **options)
+        plot: Any = figure(x_range=x, y_range=y, tools=tools, **options)
+        self.plot = plot
         x.renderers = y.renderers = [plot.scatter("x", "y", source=self._corners, color=None)]
         reset = models.CustomJS(args={"plot": plot}, code="plot.reset.emit()")
         self._corners.js_on_change("tags", reset)

@@ -12,7 +12,8 @@ from typing import Any
 
 import panel as pn
 import param
-from bokeh import models
+from bokeh.models.widgets.buttons import Button
+from bokeh.models.widgets.inputs import Select, TextInput
 from panel.custom import JSComponent
 from panel.viewable import Viewable
 
@@ -72,7 +73,7 @@ class Control:
 
 class TextBox(Control):
     def __init__(self, label: str, text: str = "", placeholder: str = "automatic") -> None:
-        box = models.TextInput(title=label, value=text, placeholder=text or placeholder, **LOOK)
+        box = TextInput(title=label, value=text, placeholder=text or placeholder, **LOOK)
         super().__init__(label, box)
 
     @property
@@ -105,7 +106,7 @@ class Menu(Control):
     def __init__(self, label: str, choices: Mapping[str, Any] | None = None) -> None:
         self.choices = dict(choices or {})
         names: Any = list(self.choices)
-        menu = models.Select(title=label, options=names, value=next(iter(names), ""), **LOOK)
+        menu = Select(title=label, options=names, value=next(iter(names), ""), **LOOK)
         super().__init__(label, menu)
 
     @property
@@ -129,8 +130,8 @@ def device_menu() -> Menu:
     return menu
 
 
-def button(label: str, press: Callable[[], object], kind: Any = "default") -> models.Button:
-    widget = models.Button(label=label, button_type=kind, **LOOK)
+def button(label: str, press: Callable[[], object], kind: Any = "default") -> Button:
+    widget = Button(label=label, button_type=kind, **LOOK)
     widget.on_click(lambda: press())
     return widget
 

@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import psutil
 
+from lab.clouds import PATH_SHAPES
 from tests.dashboard.harness import Visitor, chromium, served
 
 PAUSES = 3
@@ -83,11 +84,15 @@ def measurements(visitor, targets):
     visitor.page.evaluate(WATCH)
     yield "pausing the race", pause_latency(visitor, "Running", "Start")
     for target in targets:
+        visitor.control("Move").select_option("Paths" if target in PATH_SHAPES else "Points")
         visitor.control("Target").select_option(target)
         yield f"the race onto {target}", frame_rate(visitor)
-    visitor.press("Velocity field")
-    yield "the same with the velocity field", frame_rate(visitor)
+        if target == "rings":
+            visitor.press("Velocity field")
+            yield "the same with the velocity field", frame_rate(visitor)
+            visitor.press("Velocity field")
     visitor.open_training()
+    visitor.control("Model").select_option("RGAN")
     yield "pausing training", pause_latency(visitor, "steps/s", "Resume")
 
 
@@ -95,7 +100,9 @@ def main():
     print("| in headless Chromium | measured |")
     print("| --- | --- |")
     with TemporaryDirectory() as folder, served(Path(folder) / "log") as server, chromium() as web:
-        for name, result in measurements(Visitor(web, server.url), sys.argv[1:] or ["rings"]):
+        for name, result in measurements(
+            Visitor(web, server.url), sys.argv[1:] or ["rings", "waves"]
+        ):
             print(f"| {name} | {result} |", flush=True)
 
 

@@ -1,6 +1,7 @@
 """The dashboard as a visitor meets it: headless Chromium against a real `panel serve`."""
 
 import io
+import re
 import signal
 
 import numpy as np
@@ -114,9 +115,12 @@ def test_a_tunnel_on_another_port_is_served(browser, server):
 
 def test_training_pauses_downloads_resumes_and_takes_an_upload(visitor, tmp_path):
     visitor.open_training()
+    visitor.control("Model").select_option("RGAN")  # which does not stop by itself
     visitor.press("Start")
     visitor.waits_for("loss 0", "data.step.length >= 3")
     visitor.sees("steps/s")
+    shown = visitor.column("loss 0", "step")[-1]
+    assert lab.load(visitor.download("Download model", tmp_path / "early")).header.step >= shown
     visitor.press("Pause")
     step = shown_step(visitor)
     assert np.isfinite(visitor.column("generated paths", "value")).any()
@@ -139,6 +143,42 @@ def test_training_pauses_downloads_resumes_and_takes_an_upload(visitor, tmp_path
     visitor.sees("60 rows")
     visitor.sees(MARKUP)
     assert visitor.control("Channel").input_value() == MARKUP
+
+
+def test_a_table_becomes_futures_a_download_and_a_report(visitor, tmp_path):
+    days = pd.date_range("2020-01-01", periods=200)
+    prices = 100 * np.exp(np.random.default_rng(0).normal(0, 0.01, 200).cumsum())
+    table = pd.DataFrame({"day": days, MARKUP: prices.round(2)})
+    visitor.open_training()
+    visitor.upload("data", "prices.csv", table.to_csv(index=False).encode())
+    visitor.sees("200 rows")
+    visitor.enter("Steps", 3)
+    visitor.press("Start")
+    visitor.sees("Finished 3 steps")
+    visitor.open("Futures")
+    visitor.sees("200 futures of 20 steps from 2020-06-28")
+    visitor.enter("Paths", 30)
+    visitor.sees("30 futures")
+    visitor.page.locator(".bk-Figure").filter(visible=True).last.click()
+    visitor.sees(re.compile("steps from 2020-0[34]"))
+    origin = pd.Timestamp(visitor.control("From").input_value())
+    assert visitor.column("bands", "0.5")[0] == table.set_index("day")[MARKUP][origin]
+
+    futures = pd.read_csv(visitor.download("Download futures", tmp_path / "futures.csv"))
+    assert len(futures) == 30 * 20 and pd.Timestamp(futures.day[0]) - origin == pd.Timedelta("1D")
+    with visitor.page.expect_popup() as report:
+        visitor.press("Open the report")
+    report.value.get_by_text("Is the synthetic data like the real data?").wait_for()
+
+
+def test_paths_race_in_the_browser(visitor):
+    visitor.control("Move").select_option("Paths")
+    visitor.waits_for_points("kkl", "particles", "xy.length == 64 * 24 * 2")
+    visitor.sees("Ready.")
+    before = visitor.picture("KKL", 1)
+    visitor.press("Start")
+    visitor.waits_for("w2", "data.kkl.at(-1) < 0.7 * data.kkl[0]")
+    until(lambda: visitor.picture("KKL", 1) != before)
 
 
 def test_tabs_are_independent_and_a_closed_one_stops(visitor, browser, server):

@@ -32,6 +32,8 @@ class Position:
 class Lane:
     """A flow that takes over at the race's step `first`. If it diverges, the others go on."""
 
+    position: Position
+
     def __init__(
         self, name: str, particles: np.ndarray, scene: Scene, options: dict[str, Any], first: int
     ) -> None:

@@ -3,7 +3,8 @@
 from functools import partial
 from typing import Any
 
-from bokeh.models import Slider, Toggle
+from bokeh.models.widgets.buttons import Toggle
+from bokeh.models.widgets.sliders import Slider
 
 from lab.clouds import ALPHA, DIVERGENCES, LAM, PATH_SHAPES, SHAPES
 from lab.dashboard.flows.figures import Arena, Curves
@@ -56,7 +57,7 @@ class FlowsTab(SteppedTab):
 
     def settings(self, **values: Any) -> RaceSettings:
         used = {name: value for name, value in values.items() if name not in self._unused()}
-        return RaceSettings(**{"count": self._default_count()} | used)
+        return RaceSettings(count=used.pop("count", self._default_count()), **used)
 
     def draw(self, frame: RaceFrame | None) -> None:
         for arena in self.arenas.values():
@@ -71,7 +72,7 @@ class FlowsTab(SteppedTab):
         marked = frame.moment.step if frame and not frame.is_latest else None
         for curves in (self.values, self.distances):
             curves.draw(frame.moments if frame else (), marked)
-        self.points_download.offer(frame and (lambda: csv_text(frame.moment.table())))
+        self.points_download.offer((lambda: csv_text(frame.moment.table())) if frame else None)
         self.timeline.widget.disabled = frame is None
         self.field.disabled = self.kind.value
         for name in ("window", "step_size"):  # a box is never locked with a typo in it

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from bokeh import models
 from bokeh.models.annotations.geometry import Span
+from bokeh.models.annotations.legends import Legend
 
 from lab.dashboard.charts import Chart, fill, fill_paths, source, span
 from lab.dashboard.futures.forecast import Forecast
@@ -72,7 +73,7 @@ class FanChart(SeriesChart):
         )
         self.line.glyph.line_width = 2.2
         items = [(label, [renderer]) for label, renderer in shown.items()]
-        legend = models.Legend(items=items, orientation="horizontal", location="left")
+        legend = Legend(items=items, orientation="horizontal", location="left")
         legend.update(border_line_color=None, padding=0, margin=0, spacing=12, glyph_height=12)
         legend.update(label_text_font="system-ui", label_text_font_size="11px")
         plot.add_layout(legend, "below")

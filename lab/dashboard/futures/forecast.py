@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -135,8 +136,9 @@ def _until(table: Table, last: object) -> Table:
     kept = []
     for series in table.series:
         rows = int(np.sum(clock(series) <= last))
-        parts = {name: part for name, part in vars(series).items() if name != "name"}
-        kept.append(replace(series, **{k: v if v is None else v[:rows] for k, v in parts.items()}))
+        by_row = {k: v for k, v in vars(series).items() if isinstance(v, np.ndarray | pd.Index)}
+        cut: dict[str, Any] = {name: part[:rows] for name, part in by_row.items()}
+        kept.append(replace(series, **cut))
     return replace(table, series=tuple(series for series in kept if len(series.values)))
 
 

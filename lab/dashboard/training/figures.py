@@ -61,7 +61,7 @@ class LossChart(Chart):
 
     def draw(self, name: str, steps: np.ndarray, losses: np.ndarray) -> None:
         fill(self._data, step=steps, loss=losses)
-        self.caption.text = f"{name.capitalize()} loss" + "".join(f": {v:.3g}" for v in losses[-1:])
+        self.caption.text = f"{name.capitalize()} loss" + "".join(f": {v:.4g}" for v in losses[-1:])
         settled = losses[len(losses) // 25 :]  # the first few would flatten all the rest
         self.look_at(step_span(steps.max(initial=0)), span(settled), (name, len(steps) > 0))
 

@@ -148,11 +148,14 @@ def _status(frame: TrainingFrame | None, activity: Activity) -> str:
         return f"{first[activity]} {_COMPILING}" if activity in first else "Ready. Press Start."
     progress = f"step {frame.step:,} of {frame.steps:,}"
     if frame.finished:
-        why = " The held-out loss has stopped falling, so more steps would not help."
+        why = " The held-out loss stopped falling, so more would not help. See the Futures tab."
         took = timedelta(seconds=round(now.seconds))
         return f"Finished {frame.step:,} steps in {took}.{why if frame.converged else ''}"
     if activity == "running":
         left = timedelta(seconds=round((frame.steps - frame.step) / now.steps_per_second))
-        return f"Training: {progress} · {rounded(now.steps_per_second)} steps/s · {left} left"
+        limit = " at most" if frame.model and frame.model.continues else ""  # it stops by itself
+        return (
+            f"Training: {progress} · {rounded(now.steps_per_second)} steps/s · {left} left{limit}"
+        )
     stopped = frame.at_rest or activity in ("idle", "refused")
     return f"Paused at {progress}." if stopped else f"{activity.capitalize()}…"
