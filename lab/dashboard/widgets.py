@@ -130,9 +130,9 @@ def device_menu() -> Menu:
     return menu
 
 
-def button(label: str, press: Callable[[], object], kind: Any = "default") -> Button:
+def button(label: str, press: Callable[[], None], kind: Any = "default") -> Button:
     widget = Button(label=label, button_type=kind, **LOOK)
-    widget.on_click(lambda: press())
+    widget.on_click(lambda event: press())
     return widget
 
 
