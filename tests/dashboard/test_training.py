@@ -170,6 +170,12 @@ def test_date_order_belongs_to_one_upload(tab):
     assert tab.data.widget.value == SAMPLE and tab.data.form.filename == ""
 
 
+def test_the_reconstruction_follows_the_real_paths():
+    frame = trained(TrainingSettings(steps=1, device="cpu")).frame
+    rebuilt = frame.reconstructed["Close"].paths
+    np.testing.assert_allclose(rebuilt, frame.real["Close"].paths[: len(rebuilt)], atol=1e-3)
+
+
 def test_a_blow_up_is_reported_each_time():
     run = TrainingJob()
     run.configure(replace(SMALL, learning_rate=1e5))

@@ -68,7 +68,7 @@ export function render({ model, el }) {
   function drawCloud(pen, points, colour, radius) {
     const stride = 2 * model.scene.length
     withinAxes(pen, (px, py) => {
-      Object.assign(pen, { fillStyle: colour, strokeStyle: colour, lineWidth: radius / 2.2, lineJoin: "bevel" })
+      Object.assign(pen, { fillStyle: colour, strokeStyle: colour, lineWidth: 1 })  // a wider line is far slower
       if (stride > 2) pen.globalAlpha = 0.55
       for (let first = 0; first < points.length; first += stride) {
         pen.beginPath()

@@ -268,7 +268,14 @@ class CoordinateMap(BaseModel, frozen=True):
     def start_at(self, stack: Stack, rows: np.ndarray) -> Start:
         """The start of paths that replay `stack` from each of these rows."""
         origins = np.array([part.origins(stack, self.short)[rows] for part in self.parts])
-        return Start(origins, stack.step[rows], self.short, self._places_for(stack))
+        # A row with none before it is no change from itself.
+        own = [part.origins(stack, pinned=True)[rows] for part in self.parts]
+        return Start(
+            np.where(np.isnan(origins), own, origins),
+            stack.step[rows],
+            self.short,
+            self._places_for(stack),
+        )
 
     def start_after(self, stack: Stack, series: np.ndarray) -> Start:
         """The start of paths that go on from the last known values of each of these series."""
