@@ -89,7 +89,9 @@ class FanChart(SeriesChart):
             real = forecast.real.iloc[max(0, origin - _PAST * len(times)) :].loc[: times[-1]]
             # The fan opens from the last row that the model saw.
             times = times.insert(0, forecast.real.index[origin])
-            paths = np.pad(paths, ((0, 0), (1, 0)), constant_values=forecast.real.iloc[origin])
+            paths = np.pad(
+                paths, ((0, 0), (1, 0)), constant_values=forecast.real.ffill().iloc[origin]
+            )
         bands = np.quantile(paths, LEVELS, axis=0)
         self._draw_real(real, forecast)
         fill(self._bands, time=positions(times), **dict(zip(map(str, LEVELS), bands, strict=True)))

@@ -24,7 +24,6 @@ _TITLES = {
     "features": "PCF-GAN, tuned for a laptop",
     "paper": "PCF-GAN, the paper's autoencoder",
     "basic": "PCF-GAN without the autoencoder",
-    "kkl": "A generator trained with KKL",
     "rgan": "RGAN",
     "timegan": "TimeGAN",
     "cotgan": "COT-GAN",
