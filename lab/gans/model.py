@@ -150,6 +150,7 @@ class Model:
                 f"{MOST_VALUES:,}. Sample in several calls, each with its own seed."
             )
         draws, rng = Draws(self.device).seed(seed), np.random.default_rng(seed)
+        given = given.to_dict() if isinstance(given, pd.Series) else given
         if history is not None or given or self.continues:
             request = Request(n, length, history, given, space.starting_values(start), start_time)
             generator = self._generator("go on from a history" if history else "take `given`")

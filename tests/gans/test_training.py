@@ -15,10 +15,10 @@ from lab.experiments.pcfgan.ou import marginal_table
 from lab.experiments.pcfgan.training import Experiment, TrainingParameters
 from lab.gans import RECIPES, Recipe, Training, networks
 from lab.gans.adam import Adam
-from lab.gans.objectives import OBJECTIVES
-from lab.gans.objectives.causal import REVIEW_EVERY
+from lab.gans.objectives import OBJECTIVES, causal
 from lab.gans.objectives.pcfgan import PaperEPCFD
 from lab.tables.reading import ReadOptions
+from tests.markets import stock
 
 SMALL = {"batch": 8, "width": 8, "n_maps": 1, "pretraining": 2, "average_from": 5}
 each_recipe = pytest.mark.parametrize("recipe", RECIPES)
@@ -73,10 +73,15 @@ def test_stopping_and_resuming_gives_exactly_the_unbroken_run(recipe, walks, tmp
     assert_same(resumed, lab.load(out, "cpu"))
 
 
-def test_resuming_across_reviews_of_held_out_rows_gives_the_unbroken_run(walks):
-    early = fit(walks, steps=REVIEW_EVERY + 3)
-    resumed = lab.fit(walks, steps=2 * REVIEW_EVERY, resume=early, progress=False, device="cpu")
-    assert_same(resumed, fit(walks, steps=2 * REVIEW_EVERY))
+def test_resuming_across_reviews_and_the_last_stage_gives_the_unbroken_run(monkeypatch):
+    monkeypatch.setattr(causal, "REVIEW_EVERY", 2)
+    monkeypatch.setattr(causal, "PATIENCE", 4)
+    prices = stock(0, 200)[["Close"]]
+    early = fit(prices, steps=5)
+    assert early.objective.generator.log_gain.any()
+    resumed = lab.fit(prices, steps=9, resume=early, progress=False, device="cpu")
+    assert resumed.header.step > 5
+    assert_same(resumed, fit(prices, steps=9))
 
 
 def test_a_setting_that_only_the_features_recipe_has_chooses_it(walks):
@@ -146,6 +151,12 @@ def test_only_the_same_run_can_be_resumed(change, message, walks, tmp_path):
         fit(walks, steps=2, out=out, resume=True, **change)
     with pytest.raises(lab.InputError, match="other data"):
         fit(walks + 0.01, steps=2, out=out, resume=True)
+
+
+@pytest.mark.parametrize(("first", "then"), [("features", "default"), ("default", "features")])
+def test_another_recipe_cannot_resume_a_run(first, then, walks):
+    with pytest.raises(lab.InputError, match=r"cannot be resumed: .*objective"):
+        fit(walks, recipe=then, steps=2, resume=fit(walks, recipe=first, steps=1))
 
 
 def test_a_longer_run_never_stands_in_for_a_shorter_one(walks, tmp_path):

@@ -38,9 +38,9 @@ def market():
     ids="-to-".join,
 )
 def model(request, market, tmp_path_factory):
-    """Trained past its first review on one device, and opened on the other."""
+    """Trained through its last stage on one device, and opened on the other."""
     (trained, opened), path = request.param, tmp_path_factory.mktemp("joint") / "model"
-    lab.fit(market, joint=True, steps=101, batch=32, device=trained, out=path, progress=False)
+    lab.fit(market, joint=True, steps=500, batch=32, device=trained, out=path, progress=False)
     model = lab.load(path, opened)
     assert {weight.device.type for weight in model.objective.parameters()} == {opened}
     return model

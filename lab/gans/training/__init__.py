@@ -89,7 +89,11 @@ class Training:
         if joint and recipe.scaling != "smooth":
             raise InputError("Only the default recipe can model series as one `joint` system.")
         self._analysis = Analysis(self.table, kinds)
-        if earlier and not kinds and joint == earlier.joint:
+        is_alike = earlier and (earlier.joint, earlier.header.recipe.scaling) == (
+            joint,
+            recipe.scaling,
+        )
+        if earlier and is_alike and not kinds:
             space = earlier.header.space
         else:
             space = ModelSpace.fit(self._analysis, recipe.scaling, joint=joint)
