@@ -281,8 +281,12 @@ class CoordinateMap(BaseModel, frozen=True):
         """The start of paths that go on from the last known values of each of these series."""
         ends = [stack.per_series(part.next_origins(stack), "last")[series] for part in self.parts]
         for part, end in zip(self.parts, ends, strict=True):
+            name = self.names[part.channel]
+            if part.wanders and part.log and (end <= 0).any():
+                raise InputError(
+                    f"{name!r} is a price, but a series of the history ends at {np.nanmin(end):g}."
+                )
             if part.wanders and np.isnan(end).any():
-                name = self.names[part.channel]
                 raise InputError(f"A series of the history has no value of {name!r} to go on from.")
         usual = np.array([[law.from_scores(np.zeros(()))] for law in self.origins.laws])
         origins = np.where(np.isnan(ends), usual, ends)

@@ -232,6 +232,7 @@ def test_short_series_keep_their_course_in_time():
         ({"start": {"Close": 1}}, "`start` cannot be used"),
         ({"start_time": "2031-01-01"}, "leave out `start_time`"),
         ({"history": stock(0).iloc[::5]}, "but the history's are every week"),
+        ({"history": stock(0).replace(stock(0).Close.iloc[-1], -1)}, "ends at -1"),
         ({"history": stock(0).drop(columns="Volume")}, "lacks 'Volume'"),
         ({"history": stock(0).reset_index(drop=True)}, "no time column|column of dates"),
     ],

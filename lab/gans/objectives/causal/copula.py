@@ -52,10 +52,10 @@ class Copula(nn.Module):
             self.factors[channel] = torch.from_numpy(np.linalg.cholesky(correlation))
             self.degrees[channel] = _likeliest_degrees(levels.to_numpy(), correlation)
 
-    def among(self, members: Tensor) -> Tensor:
+    def among(self, members: np.ndarray) -> Tensor:
         """The (D, members, members) factors of the copula on just these series."""
-        rows = self.factors[:, members].double()
-        return torch.linalg.cholesky(rows @ rows.mT).float()
+        rows = self.factors.cpu()[:, members].double()
+        return torch.linalg.cholesky(rows @ rows.mT).to(self.factors)
 
     def draw(self, factors: Tensor, paths: int, draws: Draws) -> Tensor:
         """(D, paths * members) uniform numbers, with the members of a path side by side."""

@@ -73,7 +73,7 @@ def _rows(
     """Yield each (D, n) row of these paths, with its one-hot labels."""
     space, linear, count, factors = generator.space, generator.linear, len(paths), None
     if conditions.members is not None:
-        factors = generator.copula.among(torch.from_numpy(conditions.members).to(draws.device))
+        factors = generator.copula.among(conditions.members)
     weights = generator.network.weights()
     state, labels = past or (
         linear.blank(count),
