@@ -61,7 +61,7 @@ def in_sample(options: Namespace) -> None:
             ", ".join(report.verdict for report in reports),
         )
         air_models += models if name == "air" else []
-    if air_models:
+    if air_models and air_models[0].continues:  # the other recipes know no calendar
         profiles(air_models, fits.load("air", options))
 
 
@@ -75,7 +75,6 @@ def profiles(models: Sequence[Model], air: Table) -> None:
     print_heading("worst mean, as a share of the range", *PROFILED)
     for cycle in ("month", "hour"):
         real = means(air.frame(), cycle)
-        # A sample that lacks a month or an hour has no figure.
         gaps = [(means(sample, cycle) - real).abs().max(skipna=False) for sample in samples]
         shares = pd.DataFrame(gaps) / (real.max() - real.min())
         print_row(f"by {cycle}", *(by_seed(shares[name], ".1%") for name in PROFILED))

@@ -21,17 +21,18 @@ from lab.scores.report import Report
 from lab.scores.samples import SYNTHETIC, raw_windows
 from lab.tables.table import Table
 from tests.benchmarks import fits
-from tests.benchmarks.fidelity import WINDOW, WINDOWS, copy_check, draw, figures
+from tests.benchmarks.fidelity import WINDOW, copy_check, draw, figures
 from tests.benchmarks.fits import by_seed, print_heading, print_row
 
 
 def to_ratios(bars: np.ndarray) -> np.ndarray:
     """Windows of bars as a quant would prepare them, in logs: the gap from the last close, the
-    wicks, the body, the adjustment and the volume. A window opens with no gap."""
+    wicks, the body, the adjustment, and the volume about its mean. A window opens with no gap."""
     opening, high, low, close, adjusted, volume = np.moveaxis(np.log(bars), -1, 0)
     gap = opening - np.hstack([opening[:, :1], close[:, :-1]])
     wicks = high - np.maximum(opening, close), np.minimum(opening, close) - low
     dividends = np.diff(adjusted - close, axis=1, prepend=(adjusted - close)[:, :1])
+    volume = volume - volume.mean(axis=1, keepdims=True)
     return np.stack([gap, *wicks, close - opening, dividends, volume], axis=-1)
 
 
@@ -61,7 +62,7 @@ def tabular_argn(windows: np.ndarray, seconds: float, seed: int) -> tuple[np.nda
         peer.fit(frame)
         spent = time.process_time() - began
         # `sample` sorts its rows by an unstable sort, which would shuffle each path's steps.
-        peer.sample(WINDOWS)
+        peer.sample(count)
         drawn = pd.read_parquet(f"{peer.workspace_path_}/SyntheticData")
     paths = [rows[columns].to_numpy(float) for _, rows in drawn.groupby("path")]
     return np.array([path for path in paths if len(path) == length]), spent
@@ -87,15 +88,13 @@ def peer_rows(stocks: Table, options: Namespace) -> None:
         return
     every = raw_windows(stocks, stocks.channels, WINDOW)
     bars = every.take(every.disjoint())
-    forms = {"log ratios": (to_ratios(bars), to_bars), "bars as they are": (bars, np.asarray)}
-    for form, (windows, restore) in forms.items():
-        reports, seconds = [], []
-        for seed in options.seeds:
-            allowed = options.peer_seconds or fits.fit("stocks", stocks, seed, options).seconds
-            drawn, spent = tabular_argn(windows, allowed, seed)
-            reports.append(lab.evaluate(stocks, restore(drawn), seed=seed, baselines=False))
-            seconds.append(spent)
-        print_scores(f"TabularARGN, on {form}", reports, seconds)
+    reports, seconds = [], []
+    for seed in options.seeds:
+        allowed = options.peer_seconds or fits.fit("stocks", stocks, seed, options).seconds
+        drawn, spent = tabular_argn(to_ratios(bars), allowed, seed)
+        reports.append(lab.evaluate(stocks, to_bars(drawn), seed=seed, baselines=False))
+        seconds.append(spent)
+    print_scores("TabularARGN", reports, seconds)
 
 
 if __name__ == "__main__":

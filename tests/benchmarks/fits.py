@@ -2,7 +2,7 @@
 
 import argparse
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -35,6 +35,7 @@ def parser(description: str) -> argparse.ArgumentParser:
     add("--seeds", nargs="+", type=int, default=[0, 1, 2])
     add("--cache", type=Path, help="a folder that keeps the fits; empty it when the model changes")
     add("--recipe", default="default")
+    add("--likelihood-alone", action="store_true", help="undo the default recipe's EPCFD stage")
     add("--seconds", type=float, help="stop each fit after so much processor time")
     add("--steps", type=int, help="stop each fit after so many steps")
     add("--series", type=int, help="use only the first so many series, for a quick trial")
@@ -67,13 +68,21 @@ def histories(table: Table, origins: Iterable[int], length: int) -> Table:
 def fit(name: str, table: Table, seed: int, options: argparse.Namespace, **keywords: Any) -> Fit:
     """Fit a model, or open the one that the cache holds under `name` for these options."""
     if options.cache is None:
-        return _train(table, seed, options, keywords)
+        made = _train(table, seed, options, keywords)
+    else:
+        made = _cached(name, options, seed, lambda: _train(table, seed, options, keywords))
+    if options.likelihood_alone:
+        made.model.objective.generator.log_gain.zero_()
+    return made
+
+
+def _cached(name: str, options: argparse.Namespace, seed: int, train: Callable[[], Fit]) -> Fit:
     settings = {key: getattr(options, key) for key in ("seconds", "steps", "series")}
     words = [f"{key} {value:g}" for key, value in settings.items() if value]
     stem = ", ".join([name, options.recipe, *words, f"seed {seed}"])
     model_file, time_file = (options.cache / f"{stem}.{end}" for end in ("safetensors", "txt"))
     if not time_file.exists():
-        model, seconds = _train(table, seed, options, keywords)
+        model, seconds = train()
         options.cache.mkdir(parents=True, exist_ok=True)
         model.save(model_file, overwrite=True)
         time_file.write_text(str(seconds))

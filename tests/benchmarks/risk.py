@@ -62,10 +62,10 @@ def drawn_closes(model: Model, n: int, days: int, history: Table | None = None) 
     return values[..., close].reshape(n, -1, days).transpose(0, 2, 1)
 
 
-def returns_at_large(model: Model, n: int, days: int) -> np.ndarray:
-    """The portfolio's returns over `n` paths that have no history."""
+def growth_at_large(model: Model, n: int, days: int) -> np.ndarray:
+    """(n, stocks): the last close over the first, in paths that have no history."""
     closes = drawn_closes(model, n, days + 1)
-    return (closes[:, -1] / closes[:, 0]).mean(axis=1) - 1
+    return closes[:, -1] / closes[:, 0]
 
 
 def garch_futures(daily: pd.Series, days: int) -> np.ndarray:
@@ -84,12 +84,12 @@ def garch_futures(daily: pd.Series, days: int) -> np.ndarray:
     return np.array(returns)
 
 
-def bootstrap_returns(closes: pd.DataFrame, block: int) -> np.ndarray:
-    """The portfolio's one-year returns by the stationary bootstrap, of all stocks' days at once."""
+def bootstrap_growth(closes: pd.DataFrame, block: int) -> np.ndarray:
+    """(paths, stocks): the growth in a year by the stationary bootstrap, of whole days."""
     moves, rng = np.diff(np.log(closes.to_numpy()), axis=0), np.random.default_rng(0)
     days = np.arange(len(moves))
     rows = block_rows(days, np.zeros_like(days), (BASELINE_PATHS, YEAR), block, rng)
-    return np.mean([np.expm1(own[rows].sum(axis=1)) for own in moves.T], axis=0)
+    return np.exp([own[rows].sum(axis=1) for own in moves.T]).T
 
 
 def ten_day(stocks: Table, options: Namespace) -> None:
@@ -102,7 +102,8 @@ def ten_day(stocks: Table, options: Namespace) -> None:
             history, _ = fits.split_at(table, pd.Timestamp(date) + pd.Timedelta(days=1))
             ends = [drawn_closes(model, draws, 10, history)[:, -1] for model in models]
             losses.append(tail_loss((ends / closes.loc[date].to_numpy()).mean(axis=-1) - 1))
-        losses.append([tail_loss(returns_at_large(model, draws, 10)) for model in models])
+        growth = np.array([growth_at_large(model, draws, 10) for model in models])
+        losses.append(tail_loss(growth.mean(axis=-1) - 1))
         print_row(name, *(by_seed(each, ".1%") for each in losses))
 
     daily = closes.pct_change().dropna()
@@ -113,21 +114,26 @@ def ten_day(stocks: Table, options: Namespace) -> None:
 
 
 def one_year(stocks: Table, options: Namespace) -> None:
-    """The reference is the bootstrap with `BLOCK`. Other blocks show how much that matters."""
+    """The reference is the bootstrap with `BLOCK`. Other blocks show how much that matters.
+
+    The spread is the standard deviation of a stock's log return, averaged over the stocks.
+    """
     closes, rng = closes_of(stocks), np.random.default_rng(0)
-    bootstraps = {block: bootstrap_returns(closes, block) for block in (BLOCK, 5, 60)}
-    reference = tail_loss(bootstraps[BLOCK])
-    print_heading("one year", "99% loss", "over the bootstrap's", "sampling error", "median return")
-    for name, _, models in portfolio_models(stocks, options):
-        returns = np.array([returns_at_large(model, 2 * options.draws, YEAR) for model in models])
+    bootstraps = {block: bootstrap_growth(closes, block) for block in (BLOCK, 5, 60)}
+    reference = tail_loss(bootstraps[BLOCK].mean(axis=-1) - 1)
+
+    def print_losses(name: str, growth: np.ndarray) -> None:
+        returns, spreads = growth.mean(axis=-1) - 1, np.log(growth).std(axis=1).mean(axis=-1)
         losses = tail_loss(returns)
         error = tail_loss(rng.choice(returns[0], (200, returns.shape[1]))).std()
         shares = by_seed(losses / reference, ".2f")
-        print_row(name, by_seed(losses, ".1%"), shares, f"{error:.1%}", f"{np.median(returns):.0%}")
-    for block, returns in bootstraps.items():
-        loss, median = tail_loss(returns), np.median(returns)
-        name = f"bootstrap, mean block of {block} days"
-        print_row(name, f"{loss:.1%}", f"{loss / reference:.2f}", "", f"{median:.0%}")
+        print_row(name, by_seed(losses, ".1%"), shares, f"{error:.1%}", by_seed(spreads))
+
+    print_heading("one year", "99% loss", "over the bootstrap's", "sampling error", "spread")
+    for name, _, models in portfolio_models(stocks, options):
+        print_losses(name, np.array([growth_at_large(m, 2 * options.draws, YEAR) for m in models]))
+    for block, growth in bootstraps.items():
+        print_losses(f"bootstrap, mean block of {block} days", growth[None])
 
 
 def rolled_losses(model: Model, table: Table, first: int, draws: int) -> np.ndarray:
