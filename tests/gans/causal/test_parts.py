@@ -93,7 +93,9 @@ def test_training_and_sampling_give_a_row_the_same_likelihood():
         return value
 
     generator.pick_row(cases.state, cases.inputs, generator.network.weights(), observe)
-    at_once = generator.log_likelihood(generator.examples(cases, torch.empty(0, 50, dtype=int)))
+    at_once = generator.log_likelihood(
+        generator.examples(cases, torch.empty(0, 50, dtype=int), None)
+    )
     assert at_once.item() == pytest.approx(sum(masses).item(), rel=1e-4)
 
 

@@ -275,3 +275,13 @@ def test_a_close_is_unchanged_about_as_often_as_in_the_data():
     bars = pd.DataFrame({"Open": open_, "High": high, "Low": low, "Close": close}).iloc[1:]
     moves = np.diff(fit(bars, 200).sample_array(200, seed=0)[..., 3])
     assert np.mean(np.abs(moves) < 1e-12) == pytest.approx(0.2, abs=0.04)
+
+
+def test_a_column_that_starts_late_does_not_make_its_neighbour_noisier():
+    rng = np.random.default_rng(0)
+    pair = rng.normal(size=(2000, 1)) + 0.3 * rng.normal(size=(2000, 2))
+    holed = pair.copy()
+    holed[:1400, 0] = np.nan
+    sample = fit(holed, 150).sample(300, seed=0)
+    assert sample[..., 1].std() == pytest.approx(pair[:, 1].std(), rel=0.1)
+    assert np.diff(sample).std() == pytest.approx(np.diff(pair).std(), rel=0.15)

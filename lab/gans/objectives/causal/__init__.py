@@ -156,7 +156,9 @@ class Causal(Objective):
             # Paths begin with a burn-in, unless the series are short, so first rows teach nothing.
             is_case = cases.values.isfinite().any(0).numpy()
             cases = cases.where(is_case & (self.space.short | (stack.step[cases.rows] > 0)))
-            examples = self.generator.examples(cases, torch.from_numpy(stack.labels[cases.rows].T))
+            examples = self.generator.examples(
+                cases, torch.from_numpy(stack.labels[cases.rows].T), rng
+            )
             self._layout = [tensor.shape[:-1] for tensor in examples]
             parts.append(torch.cat([tensor.flatten(0, -2).T for tensor in examples], dim=1))
             indexes.append(cases.rows)

@@ -21,6 +21,7 @@ FALLS = slice(1, 3)  # the rates at which falls in prices are remembered too
 SIZES = MEANS + 2
 LARGEST_ERROR = 15.0  # a larger one counts as this in the running sizes, in usual sizes
 WALK_GAIN = 0.1  # the share of a walk's variance that its past must explain, to move its mean
+_GAUSSIAN_SD = 1.25  # in mean absolute errors
 _SHARED_WEIGHTS = 400  # about the most weights that a channel gives to other channels
 
 
@@ -147,6 +148,25 @@ class Autoregression(nn.Module):
         """`state`, had the last LAGS rows all been higher by the (D, n) `anomaly`."""
         weights = torch.cat([1 - self.rates**LAGS, self.rates.new_ones(LAGS, 1, 1)])
         return state._replace(memory=state.memory + weights * anomaly, last=state.last + anomaly)
+
+    def completed(self, errors: Tensor, rng: np.random.Generator) -> Tensor:
+        """(D, n) errors in their units, with each NaN drawn given the rest of its row.
+
+        A zero in its place would make the later cells of the row look noisier than they are.
+        """
+        whitening = (np.eye(len(errors)) - self.same.numpy()) / (_GAUSSIAN_SD * self.left.numpy())
+        precision, filled = whitening.T @ whitening, errors.nan_to_num().numpy()
+        gaps = errors.isnan().numpy().T
+        rows = np.flatnonzero(gaps.any(axis=1))
+        patterns, which, counts = np.unique(
+            gaps[rows], axis=0, return_inverse=True, return_counts=True
+        )
+        groups = np.split(rows[np.argsort(which.ravel(), kind="stable")], np.cumsum(counts))
+        for gap, group in zip(patterns, groups, strict=False):
+            noise = whitening.T[gap] @ rng.standard_normal((len(gap), len(group)))
+            pull = noise - precision[gap] @ filled[:, group]
+            filled[np.ix_(gap, group)] = np.linalg.solve(precision[gap][:, gap], pull)
+        return torch.from_numpy(filled)
 
     def fit_profile(self, rows: np.ndarray, context: np.ndarray, uses: np.ndarray) -> None:
         """Regress each channel of (N, D) `rows` on the (N, C) terms that (D, C) `uses` allows."""

@@ -8,6 +8,7 @@ Q is a quantile function, so this map G has an exact inverse F, the distribution
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -183,22 +184,17 @@ class Generator(nn.Module):
         least, mean, spread, most = self.limits
         return (self.raw_features(state, forecast).clamp(least, most) - mean) / spread
 
-    def examples(self, cases: Cases, codes: Tensor) -> Examples:
+    def examples(self, cases: Cases, codes: Tensor, rng: np.random.Generator) -> Examples:
         """`codes` is (labels, n), with -1 where a label is missing."""
-        forecast, known, last = (
-            self.linear.expect(*cases[1:3]),
-            cases.values.isfinite(),
-            cases.state.last,
-        )
-        y = cases.values.where(known, forecast.location)
-        centre = self._centre(forecast, (y - forecast.location) / forecast.unit, ALL)
-        y, unit = y.where(known, centre), forecast.unit * self.linear.left
-        hints = _hints(y, centre, unit, last)
-        hints[:, -1][~known] = -2  # so that a missing cell does not pass for an unsurprising one
+        forecast, last = self.linear.expect(cases.state, cases.inputs), cases.state.last
+        errors = self.linear.completed((cases.values - forecast.location) / forecast.unit, rng)
+        known, centre = cases.values.isfinite(), self._centre(forecast, errors, ALL)
+        y = cases.values.where(known, forecast.location + forecast.unit * errors)
+        unit = forecast.unit * self.linear.left
         return Examples(
             self.features(cases.state, forecast),
             cases.inputs,
-            hints,
+            _hints(y, centre, unit, last),
             centre,
             unit,
             self.cells.points(y, last),
