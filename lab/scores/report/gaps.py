@@ -25,7 +25,8 @@ class Gap:
 
     `above` and `below` are the findings for a statistic that is too high and too low. If the
     real statistic is over `clear`, the sample must show some of it. A history worth n
-    independent rows explains a gap of `chance` / sqrt(n).
+    independent rows explains a gap of `chance` / sqrt(n). A statistic that it is dangerous to
+    understate fails sooner, from an excess of `fails_below`.
     """
 
     title: str
@@ -36,6 +37,7 @@ class Gap:
     of_prices: bool = False
     clear: float = np.inf
     chance: float = 0.0
+    fails_below: float = np.inf
     combine: Callable[..., np.ndarray] = np.mean
 
 
@@ -84,6 +86,7 @@ GAPS = {
         0.15,
         "Extreme moves of {} are too large.",
         "Extreme moves of {} are too small: the sample understates tail risk.",
+        fails_below=0.3,
         of_prices=True,
     ),
     "clustering": Gap(
@@ -319,6 +322,8 @@ def _measure(
     if is_lost.any():
         status, channel = "fails", is_lost.argmax()
     is_low = differences[SYNTHETIC][:, channel].mean() < 0
+    if status == "differs" and is_low and excess > gap.fails_below:
+        status = "fails"
     finding = (gap.below if is_low and gap.below else gap.above).format(f"“{names[channel]}”")
     return Measure(
         gap.title,

@@ -54,7 +54,7 @@ def price(returns, start=100.0):
     return start * np.exp(returns.cumsum(axis=-1))
 
 
-def garch(rng, shape, dates, *, clustered=True, scale=1.0, pull=0.0, freedom=6):
+def garch(rng, shape, dates, *, clustered=True, scale=1.0, pull=0.0, drift=3e-4, freedom=6):
     """With `pull`, a fall rebounds: the log price returns to its trend at that rate."""
     shocks = rng.standard_t(freedom, (shape[-1] + 200, *shape[:-1])) / np.sqrt(
         freedom / (freedom - 2)
@@ -65,7 +65,7 @@ def garch(rng, shape, dates, *, clustered=True, scale=1.0, pull=0.0, freedom=6):
         variance = 0.03 + 0.09 * shock**2 + 0.88 * variance
     returns = 0.012 * scale * np.moveaxis(shocks[200:], 0, -1)
     returns = returns if clustered else rng.permuted(returns.ravel()).reshape(shape)
-    return {"Close": price(3e-4 + lfilter([1, -1], [1, pull - 1], returns))}
+    return {"Close": price(drift + lfilter([1, -1], [1, pull - 1], returns))}
 
 
 def bars(rng, shape, dates):
@@ -227,6 +227,12 @@ def copy_of_real(process, real, seed):
     return real.assign(Close=3 * real["Close"] * jitter)[7:]
 
 
+def rebounding_fit(process, real, seed):
+    """The history's own drift and volatility, as a fitted model has, but its crashes rebound."""
+    returns = np.diff(np.log(real["Close"]))
+    return process.paths(seed, 1000, pull=0.007, drift=returns.mean(), scale=returns.std() / 0.012)
+
+
 def real_postcodes(process, real, seed):
     return process.history(seed).assign(postcode=real["postcode"][::-1].to_numpy())
 
@@ -272,6 +278,9 @@ FAULTS = {
     ),
     "counts that are not whole": Fault(
         "daily counts", in_channels(lambda f: 1.01 * f), "whole number"
+    ),
+    "a fit to the history whose crashes rebound": Fault(
+        "GARCH price", rebounding_fit, "understates the risk"
     ),
     "half the one-year 99% loss": Fault(
         "GARCH price", drawn("paths", count=1000, pull=0.007), "understates the risk"
