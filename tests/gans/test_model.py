@@ -20,7 +20,7 @@ def bar_model(request, bar_model, bars):
     """The shared model of the `features` recipe, and beside it one of the default."""
     if request.param == "features":
         return bar_model
-    return lab.fit(bars, steps=100, progress=False, device="cpu")
+    return lab.fit(bars, progress=False, device="cpu")  # whole, as its last stage sets long paths
 
 
 def fit(data, steps=2, recipe="default", **options):
