@@ -23,12 +23,10 @@ def drawn_columns(
     )
     start = space.start_at(stack, np.flatnonzero(stack.step == 0))
     origins = np.where(np.isnan(firsts), space.origins.draw(len(table.series), rng), firsts)
-    decoded = []
-    for series, (own, times) in enumerate(
-        zip(stack.split(z), stack.split(table.times), strict=True)
-    ):
-        beginning = replace(start, origins=origins[:, [series]], step=start.step[:1], pinned=True)
-        exact = replace(beginning, places=[None] * len(space.names), times=times)
+    unrounded = replace(start, step=start.step[:1], pinned=True, places=[None] * len(space.names))
+    decoded, times = [], stack.split(table.times)
+    for series, own in enumerate(stack.split(z)):
+        exact = replace(unrounded, origins=origins[:, [series]], times=times[series])
         decoded.append(space.to_values(space.from_model_space(own[None]), exact, rng)[0])
     values = space.filled(stack, np.concatenate(decoded), start.places)
 
@@ -46,29 +44,29 @@ def with_gaps_filled(data: Any, table: Table, columns: dict[str, np.ndarray]) ->
     places = [series.source_rows for series in table.series]
     rows = np.concatenate([np.empty(0, int), *(own for own in places if own is not None)])
     is_mapped = len(np.unique(rows)) == len(frame)
-    if is_mapped and isinstance(data, pd.DataFrame):
-        names = [str(name).strip() for name in data.columns]
-        if all(
-            names.count(name) == 1 and _is_plain(data.iloc[:, names.index(name)], frame[name])
-            for name in columns
-        ):
-            frame = data.copy()
-            for name, column in columns.items():
-                if gaps[name].any():
-                    own = data.iloc[:, names.index(name)]
-                    own = (
-                        own.astype(float)
-                        if own.dtype.kind == "f" and own.dtype != "float64"
-                        else own.copy()
-                    )
-                    own.iloc[rows[gaps[name]]] = column[gaps[name]]
-                    frame.isetitem(names.index(name), own)
-            return frame
+    if is_mapped and isinstance(data, pd.DataFrame) and _kept_columns(data, frame[list(columns)]):
+        filled, names = data.copy(), _names(data)
+        for name, column in columns.items():
+            if gaps[name].any():
+                own = data.iloc[:, names.index(name)]
+                own = own.astype(float if own.dtype.kind == "f" else own.dtype).copy()
+                own.iloc[rows[gaps[name]]] = column[gaps[name]]
+                filled.isetitem(names.index(name), own)
+        return filled
     for name, column in columns.items():
         frame[name] = frame[name].mask(gaps[name], column)
     return frame.iloc[np.argsort(rows)].reset_index(drop=True) if is_mapped else frame
 
 
-def _is_plain(given: pd.Series, read: pd.Series) -> bool:
-    """Whether reading left a column's type alone, so that drawn values can go back into it."""
-    return (given.dtype.kind in "iuf") == (read.dtype.kind == "f")
+def _names(data: pd.DataFrame) -> list[str]:
+    return [str(name).strip() for name in data.columns]
+
+
+def _kept_columns(data: pd.DataFrame, read: pd.DataFrame) -> bool:
+    """Whether reading left each column's name and type alone, so that values can go back in."""
+    names = _names(data)
+    return all(
+        names.count(name) == 1
+        and (data.dtypes.iloc[names.index(name)].kind in "iuf") == (read[name].dtype.kind == "f")
+        for name in read.columns
+    )

@@ -76,9 +76,8 @@ def channel_paths(
     if futures.empty or channel not in futures:
         absent = f"series {series!r}" if futures.empty else f"channel {channel!r}"
         raise InputError(f"The futures have no {absent}.")
-    return futures.pivot(
-        index=futures.columns[1 + has_series], columns=path, values=channel
-    ), series
+    time = futures.columns[1 + has_series]
+    return futures.pivot(index=time, columns=path, values=channel), series
 
 
 def channel_of(table: Table, channel: str, series: str | None) -> pd.Series:

@@ -79,12 +79,13 @@ def draw_sample(
     """`n` draws, each of all the series that `series_drawn` names."""
     n, length, history, given, start, start_time = request
     smooth, names = generator.space, series_drawn(space, history)
-    member = np.tile(np.arange(len(names) or 1), n)
+    per_draw = len(names) or 1
+    member = np.tile(np.arange(per_draw), n)
     if history is None:
         members = np.arange(len(names)) if smooth.system else None
         attributes, beginning = _new_series(smooth, member, start, given, rng)
         timeline, offsets = _timeline(space.calendar, smooth, length, start_time, n, rng)
-        offsets, rows, ends = offsets.repeat(len(names) or 1), None, None
+        offsets, rows, ends = offsets.repeat(per_draw), None, None
     else:
         if start or given:
             raise InputError(
@@ -94,11 +95,9 @@ def draw_sample(
         members = smooth.system.members(history) if smooth.system else None
         rows, stack = smooth.rows(history), history.stack_of(space.channels)
         ends = (np.cumsum(stack.lengths) - 1)[member]
-        attributes, beginning = (
-            smooth.attributes.of(history)[member],
-            smooth.start_after(stack, member),
-        )
-        timelines = _after(space.calendar, history, length, start_time, joint=members is not None)
+        attributes = smooth.attributes.of(history)[member]
+        beginning = smooth.start_after(stack, member)
+        timelines = _times_after(space.calendar, history, length, start_time, joint=space.joint)
         timeline, offsets = np.concatenate(timelines), length * member
 
     fixed = smooth.series_context(attributes, None if members is None else members[member])
@@ -152,7 +151,10 @@ def _timeline(
     n: int,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Consecutive times, and the place among them where each of `n` draws begins."""
+    """Consecutive times, and the place among them where each of `n` draws begins.
+
+    The first BURN_IN of them are for the rows that a path runs before it begins.
+    """
     anywhere, days = is_any_time(start_time), smooth.seasons.days
     if not days:
         timeline = calendar.following(length, None if anywhere else start_time).to_numpy()
@@ -160,7 +162,7 @@ def _timeline(
     step = pd.Timedelta(days=calendar.step / DAY if calendar.unit == "time" else 31 * calendar.step)
     cycle = int(np.ceil(pd.Timedelta(days=days) / step)) if anywhere else 0
     times = calendar.following(length + cycle, None if anywhere else start_time)
-    # The clock may rest for most of a week.
+    # Look far enough back to find BURN_IN times, even if the market is shut for most of a week.
     reach = 7 * BURN_IN * step + pd.Timedelta(days=7 * bool(calendar.sessions))
     earlier = calendar.following(int(reach / step) + BURN_IN, times[0] - reach)
     timeline = np.concatenate([earlier[earlier < times[0]][-BURN_IN:], times])
@@ -168,46 +170,47 @@ def _timeline(
     return timeline, BURN_IN + rng.integers(min(choices, cycle + 1), size=n)
 
 
-def _after(
+def _times_after(
     calendar: Calendar, history: Table, length: int, start_time: Any, *, joint: bool
 ) -> list[np.ndarray]:
     """The times that follow each series. Those of a system follow the last of them all."""
-    is_dated, own = calendar.unit in ("time", "month"), history.calendar
-    if history.series[0].times is None:
-        if is_dated and start_time is None:
-            raise InputError(
-                "The model's samples have dates, but the history has no time column. Add one, or "
-                "give the first date to draw as `start_time`."
-            )
-        if start_time is not None:
-            return [calendar.following(length, start_time).to_numpy()] * len(history.series)
-        lasts = list(history.stack.lengths - 1)
-    else:
-        lasts = [series.times[-1] for series in history.series if series.times is not None]
+    lasts = [series.times[-1] for series in history.series if series.times is not None]
+    if lasts:
         if start_time is not None:
             raise InputError("Paths go on from the history's last time, so leave out `start_time`.")
-        if is_dated != isinstance(lasts[0], pd.Timestamp):
-            if not is_dated and own.unit != "row":  # a model of bare steps takes any clock
-                calendar = own
-            else:
-                kinds = ("dates", "numbers")[:: 1 if is_dated else -1]
-                raise InputError(
-                    "The model's times are {}, but the history's are {}.".format(*kinds)
-                )
-        elif calendar.unit == "row" and own.unit != "row":
-            calendar = own
-        elif (
-            history.rows > 4 * len(history.series) and not 0.6 < _pace(own) / _pace(calendar) < 1.6
-        ):
-            raise InputError(
-                f"The model learnt from rows {calendar.describe()}, but the history's are "
-                f"{own.describe()}."
-            )
+        calendar = _calendar_after(calendar, history, isinstance(lasts[0], pd.Timestamp))
+    elif start_time is not None:
+        return [calendar.following(length, start_time).to_numpy()] * len(history.series)
+    elif calendar.unit in ("time", "month"):
+        raise InputError(
+            "The model's samples have dates, but the history has no time column. Add one, or "
+            "give the first date to draw as `start_time`."
+        )
+    else:
+        lasts = list(history.stack.lengths - 1)
+    if joint:
+        lasts = [max(lasts)] * len(lasts)
     following = {}
-    for last in {max(lasts)} if joint else set(lasts):
+    for last in set(lasts):
         times = calendar.following(length + 1, last)
         following[last] = times[times > last][:length].to_numpy()
-    return [following[max(lasts) if joint else last] for last in lasts]
+    return [following[last] for last in lasts]
+
+
+def _calendar_after(calendar: Calendar, history: Table, has_dates: bool) -> Calendar:
+    """The model's calendar if the history's times suit it, or else the history's own."""
+    is_dated, own = calendar.unit in ("time", "month"), history.calendar
+    if own.unit != "row" and not is_dated and (has_dates or calendar.unit == "row"):
+        return own
+    if is_dated != has_dates:
+        ours, theirs = ("dates", "numbers") if is_dated else ("numbers", "dates")
+        raise InputError(f"The model's times are {ours}, but the history's are {theirs}.")
+    if history.rows > 4 * len(history.series) and not 0.6 < _pace(own) / _pace(calendar) < 1.6:
+        raise InputError(
+            f"The model learnt from rows {calendar.describe()}, but the history's are "
+            f"{own.describe()}."
+        )
+    return calendar
 
 
 def _pace(calendar: Calendar) -> float:

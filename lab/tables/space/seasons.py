@@ -12,7 +12,7 @@ from lab.tables.calendar import DAY
 from lab.tables.table import Table
 
 YEAR = 365.2425  # days
-CHANCE = 1e-4  # a pattern counts if chance alone would show one so strong this rarely
+SIGNIFICANCE = 1e-4  # a cycle counts if its p-value is below this
 _MOST_KNOTS = 32
 _MOST_ROWS = 50_000
 Name = Literal["day", "week", "year", "position"]
@@ -89,12 +89,8 @@ class Seasons(BaseModel, frozen=True):
 
     def along(self, times: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         """A function from rows' places in `times`, and steps in their series, to (rows, width)."""
-        tables = [
-            cycle.terms(np.arange(cycle.length) if cycle.length else _days(times)).astype(
-                np.float32
-            )
-            for cycle in self.cycles
-        ]
+        moments = (np.arange(c.length) if c.length else _days(times) for c in self.cycles)
+        tables = [c.terms(m).astype(np.float32) for c, m in zip(self.cycles, moments, strict=True)]
 
         def terms(places: np.ndarray, steps: np.ndarray) -> np.ndarray:
             blocks = (
@@ -164,14 +160,15 @@ def _following(cycle: Cycle, period: float, table: Table, rows: np.ndarray) -> t
         lags = 1 if len(means) < 36 else 2
         moments, now = means[lags:, 0], means[lags:, 1:]
         before = np.stack([means[lag : lag - lags, 1:] for lag in range(lags)], axis=-1)
-    terms, chance = cycle.terms(moments), CHANCE
+    terms, level = cycle.terms(moments), SIGNIFICANCE
     if cycle.name == "year" and len(terms) * period < 1.5 * YEAR:
-        terms, chance = terms[:, :2], 10 * CHANCE  # one year can show no more than one wave
-    chances = [_chance(*pair, terms) for pair in zip(now.T, before.swapaxes(0, 1), strict=True)]
-    return tuple(np.flatnonzero(np.array(chances) < chance).tolist())
+        terms, level = terms[:, :2], 10 * SIGNIFICANCE  # one year can show no more than one wave
+    p_values = [_p_value(*pair, terms) for pair in zip(now.T, before.swapaxes(0, 1), strict=True)]
+    return tuple(np.flatnonzero(np.array(p_values) < level).tolist())
 
 
-def _chance(now: np.ndarray, before: np.ndarray, terms: np.ndarray) -> float:
+def _p_value(now: np.ndarray, before: np.ndarray, terms: np.ndarray) -> float:
+    """The F test of adding `terms` to a regression of `now` on its lags, `before`."""
     known = np.isfinite(now + before.sum(axis=1))
     if known.sum() < 8:
         return 1.0

@@ -67,24 +67,12 @@ class System(BaseModel, frozen=True):
                 f"{table.series[shared.argmin()].name!r} shares {shared.min():.0f} of its times "
                 "with the others. Leave out `joint` to learn the series as draws of one process."
             )
-        origins = []
-        for series in table.series:
-            stack = replace(table, series=(series,)).stack
-            laws = [
-                part.origin_law(stack, short=False)
-                if not (table.short or isinstance(part, Fixed))
-                and np.isfinite(stack.values[:, (*part.channels, *part.needs)]).all(axis=1).any()
-                else None
-                for part in analysis.parts
-            ]
-            origins.append(
-                tuple(law.values[0] if law and law.is_constant else None for law in laws)
-            )
+        stacks = (replace(table, series=(series,)).stack for series in table.series)
         codes = attributes.of(table)[:, : len(attributes.categories)]
         return cls(
             column=table.series_column or "series",
             names=tuple(series.name for series in table.series),
-            origins=tuple(origins),
+            origins=tuple(_last_levels(analysis, stack) for stack in stacks),
             categories=tuple(tuple(None if np.isnan(c) else c for c in row) for row in codes),
         )
 
@@ -119,9 +107,8 @@ class Smooth(CoordinateMap, frozen=True):
     @classmethod
     def fit(cls, analysis: Analysis, joint: bool = False) -> Self:
         if analysis.table.short and (levels := _predictable_walks(analysis)):
-            analysis = replace(
-                analysis, kinds=dict.fromkeys(levels, "level") | {**(analysis.kinds or {})}
-            )
+            kinds = dict.fromkeys(levels, "level") | {**(analysis.kinds or {})}
+            analysis = replace(analysis, kinds=kinds)
         table, stack, plain = analysis.table, analysis.stack, CoordinateMap.of(analysis)
         columns, attributes = plain.varying_coordinates(stack), Attributes.fit(analysis)
         draft = cls(
@@ -204,11 +191,10 @@ class Smooth(CoordinateMap, frozen=True):
         """What model channels must begin with, for levels to start at the given values."""
         firsts, order = {}, self.order
         for coordinate, value in self.first_coordinates(start).items():
-            self.check_start(coordinate, value, *self.warps[coordinate].limits)
+            warp = self.warps[coordinate]
+            self.check_start(coordinate, value, *warp.limits)
             if coordinate in order:
-                firsts[order.index(coordinate)] = float(
-                    self.warps[coordinate].encode(np.array(value))
-                )
+                firsts[order.index(coordinate)] = float(warp.encode(np.array(value)))
         return firsts
 
     def rows(self, table: Table) -> Rows:
@@ -241,6 +227,17 @@ class Smooth(CoordinateMap, frozen=True):
         """The terms that stay fixed along each series: its attributes, and which series it is."""
         which = np.eye(self.joint_series)[members] if self.system else attributes[:, :0]
         return np.hstack([self.attributes.encode(attributes), which], dtype=np.float32)
+
+
+def _last_levels(analysis: Analysis, stack: Stack) -> tuple[float | None, ...]:
+    """About where each part ended in the one series of `stack`, or None where that is drawn."""
+    levels: list[float | None] = []
+    for part in analysis.parts:
+        is_known = np.isfinite(stack.values[:, (*part.channels, *part.needs)]).all(axis=1).any()
+        has_end = is_known and not (analysis.table.short or isinstance(part, Fixed))
+        law = part.origin_law(stack, short=False) if has_end else None
+        levels.append(law.values[0] if law and law.is_constant else None)
+    return tuple(levels)
 
 
 def _predictable_walks(analysis: Analysis) -> list[str]:

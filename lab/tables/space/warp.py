@@ -48,11 +48,11 @@ class Warp(BaseModel, frozen=True, allow_inf_nan=False):
         size = significant(np.ptp(np.quantile(values, [0.05, 0.95])) / 3.3 or values.std(), 2)
 
         def on_grid(value: float) -> float:
-            return (
-                significant(anchor + step * round((value - anchor) / step), 12) if step else value
-            )
+            if not step:
+                return value
+            return significant(anchor + step * round((value - anchor) / step), 12)
 
-        # What is stored is rounded to a tenth of the spread or so, so as to be nobody's value.
+        # What is stored is rounded to about a tenth of the spread, to reveal no real value.
         digits = 1 - int(np.floor(np.log10(size)))
         middle = on_grid(round(np.median(values), digits - 1))
         choices = [(middle, _LINEAR * size)]
@@ -73,18 +73,10 @@ class Warp(BaseModel, frozen=True, allow_inf_nan=False):
             lower = on_grid(significant(distinct[0] / 2, 1)) or step
         if not is_walk or distinct[0] >= 0:
             low, high = max(low, lower), min(high, upper)
-        # A pile at either end is a floor or a ceiling, even if a few strays lie beyond it.
-        is_pile = shared & (counts >= max(4, 0.002 * len(values)))
-        below, above = np.cumsum(counts) - counts, len(values) - np.cumsum(counts)
-        # A rare event is no stray, though it be all that lies beyond a pile, as rain is.
-        strays_allowed = 0.003 * len(values) * (counts < 0.5 * len(values))
-        floors, ceilings = (
-            distinct[is_pile & (strays <= np.minimum(0.2 * counts, strays_allowed))]
-            for strays in (below, above)
-        )
         if len(levels):
             low, high = distinct[[0, -1]]
         else:
+            floors, ceilings = _piles(distinct, counts, shared)
             low = on_grid(floors[0]) if len(floors) else low
             high = on_grid(ceilings[-1]) if len(ceilings) else high
         warped = warped.clip(*np.arcsinh((np.array([low, high]) - centre) / scale))
@@ -156,6 +148,15 @@ def _grid(distinct: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
         if weights[np.abs(ticks - ticks.round()) < 0.05].sum() > 0.9 * weights.sum():
             return float(step), float(step * round(anchor / step % 1, 3))
     return 0.0, 0.0
+
+
+def _piles(distinct: np.ndarray, counts: np.ndarray, shared: np.ndarray) -> list[np.ndarray]:
+    """The floors and the ceilings: frequent values with at most a few strays beyond them."""
+    total, up_to = counts.sum(), np.cumsum(counts)
+    is_pile = shared & (counts >= max(4, 0.002 * total))
+    # Beyond a value that most rows have, such as no rain, rare values are events and not strays.
+    allowed = np.minimum(0.2 * counts, 0.003 * total * (counts < 0.5 * total))
+    return [distinct[is_pile & (strays <= allowed)] for strays in (up_to - counts, total - up_to)]
 
 
 def _usual_places(distinct: np.ndarray, counts: np.ndarray, step: float) -> int | None:

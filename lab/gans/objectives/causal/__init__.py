@@ -98,8 +98,9 @@ class Causal(Objective):
         begins, ends = replay.stretches()
         order = rng.permutation(len(begins))
         cells = np.cumsum((ends - begins)[order]) * self.shape.channels
-        cuts = np.flatnonzero(np.diff(cells[cells <= max(MOST_CELLS, cells[0])] // CELLS_AT_ONCE))
-        batches = np.split(order[cells <= max(MOST_CELLS, cells[0])], cuts + 1)
+        within = cells <= max(MOST_CELLS, cells[0])
+        cuts = np.flatnonzero(np.diff(cells[within] // CELLS_AT_ONCE))
+        batches = np.split(order[within], cuts + 1)
         first = self._fit_linear(replay, begins[batches[0]], ends[batches[0]], rng)
         later = (replay.cases(begins[batch], ends[batch]) for batch in batches[1:])
         self._tabulate(rows, chain([first], later), rng)
@@ -135,7 +136,7 @@ class Causal(Objective):
         found = every.where(stack.step[every.rows] > 0)
         linear.fit_dynamics(found.state, found.inputs, found.values, walks.tolist())
         linear.fit_spread(found.state, found.inputs, found.values, uses[1])
-        every = replay.cases(begins, ends)
+        every = replay.cases(begins, ends)  # again, since the state holds the new fit's errors
         found = every.where(stack.step[every.rows] > 0)
         linear.fit_errors(found.state, found.inputs, found.values)
         if space.short:
@@ -168,9 +169,8 @@ class Causal(Objective):
             self.generator.copula.fit(np.hstack(errors), rows.ticks[index], stack.series[index])
 
         # Series that share a clock share their shocks, so a time is held out of them all.
-        moments = np.unique(
-            (stack.series if self.space.short else rows.ticks)[index], return_inverse=True
-        )[1]
+        groups = stack.series if self.space.short else rows.ticks
+        moments = np.unique(groups[index], return_inverse=True)[1]
         blocks = moments // (1 if self.space.short else np.clip(moments.max() // 80, 1, 200))
         is_held = blocks % HELD_OUT == rng.integers(min(HELD_OUT, blocks.max() + 1))
         reviewed = max(REVIEWED_CELLS // self.shape.channels, 500)
@@ -178,21 +178,16 @@ class Causal(Objective):
         self._training = torch.from_numpy(np.flatnonzero(~is_held))
 
     def _loss(self, generator: Generator, index: Tensor, draws: Draws | None = None) -> Tensor:
-        columns = (
-            self._table.index_select(0, index)
-            .T.contiguous()
-            .split([s.numel() for s in self._layout])
-        )
-        rows = Examples(
-            *(c.view(*s, len(index)) for c, s in zip(columns, self._layout, strict=True))
-        )
+        chosen = self._table.index_select(0, index).T.contiguous()
+        fields = zip(chosen.split([s.numel() for s in self._layout]), self._layout, strict=True)
+        rows = Examples(*(field.view(*shape, len(index)) for field, shape in fields))
 
-        def thin(hidden: Tensor) -> Tensor:
+        def dropout(hidden: Tensor) -> Tensor:
             if draws is None or not self._dropout:
                 return hidden
             return hidden * (draws.uniform(*hidden.shape) > self._dropout) / (1 - self._dropout)
 
-        return -generator.log_likelihood(rows, thin) / (len(index) * self.shape.channels)
+        return -generator.log_likelihood(rows, dropout) / (len(index) * self.shape.channels)
 
     def _held_out_loss(self, generator: Generator) -> Tensor:
         parts = self._held_out.split(2 * self.recipe.batch)

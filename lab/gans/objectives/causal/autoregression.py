@@ -2,12 +2,12 @@
 
 With a profile p(t) for the calendar, a channel's anomaly a = y - p(t) is predicted from recent
 anomalies and their running means, as in a vector autoregression. The size of its error is predicted
-from running means of earlier sizes, and of falls in prices, as in GJR-GARCH.
-All of this is fitted in closed form, so the
-network has only to learn what is not linear. Tensors are (..., channels, paths) throughout.
+from running means of earlier sizes, and of falls in prices, as in GJR-GARCH. All of this is fitted
+in closed form, so the network has only to learn what is not linear.
+
+Tensors are (..., channels, paths) throughout.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -36,11 +36,8 @@ class State(NamedTuple):
     stale: Tensor  # (D, n): 1 where that was not observed
     age: Tensor  # (1, n): the number of rows seen
 
-    def map(self, function: Callable[[Tensor], Tensor]) -> Self:
-        return type(self)(*map(function, self))
-
     def take(self, paths: Tensor) -> Self:
-        return self.map(lambda tensor: tensor.index_select(-1, paths))
+        return self._make(tensor.index_select(-1, paths) for tensor in self)
 
 
 class Forecast(NamedTuple):
@@ -121,14 +118,13 @@ class Autoregression(nn.Module):
     def advance(self, state: State, row: Tensor, forecast: Forecast) -> State:
         """The state after a (D, n) row. A missing cell counts as what was expected of it."""
         known, first, lags = row.isfinite(), state.age == 0, state.memory[MEANS:]
-        anomaly = (row - forecast.profile).where(
-            known, lags[0].where(self.sparse, forecast.anomaly)
-        )
-        telling = known & ~first & (state.stale == 0)
-        error = (anomaly - forecast.anomaly) / forecast.spread * telling
+        expected = lags[0].where(self.sparse, forecast.anomaly)
+        anomaly = (row - forecast.profile).where(known, expected)
+        has_error = known & ~first & (state.stale == 0)
+        error = (anomaly - forecast.anomaly) / forecast.spread * has_error
         # Until a running mean has enough rows, it is their plain mean.
         means = state.memory[:MEANS].lerp(anomaly, (1 - self.rates).maximum(1 / (state.age + 1)))
-        gain = (1 - self.rates).maximum(1 / (state.age + 8)) * telling
+        gain = (1 - self.rates).maximum(1 / (state.age + 8)) * has_error
         # Tied walks fall together, as the stocks of a market or the gap and body of a bar do.
         common = (error * self.tied).sum(0) * self.tied.sum().clamp(min=1).rsqrt()
         fall = (-2 * common).clamp(min=0).where(self.tied.any(), 1).expand(2, len(row), -1)
@@ -193,13 +189,11 @@ class Autoregression(nn.Module):
             choices = _subsets(count, self.shared, len(labels), bool(self.sparse[channel]))
             weights, explained = _best_subset(design, calm[known], choices)
             self.tied[channel] = is_walk and explained < WALK_GAIN
-            own, cross, by_label = (weights.float() * ~self.tied[channel]).split(
-                [len(memory), len(shared), len(labels)]
-            )
+            weights = weights.float() * ~self.tied[channel]
+            own, cross, by_label = weights.split([len(memory), len(shared), len(labels)])
             self.own[:, channel, 0], self.by_label[channel] = own, by_label
-            self.cross[channel].view(self.shared, count)[:, others] = cross.view(
-                self.shared, count - 1
-            )
+            by_slot = self.cross[channel].view(self.shared, count)
+            by_slot[:, others] = cross.view(self.shared, count - 1)
 
     def fit_spread(self, state: State, inputs: Tensor, rows: Tensor, uses: np.ndarray) -> None:
         """Fit the logarithm of each channel's mean size of error to its terms, as a gamma GLM."""
@@ -255,9 +249,8 @@ def shrunk(products: Tensor, rows: int) -> Tensor:
     scales = products.diag().rsqrt()
     correlation = products * scales * scales[:, None]
     usual = ((correlation.sum() - size) / max(size * (size - 1), 1)).clamp(0, 0.99)
-    return correlation.lerp(usual + (1 - usual) * identity, size / (size + rows)).lerp(
-        identity, 1e-4
-    )
+    equal = usual + (1 - usual) * identity
+    return correlation.lerp(equal, size / (size + rows)).lerp(identity, 1e-4)
 
 
 def _ridge(terms: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -283,9 +276,8 @@ def _subsets(channels: int, shared: int, labels: int, is_sparse: bool) -> list[l
         if others and max(used) < shared
     ]
     by_label = list(range(slots + shared * others, slots + shared * others + labels))
-    return [
-        subset + extra for subset in own + crossed for extra in ([], by_label)[: 1 + (labels > 0)]
-    ]
+    extras = [[], by_label] if labels else [[]]
+    return [subset + extra for subset in own + crossed for extra in extras]
 
 
 def _best_subset(design: Tensor, weights: Tensor, choices: list[list[int]]) -> tuple[Tensor, float]:

@@ -32,9 +32,8 @@ def finish(generator: Generator, rows: Rows, draws: Draws) -> None:
         return
     length, seed = block * BLOCKS, int(draws.integers(2**31, 1))
     rng, firsts = np.random.default_rng(seed), np.arange(len(stack.step)) - stack.step
-    begins = rng.integers(
-        len(firsts), size=int(np.clip(MOST_CELLS // generator.space.width, 200, PATHS))
-    )
+    count = int(np.clip(MOST_CELLS // generator.space.width, 200, PATHS))
+    begins = rng.integers(len(firsts), size=count)
 
     def along(begins: np.ndarray, time: int | np.ndarray) -> np.ndarray:
         """Real rows from these on, going round each series so that all its rows count equally."""
@@ -44,15 +43,12 @@ def finish(generator: Generator, rows: Rows, draws: Draws) -> None:
     real = stack.values[:, walks][along(spaced[:, None], np.arange(length))]
     centre, spread = np.nanmean(real, axis=(0, 1)), np.nanstd(real, axis=(0, 1))
     target = _characteristic((real - centre) / spread)
-    conditions = rollout.Conditions(
-        len(begins), lambda time, paths: rows.context[along(begins[paths], time)]
-    )
+    conditions = rollout.Conditions(count, lambda t, paths: rows.context[along(begins[paths], t)])
 
     def miss(log_gain: Tensor) -> Tensor:
         generator.log_gain[walks, 0] = log_gain.to(generator.log_gain)
-        drawn, _ = rollout.draw(
-            generator, conditions, SETTLING + length, Draws(draws.device).seed(seed)
-        )
+        same_noise = Draws(draws.device).seed(seed)
+        drawn, _ = rollout.draw(generator, conditions, SETTLING + length, same_noise)
         return _characteristic((drawn[:, SETTLING:, walks] - centre) / spread) - target
 
     # EPCFD^2 is the squared norm of the miss, so each step is a line's closest approach to zero.

@@ -19,9 +19,9 @@ from lab.gans.objectives.causal.network import (
     COMPONENTS,
     HINTS,
     POINTS,
+    Dropout,
     Labeller,
     Network,
-    Thinning,
 )
 from lab.gans.objectives.causal.replay import Cases, one_hot
 from lab.gans.objectives.causal.starts import Starts
@@ -30,6 +30,7 @@ from lab.tables.space.warp import CELL
 
 FEATURES = 25  # of each channel's past
 ERRORS = slice(3, 5)  # the features that are the latest errors
+LABEL_FREE = [8, 12, 13, 15]  # the last value and running means, which the row's labels cannot move
 ALL = slice(None)
 _FAR = 1000.0  # the outer edge of a cell on a channel's floor or ceiling
 
@@ -88,9 +89,8 @@ class Cells(nn.Module):
             "atom": [0 if warp.atom is None else warp.warp(warp.atom) for warp in warps],
         }.items():
             self.register_buffer(name, torch.tensor(values).float()[:, None], persistent=False)
-        barred = torch.zeros(
-            COMPONENTS + POINTS, len(warps), 1
-        )  # added to the mixture's log weights
+        # Added to the mixture's log weights, to rule out a point mass that a channel lacks.
+        barred = torch.zeros(COMPONENTS + POINTS, len(warps), 1)
         barred[-2, [warp.atom is None for warp in warps]] = -40
         barred[-1, [not sign for _, sign in pairs]] = -40
         self.partners = set(space.partners)
@@ -101,9 +101,8 @@ class Cells(nn.Module):
         last = twin = last[cells]
         if not self.partners.isdisjoint(range(len(row))[cells]):
             plain = self._plain(row[self.partner[cells]], self.partner[cells])
-            twin = self._warped(
-                self.partner_offset[cells].addcmul(plain, self.partner_factor[cells]), cells
-            )
+            matching = self.partner_offset[cells].addcmul(plain, self.partner_factor[cells])
+            twin = self._warped(matching, cells)
         return torch.stack([last, self.atom[cells].expand_as(last), twin])
 
     def edges(self, y: Tensor, cells: slice = ALL) -> tuple[Tensor, Tensor]:
@@ -123,9 +122,8 @@ class Cells(nn.Module):
         """Move (1, n) values onto the grid. One in the same cell as `last` equals it exactly."""
         cells = slice(channel, channel + 1)
         if self.on_grid[channel]:
-            y = self._warped(
-                (self._plain(y, cells) / self.tick[cells]).round() * self.tick[cells], cells
-            )
+            ticks = (self._plain(y, cells) / self.tick[cells]).round()
+            y = self._warped(ticks * self.tick[cells], cells)
         return last.where((y - last).abs() < CELL / 2, y)
 
     def _plain(self, y: Tensor, cells: slice | Tensor) -> Tensor:
@@ -154,7 +152,7 @@ class Generator(nn.Module):
         self.cells = Cells(space)
         self.linear = Autoregression(channels, context, 2 * sum(self.levels))
         self.network = Network(channels, FEATURES, context + 2 * sum(self.levels), width)
-        self.labeller = Labeller(self.levels, 4 * channels, context)
+        self.labeller = Labeller(self.levels, len(LABEL_FREE) * channels, context)
         self.starts, self.copula = Starts(channels), Copula(channels, space.joint_series)
         self.echo = nn.Parameter(torch.zeros(channels, 2 * channels))
         self.register_buffer("log_gain", torch.zeros(channels, 1))
@@ -169,16 +167,13 @@ class Generator(nn.Module):
         levels = [forecast.location, state.last, size.log(), state.stale, 1 / (state.age + 1)]
         was_twin = (self.cells.points(state.last, state.last)[-1:] - state.last).abs() < CELL
         slow = state.memory[:MEANS], (state.sizes + 0.05).log(), state.repeats, was_twin
-        return torch.cat(
-            [relative, relative[ERRORS].abs(), torch.stack(torch.broadcast_tensors(*levels)), *slow]
-        )
+        current = torch.stack(torch.broadcast_tensors(*levels))
+        return torch.cat([relative, relative[ERRORS].abs(), current, *slow])
 
     def fit_limits(self, cases: Cases) -> None:
         raw = self.raw_features(cases.state, self.linear.expect(cases.state, cases.inputs))
         spread = raw.std(-1, correction=0).clamp(min=0.2)
-        self.limits.copy_(
-            torch.stack([raw.amin(-1), raw.mean(-1), spread, raw.amax(-1)])[..., None]
-        )
+        self.limits[..., 0] = torch.stack([raw.amin(-1), raw.mean(-1), spread, raw.amax(-1)])
 
     def features(self, state: State, forecast: Forecast) -> Tensor:
         least, mean, spread, most = self.limits
@@ -203,17 +198,16 @@ class Generator(nn.Module):
             one_hot(codes, self.levels).float(),
         )
 
-    def log_likelihood(self, rows: Examples, thin: Thinning | None = None) -> Tensor:
+    def log_likelihood(self, rows: Examples, dropout: Dropout = None) -> Tensor:
         """The sum over all known cells and labels."""
         network, weights = self.network, self.network.weights()
-        past = network.read(weights, rows.features, rows.inputs, thin)
+        past = network.read(weights, rows.features, rows.inputs, dropout)
         outputs = network.finish(weights, past, network.padded(rows.hints), ALL)
-        law = self._law(
-            outputs, rows.centre, rows.unit, rows.points, self._echo(rows.features), ALL
-        )
+        echo = self._echo(rows.features)
+        law = self._law(outputs, rows.centre, rows.unit, rows.points, echo, ALL)
         total = (law.log_mass(rows.lower, rows.upper) * rows.known).sum()
         for index, flags in enumerate(rows.labelled.split(self.levels)):
-            odds = self.labeller(index, _for_labels(rows.features), rows.inputs)
+            odds = self.labeller(index, rows.features[LABEL_FREE].flatten(0, 1), rows.inputs)
             total = total + (odds * flags).sum()
         return total
 
@@ -221,7 +215,8 @@ class Generator(nn.Module):
         """The next row's (inputs, n): its context, the labels picked for it, and those `before`."""
         inputs = torch.cat([context, torch.zeros_like(before), before])
         if self.levels:
-            features = _for_labels(self.features(state, self.linear.expect(state, inputs)))
+            forecast = self.linear.expect(state, inputs)
+            features = self.features(state, forecast)[LABEL_FREE].flatten(0, 1)
             for index, block in enumerate(inputs[len(context) :][: len(before)].split(self.levels)):
                 block.scatter_(0, pick(index, self.labeller(index, features, inputs))[None], 1)
         return inputs
@@ -268,9 +263,7 @@ class Generator(nn.Module):
         echo: Tensor,
         cells: slice,
     ) -> Mixture:
-        logits, offsets, log_scales = outputs.split(
-            [len(outputs) - 2 * COMPONENTS, *[COMPONENTS] * 2]
-        )
+        logits, offsets, log_scales = outputs.split([COMPONENTS + POINTS, COMPONENTS, COMPONENTS])
         log_weights = (logits + self.cells.barred[:, cells]).log_softmax(0)
         tied = self.linear.tied[cells]
         if tied.any():
@@ -290,8 +283,3 @@ def _hints(y: Tensor, centre: Tensor, unit: Tensor, last: Tensor) -> Tensor:
     """(cells, HINTS, n): each cell's surprise and its size, its value, and whether it repeats."""
     surprise = ((y - centre) / unit).asinh()
     return torch.stack([surprise, surprise.abs() - 0.8, y.clamp(-8, 8), (y == last).to(y.dtype)], 1)
-
-
-def _for_labels(features: Tensor) -> Tensor:
-    """The features that do not depend on the row's own labels: last values and running means."""
-    return features[[8, 12, 13, 15]].flatten(0, 1)

@@ -16,7 +16,7 @@ _FIRST_LOGITS = (0.0, 0.0, 0.0, -2.0, -5.0, -5.0, -5.0)
 _FIRST_LOCATIONS = (-0.9, 0.9, 0.0, 0.0)
 _FIRST_LOG_SCALES = (-0.7, -0.7, -0.7, 0.2)
 
-Thinning = Callable[[Tensor], Tensor]
+Dropout = Callable[[Tensor], Tensor] | None
 
 
 class Layer(nn.Module):
@@ -63,12 +63,12 @@ class Network(nn.Module):
         return [layer() for layer in self.heads]
 
     def read(
-        self, weights: list[Tensor], features: Tensor, inputs: Tensor, thin: Thinning | None = None
+        self, weights: list[Tensor], features: Tensor, inputs: Tensor, dropout: Dropout = None
     ) -> Tensor:
-        """(D, HEAD, n) from (features, D, n) and (inputs, n). Training may `thin` the trunk."""
+        """(D, HEAD, n) from (features, D, n) and (inputs, n). `dropout` acts on the trunk."""
         hidden = _affine(self.trunk[0], torch.cat([features.flatten(0, 1), inputs]))
         hidden = silu(hidden) * (0.4 * self.freedom)
-        hidden = _affine(self.trunk[1], thin(hidden) if thin else hidden)
+        hidden = _affine(self.trunk[1], dropout(hidden) if dropout else hidden)
         return hidden.unflatten(0, (-1, HEAD)).baddbmm(weights[0], features.transpose(0, 1))
 
     def padded(self, hints: Tensor) -> Tensor:
@@ -109,9 +109,8 @@ class Labeller(nn.Module):
         earlier, total = self.context + sum(self.levels[:index]), sum(self.levels)
         seen = torch.cat([features, inputs[:earlier], inputs[-total:]])
         before = inputs[earlier + total :][: self.levels[index]]
-        counted = self.get_buffer(f"transitions{index}") @ torch.cat(
-            [1 - before.sum(0, keepdim=True), before]
-        )
+        previous = torch.cat([1 - before.sum(0, keepdim=True), before])
+        counted = self.get_buffer(f"transitions{index}") @ previous
         learnt = _affine(self.last[index], silu(_affine(self.hidden[index], seen)))
         return (counted + 0.5 * learnt).log_softmax(0)
 

@@ -30,16 +30,12 @@ def complete(generator: Generator, rows: Rows, draws: Draws) -> tuple[np.ndarray
     stack, space = rows.stack, generator.space
     replay = Replay(generator.linear, rows, generator.levels)
     values, codes = stack.values.copy(), np.array(stack.labels)
-    is_level = ~np.isin(np.arange(space.width), space.changes)
-    missing = np.isnan(values)
-    index = np.arange(len(values))[:, None]
-    run = index - np.maximum.accumulate(np.where(missing & (stack.step > 0)[:, None], 0, index))
-    is_far_end = ~missing & (np.roll(run, 1, axis=0) > SHORT_GAP) & is_level
-    is_far_end &= (stack.step > 0)[:, None]
+    is_level, is_later = ~np.isin(np.arange(space.width), space.changes), stack.step[:, None] > 0
+    missing, numbers = np.isnan(values), np.arange(len(values))[:, None]
+    gap_so_far = numbers - np.maximum.accumulate(np.where(missing & is_later, 0, numbers))
+    is_far_end = ~missing & (np.roll(gap_so_far, 1, axis=0) > SHORT_GAP) & is_level & is_later
 
-    has_gap = (missing & (is_level | (stack.step > 0)[:, None])).any(axis=1) | (codes < 0).any(
-        axis=1
-    )
+    has_gap = (missing & (is_level | is_later)).any(axis=1) | (codes < 0).any(axis=1)
     is_drawn = maximum_filter1d(has_gap, SHORT_GAP + 1, origin=SHORT_GAP // 2)
     continues = is_drawn & np.roll(is_drawn, 1) & (stack.step > 0)
     begins = np.flatnonzero(is_drawn & ~continues)
@@ -56,9 +52,8 @@ def complete(generator: Generator, rows: Rows, draws: Draws) -> tuple[np.ndarray
     for channel in np.flatnonzero(is_far_end.any(axis=0)):
         real, gaps = stack.values[:, channel], missing[:, channel]
         known = pd.Series(real).dropna()  # a channel measured once a week is judged week by week
-        memory = np.nan_to_num(known.autocorr()).clip(0.01, 1) ** (
-            1 / np.median(np.diff(known.index))
-        )
+        spacing = np.median(np.diff(known.index))
+        memory = np.nan_to_num(known.autocorr()).clip(0.01, 1) ** (1 / spacing)
         bends = bridged(np.where(gaps, np.nan, real - values[:, channel]), stack, memory)
         values[gaps, channel] += bends[gaps]
     return np.where(missing, space.limited(np.nan_to_num(values)), stack.values), codes
@@ -69,10 +64,10 @@ def _cross(
     replay: Replay,
     begins: np.ndarray,
     lengths: np.ndarray,
-    unheeded: np.ndarray,
+    ignored: np.ndarray,
     draws: Draws,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Draw runs of rows side by side, longest first. Cells that are `unheeded` count as missing.
+    """Draw runs of rows side by side, longest first. Cells that are `ignored` count as missing.
 
     Returns the numbers of the rows, with their values and their label codes.
     """
@@ -98,7 +93,7 @@ def _cross(
         index = (begins[lengths > time] + time).repeat(PARTICLES)
         alive = torch.arange(len(index), device=draws.device)
         state, labels = state.take(alive), labels[:, alive]
-        real = replay.values(index).masked_fill(replay.tensor(unheeded[index].T), torch.nan)
+        real = replay.values(index).masked_fill(replay.tensor(ignored[index].T), torch.nan)
         real_codes = replay.tensor(np.asarray(stack.labels)[index].T)
         codes: list[Tensor] = []
         evidence: list[Tensor] = []

@@ -27,9 +27,8 @@ class Cases(NamedTuple):
         if wanted.all():
             return self
         kept = torch.from_numpy(np.flatnonzero(wanted))
-        return Cases(
-            self.rows[wanted], self.state.take(kept), self.inputs[:, kept], self.values[:, kept]
-        )
+        state = self.state.take(kept)
+        return Cases(self.rows[wanted], state, self.inputs[:, kept], self.values[:, kept])
 
 
 class Replay:

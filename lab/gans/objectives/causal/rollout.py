@@ -75,10 +75,8 @@ def _rows(
     if conditions.members is not None:
         factors = generator.copula.among(conditions.members)
     weights = generator.network.weights()
-    state, labels = past or (
-        linear.blank(count),
-        linear.left.new_zeros(sum(generator.levels), count),
-    )
+    no_labels = linear.left.new_zeros(sum(generator.levels), count)
+    state, labels = past or (linear.blank(count), no_labels)
     burn_in = 0 if past or space.short else BURN_IN
 
     def pick_cell(channel: int, law: Mixture) -> Tensor:
@@ -166,9 +164,8 @@ def _follow(
     state = linear.advance(state, level.T, linear.expect(state, inputs))
 
     def pick_cell(channel: int, law: Mixture) -> Tensor:
-        return generator.cells.snap(
-            pick(len(rows), channel, law), state.last[channel, None], channel
-        )
+        value = pick(len(rows), channel, law)
+        return generator.cells.snap(value, state.last[channel, None], channel)
 
     for _ in range(length):
         row, forecast = generator.pick_row(state, inputs, weights, pick_cell)
