@@ -37,7 +37,7 @@ class State(NamedTuple):
     age: Tensor  # (1, n): the number of rows seen
 
     def take(self, paths: Tensor) -> Self:
-        return self._make(tensor.index_select(-1, paths) for tensor in self)
+        return type(self)(*(tensor.index_select(-1, paths) for tensor in self))
 
 
 class Forecast(NamedTuple):
