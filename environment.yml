@@ -23,6 +23,7 @@ dependencies:
   - platformdirs
   - plotly>=6
   - pot
+  - psutil>=6
   - pyarrow
   - pydantic>=2.8
   - safetensors
@@ -39,7 +40,6 @@ dependencies:
   - import-linter
   - mypy
   - nbval
-  - psutil
   - pytest
   - pytest-xdist
   - ruff
@@ -47,5 +47,7 @@ dependencies:
   - pip:
       - --editable .
       - arch>=7.2
+      - chardetng-py>=0.3.5
+      - webencodings>=0.6
       - geomloss
       - playwright
