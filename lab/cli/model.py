@@ -130,7 +130,7 @@ def sample(
 
     trained, seed = load(model, device), checked_seed(seed)
     space, levels = trained.header.space, named_values(start, "--start")
-    past = table_of(history, vars(reading), space.channels) if history else None
+    past = table_of(history, vars(reading), space) if history else None
     drawn = trained.draw(n, length, seed, past, named_values(given, "--given"), levels, start_time)
     write_table(drawn.frame(space), out)
     paths = f"paths of {len(drawn.series):,} series and" if drawn.series else "series of"
@@ -157,7 +157,7 @@ def fill(
     from lab.gans.model import table_of
 
     trained = load(model, device)
-    table = table_of(data, vars(reading), trained.header.space.channels)
+    table = table_of(data, vars(reading), trained.header.space)
     filled = trained.fill(table, seed)
     write_table(filled, out)
     gaps, left = (int(frame.isna().to_numpy().sum()) for frame in (table.frame(), filled))

@@ -22,7 +22,7 @@ from lab.gans.objectives.base import ROWS_AT_ONCE, Objective
 from lab.gans.objectives.causal import Causal
 from lab.gans.objectives.causal.generator import Generator
 from lab.gans.sampling import Request, Sample, draw_sample, is_any_time, series_drawn
-from lab.tables.reading import ReadKeywords, ReadOptions, read_table
+from lab.tables.reading import Expected, ReadKeywords, ReadOptions, read_table
 from lab.tables.space import ModelSpace
 from lab.tables.table import Table
 from lab.tables.windows import Windows
@@ -103,7 +103,7 @@ class Model:
         `start_time` is the first date. By default the dates follow the data's last, and with
         "any" the paths begin at all times of the day, week and year.
         """
-        past = None if history is None else table_of(history, reading, self.header.space.channels)
+        past = None if history is None else table_of(history, reading, self.header.space)
         drawn = self.draw(n, length, seed, past, given, start, start_time)
         if self.header.returns == "table":
             return drawn.frame(self.header.space)
@@ -127,7 +127,7 @@ class Model:
 
         If each path holds k series, it is (n * k, length, channels), with a path's series together.
         """
-        past = None if history is None else table_of(history, {}, self.header.space.channels)
+        past = None if history is None else table_of(history, {}, self.header.space)
         return self.draw(n, length, seed, past, given, start, start_time).values
 
     def draw(
@@ -164,11 +164,11 @@ class Model:
     def fill(self, data: Any, seed: int | None = 0, **reading: Unpack[ReadKeywords]) -> Any:
         """`data` with a value drawn for each missing cell, given the cells on both sides of it.
 
-        No observed cell changes. A DataFrame or an array comes back in its own shape, and a file
-        as the table that was read from it. Each seed gives another draw.
+        No observed cell changes. A DataFrame, a Series or an array comes back in its own shape, and
+        a file as the table that was read from it. Each seed gives another draw.
         """
         generator, seed = self._generator("fill gaps"), checked_seed(seed)
-        table = table_of(data, reading, self.header.space.channels)
+        table = table_of(data, reading, self.header.space)
         draws, rng = Draws(self.device).seed(seed), np.random.default_rng(seed)
         columns = drawn_columns(generator, table, draws, rng)
         if kind_of(data) == "table":
@@ -202,7 +202,7 @@ class Model:
         comes back with their numbers in `path`, their series and their own times.
         """
         space, kind, steps = self.header.space, kind_of(data), whole(steps, "steps", 0)
-        table = table_of(data, reading, space.channels)
+        table = table_of(data, reading, space)
         as_given = kind != "table" and np.ndim(data) == 3
         encoded = space.encode(table, np.random.default_rng(seed))
         if as_given:
@@ -266,20 +266,25 @@ def _like(data: Any, values: np.ndarray) -> Any:
     return torch.from_numpy(values).to(data.device) if isinstance(data, Tensor) else values
 
 
-def table_of(
-    data: Any, reading: Mapping[str, Any], channels: tuple[str, ...] | None = None
-) -> Table:
-    """Read `data`. An array's columns have no names, so they take those in `channels`."""
+def table_of(data: Any, reading: Mapping[str, Any], space: ModelSpace | None = None) -> Table:
+    """Read `data`, expecting the columns of a model's `space`. Unnamed ones take their names."""
+    expected = None
+    if space and (smooth := space.smooth):
+        labels = (*smooth.labels, *smooth.attributes.names)
+        expected = Expected(space.channels, labels, smooth.series_column)
     table = read_table(
         data.detach().cpu().double().numpy() if isinstance(data, Tensor) else data,
         ReadOptions(**reading),
+        expected,
     )
     sources = data if isinstance(data, list | tuple) else [data]
     is_array = kind_of(data) != "table" or all(
         isinstance(s, os.PathLike | str) and str(s).endswith(".npy") for s in sources
     )
-    if channels is None or not is_array:
+    is_unnamed = is_array or (isinstance(data, pd.Series) and data.name is None)
+    if space is None or not is_unnamed:
         return table
+    channels = space.channels
     if len(channels) != len(table.channels):
         raise InputError(
             f"`data` has {len(table.channels)} channel(s), but the model has {len(channels)}."

@@ -93,7 +93,7 @@ def draw_sample(
                 f"`{'start' if start else 'given'}` cannot be used with it."
             )
         members = smooth.system.members(history) if smooth.system else None
-        rows, stack = smooth.rows(history), history.stack_of(space.channels)
+        rows, stack = smooth.rows(history), history.stack_of(space.channels, may_be_empty=True)
         ends = (np.cumsum(stack.lengths) - 1)[member]
         attributes = smooth.attributes.of(history)[member]
         beginning = smooth.start_after(stack, member)
@@ -112,6 +112,8 @@ def draw_sample(
     times = timeline[offsets[:, None] + np.arange(length)]
     values = smooth.to_values(smooth.from_model_space(z), replace(beginning, times=times), rng)
     labels = {name: text[:, None] for name, text in smooth.attributes.labels(attributes).items()}
+    if history is not None:  # a series keeps its own label, even one that the model never saw
+        labels = {n: history.last_labels(n)[member, None] for n in labels if n in history.labels}
     for index, (name, levels) in enumerate(smooth.labels.items()):
         labels[name] = np.array(levels, object)[codes[..., index]]
     column = smooth.system.column if smooth.system else history and history.series_column

@@ -104,6 +104,12 @@ class Table:
                 recoded[:, list(levels).index(name)] = positions[column]
         return recoded
 
+    def last_labels(self, name: str) -> np.ndarray:
+        """The last known level of a label in each series, or None."""
+        codes = np.asarray(self.stack.labels)[:, list(self.labels).index(name)]
+        last = self.stack.per_series(np.where(codes < 0, np.nan, codes), "last")
+        return np.array([*self.labels[name], None], object)[np.nan_to_num(last, nan=-1).astype(int)]
+
     def frame(self) -> pd.DataFrame:
         """The table in long form: any series column, the time, the channels and the labels."""
         stack, columns = self.stack, {}
@@ -119,15 +125,15 @@ class Table:
             columns[name] = np.array([*levels, None], object)[codes]
         return pd.DataFrame(columns)
 
-    def stack_of(self, channels: Sequence[str]) -> Stack:
-        """The rows with just these channels, in this order. Each must hold a number."""
+    def stack_of(self, channels: Sequence[str], *, may_be_empty: bool = False) -> Stack:
+        """The rows with just these channels, in this order. By default each must hold a number."""
         if absent := [name for name in channels if name not in self.channels]:
             raise InputError(
                 f"The data lacks {', '.join(map(repr, absent))}. "
                 f"Its channels are {', '.join(self.channels)}."
             )
         values = self.stack.values[:, [self.channels.index(name) for name in channels]]
-        is_empty = np.isnan(values).all(axis=0)
+        is_empty = np.isnan(values).all(axis=0) & (not may_be_empty)
         if empty := [name for name, blank in zip(channels, is_empty, strict=True) if blank]:
             raise InputError(f"No numbers stand in {', '.join(map(repr, empty))}. Leave it out.")
         return replace(self.stack, values=values)

@@ -14,28 +14,33 @@ from lab.errors import InputError
 from lab.tables.options import Names, ReadKeywords, ReadOptions, option
 from lab.tables.reading.layout import sheet_table
 from lab.tables.reading.names import PERSONAL_KEY, distinct, is_called
-from lab.tables.reading.sheet import Sheet, some
+from lab.tables.reading.sheet import Expected, Sheet, some
 from lab.tables.reading.sources import open_sheets
 from lab.tables.table import Table
 
-__all__ = ["ReadKeywords", "ReadOptions", "read_table"]
+__all__ = ["Expected", "ReadKeywords", "ReadOptions", "read_table"]
 
 
-def read_table(source: Any, options: ReadOptions | None = None) -> Table:
+def read_table(
+    source: Any, options: ReadOptions | None = None, expected: Expected | None = None
+) -> Table:
     """Read a file, a folder, a DataFrame, a pandas Series, an array, or a list of these.
 
     An array has shape (T,), (T, d) or (B, T, d). A `Table` is already read, so only `columns`
-    applies to it.
+    applies to it. Columns that are `expected` keep their roles, however few the rows.
     """
     options = options or ReadOptions()
     if isinstance(source, Table):
         return _select(source, options.columns) if options.columns else source
     sources, tables = [], []
     for sheet in open_sheets(source, options):
+        if expected:
+            sheet.expect(expected)
         sources.append(sheet.source)
         tables.append(sheet_table(sheet, options))
     table = _combine(sources, tables)
-    return table if options.columns or sheet.is_array else _without_identifiers(table)
+    is_settled = options.columns or sheet.is_array or expected
+    return table if is_settled else _without_identifiers(table)
 
 
 def _without_identifiers(table: Table) -> Table:

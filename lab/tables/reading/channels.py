@@ -28,7 +28,8 @@ def read_labels(sheet: Sheet, free: list[str], options: ReadOptions) -> dict[str
             levels = pd.Series([clean_label(spelling) for spelling in spellings], dtype=TEXT)
             missing = is_missing(levels, options) & ~levels.str.lower().isin(["none", "nil"])
             column = pd.Categorical(levels.mask(missing))[codes]
-            most = MAX_LEVELS if asked else np.clip((column.codes >= 0).sum() // 2, 1, MAX_LEVELS)
+            most = np.clip((column.codes >= 0).sum() // 2, 1, MAX_LEVELS)
+            most = MAX_LEVELS if asked or name in sheet.expected.labels else most
             if 0 < len(column.categories) <= most:
                 labels[name] = column
         if asked and name not in labels:
@@ -50,8 +51,9 @@ def read_channels(sheet: Sheet, free: list[str], options: ReadOptions) -> dict[s
     channels = read_numbers(sheet, names, options)
     if options.guess_missing and not sheet.is_array:
         _blank_sentinels(sheet, channels)
-    empty = [name for name, values in channels.items() if np.isnan(values).all()]
-    counters = [] if options.columns else [n for n in names if _is_index(sheet, n, channels[n])]
+    unsure = [name for name in names if name not in sheet.expected.channels]
+    empty = [name for name in unsure if np.isnan(channels[name]).all()]
+    counters = [] if options.columns else [n for n in unsure if _is_index(sheet, n, channels[n])]
     leave_out(sheet, empty, "empty")
     leave_out(sheet, counters, "row numbers")
     channels = {name: channels[name] for name in names if name not in empty + counters}

@@ -88,6 +88,10 @@ def find_series(
     rows = Rows(sheet, [name for name in free if is_numeric(sheet.cells[name], options)], times)
     if "path" in free and ("path" in rows.numeric or not sheet.cells["path"].is_unique):
         given = ["path", *given]
+    elif (usual := sheet.expected.series_column) in free and not given:
+        codes = pd.factorize(sheet.cells[usual], use_na_sentinel=False)[0]
+        if not rows.repeats(codes):
+            return [usual]
     free = [] if sheet.is_array else [name for name in free if name not in given]
     candidates = [one for name in free if (one := _candidate(rows, name))]
     # Among equals take a telling name, and then text, since numbers may be measurements.

@@ -18,6 +18,15 @@ MAX_WORKBOOK_CELLS = 5_000_000
 MAX_COLUMNS = 5_000
 
 
+@dataclass(frozen=True)
+class Expected:
+    """The columns that a model was trained on, which a few later rows could not give away."""
+
+    channels: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    series_column: str | None = None
+
+
 @dataclass
 class Sheet:
     """`cells` has distinct column names, and the source's line or row numbers as its index."""
@@ -33,6 +42,16 @@ class Sheet:
     comments: list[int] = field(default_factory=list)  # their lines
     index_columns: list[str] = field(default_factory=list)  # times or labels, never channels
     notes: list[str] = field(default_factory=list)
+    expected: Expected = Expected()
+
+    def expect(self, expected: Expected) -> None:
+        """Take note of the `expected` columns, and give them their names in that letter case."""
+        names = filter(None, [*expected.channels, *expected.labels, expected.series_column])
+        absent = {name.casefold(): name for name in names if name not in self.cells}
+        own = {*expected.channels, *expected.labels}
+        spelt = {n: absent.pop(n.casefold(), n) for n in self.cells if n not in own}
+        self.cells, self.expected = self.cells.rename(columns=spelt), expected
+        self.index_columns = [spelt.get(name, name) for name in self.index_columns]
 
     def error(self, message: str, row: object = None) -> InputError:
         place = self.source if row is None else f"{self.source}, {self.row_word} {row}"

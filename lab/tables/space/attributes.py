@@ -258,6 +258,7 @@ def _cells(codes: np.ndarray, categories: list[Category]) -> tuple[np.ndarray, l
 
 def as_number(value: Any, what: str) -> float:
     """A value that a user gave, which may be text from the command line."""
+    value = {"true": 1, "false": 0}.get(str(value).lower(), value)
     number = float(pd.to_numeric(value, errors="coerce")) if np.isscalar(value) else np.nan
     if not np.isfinite(number):
         raise InputError(f"{what} must be a number, not {value!r}.")

@@ -24,7 +24,7 @@ def decimals(column: np.ndarray) -> int | None:
     """The fewest decimal places that spell every value, if there is a clear number."""
     values = finite(column)
     for places in range(9):
-        if np.abs(values).max() * 10**places > (2**53 if places == 0 else 1e11):
+        if np.abs(values).max(initial=0) * 10**places > (2**53 if places == 0 else 1e11):
             return None
         if all(np.array_equal(part, part.round(places)) for part in (values[:100], values)):
             return places

@@ -179,7 +179,7 @@ class BasePart(BaseModel, frozen=True):
     def rounding(self, stack: Stack) -> tuple[int | None, bool]:
         """The decimal places of the part's channels, and whether they stay above zero."""
         column = stack.values[:, self.channel]
-        return decimals(column), bool(np.nanmin(column) > 0)
+        return decimals(column), bool(np.fmin.reduce(column) > 0)
 
     def repaired_rows(self, stack: Stack) -> int:
         """The number of real rows that are impossible, and that the coordinates mend."""

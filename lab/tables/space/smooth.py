@@ -80,9 +80,12 @@ class System(BaseModel, frozen=True):
         """The number in this system of each series of `table`."""
         members = pd.Index(self.names).get_indexer([series.name for series in table.series])
         if (members < 0).any():
+            cause = f"This joint model has no series {table.series[members.argmin()].name!r}."
+            if table.series_column is None and len(table.series) == 1:
+                cause = "The data does not say which series of this joint model it is."
             raise InputError(
-                f"This joint model has no series {table.series[members.argmin()].name!r}. Its "
-                f"series, from the column {self.column!r}, are {', '.join(self.names[:20])}"
+                f"{cause} The model's series, from the column {self.column!r}, are "
+                f"{', '.join(self.names[:20])}"
                 f"{', and more' if len(self.names) > 20 else ''}."
             )
         return members
@@ -102,6 +105,7 @@ class Smooth(CoordinateMap, frozen=True):
     seasons: Seasons = Seasons()
     attributes: Attributes = Attributes()
     labels: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    series_column: str | None = None
     system: System | None = None
 
     @classmethod
@@ -119,6 +123,7 @@ class Smooth(CoordinateMap, frozen=True):
             ),
             attributes=attributes,
             labels=analysis.varying_labels,
+            series_column=table.series_column,
             system=System.fit(analysis, attributes) if joint and len(table.series) > 1 else None,
         )
         seasons = Seasons.fit(table, draft.limited(draft.encode(stack)))
@@ -199,7 +204,7 @@ class Smooth(CoordinateMap, frozen=True):
 
     def rows(self, table: Table) -> Rows:
         """Any table with the model's channels, such as the training data or a history."""
-        stack = table.stack_of(self.names)
+        stack = table.stack_of(self.names, may_be_empty=True)
         codes = table.codes(stack.labels, self.labels)
         if codes is None:
             codes = np.full((len(stack.values), len(self.labels)), -1)
