@@ -34,7 +34,7 @@ class Recurrent(nn.Module):
         return self.last(lstm_states(self.lstm, leaky_relu(self.first(paths))).tanh())
 
 
-class Generator(nn.Module):
+class RecurrentGenerator(nn.Module):
     """An LSTM driven by Brownian motion, whose first state comes from noise too."""
 
     def __init__(self, recipe: Recipe, outputs: int) -> None:

@@ -8,11 +8,11 @@ import argparse
 import lab
 from lab.datasets import load_table
 from lab.gans import Draws, Training
-from lab.gans.objectives.kkl import KKL
+from lab.gans.objectives.kkl import KKLGAN
 from lab.scores import strict_auc
 
 
-class SameKernel(KKL):
+class SameKernel(KKLGAN):
     """The squared MMD of the path kernel, which is EPCFD, in place of KKL."""
 
     def divergence(self, fake, real, reference):

@@ -8,8 +8,8 @@ from lab.gans.draws import seeded_weights
 from lab.gans.objectives.base import Objective, Shape
 from lab.gans.objectives.causal import Causal
 from lab.gans.objectives.cotgan import COTGAN
-from lab.gans.objectives.features import Features
-from lab.gans.objectives.kkl import KKL
+from lab.gans.objectives.features import FeatureGAN
+from lab.gans.objectives.kkl import KKLGAN
 from lab.gans.objectives.pcfgan import Autoencoder, Basic
 from lab.gans.objectives.rgan import RGAN
 from lab.gans.objectives.timegan import TimeGAN
@@ -17,8 +17,8 @@ from lab.gans.recipe import Recipe
 
 _BY_RECIPE: dict[str, type[Objective]] = {
     "default": Causal,
-    "features": Features,
-    "kkl": KKL,
+    "features": FeatureGAN,
+    "kkl": KKLGAN,
     "paper": Autoencoder,
     "basic": Basic,
     "rgan": RGAN,
@@ -63,7 +63,7 @@ def choose_recipe(
     named = {} if objective is None else {"objective": objective_name(objective)}
     if recipe is None:
         # Settings such as `n_maps` or `scaling` ask for the model that has them.
-        own = Features.settings - Causal.settings
+        own = FeatureGAN.settings - Causal.settings
         recipe = objective.defaults if objective else "features" if own & {*changes} else "default"
     if not isinstance(recipe, Recipe):
         if not isinstance(recipe, str) or recipe not in RECIPES:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from lab.gans.adam import Adam
 from lab.gans.draws import Draws
-from lab.gans.networks import Generator, Recurrent
+from lab.gans.networks import Recurrent, RecurrentGenerator
 from lab.gans.objectives.base import LSTM_SETTINGS, Objective, Shape, Step
 from lab.gans.recipe import Recipe
 
@@ -37,7 +37,7 @@ class COTGAN(Objective):
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
         super().__init__(recipe, shape)
-        self.generator = Generator(recipe, shape.channels)
+        self.generator = RecurrentGenerator(recipe, shape.channels)
         self.h, self.m = (
             nn.Sequential(Recurrent(shape.channels, recipe.width, recipe.width), nn.Sigmoid())
             for _ in range(2)

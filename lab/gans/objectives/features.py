@@ -129,7 +129,7 @@ class Stationary(Objective):
         return SlowFilter.fit(pilot, list(self.shape.changes), window)
 
 
-class Features(Stationary):
+class FeatureGAN(Stationary):
     losses = ("generator", "recovery", "regularisation")
     defaults = Recipe(
         objective="features",

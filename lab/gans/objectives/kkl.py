@@ -20,7 +20,7 @@ from lab.paths import PathKernel
 CALIBRATION_WINDOWS = 2048
 
 
-class KKL(Stationary):
+class KKLGAN(Stationary):
     defaults = Recipe(
         objective="kkl",
         scaling="auto",
@@ -39,9 +39,8 @@ class KKL(Stationary):
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
         super().__init__(recipe, shape)
-        self.kernel = PathKernel(
-            shape.channels, recipe.n_maps, recipe.order, step_sizes=True, seed=None
-        ).requires_grad_()
+        kernel = PathKernel(shape.channels, recipe.n_maps, recipe.order, step_sizes=True, seed=None)
+        self.kernel = kernel.requires_grad_()
 
     def prepare(self, step: Step) -> None:
         self.kernel.calibrate(step.real(CALIBRATION_WINDOWS))

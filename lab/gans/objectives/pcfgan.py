@@ -6,7 +6,7 @@ from torch.nn.functional import mse_loss
 
 from lab.gans.adam import Adam
 from lab.gans.draws import Draws
-from lab.gans.networks import Generator, Recurrent
+from lab.gans.networks import Recurrent, RecurrentGenerator
 from lab.gans.objectives.base import LSTM_SETTINGS, MAP_SETTINGS, Objective, Shape, Step
 from lab.gans.recipe import Recipe
 from lab.paths import EPCFD
@@ -35,7 +35,7 @@ class Basic(Objective):
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
         super().__init__(recipe, shape)
-        self.generator = Generator(recipe, shape.channels)
+        self.generator = RecurrentGenerator(recipe, shape.channels)
         self.distance = PaperEPCFD(recipe, shape.channels)
 
     def optimisers(self) -> dict[str, Adam]:
@@ -80,7 +80,7 @@ class Autoencoder(Objective):
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
         super().__init__(recipe, shape)
-        self.generator = Generator(recipe, shape.channels)
+        self.generator = RecurrentGenerator(recipe, shape.channels)
         self.embedding = Recurrent(shape.channels, recipe.width, recipe.noise_channels)
         self.distance = PaperEPCFD(recipe, recipe.noise_channels)
         self.noise_distance = PaperEPCFD(recipe, recipe.noise_channels)

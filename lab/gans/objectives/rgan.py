@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from lab.gans.draws import Draws
-from lab.gans.networks import Generator, Recurrent
+from lab.gans.networks import Recurrent, RecurrentGenerator
 from lab.gans.objectives.base import LSTM_SETTINGS, Objective, Shape, Step
 from lab.gans.recipe import Recipe
 
@@ -22,7 +22,7 @@ class RGAN(Objective):
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
         super().__init__(recipe, shape)
-        self.generator = Generator(recipe, shape.channels)
+        self.generator = RecurrentGenerator(recipe, shape.channels)
         self.critic = Recurrent(shape.channels, recipe.width, 1)
 
     def train_step(self, step: Step) -> tuple[Tensor, ...]:

@@ -10,7 +10,7 @@ from torch.nn.functional import mse_loss
 
 from lab.gans.adam import Adam
 from lab.gans.draws import Draws
-from lab.gans.networks import Generator, Recurrent
+from lab.gans.networks import Recurrent, RecurrentGenerator
 from lab.gans.objectives.base import LSTM_SETTINGS, Objective, Shape, Step
 from lab.gans.objectives.rgan import cross_entropy
 from lab.gans.recipe import Recipe
@@ -27,7 +27,7 @@ class TimeGAN(Objective):
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
         super().__init__(recipe, shape)
         width, latent = recipe.width, shape.channels
-        self.generator = Generator(recipe, latent)
+        self.generator = RecurrentGenerator(recipe, latent)
         self.embedder = nn.Sequential(Recurrent(shape.channels, width, latent), nn.Sigmoid())
         self.supervisor = nn.Sequential(Recurrent(latent, width, latent), nn.Sigmoid())
         self.recovery = Recurrent(latent, width, shape.channels)

@@ -47,7 +47,7 @@ class Candidate:
 
 
 @dataclass
-class Rows:
+class SheetRows:
     """What is known of a sheet's rows before its series are: their readings, and their times."""
 
     sheet: Sheet
@@ -85,7 +85,9 @@ def find_series(
     """The columns that name the series: those `given`, and any more among `free`."""
     if options.series_column is not None:
         return list(dict.fromkeys(given + sheet.find(options.series_column, "series_column")))
-    rows = Rows(sheet, [name for name in free if is_numeric(sheet.cells[name], options)], times)
+    rows = SheetRows(
+        sheet, [name for name in free if is_numeric(sheet.cells[name], options)], times
+    )
     if "path" in free and ("path" in rows.numeric or not sheet.cells["path"].is_unique):
         given = ["path", *given]
     elif (usual := sheet.expected.series_column) in free and not given:
@@ -108,7 +110,7 @@ def find_series(
     return given + [name for name in free if any(one.name == name for one in chosen)]
 
 
-def _candidate(rows: Rows, name: str) -> Candidate | None:
+def _candidate(rows: SheetRows, name: str) -> Candidate | None:
     """The column as a candidate, unless it holds fractions or its values do not recur."""
     column = rows.sheet.cells[name]
     some_rows = np.unique(np.random.default_rng(0).integers(len(column), size=5000))
@@ -148,7 +150,7 @@ def _keeps_time(codes: np.ndarray, clock: np.ndarray) -> bool:
     return bool(2 * (codes.max() + 1) <= len(codes) and _steady(steps[steps > 0]))
 
 
-def _smoother_apart(rows: Rows, one: Candidate) -> bool:
+def _smoother_apart(rows: SheetRows, one: Candidate) -> bool:
     """Whether readings change less than half as much within each value's rows as across them."""
     readings = rows.readings.drop(columns=one.name, errors="ignore").iloc[rows.order]
     within = readings.groupby(one.codes[rows.order]).diff().abs().mean()
@@ -166,7 +168,9 @@ def _by_name(one: Candidate, codes: np.ndarray) -> bool:
     return one.id_like and _in_blocks(codes, 5) and (one.named or codes.max() > 0)
 
 
-def _tell_times_apart(rows: Rows, candidates: list[Candidate], key: np.ndarray) -> list[Candidate]:
+def _tell_times_apart(
+    rows: SheetRows, candidates: list[Candidate], key: np.ndarray
+) -> list[Candidate]:
     """The fewest columns that leave one row for each series and time."""
     repeats, many = rows.repeats(key), len(key) / 10
     chosen: list[Candidate] = []
@@ -195,7 +199,7 @@ def _tell_times_apart(rows: Rows, candidates: list[Candidate], key: np.ndarray) 
     return chosen if repeats < many else [one for one in chosen if one.named]
 
 
-def _split_timed(rows: Rows, candidates: list[Candidate], given: list[str]) -> list[Candidate]:
+def _split_timed(rows: SheetRows, candidates: list[Candidate], given: list[str]) -> list[Candidate]:
     """The column that splits rows whose times hardly repeat, such as visits or hospital stays."""
     if "path" in given:  # a sample names its series between the path and the time
         cells = rows.sheet.cells
@@ -209,12 +213,12 @@ def _split_timed(rows: Rows, candidates: list[Candidate], given: list[str]) -> l
     return sorted(found, key=lambda one: (not one.named, -one.codes.max()))[:1]
 
 
-def _may_split(rows: Rows, one: Candidate) -> bool:
+def _may_split(rows: SheetRows, one: Candidate) -> bool:
     dated = is_called(one.name, CALENDAR) or stamp_kind(rows.sheet.cells[one.name])
     return not dated and 0 < one.codes.max() < len(one.codes) / 3
 
 
-def _apart_in_time(rows: Rows, one: Candidate) -> bool:
+def _apart_in_time(rows: SheetRows, one: Candidate) -> bool:
     """Whether the table's clock breaks where the column's value changes."""
     switches = np.flatnonzero(np.diff(one.codes[rows.order]))
     steps = np.diff(rows.moments[rows.order])
@@ -232,7 +236,7 @@ def _apart_in_time(rows: Rows, one: Candidate) -> bool:
 
 
 def _split_untimed(
-    rows: Rows, candidates: list[Candidate], key: np.ndarray, *, alone: bool
+    rows: SheetRows, candidates: list[Candidate], key: np.ndarray, *, alone: bool
 ) -> list[Candidate]:
     """Columns that cut the rows into runs, such as a subject and then each of its trials."""
     chosen: list[Candidate] = []
@@ -250,7 +254,7 @@ def _split_untimed(
     return chosen
 
 
-def _cuts_runs(rows: Rows, one: Candidate, codes: np.ndarray) -> bool:
+def _cuts_runs(rows: SheetRows, one: Candidate, codes: np.ndarray) -> bool:
     """Whether `codes`, the column within the series found so far, mark separate runs of rows."""
     count = codes.max() + 1
     if not _in_blocks(codes):  # series may also take turns: A, B, C, A, B, C
@@ -281,7 +285,7 @@ def series_names(sheet: Sheet, columns: list[str], times: Times | None) -> pd.Ca
         usual.setdefault(_folded(titles[at]), titles[at])
     if len(usual) < len(set(titles)) and times is not None:
         merged = [usual[_folded(title)] for title in titles]
-        rows = Rows(sheet, [], times)
+        rows = SheetRows(sheet, [], times)
         if rows.repeats(pd.factorize(np.array(merged))[0][codes]) == rows.repeats(codes):
             sheet.notes.append(f"Spellings of one name in {columns[0]} were taken as one series.")
             titles = merged
