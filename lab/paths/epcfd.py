@@ -9,7 +9,6 @@ from torch import Tensor
 from lab.arrays import Array, all_finite, as_tensor, is_traced, like_inputs
 from lab.errors import InputError
 from lab.paths.development import TrainableMaps, as_paths
-from lab.paths.development import random_maps as random_maps  # the notebooks import it from here
 from lab.paths.operators import Backend, develop_real
 
 Scale = Literal["auto"] | Array
