@@ -161,6 +161,5 @@ def fill(
     filled = trained.fill(table, seed)
     write_table(filled, out)
     gaps, left = (int(frame.isna().to_numpy().sum()) for frame in (table.frame(), filled))
-    typer.echo(
-        "\n".join([*table.notes, f"Filled {gaps - left:,} of {gaps:,} missing cells, in {out}."])
-    )
+    summary = f"Filled {gaps - left:,} of {gaps:,} missing cells, in {out}."
+    typer.echo("\n".join([*table.notes, summary]))

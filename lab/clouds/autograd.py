@@ -43,11 +43,8 @@ def differentiable_value(
 
     wanted = [recording and tensor.requires_grad for tensor in inputs]
     comparison, (value, *gradients) = _evaluate(divergence, kernel, wanted, *plain)
-    if (
-        recording
-        and isinstance(kernel, Kernel)
-        and kernel(plain[0][:1], plain[1][:1]).requires_grad
-    ):
+    x, y = plain[:2]
+    if recording and isinstance(kernel, Kernel) and kernel(x[:1], y[:1]).requires_grad:
         with torch.no_grad():
             inputs.append(comparison.kernel_term())
         gradients.append(torch.ones_like(value))
@@ -115,7 +112,7 @@ def _refuse() -> Any:
 
 
 class _WithGradients(torch.autograd.Function):
-    """`value`, as a function of some inputs. The arguments are it, their gradients, and they."""
+    """`value`, as a function of some inputs. Call it with (value, *gradients, *inputs)."""
 
     generate_vmap_rule = True
 

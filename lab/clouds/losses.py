@@ -135,12 +135,9 @@ def _loss(
         {"x": x, "y": y, "reference": reference, "x_weights": x_weights, "y_weights": y_weights},
         [axes, axes, axes, 1, 1],
     )
-    given = (
-        (x, y)
-        if isinstance(x, Tensor) or isinstance(y, Tensor)
-        else (x_weights, y_weights, bandwidth)
-    )
-    return like_arrays(value, *given)
+    if isinstance(x, Tensor) or isinstance(y, Tensor):
+        return like_arrays(value, x, y)
+    return like_arrays(value, x_weights, y_weights, bandwidth)
 
 
 def _layout(kernel: KernelLike | None, bandwidth: Bandwidth | None, x: Array, y: Array) -> Layout:

@@ -43,7 +43,7 @@ class Model:
     ) -> None:
         self.header, self.tensors, self.device = header, tensors, resolve_device(device)
         self.objective = build_objective(header.recipe, header.shape, header.seed, objective)
-        kept = {name[5:]: tensor for name, tensor in tensors.items() if name.startswith("kept.")}
+        kept = {k.removeprefix("kept."): v for k, v in tensors.items() if k.startswith("kept.")}
         try:
             self.objective.load_state_dict(kept)
         except RuntimeError as error:
@@ -108,9 +108,8 @@ class Model:
         if self.header.returns == "table":
             return drawn.frame(self.header.space)
         values = drawn.values.astype(np.float32 if self.header.float32 else np.float64)
-        return (
-            torch.from_numpy(values).to(self.device) if self.header.returns == "tensor" else values
-        )
+        is_tensor = self.header.returns == "tensor"
+        return torch.from_numpy(values).to(self.device) if is_tensor else values
 
     def sample_array(
         self,

@@ -183,7 +183,7 @@ def _times_after(
         calendar = _calendar_after(calendar, history, isinstance(lasts[0], pd.Timestamp))
     elif start_time is not None:
         return [calendar.following(length, start_time).to_numpy()] * len(history.series)
-    elif calendar.unit in ("time", "month"):
+    elif calendar.is_dated:
         raise InputError(
             "The model's samples have dates, but the history has no time column. Add one, or "
             "give the first date to draw as `start_time`."
@@ -201,7 +201,7 @@ def _times_after(
 
 def _calendar_after(calendar: Calendar, history: Table, has_dates: bool) -> Calendar:
     """The model's calendar if the history's times suit it, or else the history's own."""
-    is_dated, own = calendar.unit in ("time", "month"), history.calendar
+    is_dated, own = calendar.is_dated, history.calendar
     if own.unit != "row" and not is_dated and (has_dates or calendar.unit == "row"):
         return own
     if is_dated != has_dates:

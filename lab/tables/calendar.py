@@ -33,6 +33,10 @@ class Calendar(BaseModel, frozen=True):
     day_of_month: int = 1
     tolerance: int = 0
 
+    @property
+    def is_dated(self) -> bool:
+        return self.unit in ("time", "month")
+
     @classmethod
     def fit(cls, indexes: Sequence[pd.Index]) -> Self:
         """The clock of series with these times."""

@@ -119,9 +119,8 @@ class Table:
         if self.series[0].times is not None:
             columns[self.time_column or "time"] = self.times
         columns |= zip(self.channels, stack.values.T, strict=True)
-        for codes, (name, levels) in zip(
-            () if stack.labels is None else stack.labels.T, self.labels.items(), strict=True
-        ):
+        labels = () if stack.labels is None else stack.labels.T
+        for codes, (name, levels) in zip(labels, self.labels.items(), strict=True):
             columns[name] = np.array([*levels, None], object)[codes]
         return pd.DataFrame(columns)
 

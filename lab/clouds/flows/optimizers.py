@@ -35,9 +35,10 @@ def fixed_steps(
     """x <- x + step_size velocity(x + noise), the noise injection of Arbel et al. (2019)."""
     while True:
         x, offset = state.particles, noise()
-        velocity = (
-            -len(x) * state.gradient if offset is None else state.comparison.velocity(x + offset)
-        )
+        if offset is None:
+            velocity = -len(x) * state.gradient
+        else:
+            velocity = state.comparison.velocity(x + offset)
         state = evaluate(x + step_size * velocity, state)
         yield state
 

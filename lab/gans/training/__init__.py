@@ -89,11 +89,8 @@ class Training:
         if joint and recipe.scaling != "smooth":
             raise InputError("Only the default recipe can model series as one `joint` system.")
         self._analysis = Analysis(self.table, kinds)
-        is_alike = earlier and (earlier.joint, earlier.header.recipe.scaling) == (
-            joint,
-            recipe.scaling,
-        )
-        if earlier and is_alike and not kinds:
+        same_scaling = earlier and earlier.header.recipe.scaling == recipe.scaling
+        if earlier and same_scaling and earlier.joint == joint and not kinds:
             space = earlier.header.space
         else:
             space = ModelSpace.fit(self._analysis, recipe.scaling, joint=joint)
@@ -155,9 +152,8 @@ class Training:
         amount = f"{len(self.windows.starts):,} windows of {self.header.window} steps"
         if space.smooth:
             amount = f"{self.table.rows:,} rows, until those held out stop improving"
-            labels = [
-                line for line in self._analysis.describe_labels() if line not in space.describe()
-            ]
+            told = space.describe()
+            labels = [line for line in self._analysis.describe_labels() if line not in told]
         elif unused := [name for name in self.table.labels if name not in space.time_labels]:
             labels = [f"Left out, as only the default recipe models labels: {', '.join(unused)}."]
         return [
@@ -253,8 +249,8 @@ def fit(
     learnt whole. `recipe` is a name in `lab.gans.RECIPES`, and `objective` is a model of your own:
     a subclass of `lab.gans.Objective`. `kinds` overrides how channels are modelled. With `joint`,
     series that share a clock are one system. The default recipe stops by itself, so for it `steps`
-    is only a limit, and `window` only the usual length of a sample. The keywords
-    from `scaling` to `extra` change the `Recipe`, and the rest are those of `ReadOptions`.
+    is only a limit, and `window` only the usual length of a sample. The keywords from `scaling` to
+    `extra` change the `Recipe`, and the rest are those of `ReadOptions`.
 
     With `out`, the model is saved there every 30 seconds and when training ends, also by Ctrl-C
     or a blow-up. `resume` continues the run in that file (or a `Model` that it is given) up to

@@ -100,10 +100,8 @@ def _blank_sentinels(sheet: Sheet, channels: dict[str, np.ndarray]) -> None:
 
 def _is_sentinel(code: float, values: np.ndarray) -> bool:
     """The less `code` looks like a reading, the less far from the other values it need be."""
-    count, usual = (
-        np.count_nonzero(values == code),
-        bool(re.fullmatch(MISSING_CODE, f"{code:.10g}")),
-    )
+    count = np.count_nonzero(values == code)
+    usual = bool(re.fullmatch(MISSING_CODE, f"{code:.10g}"))
     made_up = code % 1 == 0 or "99" in f"{code:.10g}"  # unlike a longitude, say
     if code == 0 or not (usual or (made_up and count >= 3)):
         return False
@@ -136,9 +134,8 @@ def days_off(
     if not (blank.any() and options.guess_missing and times.values.dtype.kind == "M"):
         return np.zeros_like(blank)
     days = pd.DatetimeIndex(times.values)
-    if not days.is_normalized or days.unique().sort_values().diff().median() != pd.Timedelta(
-        days=1
-    ):
+    usual_step = days.unique().sort_values().diff().median()
+    if not days.is_normalized or usual_step != pd.Timedelta(days=1):
         return np.zeros_like(blank)
     marks = as_text(sheet.cells[next(iter(channels))][blank]).str.lower()
     holiday_marks = {"."} if (marks == ".").all() else set()

@@ -134,9 +134,8 @@ def spread_channels(
                 cells.index[at],
             )
         for spelling, column in zip(spellings, grid.T, strict=True):
-            spread[clean_label(spelling if len(valued) == 1 else f"{spelling} {name}") or name] = (
-                column
-            )
+            title = clean_label(spelling if len(valued) == 1 else f"{spelling} {name}")
+            spread[title or name] = column
     titles = distinct([*wide, *spread])[wide.shape[1] :]
     sheet.notes.append(
         f"Each value of {by} was read as a channel: {some(titles)}. "

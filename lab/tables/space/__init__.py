@@ -54,10 +54,11 @@ class ModelSpace(BaseModel, frozen=True):
         if scaling not in SCALINGS:
             raise InputError(f"The scaling must be one of {', '.join(SCALINGS)}, not {scaling!r}.")
         analysis = table if isinstance(table, Analysis) else Analysis(table)
-        analysis, table = replace(analysis, kinds=kinds) if kinds else analysis, analysis.table
+        if kinds:
+            analysis = replace(analysis, kinds=kinds)
         if analysis.kinds and scaling in ("minmax", "none"):
             raise InputError(f'Kinds of channel need the scaling "auto", not "{scaling}".')
-        stack, short = analysis.stack, table.short
+        table, stack, short = analysis.table, analysis.stack, analysis.table.short
         transform: Normalising | Smooth | Ranges
         if scaling == "auto":
             transform = Normalising.fit(analysis)
@@ -98,9 +99,9 @@ class ModelSpace(BaseModel, frozen=True):
 
     def describe(self) -> list[str]:
         """What the model sees of each channel, and how samples are dated, a line each."""
-        dated = self.calendar.unit in ("time", "month")
+        dates = [f"Dates: {self.calendar.describe()}."] if self.calendar.is_dated else []
         labels = [f"{name}: {of.describe()}." for name, of in self.time_labels.items()]
-        return self.transform.describe() + labels + dated * [f"Dates: {self.calendar.describe()}."]
+        return self.transform.describe() + labels + dates
 
     def encode(self, table: Table, rng: np.random.Generator) -> list[np.ndarray]:
         """One (rows, width) float32 array per series, row for row.

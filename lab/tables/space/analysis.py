@@ -12,10 +12,7 @@ from lab.tables.space import rules
 from lab.tables.space.bars import find_bars
 from lab.tables.space.clock import Clock, TimeFunction, zone_of
 from lab.tables.space.kinds import KINDS, Chooser
-from lab.tables.space.marginal import (
-    is_shared,
-    tally,
-)
+from lab.tables.space.marginal import is_shared, tally
 from lab.tables.space.parts import (
     Angle,
     Change,
@@ -50,9 +47,8 @@ class Analysis:
         if not isinstance(self.kinds or {}, Mapping):
             raise InputError("`kinds` must map names to kinds, as in {'Close': 'level'}.")
         for name, kind in (self.kinds or {}).items():
-            if name not in self.table.channels and (
-                name not in self.table.labels or kind != "free"
-            ):
+            is_free_label = name in self.table.labels and kind == "free"
+            if name not in self.table.channels and not is_free_label:
                 names = ", ".join(self.table.channels)
                 raise InputError(f"There is no channel {name!r}. The channels are {names}.")
             if kind not in KINDS:
@@ -259,18 +255,11 @@ class Analysis:
             part = self._settled.get(channel) or computed.get(channel)
             if part is None:
                 closest = max(leaders, key=likeness[channel].__getitem__, default=None)
-                leader = (
-                    leaders[closest]
-                    if closest is not None and _covers(closest, channel, known)
-                    else None
-                )
-                part = self._chooser.part(
-                    channel,
-                    self._asked.get(channel),
-                    leader,
-                    self._bounds.get(channel),
-                    channel in self._monotones,
-                )
+                leader = None
+                if closest is not None and _covers(closest, channel, known):
+                    leader = leaders[closest]
+                asked, bound = self._asked.get(channel), self._bounds.get(channel)
+                part = self._chooser.part(channel, asked, leader, bound, channel in self._monotones)
                 if part.summed and part.base is None and not isinstance(part, Angle):
                     leaders[channel] = part
             parts[channel] = part

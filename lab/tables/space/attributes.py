@@ -28,9 +28,7 @@ class Category(BaseModel, frozen=True):
     def code(self, value: Any) -> int:
         value = str(value) if self.part is None else as_number(value, repr(self.name))
         if value not in self.levels:
-            levels = ", ".join(
-                level if isinstance(level, str) else f"{level:g}" for level in self.levels
-            )
+            levels = ", ".join(x if isinstance(x, str) else f"{x:g}" for x in self.levels)
             raise InputError(f"The model knows no {self.name} {value!r}. It knows {levels}.")
         return self.levels.index(value)
 
@@ -153,12 +151,9 @@ class Attributes(BaseModel, frozen=True):
         scores = rng.multivariate_normal(np.zeros(len(covariance)), covariance, len(means)) + means
         if fixed:
             laws = [self.numbers[index].law for index in fixed]
-            wanted = np.transpose(
-                [
-                    law.to_scores(np.full(len(means), x), rng)
-                    for law, x in zip(laws, numbers, strict=True)
-                ]
-            ).clip(-3, 3)
+            pairs = zip(laws, numbers, strict=True)
+            columns = [law.to_scores(np.full(len(means), x), rng) for law, x in pairs]
+            wanted = np.transpose(columns).clip(-3, 3)
             precision = np.linalg.inv(covariance[np.ix_(fixed, fixed)])
             scores += (wanted - scores[:, fixed]) @ precision @ covariance[fixed]
             errors = wanted - means[:, fixed]
@@ -200,9 +195,8 @@ class Attributes(BaseModel, frozen=True):
             raise InputError("`given` must map names to values, as in {'region': 'north'}.")
         for name in given or {}:
             if name not in self.names:
-                known = (
-                    f"They are {', '.join(self.names)}." if self.names else "This model has none."
-                )
+                names = ", ".join(self.names)
+                known = f"They are {names}." if names else "This model has none."
                 raise InputError(
                     f"{name!r} cannot be given: only attributes can, which are constant within "
                     f"each series and differ between series. {known}"
@@ -226,9 +220,10 @@ class Attributes(BaseModel, frozen=True):
         columns = [np.empty((len(values), 0))]
         for index, category in enumerate(self.categories):
             hot = values[:, [index]] == np.arange(len(category.levels))
-            mean = (
-                np.dot(self.weights, self.shares[index]) if self.shares else hot.sum(0) / hot.sum()
-            )
+            if self.shares:
+                mean = np.dot(self.weights, self.shares[index])
+            else:  # during the fit
+                mean = hot.sum(0) / hot.sum()
             columns.append(np.where(hot.any(axis=1, keepdims=True), hot - mean, 0))
         return np.hstack(columns)
 

@@ -152,10 +152,8 @@ class CoordinateMap(BaseModel, frozen=True):
     ) -> np.ndarray:
         """(n, T, channels) that keep the data's rounding and rules, from (n, T) coordinates."""
         values = np.full((*coordinates[0].shape, len(self.names)), np.nan)
-        paths, remaining = (
-            Paths(values, start.step, start.pinned, rng, start.times),
-            iter(coordinates),
-        )
+        paths = Paths(values, start.step, start.pinned, rng, start.times)
+        remaining = iter(coordinates)
         for part, origin in zip(self.parts, start.origins, strict=True):
             part.restore(list(islice(remaining, len(part.summed))), origin, paths)
             for channel in part.channels:
@@ -171,12 +169,7 @@ class CoordinateMap(BaseModel, frozen=True):
         What a sum determines is computed. The rest is rounded, and moved to where the rules hold.
         """
         values = stack.values.copy()
-        sums = [
-            rule.solved_for(c)
-            for rule in self.rules
-            if isinstance(rule, Sum)
-            for c in rule.channels
-        ]
+        sums = [r.solved_for(c) for r in self.rules if isinstance(r, Sum) for c in r.channels]
         for part in self.parts:
             for rule in sums:
                 column = values[:, rule.channel]
@@ -188,9 +181,8 @@ class CoordinateMap(BaseModel, frozen=True):
                 self._settle(rows, channel, places[channel], is_free=True)
                 values[is_gap] = rows[0]
         for channel, digits in enumerate(places):
-            values[:, channel] = (
-                values[:, channel] if digits is None else values[:, channel].round(digits)
-            )
+            if digits is not None:
+                values[:, channel] = values[:, channel].round(digits)
         return np.where(np.isnan(stack.values), values, stack.values)
 
     def _settle(self, values: np.ndarray, channel: int, digits: int | None, is_free: bool) -> None:
@@ -270,12 +262,8 @@ class CoordinateMap(BaseModel, frozen=True):
         origins = np.array([part.origins(stack, self.short)[rows] for part in self.parts])
         # A row with none before it is no change from itself.
         own = [part.origins(stack, pinned=True)[rows] for part in self.parts]
-        return Start(
-            np.where(np.isnan(origins), own, origins),
-            stack.step[rows],
-            self.short,
-            self._places_for(stack),
-        )
+        origins = np.where(np.isnan(origins), own, origins)
+        return Start(origins, stack.step[rows], self.short, self._places_for(stack))
 
     def start_after(self, stack: Stack, series: np.ndarray) -> Start:
         """The start of paths that go on from the last known values of each of these series."""

@@ -423,13 +423,12 @@ class RunningTotal(BasePart, frozen=True):
     def fill(self, values: np.ndarray, drawn: np.ndarray, stack: Stack) -> None:
         """Share out what the total gained across a gap in proportion to the drawn steps."""
         real = values[:, self.channel]
-        own = drawn[:, self.channel] + self.sign * 1e-9 * stack.step  # no two rows are level
+        own = drawn[:, self.channel] + self.sign * 1e-9 * stack.step  # no two rows are equal
         ends = pd.DataFrame({"real": real, "own": own + 0 * real}).groupby(stack.series)
         (low, left), (high, right) = ends.ffill().to_numpy().T, ends.bfill().to_numpy().T
         is_inside = np.isnan(real) & np.isfinite(left + right) & (left != right)
-        real[is_inside] = (
-            low + (high - low) * (own - left) / np.where(is_inside, right - left, 1)
-        )[is_inside]
+        between = low + (high - low) * (own - left) / np.where(is_inside, right - left, 1)
+        real[is_inside] = between[is_inside]
         super().fill(values, drawn, stack)
 
     def describe(self, names: Sequence[str]) -> str:

@@ -229,19 +229,16 @@ def find_bound(channel: int, name: str, stack: Stack) -> Bound | None:
     least, most, size = distinct[0], distinct[-1], effective_size(column, stack)
     if least >= 0 and 50 <= most <= 100 and ("%" in name or _PERCENTAGES & set(words(name))):
         return Bound(channel=channel, low=0, high=100)
-    is_share = least >= -1 and most <= 1
+    is_share, is_percentage = least >= -1 and most <= 1, 0 <= least < most <= 100
     floors = [0.0] if least >= 0 else [-1.0] if is_share else []
-    ceilings = (
-        [0.0] if most <= 0 else [1.0] if is_share else [100.0] * int(0 <= least < most <= 100)
-    )
+    ceilings = [0.0] if most <= 0 else [1.0] if is_share else [100.0] if is_percentage else []
     limits: list[float | None] = []
     slack = _slack(size)
     for end, inward, natural in ((0, 1, floors), (-1, -1, ceilings)):
         value = distinct[end]
         visits = np.sum((column == value) & (stack.previous(column) != value))
-        is_wall = (
-            visits >= 5 and counts[end] >= (1 if value in natural else 3) * counts[end + inward]
-        )
+        excess = 1 if value in natural else 3
+        is_wall = visits >= 5 and counts[end] >= excess * counts[end + inward]
         is_pile = is_wall or visits >= 30
         if is_pile and (value in natural or is_shared(holders[end], len(stack.lengths))):
             limits.append(float(value))
@@ -305,9 +302,8 @@ def find_sums(channels: Sequence[int], stack: Stack) -> Iterator[Sum]:
                 clean -= clean.mean(axis=0)
                 weights = np.linalg.lstsq(clean[:, basis], clean[:, index])[0]
             weights = weights.round()
-            added, subtracted = (
-                tuple(np.sort(columns[basis][weights == sign])) for sign in (1, -1)
-            )
+            added = tuple(np.sort(columns[basis][weights == 1]))
+            subtracted = tuple(np.sort(columns[basis][weights == -1]))
             draft = Sum(channel=channel, added=added, subtracted=subtracted)
             if rule := _verified(draft, rows, stack):
                 yield _shortened(rule, found)

@@ -128,7 +128,7 @@ def _candidates(table: Table) -> Iterator[tuple[Cycle, float]]:
     calendar, longest = table.calendar, int(table.stack.lengths.max())
     if table.short:
         yield Cycle(name="position", size=min(longest, _MOST_KNOTS), length=longest), 0
-    if calendar.unit not in ("time", "month"):
+    if not calendar.is_dated:
         return
     step = calendar.step / DAY if calendar.unit == "time" else calendar.step * YEAR / 12
     span = np.ptp(_days(table.times)) + step
