@@ -21,7 +21,7 @@ from lab.scores.report.horizons import horizon_measures, longest_horizon, risk_m
 from lab.scores.report.joint import joint_measures, shared_series
 from lab.scores.report.levels import label_measures, level_measures
 from lab.scores.report.measures import Measure
-from lab.scores.report.rows import Rows
+from lab.scores.report.rows import TableRows
 from lab.scores.report.rules import rules_measure
 from lab.scores.samples import (
     REAL,
@@ -242,7 +242,7 @@ def _window_measures(
     pairs = {name: (real, windows) for name, windows in rivals.items()}
     if unseen:
         samples.notes.append(f"The held-out data gives {len(unseen):,} windows.")
-        held_out = Rows(unseen.table, view).in_order(unseen)
+        held_out = TableRows(unseen.table, view).in_order(unseen)
         measures = {
             "auc": classify(pairs | {REAL: (real, training)}, "held-out", held_out),
             "training_auc": classify({SYNTHETIC: (training, sample)}, "training", in_order),

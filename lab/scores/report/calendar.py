@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from lab.scores.report.measures import Gaps, Measure, Panel, rounded
-from lab.scores.report.rows import Channel, Rows, followed_channels
+from lab.scores.report.rows import Channel, TableRows, followed_channels
 from lab.scores.samples import Samples, Side
 from lab.tables.calendar import WEEK
 from lab.tables.stack import log_if
@@ -23,7 +23,7 @@ _MATTERS, _FAILS = 0.1, 0.2  # in standard deviations of the quantity
 _SEASON_DAYS = 15  # dates this near each other in the year are of one season
 
 
-class Cycle(NamedTuple):
+class CalendarCycle(NamedTuple):
     """`field` of a date picks one of `labels`. Seeing the cycle takes data of so many `days`, and
     a pattern in it counts from `least` standard deviations."""
 
@@ -35,9 +35,9 @@ class Cycle(NamedTuple):
 
 
 CYCLES = {
-    "hour": Cycle("hour", [f"{hour:02}:00" for hour in range(24)], "At", 7),
-    "weekday": Cycle("day_of_week", list(calendar.day_name), "On", 27),
-    "season": Cycle("month", list(calendar.month_name), "In", 360, _FAILS),
+    "hour": CalendarCycle("hour", [f"{hour:02}:00" for hour in range(24)], "At", 7),
+    "weekday": CalendarCycle("day_of_week", list(calendar.day_name), "On", 27),
+    "season": CalendarCycle("month", list(calendar.month_name), "In", 360, _FAILS),
 }
 
 
@@ -50,7 +50,7 @@ class Noise(NamedTuple):
     leverage: float
 
 
-class Comparison(NamedTuple):
+class ProfileGap(NamedTuple):
     """`curves` is (4, bins, quantities): the expected profile, the other one, and a band's ends.
     Each quantity's `gap` counts if it is `critical` times its `error`."""
 
@@ -93,7 +93,7 @@ class CalendarFit:
         codes, hours = dates.floor("h").factorize()
         return self.scale[quantity] * (self._design(hours)[0] @ weights[:, quantity])[codes]
 
-    def compare(self, cycle: str, dates: pd.DatetimeIndex, values: np.ndarray) -> Comparison:
+    def compare(self, cycle: str, dates: pd.DatetimeIndex, values: np.ndarray) -> ProfileGap:
         """The profile of other `values` beside the one that this fit expects at their dates."""
         bins, noise = _bins(cycle, dates), self._noises[cycle]
         own, counts = _bin_means(bins, (values - self.mean) / self.scale)
@@ -105,7 +105,7 @@ class CalendarFit:
         variances = np.outer(self._leverage(rows), noise.per_leverage)
         variances += np.outer(1 / counts, noise.per_row)
         reach = 2 * np.sqrt(variances)
-        return Comparison(
+        return ProfileGap(
             [CYCLES[cycle].labels[at] for at in np.unique(bins)],
             self.mean + self.scale * np.array([expected, own, expected - reach, expected + reach]),
             np.sqrt(shares @ gaps**2),
@@ -168,8 +168,8 @@ class Profiles:
     """The rows of both sides, and the real data's calendar patterns if both have dates."""
 
     def __init__(self, samples: Samples) -> None:
-        self.real = real = Rows(samples.real.table, samples.view)
-        self.sample = Rows(samples.synthetic.table, samples.view)
+        self.real = real = TableRows(samples.real.table, samples.view)
+        self.sample = TableRows(samples.synthetic.table, samples.view)
         self.channels = followed_channels(samples.view, real.stack)
         self._sample_starts = samples.synthetic.starts
         self._names, rows, values = self._quantities(real)
@@ -185,7 +185,7 @@ class Profiles:
         clear = self._fit.clear if self._fit else {}
         return cycle in clear and bool(np.any(clear[cycle] & self._applies(cycle)))
 
-    def anomalies(self, rows: Rows, channel: Channel) -> np.ndarray:
+    def anomalies(self, rows: TableRows, channel: Channel) -> np.ndarray:
         """A channel's level, less any clear pattern. A sample that ignores the calendar keeps its
         level, since taking a pattern out of it would put one in."""
         level = rows.level(channel)
@@ -208,7 +208,7 @@ class Profiles:
     def at_like_dates(self, side: Side, rng: np.random.Generator) -> Side:
         """The windows of real data that begin at an hour, weekday and season at which one of the
         sample's does, as far as the data has patterns in those."""
-        rows, starts = Rows(side.table, self.real.view), side.every.starts
+        rows, starts = TableRows(side.table, self.real.view), side.every.starts
         if not self._fit or rows.dates is None or self.sample.dates is None:
             return side
         own, drawn = (
@@ -254,7 +254,7 @@ class Profiles:
         measure = gaps.measure("Calendar", meaning, finding, [panel(*at) for at in shown])
         return {"calendar": measure} if shown else {}
 
-    def _in_season(self, rows: Rows) -> np.ndarray | None:
+    def _in_season(self, rows: TableRows) -> np.ndarray | None:
         """Which of `rows` are of a season that the sample covers, if that matters."""
         if not self.has("season") or rows.dates is None or self.sample.dates is None:
             return None
@@ -263,7 +263,7 @@ class Profiles:
         is_near = np.minimum(apart, 366 - apart).min(axis=1) <= _SEASON_DAYS
         return None if is_near.all() else is_near[rows.dates.day_of_year]
 
-    def _quantities(self, rows: Rows) -> tuple[list[str], np.ndarray, np.ndarray]:
+    def _quantities(self, rows: TableRows) -> tuple[list[str], np.ndarray, np.ndarray]:
         """The names of the levels, moves and log volumes, the picked rows that have them all, and
         their values there."""
         found = {}

@@ -20,7 +20,7 @@ Split = tuple[np.ndarray, dict[str, np.ndarray]]
 
 
 @dataclass(frozen=True)
-class Gap:
+class WindowGap:
     """How to compare one method of `Statistics`. An excess below `matters` is not reported.
 
     `above` and `below` are the findings for a statistic that is too high and too low. If the
@@ -42,7 +42,7 @@ class Gap:
 
 
 GAPS = {
-    "distribution": Gap(
+    "distribution": WindowGap(
         "Marginals",
         "Whether each value is as common as in the real data.",
         0.05,
@@ -50,21 +50,21 @@ GAPS = {
         chance=1.6,
         combine=np.max,
     ),
-    "autocorrelation": Gap(
+    "autocorrelation": WindowGap(
         "Autocorrelation",
         "Whether a step resembles the last few as much as it should.",
         0.06,
         "Each step of {} echoes the last ones more than in real data.",
         "The order in time is lost in {}, as in noise or shuffled rows.",
     ),
-    "roughness": Gap(
+    "roughness": WindowGap(
         "Roughness",
         "Whether paths are as jagged as real ones.",
         0.1,
         "The paths of {} are rougher than real ones, as if noisy or shuffled in time.",
         "The paths of {} are oversmoothed: real ones are rougher.",
     ),
-    "cross_correlation": Gap(
+    "cross_correlation": WindowGap(
         "Cross-correlation",
         "Whether channels move together as they do in the real data.",
         0.12,
@@ -72,7 +72,7 @@ GAPS = {
         chance=2.5,
         combine=np.max,
     ),
-    "volatility": Gap(
+    "volatility": WindowGap(
         "Volatility",
         "Whether a usual move has the real size.",
         0.15,
@@ -80,7 +80,7 @@ GAPS = {
         "{} moves too little from step to step.",
         of_prices=True,
     ),
-    "tails": Gap(
+    "tails": WindowGap(
         "Tails",
         "Whether the largest 1% of moves stand out as much as real ones.",
         0.15,
@@ -89,7 +89,7 @@ GAPS = {
         fails_below=0.3,
         of_prices=True,
     ),
-    "clustering": Gap(
+    "clustering": WindowGap(
         "Volatility clustering",
         "Whether large moves come in spells, as real ones do.",
         0.05,
@@ -183,7 +183,7 @@ def _log_ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return np.log(np.maximum(top / np.maximum(bottom, 1e-300), 1e-3))[:, None]
 
 
-class Forecast:
+class RidgeForecast:
     """Ridge regression of the next step's values and sizes on those of the last three steps."""
 
     def __init__(self, statistics: Statistics, real: np.ndarray) -> None:
@@ -227,7 +227,7 @@ def gap_measures(
     """
     statistics, splits = Statistics(view, real), _splits(real, rivals, rng)
     count = min(len(real), len(rivals[SYNTHETIC]))
-    measures = {"forecast": _forecast(Forecast(statistics, real), splits, count)}
+    measures = {"forecast": _forecast(RidgeForecast(statistics, real), splits, count)}
     for key, gap in GAPS.items():
         names = view.price_names if gap.of_prices else [column.name for column in view.columns]
         if len(names) > (key == "cross_correlation"):
@@ -266,7 +266,7 @@ def _splits(
     return splits
 
 
-def _forecast(forecast: Forecast, splits: list[Split], count: int) -> Measure:
+def _forecast(forecast: RidgeForecast, splits: list[Split], count: int) -> Measure:
     errors = {
         name: np.array(
             [forecast.error(rivals[name], test) for test, rivals in splits if name in rivals]
@@ -289,7 +289,7 @@ def _forecast(forecast: Forecast, splits: list[Split], count: int) -> Measure:
 
 
 def _measure(
-    gap: Gap,
+    gap: WindowGap,
     statistic: Callable[[np.ndarray], np.ndarray],
     names: list[str],
     splits: list[Split],

@@ -10,7 +10,7 @@ from lab.scores.baselines import BOOTSTRAP, GARCH, Garch, block_rows
 from lab.scores.report.calendar import Profiles
 from lab.scores.report.joint import shared_series
 from lab.scores.report.measures import Gaps, Measure, Panel
-from lab.scores.report.rows import Channel, Rows
+from lab.scores.report.rows import Channel, TableRows
 from lab.scores.samples import SYNTHETIC
 from lab.tables.windows import DEFAULT_WINDOW
 
@@ -25,7 +25,7 @@ _MOST_CELLS = 600_000  # paths x steps, in each estimate of risk
 _MOST_GARCH_FITS = 4
 
 
-def longest_horizon(real: Rows, sample: Rows, window: int) -> int:
+def longest_horizon(real: TableRows, sample: TableRows, window: int) -> int:
     """The steps over which whole paths are scored, or 0 if windows show them all.
 
     It is the paths' own length, if the real data holds that three times and the sample eight.
@@ -42,7 +42,7 @@ class Spread(NamedTuple):
     error: np.ndarray
 
     @classmethod
-    def of(cls, rows: Rows, level: np.ndarray, lags: np.ndarray, wanders: bool) -> "Spread":
+    def of(cls, rows: TableRows, level: np.ndarray, lags: np.ndarray, wanders: bool) -> "Spread":
         changes = rows.later(level, lags) - level[rows.picked, None]
         share = wanders * lags / rows.span
         if wanders:
@@ -117,7 +117,7 @@ def horizon_measures(profiles: Profiles, horizon: int) -> dict[str, Measure]:
 
 
 def _spread_gaps(
-    sides: tuple[Rows, Rows], levels: list[np.ndarray], channel: Channel, lags: np.ndarray
+    sides: tuple[TableRows, TableRows], levels: list[np.ndarray], channel: Channel, lags: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, Panel]:
     """Gaps in how the log spread grows from that of one step, with their errors."""
     real, own = (Spread.of(r, x, lags, channel.wanders) for r, x in zip(sides, levels, strict=True))
@@ -135,7 +135,7 @@ def _spread_gaps(
 
 
 def _memory_gaps(
-    sides: tuple[Rows, Rows], levels: list[np.ndarray], channel: Channel, lags: np.ndarray
+    sides: tuple[TableRows, TableRows], levels: list[np.ndarray], channel: Channel, lags: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, Panel]:
     """Gaps in the autocorrelation of a level, or of the size of a walk's moves."""
     found = []
@@ -281,7 +281,7 @@ def _risks(returns: np.ndarray) -> np.ndarray:
     return np.array([-worst, -ends[ends <= worst].mean(), np.median((peaks - paths).max(axis=1))])
 
 
-def _portfolio(rows: Rows, prices: list[Channel], members: list[str]) -> Returns:
+def _portfolio(rows: TableRows, prices: list[Channel], members: list[str]) -> Returns:
     """Equal weights, restored at every step, on all prices and on all `members`."""
     gains = np.mean([np.exp(rows.changes(price)) for price in prices], axis=0)
     if not members:

@@ -5,14 +5,14 @@ import pandas as pd
 
 from lab.scores.report.calendar import Profiles
 from lab.scores.report.measures import Gaps, Measure, Panel
-from lab.scores.report.rows import BLOCKS, Rows
+from lab.scores.report.rows import BLOCKS, TableRows
 
 _TAIL = 0.05
 _FEWEST_MOMENTS = 100
 _MOST_MOMENTS = 20_000
 
 
-def shared_series(real: Rows, sample: Rows) -> list[str]:
+def shared_series(real: TableRows, sample: TableRows) -> list[str]:
     """The real series that the sample names too, if both sides have several at one time."""
     drawn = set(sample.names)
     members = [name for name in dict.fromkeys(real.names) if name in drawn]
@@ -80,7 +80,9 @@ def joint_measures(profiles: Profiles) -> dict[str, Measure]:
     }
 
 
-def _side_by_side(rows: Rows, values: np.ndarray, members: list[str]) -> tuple[np.ndarray, ...]:
+def _side_by_side(
+    rows: TableRows, values: np.ndarray, members: list[str]
+) -> tuple[np.ndarray, np.ndarray]:
     """(moments, members) values, with NaN where a series has none, and each moment's block."""
     member = pd.Index(members).get_indexer(rows.names)[rows.stack.series]
     table, blocks = np.full((rows.span, len(members) + 1), np.nan), np.zeros(rows.span, int)

@@ -6,7 +6,7 @@ import numpy as np
 
 from lab.scores.report.calendar import Profiles
 from lab.scores.report.measures import Gaps, Measure, Panel, rounded
-from lab.scores.report.rows import Channel, Rows
+from lab.scores.report.rows import Channel, TableRows
 from lab.tables.space.marginal import is_shared, tally
 from lab.tables.stack import finite
 
@@ -90,7 +90,7 @@ def _gaps(profiles: Profiles, channel: Channel) -> np.ndarray:
     )
 
 
-def _drift(real: Rows, sample: Rows, channel: Channel) -> np.ndarray:
+def _drift(real: TableRows, sample: TableRows, channel: Channel) -> np.ndarray:
     """How far the outer third of a wandering channel's rows lie beyond the real range.
 
     The unit is that range, widened by what a walk or a trend adds as a path goes on.
@@ -103,7 +103,7 @@ def _drift(real: Rows, sample: Rows, channel: Channel) -> np.ndarray:
     return np.array([[gap, 0, 0], [0, 0, 0]])
 
 
-def _is_shifted(real: Rows, sample: Rows, channel: Channel) -> bool:
+def _is_shifted(real: TableRows, sample: TableRows, channel: Channel) -> bool:
     """Whether what passed for a price has the real steps rather than the real returns.
 
     The two part only at another level, where a price would have kept its returns.
@@ -119,7 +119,9 @@ def _is_shifted(real: Rows, sample: Rows, channel: Channel) -> bool:
     return not channel.is_named_price and not (ratio < max(2 * step, 0.3))
 
 
-def label_measures(real: Rows, sample: Rows, columns: Collection[str]) -> dict[str, Measure]:
+def label_measures(
+    real: TableRows, sample: TableRows, columns: Collection[str]
+) -> dict[str, Measure]:
     """The largest gap in the frequency of a label. A sample must leave out the private ones."""
     levels = {name: own for name, own in real.table.labels.items() if name in columns}
     first, second = (rows.table.codes(rows.stack.labels, levels) for rows in (real, sample))

@@ -54,7 +54,7 @@ def followed_channels(view: View, real: Stack) -> list[Channel]:
 
 
 @dataclass(eq=False)
-class Rows:
+class TableRows:
     """The rows of the real data or of a sample.
 
     Each row belongs to a `path`, which is one independent draw: real histories side by side make
