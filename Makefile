@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: demo test app lint api notebooks
 
-demo: .venv/installed  ## train on the stock sample; write synthetic prices and a report to demo/
+demo: .venv/installed  ## train on the stock sample; write futures, synthetic prices and a report to demo/
 	$(BIN)/lab demo
 
 # One process a core, and one thread a process. A notebook's cells must stay in one process.

@@ -37,6 +37,11 @@ class Calendar(BaseModel, frozen=True):
     def is_dated(self) -> bool:
         return self.unit in ("time", "month")
 
+    @property
+    def on_working_days(self) -> bool:
+        """Whether the clock ticks once a day, from Monday to Friday."""
+        return self.step == DAY and self.sessions == ((0, 5),)
+
     @classmethod
     def fit(cls, indexes: Sequence[pd.Index]) -> Self:
         """The clock of series with these times."""

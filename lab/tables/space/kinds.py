@@ -123,8 +123,7 @@ class Chooser:
             return behaviour.trends(level, stack)
         # Few prices move by 4.5% on a usual trading day, and most volatility indices do.
         size = 1.48 * np.median(np.abs(changes)) if log else np.inf
-        on_trading_days = self.table.calendar.describe() == "on Mon, Tue, Wed, Thu, Fri"
-        if self._is_market or ((is_price or on_trading_days) and size < 0.045):
+        if self._is_market or ((is_price or self.table.calendar.on_working_days) and size < 0.045):
             return True
         is_wild = log and size >= 0.045 and not is_price
         limit = 6 if behaviour.is_smooth(level, stack) else 9 if is_wild else 14
