@@ -97,9 +97,8 @@ def plan_runs(names: Sequence[str], grid: Mapping[str, Sequence[Any]]) -> list[N
     for notebook in notebooks:
         axes = [[(name, v) for v in grid[name]] for name in grid if name in notebook.defaults]
         for point in itertools.product(*axes):
-            run = NotebookRun(
-                notebook, {name: v for name, v in point if v != notebook.defaults[name]}
-            )
+            varied = {name: v for name, v in point if v != notebook.defaults[name]}
+            run = NotebookRun(notebook, varied)
             runs[str(run)] = run
     return list(runs.values())
 

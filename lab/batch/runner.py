@@ -58,9 +58,9 @@ def reproduce(
     unfinished, failures = {}, {}
     for folder, run in folders.items():
         if changed := _changed_inputs(folder):
-            attic = folder.parent / "outdated"
-            attic.mkdir(exist_ok=True)
-            kept = folder.rename(attic / f"{folder.name}-{datetime.now():%Y%m%d-%H%M%S-%f}")
+            outdated = folder.parent / "outdated"
+            outdated.mkdir(exist_ok=True)
+            kept = folder.rename(outdated / f"{folder.name}-{datetime.now():%Y%m%d-%H%M%S-%f}")
             say(f"outdated  {run}: {', '.join(changed)} changed. The earlier run is in {kept}")
         if not (record := finished_record(folder)):
             _note_inputs(folder, run.inputs + _data_sets(run))
@@ -202,9 +202,8 @@ def _gather(folder: Path) -> pd.DataFrame:
     settings = [
         " ".join(f"{k}={v}" for k, v in row.items()) or "all" for _, row in varied.iterrows()
     ]
-    long = figures.set_axis(pd.Index(settings, name="setting")).melt(
-        var_name="figure", ignore_index=False
-    )
+    figures_by_setting = figures.set_axis(pd.Index(settings, name="setting"))
+    long = figures_by_setting.melt(var_name="figure", ignore_index=False)
     groups = long.dropna().groupby(["setting", "figure"], sort=False)["value"]
     summary = groups.agg(mean="mean", sd="std", seeds="count").reset_index()
     asked = parameters.rename(columns=lambda name: f"asked_{name}" if name in figures else name)

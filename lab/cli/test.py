@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from lab.cli.options import reading_options
+from lab.cli.options import Device, reading_options
 from lab.errors import InputError
 from lab.tables.options import ReadOptions
 
@@ -31,7 +31,7 @@ def command(
     permutations: Annotated[int, typer.Option(min=1, help="Random relabellings.")] = 999,
     level: Annotated[float, typer.Option(help="The accepted rate of false alarms.")] = 0.05,
     seed: Annotated[int, typer.Option(min=0, help="Fixes the maps and the permutations.")] = 0,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")] = "auto",
+    device: Device = "auto",
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,
     *,
     reading: ReadOptions,

@@ -176,10 +176,8 @@ def _checked(
     """Both samples as float64 arrays of one length, and a note if one had to be cut."""
     if hasattr(x, "columns") and set(x.columns) == set(getattr(y, "columns", ())):
         y = y[x.columns]
-    (first, x_cloud), (second, y_cloud) = (
-        _as_sample(x, x_lengths, "x"),
-        _as_sample(y, y_lengths, "y"),
-    )
+    first, x_cloud = _as_sample(x, x_lengths, "x")
+    second, y_cloud = _as_sample(y, y_lengths, "y")
     if x_cloud != y_cloud:
         holds = ("points", "paths") if x_cloud else ("paths", "points")
         raise InputError(f"`x` holds {holds[0]} and `y` holds {holds[1]}. They must be alike.")
