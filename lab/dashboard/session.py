@@ -10,6 +10,7 @@ import socket
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 from urllib.parse import urlsplit
@@ -100,7 +101,10 @@ def _disable_nagle() -> None:
     """A frame is many small writes, and TCP would hold each until the last was acknowledged."""
     for connection in psutil.Process().net_connections("tcp"):
         if connection.fd >= 0:  # Windows gives no descriptors
-            with socket.fromfd(connection.fd, connection.family, connection.type) as link:
+            with (
+                suppress(OSError),  # it has closed since it was listed
+                socket.fromfd(connection.fd, connection.family, connection.type) as link,
+            ):
                 link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
 
 

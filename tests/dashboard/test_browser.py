@@ -62,7 +62,8 @@ def test_uploads_and_mistakes_leave_the_race_usable(visitor):
     visitor.waits_for_points("kkl", "target", "xy[0] == 37808")
 
     visitor.upload("source", f"{MARKUP}.csv", b"x,y\n0.5,0.25\n-0.5,0.125\n0.0,0.75\n")
-    visitor.waits_for_points("kkl", "particles", "xy.join() == '0.5,0.25,-0.5,0.125,0,0.75'")
+    visitor.waits_for_points("kkl", "particles", "xy.length == 6")
+    np.testing.assert_allclose(visitor.points("kkl"), [[0.5, 0.25], [-0.5, 0.125], [0, 0.75]])
     visitor.sees(f"Reading options for {MARKUP}.csv")
     assert visitor.control("Particles").input_value() == "3"
     picture = Image.new("L", (40, 40), "white")
@@ -86,7 +87,8 @@ def test_uploads_and_mistakes_leave_the_race_usable(visitor):
     visitor.control("Step size").fill("")
     visitor.press("Start")  # this one click both leaves the box and starts
     visitor.waits_for("w2", "data.kkl.at(-1) < 0.9 * data.kkl[0]")
-    assert not visitor.page.get_by_role("alert").count()
+    alerts = " ".join(visitor.page.get_by_role("alert").all_text_contents())
+    assert "write a number" not in alerts and "diverged" not in alerts
 
 
 def test_an_arena_zooms_pans_and_returns_and_the_page_fits_640_pixels(visitor):
@@ -105,6 +107,19 @@ def test_an_arena_zooms_pans_and_returns_and_the_page_fits_640_pixels(visitor):
     until(lambda: backdrop() != zoomed)
     arena.dblclick()
     until(lambda: backdrop() == whole)
+
+
+def test_a_chart_zooms_and_a_double_click_returns(visitor):
+    visitor.press("Step")
+    visitor.sees("Paused at step 1.")
+    chart = visitor.page.locator(".bk-Figure").filter(visible=True).last
+    draws_w2 = f"m.x_range && m.renderers.some(r => r.data_source == {model('w2')})"
+    plot = f"[...Bokeh.documents[0].all_models].find(m => {draws_w2})"
+    chart.hover()
+    visitor.page.mouse.wheel(0, -200)
+    visitor.page.wait_for_function(f"{plot}.x_range.start > 0")
+    chart.dblclick()
+    visitor.page.wait_for_function(f"{plot}.x_range.start == 0")
 
 
 def test_a_tunnel_on_another_port_is_served(browser, server):

@@ -176,6 +176,19 @@ def test_the_reconstruction_follows_the_real_paths():
     np.testing.assert_allclose(rebuilt, frame.real["Close"].paths[: len(rebuilt)], atol=1e-3)
 
 
+def test_a_table_with_no_complete_window_trains_and_says_how_it_is_drawn():
+    sparse = FRAME.assign(seldom=FRAME["=1+1"].cumsum().where(FRAME.index % 3 == 0))
+    frame = trained(TrainingSettings(upload(sparse.to_csv(index=False)), steps=1)).frame
+    assert frame.step == 1 and "carry the last value" in frame.notes[0]
+    assert np.isfinite(frame.real["seldom"].paths).all()
+
+
+def test_a_run_that_stops_by_itself_says_so_and_offers_no_more(tab, monkeypatch):
+    training = tab.job._training
+    monkeypatch.setattr(type(training.loop.live), "finished", lambda _: training.step >= 1)
+    assert "more would not help" in started(tab)[0] and tab.start_button.disabled
+
+
 def test_a_blow_up_is_reported_each_time():
     run = TrainingJob()
     run.configure(replace(SMALL, learning_rate=1e5))

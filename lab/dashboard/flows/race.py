@@ -29,7 +29,7 @@ class Position:
     w2: float | None = None
 
 
-class Lane:
+class RaceLane:
     """A flow that takes over at the race's step `first`. If it diverges, the others go on."""
 
     position: Position
@@ -137,7 +137,7 @@ class Race(Job):
 
     def __init__(self) -> None:
         self._settings, self._history = RaceSettings(), History()
-        self._lanes: dict[str, Lane] = {}
+        self._lanes: dict[str, RaceLane] = {}
         self._axis_names: tuple[str | None, str | None] = (None, None)
         self._field = False
 
@@ -182,7 +182,8 @@ class Race(Job):
 
     def _launch(self, settings: RaceSettings, scene: Scene) -> None:
         self._lanes = {
-            name: Lane(name, scene.source, scene, settings.options(name), 0) for name in DIVERGENCES
+            name: RaceLane(name, scene.source, scene, settings.options(name), 0)
+            for name in DIVERGENCES
         }
         self._settings, self._history = settings, History()
         self._record(0, scene)
@@ -201,7 +202,7 @@ class Race(Job):
                 return self._launch(settings, scene)
         kept = chosen_rows(len(moment.scene.source), len(scene.source))
         self._lanes |= {
-            name: Lane(name, was.particles[kept], scene, settings.options(name), moment.step)
+            name: RaceLane(name, was.particles[kept], scene, settings.options(name), moment.step)
             for name, was in moment.positions.items()
             if every_lane or self._lanes[name].options != settings.options(name)
         }
@@ -229,4 +230,4 @@ class Race(Job):
             return self._lanes[name].snapshot
         position = moment.positions[name]
         options = replace(moment.settings, bandwidth=position.bandwidth).options(name)
-        return Lane(name, position.particles, moment.scene, options, moment.step).snapshot
+        return RaceLane(name, position.particles, moment.scene, options, moment.step).snapshot

@@ -10,7 +10,7 @@ from bokeh.models.annotations.geometry import Span
 from bokeh.models.annotations.legends import Legend
 
 from lab.dashboard.charts import Chart, fill, fill_paths, source, span
-from lab.dashboard.futures.forecast import Forecast
+from lab.dashboard.futures.forecast import Fan
 from lab.gans.futures import LEVELS, PATHS_SHOWN
 from lab.style import MUTED, REAL, SYNTHETIC
 
@@ -36,13 +36,13 @@ class SeriesChart(Chart):
         self.plot.add_layout(self._mark)
         self.plot.on_event("tap", lambda event: choose(event.x))
 
-    def draw(self, forecast: Forecast | None) -> None:
+    def draw(self, forecast: Fan | None) -> None:
         real = forecast.real if forecast else pd.Series([], dtype=float)
         self._draw_real(real.iloc[:: len(real) // _MOST_POINTS + 1], forecast)
         if forecast and len(real):
             self._frame(real.index, real.to_numpy(), (id(forecast.series), forecast.channel))
 
-    def _draw_real(self, real: pd.Series, forecast: Forecast | None) -> None:
+    def _draw_real(self, real: pd.Series, forecast: Fan | None) -> None:
         fill(self._real, time=positions(real.index), value=real.to_numpy())
         self._mark.visible = forecast is not None and forecast.origin is not None
         if forecast and forecast.origin is not None:
@@ -78,7 +78,7 @@ class FanChart(SeriesChart):
         legend.update(label_text_font="system-ui", label_text_font_size="11px")
         plot.add_layout(legend, "below")
 
-    def draw(self, forecast: Forecast | None) -> None:
+    def draw(self, forecast: Fan | None) -> None:
         real = pd.Series([], dtype=float)
         if forecast is None:
             fill(self._bands)

@@ -38,7 +38,7 @@ class ForecastSettings:
 
 
 @dataclass(frozen=True)
-class Forecast:
+class Fan:
     """`samples` is all that was drawn, and `paths` its part on show: a column for each path.
 
     The paths go on from row `origin` of `series`. If the model could not do that, `origin` is
@@ -69,7 +69,7 @@ class Forecast:
 
 
 class Forecaster(Job):
-    frame: Forecast | None = None
+    frame: Fan | None = None
 
     def configure(self, settings: ForecastSettings) -> None:
         self.frame = None if settings.model is None else _forecast(settings.model, settings)
@@ -86,7 +86,7 @@ def written(times: pd.Index, row: int) -> str:
     return f"{times[row]:.15g}"
 
 
-def _forecast(chosen: Model | Upload, settings: ForecastSettings) -> Forecast:
+def _forecast(chosen: Model | Upload, settings: ForecastSettings) -> Fan:
     saved = chosen.read(_read_model) if isinstance(chosen, Upload) else chosen
     model = Model(
         saved.header.model_copy(update={"returns": "table"}), saved.tensors, settings.device
@@ -109,7 +109,7 @@ def _forecast(chosen: Model | Upload, settings: ForecastSettings) -> Forecast:
     except InputError as error:
         samples, origin, fault = draw(), None, str(error)
     paths, _ = channel_paths(samples, channel, series.name if model.joint and not fault else None)
-    return Forecast(model, table, series, channel, origin, samples, paths, fault)
+    return Fan(model, table, series, channel, origin, samples, paths, fault)
 
 
 def _main_channel(channels: tuple[str, ...]) -> str:
@@ -142,5 +142,5 @@ def _until(table: Table, last: object) -> Table:
     return replace(table, series=tuple(series for series in kept if len(series.values)))
 
 
-def _read_model(path: Path, options: ReadOptions) -> Model:
+def _read_model(path: Path, _: ReadOptions) -> Model:
     return load(path, "cpu")

@@ -7,7 +7,7 @@ import numpy as np
 from lab.dashboard.futures.figures import FanChart, SeriesChart, positions
 from lab.dashboard.futures.forecast import (
     DEFAULT_PATHS,
-    Forecast,
+    Fan,
     Forecaster,
     ForecastSettings,
     clock,
@@ -66,11 +66,11 @@ class FuturesTab(Tab):
         self._history = history
         return ForecastSettings(**values)
 
-    def draw(self, frame: Forecast | None) -> None:
+    def draw(self, frame: Fan | None) -> None:
         self.whole.draw(frame)
         self.fan.draw(frame)
 
-    def describe(self, frame: Forecast | None, activity: Activity) -> None:
+    def describe(self, frame: Fan | None, activity: Activity) -> None:
         self.status.text = _status(frame, activity)
         self.notes.text = self.reword("\n".join(_notes(frame))) if frame else ""
         self.caption.text = f"{frame.channel} of {frame.series.name}" if frame else ""
@@ -86,7 +86,7 @@ class FuturesTab(Tab):
             origin = "" if frame.origin is None else written(clock(frame.series), frame.origin)
             controls["origin"].show(origin)
 
-    def faults(self, frame: Forecast | None) -> list[str]:
+    def faults(self, frame: Fan | None) -> list[str]:
         fresh = "So the fan is of fresh samples. Choose another `model` or `history` for futures."
         return [frame.fault, fresh] if frame and frame.fault else []
 
@@ -108,7 +108,7 @@ class FuturesTab(Tab):
             self.configure()
 
 
-def _status(frame: Forecast | None, activity: Activity) -> str:
+def _status(frame: Fan | None, activity: Activity) -> str:
     if activity == "preparing":
         return "Drawing…"
     if activity == "refused":
@@ -123,7 +123,7 @@ def _status(frame: Forecast | None, activity: Activity) -> str:
     return f"{what}, by the model at training step {frame.model.header.step:,}."
 
 
-def _notes(frame: Forecast) -> list[str]:
+def _notes(frame: Fan) -> list[str]:
     notes = list(frame.table.notes)
     after_training = frame.model.header.space.calendar.following(1)
     comparable = (

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from lab.dashboard.tables import SAMPLE, chosen_table
 from lab.dashboard.training.figures import ChannelSample, channels
@@ -18,6 +19,8 @@ from lab.gans import Model, Snapshot, Training
 from lab.gans.sampling import series_drawn
 from lab.scores.samples import raw_windows
 from lab.scores.view import View
+from lab.tables.table import Table
+from lab.tables.windows import Windows
 from lab.tables.writing import csv_text
 
 MAX_WINDOW, MAX_STEPS = 500, 1_000_000
@@ -150,11 +153,11 @@ class TrainingJob(Job):
     def _prepare(self, settings: TrainingSettings) -> None:
         training = self._set_up(settings)
         table, header, losses = training.table, training.header, training.history
-        self._view, windows = View.fit(table), raw_windows(table, table.channels, header.window)
+        self._view, (windows, self._caveats) = View.fit(table), _real_windows(table, header.window)
         starts = np.random.default_rng(0).permutation(windows.starts)[:_WINDOWS_COMPARED]
         self._real = windows.take(starts)
         self.frame = TrainingFrame(
-            notes=tuple(training.describe()),
+            notes=(*self._caveats, *training.describe()),
             real=channels(self._view, self._real),
             loss_names=tuple(losses),
             losses=losses.to_numpy(),
@@ -175,7 +178,7 @@ class TrainingJob(Job):
         if settings.steps is not None and settings.steps < done:
             raise InputError(f"`steps` counts the whole run, and {done:,} are done already.")
         training = self._set_up(settings, resume=self.frame.model)
-        notes, steps = tuple(training.describe()), training.header.recipe.steps
+        notes, steps = (*self._caveats, *training.describe()), training.header.recipe.steps
         self.frame = replace(self.frame, notes=notes, steps=steps)
 
     def _publish(self) -> None:
@@ -201,6 +204,19 @@ class TrainingJob(Job):
         earlier, self._cost = self._cost, time.monotonic() - began
         pause = max(_SECONDS_BETWEEN_FRAMES, min(earlier, self._cost) / _SAMPLING_SHARE)
         self._frame_due = began + pause
+
+
+def _real_windows(table: Table, length: int) -> tuple[Windows, list[str]]:
+    """The complete windows. A model can learn from a table with none, and it is shown bridged."""
+    try:
+        return raw_windows(table, table.channels, length), []
+    except InputError:
+        windows = Windows.with_gaps(table.stack, length)
+        if not len(windows.starts):
+            raise
+    known = pd.DataFrame(windows.rows).groupby(table.stack.series).ffill().bfill().ffill()
+    caveat = "No window is complete, so the real charts carry the last value across each gap."
+    return replace(windows, rows=known.to_numpy()), [caveat]
 
 
 def model_file(model: Model) -> bytes:
