@@ -141,7 +141,7 @@ def _calendar_parts(sheet: Sheet, columns: list[str]) -> list[str]:
         parts: list[str] = []
         for part in sequence:
             found = [c for c in columns if c not in parts and is_called(c, PARTS[part])]
-            if not found:
+            if not found or (part == "hour" and _is_heart_rate(sheet, found[0])):
                 break
             parts.append(found[0])
         if len(parts) > 1 and as_text(spread(sheet.cells[parts[0]])).str.match(r"\d{4}").any():
@@ -149,6 +149,12 @@ def _calendar_parts(sheet: Sheet, columns: list[str]) -> list[str]:
                 parts.pop()  # the minimum, not the minute
             return parts
     return []
+
+
+def _is_heart_rate(sheet: Sheet, name: str) -> bool:
+    """Whether a column such as "hr" holds numbers that are neither hours nor clocks like 1530."""
+    numbers = pd.Series(rough_numbers(sheet.cells[name]))
+    return bool(numbers.median() > 24 and numbers.max() < 300)
 
 
 def _has_max(columns: list[str]) -> bool:
@@ -163,6 +169,7 @@ def _numeric_clock(sheet: Sheet, date: str, columns: list[str], options: ReadOpt
             found
             and is_called(found[0], patterns[0])
             and is_numeric(sheet.cells[found[0]], options)
+            and not (is_called(found[0], PARTS["hour"]) and _is_heart_rate(sheet, found[0]))
         ):
             clock = column_numbers(sheet, found[0], options)
             repeats = pd.DataFrame({"day": sheet.cells[date], "clock": clock}).duplicated().sum()

@@ -161,3 +161,13 @@ def test_repeated_times(read):
     assert read("Date,x,y\n2020-01-01,1,\n2020-01-02,2,3\n2020-01-01,1,\n").rows == 2
     with pytest.raises(InputError, match=r"lines 2 and 4 .* at 2020-01-01\."):
         read("Date,x\n2020-01-01,1\n2020-01-02,2\n2020-01-01,3\n")
+
+
+@pytest.mark.parametrize("usual", [50, 70, 130])
+@pytest.mark.parametrize("in_parts", [False, True])
+def test_a_heart_rate_is_not_an_hour(usual, in_parts):
+    days = pd.DatetimeIndex(np.tile(pd.date_range("2021", periods=30), 3))
+    when = {"year": days.year, "month": days.month, "day": days.day} if in_parts else {"date": days}
+    pulse = usual + np.random.default_rng(0).integers(-8, 8, 90)
+    table = read_table(pd.DataFrame({"patient": np.repeat(list("abc"), 30), **when, "hr": pulse}))
+    assert table.channels == ("hr",) and times_of(table) == list(days[:30])
