@@ -58,6 +58,18 @@ def trends(level: np.ndarray, stack: Stack) -> bool:
     return bool(abs(np.nanmean(changes)) * np.sqrt(size) > 3 * np.nanstd(changes))
 
 
+def grows_steadily(level: np.ndarray, stack: Stack) -> bool:
+    """Whether, in most series, the means of eight long blocks lie on one sloping line, and that
+    line holds much of the variance. Noise and weekly cycles hide such a trend from `wanders`."""
+    votes = []
+    for rows in sorted(map(finite, stack.split(level)), key=len)[-9:]:
+        if len(rows) >= 24:
+            means = np.array([block.mean() for block in np.array_split(rows, 8)])
+            is_large = means.var() > 0.25 * rows.var()
+            votes.append(is_large and linregress(np.arange(8), means).rvalue ** 2 > 0.9)
+    return bool(votes) and bool(np.mean(votes) > 0.5)
+
+
 def is_seasonal(level: np.ndarray, stack: Stack) -> bool:
     """Whether one sine wave, which comes round about twice or more, holds most of the variance.
 

@@ -111,7 +111,7 @@ class Chooser:
         if is_sparse or behaviour.is_confined(column):
             return False
         if not behaviour.wanders(level, stack, self.table.short):
-            return False
+            return self._spans_years and behaviour.grows_steadily(level, stack)
         if self.table.short:
             return True
         named = set(words(self.table.channels[channel]))
@@ -128,6 +128,15 @@ class Chooser:
         is_wild = log and size >= 0.045 and not is_price
         limit = 6 if behaviour.is_smooth(level, stack) else 9 if is_wild else 14
         return behaviour.wanders(level, stack, False, limit)
+
+    @cached_property
+    def _spans_years(self) -> bool:
+        """Whether long series last for two years, so that half a season is not taken for growth."""
+        times = self.table.times
+        if self.table.short or times.dtype.kind != "M":
+            return False
+        spans = [own[-1] - own[0] for own in self.stack.split(times)]
+        return bool(np.median(spans) >= np.timedelta64(700, "D"))
 
     @cached_property
     def _is_market(self) -> bool:
