@@ -270,7 +270,7 @@ def table_of(data: Any, reading: Mapping[str, Any], space: ModelSpace | None = N
     expected = None
     if space and (smooth := space.smooth):
         labels = (*smooth.labels, *smooth.attributes.names)
-        expected = Expected(space.channels, labels, smooth.series_column)
+        expected = Expected(space.channels, labels, smooth.series_column, smooth.sentinels)
     table = read_table(
         data.detach().cpu().double().numpy() if isinstance(data, Tensor) else data,
         ReadOptions(**reading),

@@ -38,6 +38,7 @@ class Table:
     """Series over common channels. `notes` tell the user how the source was understood.
 
     `labels` maps each column of categories, such as a wind direction, to its sorted levels.
+    `sentinels` has the customary codes, such as -200, that stood for a channel's missing cells.
     What follows from the rows, such as the calendar, is worked out once, on first use.
     """
 
@@ -47,6 +48,7 @@ class Table:
     series_column: str | None = None
     notes: tuple[str, ...] = ()
     labels: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    sentinels: dict[str, tuple[float, ...]] = field(default_factory=dict)
 
     @property
     def rows(self) -> int:

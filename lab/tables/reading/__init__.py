@@ -120,8 +120,14 @@ def _combine(sources: list[str], tables: list[Table]) -> Table:
         notes.append(f"Left out (not in every file): {some(dict.fromkeys(partial), 20)}.")
     names = distinct([one.name for one in series])
     series = [replace(one, name=name) for one, name in zip(series, names, strict=True)]
+    sentinels = {name: codes for table in tables for name, codes in table.sentinels.items()}
     return replace(
-        tables[0], series=tuple(series), channels=tuple(shared), notes=tuple(notes), labels=labels
+        tables[0],
+        series=tuple(series),
+        channels=tuple(shared),
+        notes=tuple(notes),
+        labels=labels,
+        sentinels=sentinels,
     )
 
 

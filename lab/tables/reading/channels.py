@@ -87,8 +87,11 @@ def _blank_sentinels(sheet: Sheet, channels: dict[str, np.ndarray]) -> None:
     """Make a lowest or highest value missing, if it stands too far from the rest to be one."""
     found: dict[float, dict[str, int]] = {}
     for name, values in channels.items():
+        known = sheet.expected.sentinels.get(name, ())
         for end in np.fmin, np.fmax:
-            while _is_sentinel(code := float(end.reduce(values)), values):
+            while (code := float(end.reduce(values))) in known or _is_sentinel(code, values):
+                if re.fullmatch(f"{MISSING_CODE}|-\\d0*", f"{code:.10g}"):  # no series' secret
+                    sheet.sentinels[name] = (*sheet.sentinels.get(name, ()), code)
                 found.setdefault(code, {})[name] = int(np.count_nonzero(values == code))
                 values[values == code] = np.nan
     for code, counts in found.items():

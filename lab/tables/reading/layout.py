@@ -105,7 +105,9 @@ def _table(
         series = [replace(one, source_rows=None) for one in series]
     levels = {name: tuple(column.categories) for name, column in labels.items()}
     notes = tuple(dict.fromkeys(sheet.notes))
-    return Table(tuple(series), tuple(channels), notes=notes, labels=levels)
+    return Table(
+        tuple(series), tuple(channels), notes=notes, labels=levels, sentinels=sheet.sentinels
+    )
 
 
 def _bars_asked_for(

@@ -20,11 +20,12 @@ MAX_COLUMNS = 5_000
 
 @dataclass(frozen=True)
 class Expected:
-    """The columns that a model was trained on, which a few later rows could not give away."""
+    """What a model's training data showed of its columns, and a few later rows could not."""
 
     channels: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     series_column: str | None = None
+    sentinels: dict[str, tuple[float, ...]] = field(default_factory=dict)
 
 
 @dataclass
@@ -42,7 +43,8 @@ class Sheet:
     comments: list[int] = field(default_factory=list)  # their lines
     index_columns: list[str] = field(default_factory=list)  # times or labels, never channels
     notes: list[str] = field(default_factory=list)
-    expected: Expected = Expected()
+    sentinels: dict[str, tuple[float, ...]] = field(default_factory=dict)  # as in `Table`
+    expected: Expected = field(default_factory=Expected)
 
     def expect(self, expected: Expected) -> None:
         """Take note of the `expected` columns, and give them their names in that letter case."""

@@ -96,7 +96,8 @@ class Smooth(CoordinateMap, frozen=True):
 
     `partners` maps a model channel to an earlier one, and a sign, if it often equals that exactly,
     as a bar's body undoes its gap on a day when the price is unchanged. `labels` has the levels of
-    each label that is drawn row by row.
+    each label that is drawn row by row. `series_column` and `sentinels` are the table's, so that a
+    history is read as it was.
     """
 
     kind: Literal["smooth"] = "smooth"
@@ -106,6 +107,7 @@ class Smooth(CoordinateMap, frozen=True):
     attributes: Attributes = Attributes()
     labels: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     series_column: str | None = None
+    sentinels: dict[str, tuple[float, ...]] = Field(default_factory=dict)
     system: System | None = None
 
     @classmethod
@@ -124,6 +126,7 @@ class Smooth(CoordinateMap, frozen=True):
             attributes=attributes,
             labels=analysis.varying_labels,
             series_column=table.series_column,
+            sentinels=table.sentinels,
             system=System.fit(analysis, attributes) if joint and len(table.series) > 1 else None,
         )
         seasons = Seasons.fit(table, draft.limited(draft.encode(stack)))

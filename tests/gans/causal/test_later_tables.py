@@ -91,3 +91,11 @@ def test_a_series_is_filled_as_a_series(shops, name):
     filled = fit(heat).fill(holed)
     pd.testing.assert_series_equal(filled.mask(holed.isna()), holed)
     assert filled.notna().all()
+
+
+def test_a_code_for_missing_is_known_from_the_training_data(shops):
+    heat = shops[0][:80].set_index("date").heat
+    coded = heat.mask(np.arange(80) % 20 == 19, -200)
+    model = fit(coded)
+    assert model.sample(100, 2, seed=0, history=coded[-10:]).heat.mean() == pytest.approx(15, abs=1)
+    assert model.fill(coded[-10:]).min() > 5
