@@ -8,6 +8,7 @@ are halved here.
 
 import base64
 from collections import Counter
+from collections.abc import Sequence
 from itertools import product
 from typing import Any, TypedDict
 
@@ -176,7 +177,8 @@ def race_curves(traces: Race, title: str) -> go.Figure:
         name = trace["divergence"]
         line = {"color": DIVERGENCE_COLOURS[name], "dash": _DASHES[seen[name] % len(_DASHES)]}
         seen[name] += 1
-        across, up = (trace["steps"], trace["seconds"]), (trace["w2"], trace["energy"])
+        across: list[Sequence[float]] = [trace["steps"], trace["seconds"]]
+        up = trace["w2"], trace["energy"]
         for (row, y), (col, x) in product(enumerate(up, 1), enumerate(across, 1)):
             curve = go.Scatter(x=x[1:], y=y[1:], mode="lines", line=line, name=label)
             figure.add_trace(curve.update(legendgroup=label, showlegend=row == col == 1), row, col)

@@ -160,7 +160,8 @@ class Experiment:
             first = earlier.pretraining if earlier else min(recipe.pretraining, steps // 5)
             recipe = recipe.with_(pretraining=first)
         # As keywords, the settings that this model has no use for are refused.
-        settings = parameters.given(RECIPE_SETTINGS) | {"steps": steps, "device": parameters.device}
+        settings = parameters.given(RECIPE_SETTINGS | {"device"})
+        settings["steps"] = steps
         self._start = partial(Training, seen, seed=seed, recipe=recipe, **settings)
         self.training = self._start(out=checkpoint, resume=resume)
         self._untrained = None if resume else self.training.model()
