@@ -18,4 +18,4 @@ def bars():
 
 @pytest.fixture(scope="session")
 def bar_model(bars):
-    return lab.fit(bars, recipe="features", steps=150, batch=64, progress=False, device="cpu")
+    return lab.fit(bars, recipe="features", steps=300, batch=64, progress=False, device="cpu")
