@@ -1,5 +1,6 @@
 """The `lab` command. Each subcommand imports heavy libraries only when run."""
 
+import gc
 import signal
 import sys
 
@@ -28,7 +29,12 @@ app.command("reproduce")(reproduce.command)
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop acts as Ctrl-C
+    # Importing torch makes a million lasting objects. Searching them for garbage, again and again
+    # and once more at exit, would take a third of a short command's time.
+    gc.set_threshold(200_000)
     try:
         app(prog_name="lab")
     except (LabError, OSError) as error:
         sys.exit(f"error: {error}")
+    finally:
+        gc.freeze()

@@ -12,6 +12,8 @@ from lab.cli.options import Device, reading_options
 from lab.errors import InputError
 from lab.tables.options import ReadOptions
 
+_FEW_ROWS = 4000  # torch's back end develops these before the compiled kernel has loaded
+
 
 class MapChoice(StrEnum):
     random = "random"
@@ -47,8 +49,15 @@ def command(
     from lab.tables.reading import read_table
 
     tables = read_table(a, reading), read_table(b, reading)
+    is_brief = maps is MapChoice.random and sum(table.rows for table in tables) <= _FEW_ROWS
     test = compare_tables(
-        *tables, window, maps=maps.value, permutations=permutations, seed=seed, device=device
+        *tables,
+        window,
+        maps=maps.value,
+        permutations=permutations,
+        seed=seed,
+        device=device,
+        backend="torch" if is_brief else "auto",
     )
     result, differ = test.result, test.result.pvalue <= level
     if as_json:

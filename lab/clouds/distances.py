@@ -2,6 +2,7 @@
 
 import math
 
+import scipy
 import torch
 from torch import Tensor
 
@@ -11,6 +12,7 @@ from lab.errors import InputError
 
 MAX_PAIRS = 25_000_000
 
+_MOST_MATCHED = 500  # SciPy matches so many pairs in less time than POT takes to load
 _FEW_DIMENSIONS = 3
 _CLOSE = 1e-3  # below this share of |a|^2 + |b|^2, the expanded square has lost three digits
 
@@ -55,12 +57,12 @@ def w2(x: Array, y: Array) -> float:
     p, q = as_clouds(x, y, device=torch.device("cpu"), layout="any")
     if len(p) * len(q) > MAX_PAIRS:
         raise InputError(f"Exact W2 takes up to {MAX_PAIRS:,} pairs of points. Use a sample.")
-    import ot  # slow to load
+    squares = squared_distances(*(cloud.points.detach().flatten(1) for cloud in (p, q)))
+    cost = squares.numpy() / p.points.shape[1:-1].numel()
+    if len(p) == len(q) <= _MOST_MATCHED:
+        return math.sqrt(cost[scipy.optimize.linear_sum_assignment(cost)].mean())
+    import ot
 
-    steps = p.points.shape[1:-1].numel()
-    cost = (
-        squared_distances(*(cloud.points.detach().flatten(1) for cloud in (p, q))).numpy() / steps
-    )
     scale = cost.max() or 1.0  # the solver's tolerances are absolute
     return math.sqrt(scale * ot.emd2([], [], cost / scale, numItermax=10**9))
 

@@ -8,8 +8,8 @@ import math
 from abc import ABC, abstractmethod
 
 import numpy as np
+import scipy
 import torch
-from scipy.linalg import lapack
 from torch import Tensor
 
 from lab.clouds.distances import blocks, subsample
@@ -206,7 +206,7 @@ def _choose_pivots(
     missing.diagonal().copy_(residual[candidates])
     best_outside = float(residual.index_fill(0, candidates, 0).max())
     threshold = max(TOLERANCE * scale / 2, _SLACK * best_outside)
-    factor, order, rank, _ = lapack.dpstf2(
+    factor, order, rank, _ = scipy.linalg.lapack.dpstf2(
         missing.cpu().numpy().T, tol=threshold, lower=True, overwrite_a=True
     )
     corner = torch.from_numpy(factor[:rank, :rank]).tril().to(points.device)

@@ -6,8 +6,6 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from scipy.special import ndtri
-from scipy.stats import rankdata
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
@@ -15,7 +13,7 @@ from lab.arrays import Array, as_tensor
 from lab.checks import whole
 from lab.devices import Device, resolve_device
 from lab.errors import InputError
-from lab.paths.development import develop_unchecked
+from lab.paths.development import Backend, develop_unchecked
 from lab.paths.epcfd import EPCFD, padded_with_last_point, with_time_and_origin
 from lab.paths.histories import disjoint_windows, steps_grow_with_level, wanders
 from lab.paths.permutations import Relabelling, labellings, pvalue
@@ -62,6 +60,7 @@ def two_sample_test(
     order: int = 5,
     steps: int = 50,
     device: Device | None = None,
+    backend: Backend = "auto",
 ) -> TwoSampleResult:
     """Test whether two samples of paths (B, T, d), or of points (n, d), come from one law.
 
@@ -76,7 +75,8 @@ def two_sample_test(
     paths, leaves out the last fifth of each, and permutes them whole.
 
     "optimised" maps take `steps` of gradient ascent on half of each sample, and the other half is
-    tested. The work is done on `device`, by default that of the inputs.
+    tested. The work is done on `device`, by default that of the inputs, by the `backend` of
+    `develop`.
     """
     if maps not in ("random", "optimised"):
         raise InputError(f"`maps` must be 'random' or 'optimised', but it is {maps!r}.")
@@ -104,7 +104,8 @@ def two_sample_test(
     for name, view in _views(np.concatenate(parts), random):
         *training, tested = torch.from_numpy(view).to(place).split([len(part) for part in parts])
         maps_seed = int(random.integers(2**63))
-        distance = EPCFD(view.shape[2], n_maps, order, scale=1, seed=maps_seed).to(place)
+        distance = EPCFD(view.shape[2], n_maps, order, scale=1, seed=maps_seed, backend=backend)
+        distance.to(place)
         if maps == "optimised":
             for _ in ascend(distance, training[0], training[1], steps, random, rate=0.05):
                 pass
@@ -131,7 +132,7 @@ def two_sample_test(
 def features(distance: EPCFD, paths: Tensor) -> Tensor:
     """(B, 2 k m^2) real features: `distance` is the squared distance between their means."""
     maps = distance.maps
-    developments = develop_unchecked(with_time_and_origin(paths), maps)
+    developments = develop_unchecked(with_time_and_origin(paths), maps, distance.backend)
     return torch.view_as_real(developments).flatten(1) / len(maps) ** 0.5
 
 
@@ -310,7 +311,9 @@ def _normal_scores(values: np.ndarray) -> np.ndarray:
     """The normal quantiles of ranks, so that neither units nor outliers set the scale."""
     rows = values.reshape(-1, values.shape[2])
     known = np.isfinite(rows[:, 0])
-    ranks = rankdata(np.fmin(rows, np.inf), axis=0)  # padding ranks last
-    scores = ndtri(ranks / (known.sum() + 1)).astype(np.float32)
-    scores[~known] = np.nan
+    scores = np.full(rows.shape, np.nan, np.float32)
+    for channel, column in enumerate(rows[known].T):
+        _, which, counts = np.unique(column, return_inverse=True, return_counts=True)
+        ranks = torch.from_numpy(counts.cumsum() - (counts - 1) / 2)  # ties share their mean rank
+        scores[known, channel] = torch.special.ndtri(ranks / (len(column) + 1)).numpy()[which]
     return scores.reshape(values.shape)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+import scipy
 
 from lab.scores.view import View
 from lab.tables.table import Table
@@ -29,11 +29,11 @@ def gaussian_copula(windows: np.ndarray, count: int, rng: np.random.Generator) -
     size = cells.shape[1]
     levels = (np.arange(size) + 0.5) / size
     ranks = np.lexsort((rng.random(cells.shape), cells)).argsort()
-    scores = ndtri(levels)[ranks]
+    scores = scipy.special.ndtri(levels)[ranks]
     scores /= np.maximum(np.linalg.norm(scores, axis=1, keepdims=True), 1e-12)
     # With scores' = QR, the rows of R' noise have the scores' correlation, even if it is singular.
     root = np.asarray(np.linalg.qr(scores.T, mode="r"))
-    drawn = ndtr(root.T @ rng.standard_normal((len(root), count)))
+    drawn = scipy.special.ndtr(root.T @ rng.standard_normal((len(root), count)))
     values = [np.interp(u, levels, cell) for u, cell in zip(drawn, np.sort(cells), strict=True)]
     return np.transpose(values).reshape(count, *windows.shape[1:])
 

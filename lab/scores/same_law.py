@@ -9,6 +9,7 @@ import pandas as pd
 
 from lab.devices import Device
 from lab.errors import InputError
+from lab.paths.development import Backend
 from lab.paths.histories import steps_grow_with_level, wanders
 from lab.paths.two_sample import BLOCKS, MIN_WINDOWS, Maps, TwoSampleResult, two_sample_test
 from lab.scores.view import View
@@ -53,6 +54,7 @@ def compare_tables(
     order: int = 5,
     steps: int = 50,
     device: Device | None = None,
+    backend: Backend = "auto",
 ) -> TableTest:
     """Test whether windows of `a` and of `b` have one law. Swapping them gives the same answer.
 
@@ -90,6 +92,7 @@ def compare_tables(
         order=order,
         steps=steps,
         device=device,
+        backend=backend,
     )
     result = test(view(x.windows), view(y.windows), blocks=blocks)
     if cohorts := _cohorts(x, y, view):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.stats import rankdata
+import scipy
 
 from lab.errors import InputError
 from lab.scores.samples import windows_table
@@ -98,7 +98,7 @@ def _test_odds(
         sides.append(side[np.sort(chosen) if in_order else chosen])
     features, labels = summaries(np.concatenate(sides), view), np.repeat([0, 1], size)
     if rough:  # binning once, and not in each fold, saves a quarter of the time
-        features = rankdata(features, "min", axis=0) * _BINS // (2 * size + 1)
+        features = scipy.stats.rankdata(features, "min", axis=0) * _BINS // (2 * size + 1)
     trees = HistGradientBoostingClassifier(
         max_leaf_nodes=8,
         max_bins=_BINS,
@@ -159,9 +159,9 @@ def _auc(negatives: np.ndarray, positives: np.ndarray, blocks: int | None = None
     With `blocks`, so many stretches of the samples count as its independent units.
     """
     size = len(negatives)
-    pooled = rankdata(np.concatenate([negatives, positives]))
-    beats = (pooled[size:] - rankdata(positives)) / size
-    beaten = (pooled[:size] - rankdata(negatives)) / size
+    pooled = scipy.stats.rankdata(np.concatenate([negatives, positives]))
+    beats = (pooled[size:] - scipy.stats.rankdata(positives)) / size
+    beaten = (pooled[:size] - scipy.stats.rankdata(negatives)) / size
     units = np.array([beats, beaten]).T
     if blocks:
         units = np.array([block.mean(axis=0) for block in np.array_split(units, blocks)])

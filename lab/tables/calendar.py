@@ -5,8 +5,8 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+import scipy
 from pydantic import BaseModel
-from scipy.ndimage import label
 
 from lab.errors import InputError
 
@@ -197,7 +197,7 @@ def _sessions(stamps: np.ndarray, step: int) -> tuple[tuple[int, int], ...]:
         rests = not counts[5:].any() and (not hours.all() or 5 in skipped)
         is_open = np.outer(np.arange(7) < (5 if rests else 7), hours)
     if step < DAY:  # a few ticks that happen to be empty in a few weeks are no closure
-        runs, _ = label(~is_open.ravel())
+        runs, _ = scipy.ndimage.label(~is_open.ravel())
         is_open = is_open.ravel() | (np.bincount(runs)[runs] * counts.max() < 8)
     edges = np.flatnonzero(np.diff(is_open.ravel(), prepend=False, append=False)).reshape(-1, 2)
     if is_open.all() or len(edges) > 28:  # scattered ticks are chance, not opening hours

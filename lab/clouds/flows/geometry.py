@@ -11,8 +11,8 @@ from collections.abc import Callable
 from functools import cached_property, partial
 
 import numpy as np
+import scipy
 import torch
-from scipy.fft import dct
 from torch import Tensor
 
 from lab.arrays import Array, as_tensor
@@ -180,7 +180,8 @@ class PathGeometry(Geometry):
         self.kernel = PathKernel(2 * channels, *_PATH_MAPS, seed=seed) if kernel is None else kernel
         self.narrows = isinstance(self.kernel, PathKernel)
 
-        self.cosines = torch.from_numpy(dct(np.eye(length), axis=0, norm="ortho")).to(target)
+        cosines = scipy.fft.dct(np.eye(length), axis=0, norm="ortho")
+        self.cosines = torch.from_numpy(cosines).to(target)
         travel = _travel(self.cosines @ source, self.cosines @ target)
         size = travel.square().mean(0).sqrt().where(travel.any(0), 1.0)
         self.travel, self.scale = travel.maximum(1e-6 * size), torch.ones_like(size)

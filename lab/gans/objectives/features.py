@@ -16,8 +16,8 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import scipy
 import torch
-from scipy import fft
 from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.functional import mse_loss, pad, silu
@@ -328,22 +328,22 @@ class SlowFilter:
         """
         count, length, _ = pilot.shape
         fade = np.sqrt(2) * np.sin(np.pi * (np.arange(length) + 0.5) / length)  # against leakage
-        waves = fft.rfft(pilot[..., channels] * fade[:, None], axis=1).transpose(1, 2, 0)
+        waves = scipy.fft.rfft(pilot[..., channels] * fade[:, None], axis=1).transpose(1, 2, 0)
         spectrum = (waves @ waves.conj().mT).real / (count * length)
-        lags = np.abs(fft.fftfreq(length, 1 / length))
+        lags = np.abs(scipy.fft.fftfreq(length, 1 / length))
         taper = np.maximum(1 - lags / window, 0)[:, None, None]
-        target = fft.rfft(fft.irfft(spectrum, length, axis=0) * taper, axis=0).real
+        target = scipy.fft.rfft(scipy.fft.irfft(spectrum, length, axis=0) * taper, axis=0).real
         gain = _power(target, 0.5) @ _power(spectrum, -0.5)
         gain[length // window :] = np.eye(len(channels))
-        return cls(fft.fftshift(fft.irfft(gain, length, axis=0), axes=0), channels)
+        return cls(scipy.fft.fftshift(scipy.fft.irfft(gain, length, axis=0), axes=0), channels)
 
     def __call__(self, paths: np.ndarray) -> np.ndarray:
         """(B, T + taps, d) to (B, T, d): the spare steps are the filter's run-in and run-out."""
         total, span = paths.shape[1], len(self.taps)
-        waves = fft.rfft(paths[..., self.channels], axis=1)
-        filtered = np.einsum("fij,bfj->bfi", fft.rfft(self.taps, total, axis=0), waves)
+        waves = scipy.fft.rfft(paths[..., self.channels], axis=1)
+        filtered = np.einsum("fij,bfj->bfi", scipy.fft.rfft(self.taps, total, axis=0), waves)
         result = paths[:, span - span // 2 : total - span // 2].copy()
-        result[..., self.channels] = fft.irfft(filtered, total, axis=1)[:, span:]
+        result[..., self.channels] = scipy.fft.irfft(filtered, total, axis=1)[:, span:]
         return result
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from scipy.stats import fisher_exact, poisson
+import scipy
 
 from lab.scores.report.gaps import autocorrelations
 from lab.scores.report.measures import STATUSES, Measure, quoted
@@ -149,7 +149,7 @@ def _copying_measure(found: dict[str, np.ndarray]) -> Measure:
     shares = {name: float(np.mean(ratios < 1)) for name, ratios in found.items()}
     sample, real = found[SYNTHETIC], found[REAL]
     counts = [[np.sum(ratios < 1), np.sum(ratios >= 1)] for ratios in (sample, real)]
-    is_excess = fisher_exact(counts, alternative="greater").pvalue < 0.001
+    is_excess = scipy.stats.fisher_exact(counts, alternative="greater").pvalue < 0.001
     # Where real windows never come close to each other, one exact match is proof.
     is_exact = np.quantile(real, 0.01) > 0.8 and real.min() > 0.5 and sample.min() < _EXACT
     copied = is_excess or is_exact
@@ -242,7 +242,7 @@ def _leaking(real: Stack, sample: Stack, channel: int) -> int:
         chance = neighbours.to_numpy().reshape(is_near.shape).mean(axis=1, where=is_near).sum()
         hits, chance = int(counts.reindex(values).sum()), chance + 0.02
         is_excess = hits > max(3 * chance, least_share * len(sample.lengths))
-        if is_excess and poisson.sf(hits - 1, chance) < 1e-6:
+        if is_excess and scipy.stats.poisson.sf(hits - 1, chance) < 1e-6:
             return hits
     return 0
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+import scipy
 
 from lab.scores.baselines import BOOTSTRAP, GARCH, Garch, block_rows
 from lab.scores.report.calendar import Profiles
@@ -189,7 +189,7 @@ def risk_measure(
     if members or len(prices) > 1:
         assets = {PORTFOLIO: [_portfolio(r, prices, members) for r in (real, sample)], **assets}
         is_named[PORTFOLIO] = len(prices) > 2 or all(is_named.values())
-    critical = -ndtri(0.003 / len(assets))
+    critical = -scipy.special.ndtri(0.003 / len(assets))
     names, found, tables = [], [], []
     for number, (name, (own, drawn)) in enumerate(assets.items()):
         rng = np.random.default_rng([seed, number])

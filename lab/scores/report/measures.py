@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import stats
 
 from lab.scores.samples import REAL, SYNTHETIC
 from lab.scores.strict import Score
@@ -70,7 +70,7 @@ class Gaps(NamedTuple):
         """For each gap, its place in `STATUSES` plus a fraction that ranks gaps of one status."""
         critical = self.critical
         if critical is None:
-            critical = stats.t.isf(_FALSE_ALARMS / 2 / self.values.size, _FREEDOM)
+            critical = scipy.stats.t.isf(_FALSE_ALARMS / 2 / self.values.size, _FREEDOM)
         size = np.nan_to_num(np.abs(self.values))
         least = np.maximum(np.nan_to_num(self.errors, nan=np.inf) * critical, self.matters)
         return (size > least) * (1 + (size > self.fails)) + size / (size + least)

@@ -1,7 +1,6 @@
 """Statistics that tell how one channel behaves over time."""
 
 import numpy as np
-from scipy.stats import linregress
 
 from lab.tables.space.marginal import is_discrete, natural_bounds
 from lab.tables.stack import Stack, finite
@@ -66,7 +65,7 @@ def grows_steadily(level: np.ndarray, stack: Stack) -> bool:
         if len(rows) >= 24:
             means = np.array([block.mean() for block in np.array_split(rows, 8)])
             is_large = means.var() > 0.25 * rows.var()
-            votes.append(is_large and linregress(np.arange(8), means).rvalue ** 2 > 0.9)
+            votes.append(is_large and np.corrcoef(np.arange(8), means)[0, 1] ** 2 > 0.9)
     return bool(votes) and bool(np.mean(votes) > 0.5)
 
 
@@ -96,7 +95,8 @@ def reversion(level: np.ndarray, stack: Stack) -> float:
     """The share of its distance from the mean that a level loses in a step, by least squares."""
     change = stack.changes(level)
     known = np.isfinite(change)
-    return float(np.clip(-linregress(stack.previous(level)[known], change[known]).slope, 0, 1))
+    slope, _ = _slope(stack.previous(level)[known], change[known])
+    return float(np.clip(-slope, 0, 1))
 
 
 def is_confined(column: np.ndarray) -> bool:
@@ -147,5 +147,13 @@ def pull_and_trend(level: np.ndarray, stack: Stack) -> tuple[float, float]:
     pull = products.sum() / weights.sum() if weights.any() else 0.0
     if pull * weights.sum() <= _SIGNIFICANT * np.linalg.norm(products - pull * weights):
         pull = 0.0
-    line = linregress(steps, means(change + pull * before)[steps])
-    return min(pull, 1.0), line.slope if abs(line.slope) > _SIGNIFICANT * line.stderr else 0.0
+    trend, error = _slope(steps, means(change + pull * before)[steps])
+    return min(pull, 1.0), trend if abs(trend) > _SIGNIFICANT * error else 0.0
+
+
+def _slope(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+    """The least-squares slope of y on x, and its standard error. Both are 0 if x is constant."""
+    x, y = x - x.mean(), y - y.mean()
+    squares = float(x @ x) or np.inf
+    slope = float(x @ y) / squares
+    return slope, float(np.linalg.norm(y - slope * x)) / (squares * max(len(x) - 2, 1)) ** 0.5

@@ -3,8 +3,8 @@
 from typing import Self
 
 import numpy as np
+import scipy
 from pydantic import BaseModel
-from scipy.special import ndtr, ndtri
 
 from lab.tables.stack import finite
 
@@ -139,10 +139,10 @@ class Marginal(BaseModel, frozen=True):
         first = np.searchsorted(values, sample, "left")
         last = np.searchsorted(values, sample, "right") - 1
         tied = last > first
-        low, high = ndtr(scores[first[tied]]), ndtr(scores[last[tied]])
+        low, high = scipy.special.ndtr(scores[first[tied]]), scipy.special.ndtr(scores[last[tied]])
         # Staying off the ends keeps a score inside its atom after rounding to float32.
         within = rng.uniform(0.002, 0.998, len(low)) if rng else 0.5
-        result[tied] = ndtri(low + (high - low) * within)
+        result[tied] = scipy.special.ndtri(low + (high - low) * within)
         return result
 
     def from_scores(self, scores: np.ndarray) -> np.ndarray:
@@ -165,8 +165,9 @@ def _body(
 
     # A private value is one observation, however many rows of its series repeat it.
     observations = np.where(public, counts, holders).sum()
-    reach = -ndtri(np.clip(5 / observations, 0.001, 0.25))
-    levels = ndtr(np.linspace(-reach, reach, np.clip(observations // 8, 2, _MAX_KNOTS)))
+    reach = -scipy.special.ndtri(np.clip(5 / observations, 0.001, 0.25))
+    knots = np.clip(observations // 8, 2, _MAX_KNOTS)
+    levels = scipy.special.ndtr(np.linspace(-reach, reach, knots))
     below = np.unique(np.searchsorted(ends[:-2], np.round(size * levels)))
     below = below[~(is_atom[below] | is_atom[below + 1])]
 
@@ -174,7 +175,7 @@ def _body(
     values = np.concatenate([distinct[is_atom], distinct[is_atom], between])
     ranks = np.concatenate([(ends - counts)[is_atom], ends[is_atom], ends[below]])
     order = np.lexsort((values, ranks))
-    return np.clip(ndtri(ranks[order] / size), -TAIL_END, TAIL_END), values[order]
+    return np.clip(scipy.special.ndtri(ranks[order] / size), -TAIL_END, TAIL_END), values[order]
 
 
 def _tail(scores: np.ndarray, values: np.ndarray, ordered: np.ndarray, bound: float) -> np.ndarray:

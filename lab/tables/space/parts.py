@@ -12,8 +12,8 @@ from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy
 from pydantic import BaseModel, Field
-from scipy.signal import lfilter
 
 from lab.errors import InputError
 from lab.tables.space.bars import valid_bars
@@ -65,7 +65,7 @@ def walk(
     steps -= pull * start
     if pinned:
         steps[:, 0] = 0
-    moved = lfilter([1.0], [1.0, pull - 1.0], steps, axis=1)
+    moved = scipy.signal.lfilter([1.0], [1.0, pull - 1.0], steps, 1) if pull else steps.cumsum(1)
     if log:
         return origin[:, None] * np.exp(np.clip(moved, -_MAX_LOG_MOVE, _MAX_LOG_MOVE))
     return start + moved

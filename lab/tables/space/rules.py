@@ -9,8 +9,8 @@ from itertools import product
 from typing import Annotated, Literal
 
 import numpy as np
+import scipy
 from pydantic import BaseModel, Field
-from scipy.special import ndtr
 
 from lab.tables.space.bars import words
 from lab.tables.space.behaviour import effective_size
@@ -389,7 +389,9 @@ def _order(
 def _expected_below(column: np.ndarray) -> float:
     """The share of negative values in a normal law with the column's median and quartiles."""
     low, median, high = np.quantile(finite(column), [0.25, 0.5, 0.75])
-    return float(ndtr(-1.349 * median / (high - low))) if high > low else 0.5 * (median == 0)
+    if high <= low:
+        return 0.5 * (median == 0)
+    return float(scipy.special.ndtr(-1.349 * median / (high - low)))
 
 
 def _slack(size: float) -> float:

@@ -5,8 +5,8 @@ from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
+import scipy
 from pydantic import BaseModel
-from scipy.special import fdtrc
 
 from lab.tables.calendar import DAY
 from lab.tables.table import Table
@@ -181,4 +181,4 @@ def _p_value(now: np.ndarray, before: np.ndarray, terms: np.ndarray) -> float:
     added, left = ranks[1] - ranks[0], len(now) - ranks[1]
     if added < 1 or left < 4:
         return 1.0
-    return float(fdtrc(added, left, max(errors[0] / errors[1] - 1, 0) * left / added))
+    return float(scipy.special.fdtrc(added, left, max(errors[0] / errors[1] - 1, 0) * left / added))

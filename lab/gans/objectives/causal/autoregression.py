@@ -11,8 +11,8 @@ Tensors are (..., channels, paths) throughout.
 from typing import NamedTuple, Self
 
 import numpy as np
+import scipy
 import torch
-from scipy.optimize import nnls
 from torch import Tensor, nn
 
 RATES = (0.6, 0.85, 0.95, 0.99)  # of the running means
@@ -222,7 +222,8 @@ class Autoregression(nn.Module):
             weights = np.eye(1 + SIZES)[0]
             for _ in range(3 if len(design) > 100 else 0):
                 fitted = design @ weights
-                weights = nnls(design / fitted[:, None], size[known].numpy() / fitted)[0]
+                ratios = size[known].numpy() / fitted
+                weights, _ = scipy.optimize.nnls(design / fitted[:, None], ratios)
                 weights[0] = max(weights[0], 0.03)
             self.persistence[:, channel, 0] = torch.from_numpy(weights)
             self.most_unit[channel] = 1.25 * np.max(design @ weights, initial=1)

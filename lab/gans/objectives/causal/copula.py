@@ -4,8 +4,8 @@ from math import comb, lgamma
 
 import numpy as np
 import pandas as pd
+import scipy
 import torch
-from scipy.special import stdtrit
 from torch import Tensor, nn
 
 from lab.gans.draws import Draws
@@ -81,7 +81,7 @@ def _likeliest_degrees(levels: np.ndarray, correlation: np.ndarray) -> int:
     levels, rho = levels[-5000:, : len(left) + 1], correlation[left, left + 1]
 
     def likelihood(v: int) -> float:
-        scores = stdtrit(v, levels)
+        scores = scipy.special.stdtrit(v, levels)
         a, b = scores[:, :-1], scores[:, 1:]
         both = -(v + 2) / 2 * np.log1p((a**2 - 2 * rho * a * b + b**2) / (v * (1 - rho**2)))
         alone = -(v + 1) / 2 * (np.log1p(a**2 / v) + np.log1p(b**2 / v))

@@ -7,8 +7,8 @@ gap, so a level is then bent onto it, as Matheron's rule conditions a Gaussian a
 
 import numpy as np
 import pandas as pd
+import scipy
 import torch
-from scipy.ndimage import maximum_filter1d
 from torch import Tensor
 
 from lab.gans.draws import Draws
@@ -36,7 +36,7 @@ def complete(generator: Generator, rows: Rows, draws: Draws) -> tuple[np.ndarray
     is_far_end = ~missing & (np.roll(gap_so_far, 1, axis=0) > SHORT_GAP) & is_level & is_later
 
     has_gap = (missing & (is_level | is_later)).any(axis=1) | (codes < 0).any(axis=1)
-    is_drawn = maximum_filter1d(has_gap, SHORT_GAP + 1, origin=SHORT_GAP // 2)
+    is_drawn = scipy.ndimage.maximum_filter1d(has_gap, SHORT_GAP + 1, origin=SHORT_GAP // 2)
     continues = is_drawn & np.roll(is_drawn, 1) & (stack.step > 0)
     begins = np.flatnonzero(is_drawn & ~continues)
     lengths = np.flatnonzero(is_drawn & ~np.append(continues[1:], False)) + 1 - begins

@@ -3,8 +3,8 @@
 import warnings
 
 import numpy as np
+import scipy
 import torch
-from scipy.cluster.vq import kmeans2, vq
 from torch import Tensor, nn
 
 from lab.gans.draws import Draws
@@ -82,12 +82,15 @@ class Starts(nn.Module):
 def _clusters(points: np.ndarray, series: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The cluster of each point. One that is too small, or too few series', joins its nearest."""
     count = int(np.clip(len(points) // (2 * _ROWS_PER_CLUSTER), 1, CLUSTERS))
+    seeds = points[rng.permutation(len(points))[:count]]
     with warnings.catch_warnings(action="ignore"):  # about an empty cluster
-        centres, cluster = kmeans2(points, points[rng.permutation(len(points))[:count]])
+        centres, cluster = scipy.cluster.vq.kmeans2(points, seeds)
     least_series = MIN_HOLDERS if len(np.unique(series)) >= _POPULATION else 1
     is_kept = [
         np.sum(cluster == k) >= _ROWS_PER_CLUSTER / 3
         and len(np.unique(series[cluster == k])) >= least_series
         for k in range(count)
     ]
-    return vq(points, centres[is_kept])[0].astype(np.int64) if any(is_kept) else 0 * series
+    if not any(is_kept):
+        return np.zeros_like(series)
+    return scipy.cluster.vq.vq(points, centres[is_kept])[0].astype(np.int64)
