@@ -1,7 +1,8 @@
 """Finite feature maps, with phi(a) . phi(b) = k(a, b), which turn operators into small matrices.
 
 The exact features come from a pivoted Cholesky factor of the Gram matrix, which is never formed.
-Random Fourier features approximate the kernel where that factor would be too large.
+For very many points the factor is not kept either. Random Fourier features approximate the kernel
+where its rank is too high.
 """
 
 import math
@@ -19,16 +20,24 @@ from lab.errors import InputError
 TOLERANCE = 1e-12
 MAX_ENTRIES = 250_000_000  # of the factor: 2 GB
 MAX_DENSE = 6000  # points at full rank; its cube bounds points x rank^2, which is the work
+MAX_STREAMED_RANK = 1024  # allowed however many the points, when their features are not kept
+STREAMED_FROM = 50_000  # points
 
+_WORKING_SET = 20_000  # points, among which the pivots of streamed features are first sought
+_PROBE = 400  # points, at most, whose rank tells whether that of all the points is nearly full
 _CANDIDATES = 128
 _SLACK = 1e-2  # a pivot must reach this share of the best one outside its round, for stability
 
 
 class Features(ABC):
-    """A feature map fitted to `points` (n, d), whose own features are `values` (n, r)."""
+    """A feature map fitted to `points` (n, d). Their own features are `values` (n, r), if kept."""
 
     points: Tensor
-    values: Tensor
+    values: Tensor | None
+
+    def own(self, rows: slice = slice(None)) -> Tensor:
+        """The features of `points[rows]`."""
+        return self.at(self.points[rows]) if self.values is None else self.values[rows]
 
     @abstractmethod
     def at(self, points: Tensor) -> Tensor:
@@ -60,12 +69,14 @@ class ExplicitFeatures(Features):
 
 
 class CholeskyFeatures(Features):
-    """phi(a) = L^-1 k(pivots, a), exact on the points that it was fitted to."""
+    """phi(a) = L^-1 k(anchors, a), exact on the points that it was fitted to.
 
-    def __init__(self, kernel: Kernel, points: Tensor) -> None:
-        self.kernel, self.points = kernel, points
-        self.values, pivots = exact_factor(kernel, points)
-        self.anchors, self.triangle = points[pivots], self.values[pivots]
+    `factor` and `pivots` are what `pivoted_cholesky` gives for these points.
+    """
+
+    def __init__(self, kernel: Kernel, points: Tensor, factor: Tensor, pivots: Tensor) -> None:
+        self.kernel, self.points, self.values = kernel, points, factor
+        self.anchors, self.triangle = points[pivots], factor[pivots]
 
     def at(self, points: Tensor) -> Tensor:
         gram = self.kernel(points, self.anchors)
@@ -76,7 +87,7 @@ class CholeskyFeatures(Features):
 
     def kernel_term(self, slopes: Tensor) -> Tensor:
         weights = self._on_anchors(slopes)
-        through_triangle = self._on_anchors(self.values).T @ weights / 2
+        through_triangle = self._on_anchors(self.own()).T @ weights / 2
         direct = (weights * self.kernel(self.points, self.anchors)).sum()
         return direct - (through_triangle * self.kernel(self.anchors, self.anchors)).sum()
 
@@ -120,35 +131,89 @@ class FourierFeatures(Features):
         return self.directions * self.kernel.precision(self.points) ** 0.5
 
 
-def fit_features(kernel: Kernel, points: Tensor, count: int | None, seed: int) -> Features:
-    """`count` random features, or if that is None, the fewest exact ones."""
+def fit_features(
+    kernel: Kernel, points: Tensor, count: int | None, seed: int, *, may_stream: bool = False
+) -> Features:
+    """`count` random features, or if that is None, the fewest exact ones.
+
+    A caller that reads the features only once or twice lets them be streamed, and not kept.
+    """
     if not kernel.positive_definite:
         raise InputError("KKL and KALE need a positive definite `kernel`. This one suits MMD.")
     if count is not None:
         return FourierFeatures(kernel, points, count, seed)
     if isinstance(kernel, Linear) and points.shape[1] < len(points):
         return ExplicitFeatures(points)
-    return CholeskyFeatures(kernel, points)
-
-
-def exact_factor(kernel: Kernel, points: Tensor) -> tuple[Tensor, Tensor]:
-    """`pivoted_cholesky` within the size limits. A sample is tried first, to refuse quickly."""
-    count = len(points)
-    limit = min(count, MAX_ENTRIES // count, math.isqrt(MAX_DENSE**3 // count))
-    sample = 3 * limit // 2
-    promising = 2 * sample > count or pivoted_cholesky(kernel, subsample(points, sample), limit)
-    if promising and (found := pivoted_cholesky(kernel, points, limit)):
+    size = len(points)
+    limit = min(size, math.isqrt(MAX_DENSE**3 // size))
+    streamed = may_stream and size >= STREAMED_FROM
+    limit = max(limit, MAX_STREAMED_RANK) if streamed else min(limit, MAX_ENTRIES // size)
+    if found := exact_features(kernel, points, limit, streamed=streamed):
         return found
-    affordable = min(1024, MAX_ENTRIES // count // 2 * 2)
+    affordable = min(1024, MAX_ENTRIES // size // 2 * 2)
     raise InputError(
-        f"These {count:,} points are too many for the exact method: their kernel matrix has "
+        f"These {size:,} points are too many for the exact method: their kernel matrix has "
         f"a rank above {limit:,}. Approximate it with random features (features={affordable}), "
         "widen the bandwidth or use fewer points."
     )
 
 
-def pivoted_cholesky(kernel: Kernel, points: Tensor, limit: int) -> tuple[Tensor, Tensor] | None:
-    """F (n, r) with k(points, points) = F F' to `TOLERANCE`, and the r pivots' row numbers.
+def exact_features(
+    kernel: Kernel, points: Tensor, limit: int, *, streamed: bool
+) -> CholeskyFeatures | None:
+    """Exact features, or None if that takes more than `limit`. A sample often tells so quickly."""
+    sample = 3 * limit // 2
+    if 2 * sample <= len(points) and not pivoted_cholesky(kernel, subsample(points, sample), limit):
+        return None
+    if streamed:
+        return _streamed_features(kernel, points, limit)
+    found = pivoted_cholesky(kernel, points, limit)
+    return found and CholeskyFeatures(kernel, points, *found)
+
+
+def _streamed_features(kernel: Kernel, points: Tensor, limit: int) -> CholeskyFeatures | None:
+    """Factor a working set, and add the points that it does not explain until there are none."""
+    rows = torch.arange(len(points), device=points.device)
+    radii = (points - points.mean(0)).flatten(1).norm(dim=1)
+    is_working = torch.zeros_like(rows, dtype=torch.bool)
+    is_working[subsample(rows, _WORKING_SET)] = True
+    is_working[radii.topk(_WORKING_SET // 8).indices] = True  # the outskirts need most pivots
+    # A tighter tolerance leaves a margin for the points in between.
+    while found := pivoted_cholesky(kernel, points[is_working], limit, TOLERANCE / 4):
+        features = CholeskyFeatures(kernel, points[is_working], *found)
+        features.points, features.values = points, None
+        residuals = torch.empty_like(radii)
+        for part in blocks(points, 1024):
+            explained = torch.linalg.vector_norm(features.own(part), dim=1).square()
+            residuals[part] = 1 - explained / kernel.diagonal(points[part])
+        worst = residuals.masked_fill_(is_working, 0).topk(_WORKING_SET // 4)
+        if worst.values[0] <= TOLERANCE:
+            return features
+        is_working[worst.indices] = True
+    return None
+
+
+def suits_gram(kernel: Kernel, points: Tensor, few: int) -> bool:
+    """Whether features would save nothing: the points are `few`, or their rank is nearly full.
+
+    A kernel of the user's own always goes through features, which check that it is definite.
+    """
+    if isinstance(kernel, Linear):
+        return len(points) <= min(points.shape[1], MAX_DENSE)
+    if not (isinstance(kernel, RadialKernel) and kernel.positive_definite):
+        return False
+    if not few < len(points) <= MAX_DENSE:
+        return len(points) <= few
+    # Where so many eigenvalues exceed 1e-6, several times as many exceed the tolerance.
+    sample = subsample(points, min(len(points) // 4, _PROBE))
+    _, _, rank, _ = scipy.linalg.lapack.dpstf2(kernel(sample, sample).cpu().numpy(), tol=1e-6)
+    return bool(rank > 0.9 * len(sample))
+
+
+def pivoted_cholesky(
+    kernel: Kernel, points: Tensor, limit: int, tolerance: float = TOLERANCE
+) -> tuple[Tensor, Tensor] | None:
+    """F (n, r) with k(points, points) = F F' to `tolerance`, and the r pivots' row numbers.
 
     F[pivots] is lower triangular. The result is None as soon as r would pass `limit`.
 
@@ -166,9 +231,10 @@ def pivoted_cholesky(kernel: Kernel, points: Tensor, limit: int) -> tuple[Tensor
         if not lowest > -1e-6 * scale:
             raise InputError("`kernel` is not positive definite on these points.")
         rank = len(pivots)
-        if highest <= TOLERANCE * scale:
+        if highest <= tolerance * scale:
             return columns[:rank].T, pivots
-        chosen, corner = _choose_pivots(kernel, points, columns[:rank], residual, scale, generator)
+        least = tolerance * scale / 2
+        chosen, corner = _choose_pivots(kernel, points, columns[:rank], residual, least, generator)
         end = rank + len(chosen)
         if end > limit:
             return None
@@ -194,10 +260,10 @@ def _choose_pivots(
     points: Tensor,
     columns: Tensor,
     residual: Tensor,
-    scale: float,
+    least: float,
     generator: torch.Generator,
 ) -> tuple[Tensor, Tensor]:
-    """One round's pivots, and the Cholesky factor of the residual matrix among them."""
+    """One round's pivots, none below `least`, and the Cholesky factor of their residuals."""
     count = min(len(points), _CANDIDATES)
     keys = residual / torch.empty_like(residual).exponential_(generator=generator)
     candidates = keys.index_fill(0, residual.argmax()[None], math.inf).topk(count).indices
@@ -205,7 +271,7 @@ def _choose_pivots(
     missing = kernel(sample, sample).addmm(known.T, known, alpha=-1)
     missing.diagonal().copy_(residual[candidates])
     best_outside = float(residual.index_fill(0, candidates, 0).max())
-    threshold = max(TOLERANCE * scale / 2, _SLACK * best_outside)
+    threshold = max(least, _SLACK * best_outside)
     factor, order, rank, _ = scipy.linalg.lapack.dpstf2(
         missing.cpu().numpy().T, tol=threshold, lower=True, overwrite_a=True
     )

@@ -17,7 +17,7 @@ KernelLike = str | Callable[[Tensor, Tensor], Tensor]
 Bandwidth = float | Tensor
 
 # exp(-100) is nothing beside 1, and stopping there keeps slow subnormal numbers out of the algebra.
-_LOWEST_EXPONENT = -100.0
+LOWEST_EXPONENT = -100.0
 
 
 class Kernel(ABC):
@@ -150,7 +150,7 @@ class Matern(RadialKernel):
     """(1 + r) exp(-r) with r = sqrt(3 s): the Matern kernel of smoothness 3/2."""
 
     def profile(self, s: Tensor) -> Tensor:
-        r = _root(3 * s).clamp_max(-_LOWEST_EXPONENT)
+        r = _root(3 * s).clamp_max(-LOWEST_EXPONENT)
         return (1 + r) * _decay(r, 1.0)
 
     def slope(self, s: Tensor, k: Tensor) -> Tensor:
@@ -221,7 +221,7 @@ def make_kernel(kernel: KernelLike, bandwidth: Bandwidth | None) -> Kernel:
 
 
 def _decay(s: Tensor, rate: float) -> Tensor:
-    return (s * -rate).clamp_min_(_LOWEST_EXPONENT).exp_()
+    return (s * -rate).clamp_min_(LOWEST_EXPONENT).exp_()
 
 
 def _root(s: Tensor) -> Tensor:

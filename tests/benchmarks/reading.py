@@ -1,7 +1,7 @@
 """Time to read a million bars in several spellings, beside pandas on the plain file."""
 
 import tempfile
-import time
+import timeit
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -15,9 +15,7 @@ ROWS, TICKERS = 1_000_000, 200
 
 
 def seconds(work: Callable[[], object]) -> float:
-    start = time.process_time()
-    work()
-    return time.process_time() - start
+    return min(timeit.repeat(work, number=1, repeat=3))
 
 
 def write_files(folder: Path) -> dict[str, Path]:
@@ -49,12 +47,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         paths = write_files(Path(folder))
         plain = seconds(partial(pd.read_csv, paths["CSV, ISO times"]))
-        print(f"| {ROWS:,} rows, 5 channels | MB | CPU seconds | × pandas on the first file |")
+        dated = seconds(partial(pd.read_csv, paths["CSV, ISO times"], parse_dates=["Date"]))
+        print(f"pandas takes {plain:.2f} s on the first file, or {dated:.2f} s with its dates.\n")
+        print(f"| {ROWS:,} rows, 5 channels | MB | seconds | × pandas on the first file |")
         print("| --- | --- | --- | --- |")
         for label, path in paths.items():
             took = seconds(partial(read_table, path))
             print(
-                f"| {label} | {path.stat().st_size / 1e6:.0f} | {took:.1f} | {took / plain:.1f} |"
+                f"| {label} | {path.stat().st_size / 1e6:.0f} | {took:.2f} | {took / plain:.1f} |"
             )
 
 

@@ -7,6 +7,7 @@ from torch.autograd import gradcheck
 import lab
 from lab.clouds import flow_steps, shape
 
+pytestmark = pytest.mark.usefixtures("either_method")
 every_loss = pytest.mark.parametrize("loss", [lab.mmd, lab.kale, lab.kkl])
 
 

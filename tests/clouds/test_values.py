@@ -12,6 +12,7 @@ import lab
 from lab.clouds import shape
 from tests.benchmarks.dense_clouds import dense_kale, dense_kkl
 
+pytestmark = pytest.mark.usefixtures("either_method")
 every_loss = pytest.mark.parametrize("loss", [lab.mmd, lab.kale, lab.kkl])
 
 
@@ -50,7 +51,7 @@ def test_reference_mmd(reference):
 
 @pytest.mark.parametrize(("loss", "dense"), [(lab.kkl, dense_kkl), (lab.kale, dense_kale)])
 @given(pair=clouds(150), setting=st.sampled_from([1e-3, 0.3]), h=st.sampled_from([0.05, 0.7, 20]))
-def test_low_rank_form_equals_the_dense_one(loss, dense, pair, setting, h):
+def test_values_and_gradients_equal_the_dense_ones(loss, dense, pair, setting, h):
     value, gradient = with_gradient(loss, *pair, setting, h)
     true_value, true_gradient = dense(*map(torch.from_numpy, pair), setting, h)
     assert value == pytest.approx(float(true_value), abs=1e-8)

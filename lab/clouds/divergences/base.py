@@ -1,8 +1,7 @@
 """The protocol of a divergence, and what KKL and KALE share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from itertools import product
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal
 
 import torch
@@ -143,7 +142,18 @@ class FeatureComparison(ClosedFormComparison):
     def __init__(self, p: Cloud, q: Cloud, kernel: Kernel, features: Features) -> None:
         super().__init__(p, q, kernel)
         self.features = features
-        self.phi = self.features.values.split([len(p), len(q)])
+
+    def phi(self, side: Side) -> Tensor:
+        """The features of one cloud's points, (n, r)."""
+        count = len(self.clouds[0])
+        return self.features.own(slice(count, None) if side else slice(count))
+
+    def in_blocks(self, side: Side) -> Iterator[tuple[slice, Tensor]]:
+        """The same a block at a time, with each block's rows of that cloud."""
+        cloud, first = self.clouds[side], side * len(self.clouds[0])
+        for part in blocks(cloud.points, 1024):
+            rows = slice(first + part.start, first + min(part.stop, len(cloud)))
+            yield part, self.features.own(rows)
 
     @abstractmethod
     def potential(self, phi: Tensor, side: Side) -> Tensor:
@@ -154,12 +164,11 @@ class FeatureComparison(ClosedFormComparison):
         """The gradient of `potential` in the features: (k, r), or (1, r) if it is constant."""
 
     def gradient(self, side: Side = 0) -> Tensor:
-        cloud, phi = self.clouds[side], self.phi[side]
-        parts = [
-            self.features.pull_back(cloud.points[part], self.slopes(phi[part], side))
-            for part in blocks(phi, 1024)
-        ]
-        return torch.einsum("n,n...->n...", cloud.weights, torch.cat(parts))
+        cloud = self.clouds[side]
+        slopes = torch.empty_like(cloud.points)
+        for part, phi in self.in_blocks(side):
+            slopes[part] = self.features.pull_back(cloud.points[part], self.slopes(phi, side))
+        return torch.einsum("n,n...->n...", cloud.weights, slopes)
 
     def first_variation(self, points: Tensor, side: Side = 0) -> Tensor:
         parts = (points[part] for part in blocks(points, 1024))
@@ -171,17 +180,21 @@ class FeatureComparison(ClosedFormComparison):
 
     def kernel_term(self) -> Tensor:
         sides: tuple[Side, Side] = (0, 1)
-        slopes = [self.clouds[s].weights[:, None] * self.slopes(self.phi[s], s) for s in sides]
+        slopes = [self.clouds[s].weights[:, None] * self.slopes(self.phi(s), s) for s in sides]
         with torch.enable_grad():
             return self.features.kernel_term(torch.cat(slopes))
 
 
-def second_moment(phi: Tensor, weights: Tensor) -> Tensor:
-    """sum_i weights_i phi_i phi_i', from (n, r) to (r, r), without a second copy of `phi`."""
-    rank = phi.shape[1]
-    lower, band = phi.new_zeros(rank, rank), max(64, rank // 8) if phi.is_cpu else rank
-    # torch has no symmetric product, so bands of rows stop at the diagonal.
-    for part, start in product(blocks(phi, 2048), range(0, rank, band)):
-        end = start + band
-        lower[start:end, :end].addmm_(phi[part, start:end].T * weights[part], phi[part, :end])
+def second_moment(parts: Iterable[tuple[Tensor, Tensor]]) -> Tensor:
+    """sum_i weights_i phi_i phi_i', (r, r), over blocks of `phi` (n, r) and `weights` (n,)."""
+    lower = None
+    for phi, weights in parts:
+        rank, weighted = phi.shape[1], phi.T * weights
+        lower = phi.new_zeros(rank, rank) if lower is None else lower
+        # torch has no symmetric product, so bands of rows stop at the diagonal.
+        band = max(64, rank // 8) if phi.is_cpu else rank
+        for start in range(0, rank, band):
+            end = start + band
+            lower[start:end, :end].addmm_(weighted[start:end], phi[:, :end])
+    assert lower is not None
     return lower.tril_().add_(lower.tril(-1).T)

@@ -2,8 +2,9 @@
 
     KALE = (1 + lam) max_f { 1 + E_p f - E_q exp f - (lam / 2) |f|^2 }
 
-With f = theta . phi this is a concave problem in r unknowns, solved by Newton's method. At the
-maximum, theta can be held fixed while differentiating.
+With f = theta . phi this is a concave problem in r unknowns, solved by Newton's method. Where r
+nears the number of points, its dual is the cheaper, with one unknown for each point of q. At the
+optimum, the unknowns can be held fixed while differentiating.
 """
 
 from dataclasses import dataclass, field, replace
@@ -13,20 +14,25 @@ from torch import Tensor
 
 from lab.checks import positive, whole
 from lab.clouds.cloud import Cloud
+from lab.clouds.distances import blocks
 from lab.clouds.divergences.base import (
+    ClosedFormComparison,
     Comparison,
     Divergence,
     FeatureComparison,
     Side,
     second_moment,
 )
-from lab.clouds.features import fit_features
+from lab.clouds.divergences.mmd import MMDComparison
+from lab.clouds.features import fit_features, suits_gram
 from lab.clouds.kernels import Kernel
 from lab.errors import DivergedError
 
 LAM = 0.01
 MAX_STEPS = 200
 
+_FEW_POINTS = 1200  # the dual of so many is solved sooner than their Gram matrix is factored
+_LEAST_DUAL_LAM = 1e-4  # the dual divides rounding errors by lam
 _WARM_STEPS = 25
 _STALE = 0.1  # a Hessian is reused until f has moved this far, which bounds its relative error
 
@@ -41,15 +47,22 @@ class KALE(Divergence):
 
     def compare(
         self, p: Cloud, q: Cloud, kernel: Kernel, last: Comparison | None = None
-    ) -> "KALEComparison":
-        guess = last.witness if isinstance(last, KALEComparison) else None
-        return KALEComparison(p, q, kernel, self, guess)
+    ) -> ClosedFormComparison:
+        guess = last.witness if isinstance(last, KALEByFeatures | KALEByGram) else None
+        may_be_dual = self.features is None and self.lam >= _LEAST_DUAL_LAM
+        if may_be_dual and suits_gram(kernel, torch.cat([p.points, q.points]), _FEW_POINTS):
+            means = [kernel(q.points[part], p.points) @ p.weights for part in blocks(q.points, 128)]
+            gram = torch.cat([kernel(q.points[part], q.points) for part in blocks(q.points, 128)])
+            witness = _DualProblem(gram, torch.cat(means), q.weights, self.lam).solve(guess)
+            if witness is not None:
+                return KALEByGram(p, q, kernel, self.lam, witness)
+        return KALEByFeatures(p, q, kernel, self, guess)
 
     def stable_step(self, bandwidth: float) -> float:
         return bandwidth**2 * self.lam / (1 + self.lam)
 
 
-class KALEComparison(FeatureComparison):
+class KALEByFeatures(FeatureComparison):
     """`witness` is f at the points of q. `guess` is a nearby problem's witness, to start from."""
 
     def __init__(
@@ -60,10 +73,10 @@ class KALEComparison(FeatureComparison):
             p, q, kernel, fit_features(kernel, points, divergence.features, divergence.seed)
         )
         self.lam = lam = divergence.lam
-        gap = p.weights @ self.phi[0] - q.weights @ self.phi[1]
-        self._problem = _WitnessProblem(gap, self.phi[1], q.weights, lam)
+        gap = p.weights @ self.phi(0) - q.weights @ self.phi(1)
+        self._problem = _WitnessProblem(gap, self.phi(1), q.weights, lam)
         self.theta = self._problem.solve(guess)
-        self.witness = self.phi[1] @ self.theta
+        self.witness = self.phi(1) @ self.theta
 
     def value(self) -> Tensor:
         return (1 + self.lam) * self._problem.objective(self.theta).clamp_min(0)
@@ -113,7 +126,7 @@ class _WitnessProblem:
 
     def _warm_start(self, f: Tensor) -> Tensor:
         """The maximum with exp replaced by its parabola at `f`, if that beats zero."""
-        pull = self.gap + (self.weights * (f * f.exp() - f.expm1())) @ self.phi
+        pull = self.gap + (self.weights * _relative_entropy(f)) @ self.phi
         theta = self._newton_step(f, pull)
         return torch.where(self.objective(theta) > 0, theta, 0.0)
 
@@ -134,7 +147,8 @@ class _WitnessProblem:
         """(E_q[exp f phi phi'] + lam I)^-1 gradient, or NaN if rounding has made that singular."""
         f = f.clamp_min(-60)
         if self._factored is None or not (f - self._factored[0]).abs().max() < _STALE:
-            hessian = second_moment(self.phi, self.weights * f.exp())
+            masses = self.weights * f.exp()
+            hessian = second_moment((self.phi[i], masses[i]) for i in blocks(self.phi, 2048))
             hessian.diagonal().add_(self.lam)
             factor, failed = torch.linalg.cholesky_ex(hessian)
             self._factored = f, factor.where(failed == 0, torch.nan)
@@ -154,6 +168,86 @@ class _WitnessProblem:
             lengths * decrement - bend @ self.weights - self.lam / 2 * lengths**2 * (step @ step)
         )
         return lengths[gains.argmax()]
+
+
+class KALEByGram(ClosedFormComparison):
+    """KALE = (1 + lam) (KL(w || q) + MMD^2(p, w) / (2 lam)), for the masses w = q exp f.
+
+    The `witness` f at the points of q minimises that, and elsewhere f is MMD's witness over lam.
+    """
+
+    def __init__(self, p: Cloud, q: Cloud, kernel: Kernel, lam: float, witness: Tensor) -> None:
+        super().__init__(p, q, kernel)
+        self.lam, self.witness, self._factor = lam, witness, (1 + lam) / (2 * lam)
+        self._mmd = MMDComparison(p, Cloud(q.points, q.weights * witness.exp()), kernel)
+
+    def value(self) -> Tensor:
+        entropy = self.clouds[1].weights @ _relative_entropy(self.witness)
+        return ((1 + self.lam) * entropy + self._factor * self._mmd.value()).clamp_min(0)
+
+    def gradient(self, side: Side = 0) -> Tensor:
+        return self._factor * self._mmd.gradient(side)
+
+    def first_variation(self, points: Tensor, side: Side = 0) -> Tensor:
+        f = self._mmd.first_variation(points) / (2 * self.lam)
+        return (1 + self.lam) * (-_safe_expm1(f) if side else f)
+
+    def velocity(self, points: Tensor) -> Tensor:
+        return self._factor * self._mmd.velocity(points)
+
+    def kernel_term(self) -> Tensor:
+        with torch.enable_grad():
+            return self._factor * self._mmd.kernel_term()
+
+
+@dataclass
+class _DualProblem:
+    """Solve lam f = means - gram (weights exp f), where `means` (m,) is E_p k(., y) at q's points.
+
+    `gram` (m, m) has few large eigenvalues, so conjugate gradients give each Newton step cheaply.
+    """
+
+    gram: Tensor
+    means: Tensor
+    weights: Tensor
+    lam: float
+
+    def solve(self, guess: Tensor | None) -> Tensor | None:
+        """The witness f, or None if this does not converge quickly."""
+        f = torch.zeros_like(self.means) if guess is None else guess
+        for _ in range(2 * _WARM_STEPS):
+            roots = (self.weights * f.clamp_min(-60).exp()).sqrt()
+            error = (self.means - self.gram @ roots.square()) / self.lam - f
+            solved = self._conjugate_gradients(roots, roots * error)
+            if solved is None:
+                return None
+            step = error - self.gram @ (roots * solved) / self.lam
+            # Far below zero exp f is flat, and says nothing of how steeply it will rise.
+            highest = f.clamp_min(0) + 1
+            f = (f + step).minimum(highest + (f + step - highest).clamp_min(0).log1p())
+            if (step.abs() * (f / 2).exp().clamp_max(1)).max() < 1e-9:
+                return f
+        return None
+
+    def _conjugate_gradients(self, roots: Tensor, target: Tensor) -> Tensor | None:
+        """(I + R gram R / lam)^-1 target for R = diag(roots), to a small share of the target."""
+        solved, residual, direction = torch.zeros_like(target), target.clone(), target.clone()
+        size = float(target @ target)
+        enough = 1e-3 * self.lam * size
+        for _ in range(MAX_STEPS):
+            if size <= enough:
+                return solved
+            image = direction.addcmul(roots, self.gram @ (roots * direction), value=1 / self.lam)
+            length, before = size / float(direction @ image), size
+            solved.add_(direction, alpha=length)
+            size = float(residual.sub_(image, alpha=length) @ residual)
+            direction = residual.add(direction, alpha=size / before)
+        return None
+
+
+def _relative_entropy(f: Tensor) -> Tensor:
+    """r log r - r + 1 for the ratio r = exp f."""
+    return f * f.exp() - f.expm1()
 
 
 def _safe_expm1(f: Tensor) -> Tensor:

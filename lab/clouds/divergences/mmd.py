@@ -1,5 +1,6 @@
-"""The squared maximum mean discrepancy, summed over blocks of the Gram matrix."""
+"""The squared maximum mean discrepancy: over blocks of the Gram matrix, or through features."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import combinations_with_replacement, product, starmap
@@ -17,11 +18,14 @@ from lab.clouds.divergences.base import (
     FeatureComparison,
     Side,
 )
-from lab.clouds.features import ExplicitFeatures
-from lab.clouds.kernels import Kernel, Linear
+from lab.clouds.features import STREAMED_FROM, ExplicitFeatures, Features, exact_features
+from lab.clouds.kernels import LOWEST_EXPONENT, Gaussian, Kernel, Linear, RadialKernel
 from lab.errors import InputError
 
 _BLOCK = 256
+_GAUSSIAN_BLOCK = 384
+_FEATURES_FROM = 30_000  # points; fewer are summed sooner than they are factored
+_FARTHEST = 50  # bandwidths from the centre, within which expanded squares are right to 1e-12
 
 
 class MMD(Divergence):
@@ -30,15 +34,25 @@ class MMD(Divergence):
     def compare(
         self, p: Cloud, q: Cloud, kernel: Kernel, last: Comparison | None = None
     ) -> ClosedFormComparison:
-        return (MeanComparison if isinstance(kernel, Linear) else MMDComparison)(p, q, kernel)
+        points = torch.cat([p.points, q.points])
+        features: Features | None = ExplicitFeatures(points) if isinstance(kernel, Linear) else None
+        size = len(points)
+        if isinstance(kernel, RadialKernel) and kernel.positive_definite and size >= _FEATURES_FROM:
+            limit = min(2 * math.isqrt(size), 1024)  # about where the two ways cost the same
+            features = exact_features(kernel, points, limit, streamed=size >= STREAMED_FROM)
+        return MeanComparison(p, q, kernel, features) if features else MMDComparison(p, q, kernel)
 
 
 class MeanComparison(FeatureComparison):
-    """MMD^2 = |E_p a - E_q b|^2 under the linear kernel, which needs no Gram matrix."""
+    """MMD^2 = |E_p phi - E_q phi|^2, which needs no Gram matrix."""
 
-    def __init__(self, p: Cloud, q: Cloud, kernel: Kernel) -> None:
-        super().__init__(p, q, kernel, ExplicitFeatures(torch.cat([p.points, q.points])))
-        self.gap = p.weights @ p.points - q.weights @ q.points
+    def __init__(self, p: Cloud, q: Cloud, kernel: Kernel, features: Features) -> None:
+        super().__init__(p, q, kernel, features)
+        self.gap = self._mean(0) - self._mean(1)
+
+    def _mean(self, side: Side) -> Tensor:
+        weights = self.clouds[side].weights
+        return torch.stack([weights[part] @ phi for part, phi in self.in_blocks(side)]).sum(0)
 
     def value(self) -> Tensor:
         return self.gap @ self.gap
@@ -61,7 +75,7 @@ class MMDComparison(ClosedFormComparison):
         self._total: Tensor | None = None  # computed with the gradient, if that comes first
 
     def value(self) -> Tensor:
-        total = self._total
+        total = self._gaussian_sums[0] if self._gaussian_sums else self._total
         if total is None:
             total = sum(starmap(self._term, self._pairs()), self.points.new_zeros(()))
         if total < -1e-6 * self.kernel(self.points[:_BLOCK], self.points[-1:]).abs().max() - 1e-12:
@@ -98,6 +112,8 @@ class MMDComparison(ClosedFormComparison):
 
     @cached_property
     def _gradients(self) -> Tensor:
+        if self._gaussian_sums:
+            return self._gaussian_sums[1]
         gradients, total = torch.zeros_like(self.points), self.points.new_zeros(())
         for i, j in self._pairs():
             rows, columns = (1 if i == j else 2) * self.masses[i], self.masses[j]
@@ -108,3 +124,28 @@ class MMDComparison(ClosedFormComparison):
             total += rows @ gram @ columns
         self._total = total
         return gradients
+
+    @cached_property
+    def _gaussian_sums(self) -> tuple[Tensor, Tensor] | None:
+        """The value and the gradients under the Gaussian kernel, in four passes over each block.
+
+        With z in bandwidths, the exponent z_i . z_j - |z_i|^2 / 2 - |z_j|^2 / 2 is one product.
+        """
+        if type(self.kernel) is not Gaussian or len(self._parts) == 1:
+            return None
+        unit = self.kernel.precision(self.points) ** 0.5
+        z = ((self.points - self.points.mean(0)) * unit).T
+        halves, ones = z.square().sum(0, keepdim=True) / 2, torch.ones_like(z[:1])
+        if halves.max() > _FARTHEST**2 / 2:
+            return None
+        # Powers of two are the quicker to compute.
+        left, right = torch.cat([z, -halves, ones]) / math.log(2), torch.cat([z, ones, -halves])
+        moments = torch.cat([z, ones]) * self.masses
+        sums = torch.zeros_like(moments)
+        for i, j in combinations_with_replacement(blocks(self.points, _GAUSSIAN_BLOCK), 2):
+            gram = (left[:, i].T @ right[:, j]).clamp_min_(LOWEST_EXPONENT).exp2_()
+            sums[:, j].addmm_(moments[:, i], gram)
+            if i != j:
+                sums[:, i].addmm_(moments[:, j], gram.T)
+        pulls, witness = sums[:-1], sums[-1]
+        return self.masses @ witness, (2 * unit * self.masses * (pulls - witness * z)).T

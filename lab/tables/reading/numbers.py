@@ -14,7 +14,7 @@ from pandas.api.types import is_complex_dtype, is_numeric_dtype
 
 from lab.errors import InputError
 from lab.tables.options import ReadOptions, listed, option
-from lab.tables.reading.sheet import Sheet, as_text, matches, plain_floats, spread
+from lab.tables.reading.sheet import Sheet, as_text, each_column, matches, plain_floats, spread
 
 MISSING = {"", ".", "..", "...", "-", "--", "---", "–", "—", "?", "na", "n/a", "n.a.", "n/d", "nd"}
 MISSING |= {"nan", "-nan", "nat", "<na>", "null", "none", "nil", "missing", "\\n", "#n/a n/a"}
@@ -133,7 +133,8 @@ def rough_numbers(column: pd.Series) -> np.ndarray:
 
 def read_numbers(sheet: Sheet, names: list[str], options: ReadOptions) -> dict[str, np.ndarray]:
     """Each column as float64. The decimal mark comes from the column, else from its neighbours."""
-    plain = {name: _plain(sheet.cells[name], options) for name in names}
+    found = each_column(lambda column: _plain(column, options), sheet.cells[names])
+    plain = dict(zip(names, found, strict=True))
     typed = {name: _typed_cells(sheet.cells[name]) for name in names if plain[name] is None}
     spelled = {
         name: _text_numbers(sheet, sheet.cells[name][~cells], options)

@@ -76,7 +76,8 @@ class SheetRows:
 
     def repeats(self, codes: np.ndarray) -> int:
         """How many rows have the time and the code of an earlier row."""
-        return len(codes) - len(pd.unique(self.ranks * (codes.max() + 1) + codes))
+        pairs = np.sort(self.ranks * (codes.max() + 1) + codes)
+        return int(np.count_nonzero(pairs[1:] == pairs[:-1]))
 
 
 def find_series(

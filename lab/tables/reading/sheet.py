@@ -1,7 +1,9 @@
 """Cells under named columns, which every source becomes first, and the limits on their size."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,6 +18,9 @@ MAX_BYTES = 500_000_000  # of a file, once unpacked
 MAX_CELLS = 50_000_000
 MAX_WORKBOOK_CELLS = 5_000_000
 MAX_COLUMNS = 5_000
+
+_LONG = 50_000  # rows, from which a column is worth a thread
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -108,6 +113,15 @@ def plain_floats(column: pd.Series) -> np.ndarray | None:
         return np.asarray(pc.cast(cells, pa.float64())).copy()  # rounds correctly, unlike pandas
     except pa.ArrowInvalid:
         return None
+
+
+def each_column(work: Callable[[pd.Series], _Result], cells: pd.DataFrame) -> list[_Result]:
+    """Apply `work` to every column. Arrow releases the GIL, so long ones go side by side."""
+    columns = [column for _, column in cells.items()]
+    if len(cells) < _LONG:
+        return list(map(work, columns))
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return list(pool.map(work, columns))
 
 
 def spread(column: pd.Series, most: int = 200) -> pd.Series:

@@ -32,7 +32,7 @@ def text_cells(raw: bytes, source: str, name: str, options: ReadOptions) -> Shee
             f"{source} is not text in {options.encoding or 'a usual encoding'}, nor a workbook, "
             f"Parquet or .npy file. If it is text, set {option('encoding')}."
         ) from error
-    text = text.replace("\0", "").lstrip("\ufeff")
+    text = (text.replace("\0", "") if "\0" in text else text).lstrip("\ufeff")
     if not text or text.isspace():
         raise InputError(f"{source} is empty.")
     if re.match(r'\s*(<\?xml|<!doctype|<html|<table|\{\s*"|\[\s*[\[{])', text[:100], re.I):
@@ -64,7 +64,8 @@ def _decoded(raw: bytes, encoding: str | None) -> tuple[str, str]:
     if encoding:
         return raw.decode(encoding), encoding
     stream = io.BytesIO(raw)  # the detector is slow, so it starts where ASCII ends
-    stream.seek(max(0, int((np.frombuffer(raw, np.int8) < 0).argmax()) - 100) if raw else 0)
+    if not raw.isascii():
+        stream.seek(max(0, int((np.frombuffer(raw, np.int8) < 0).argmax()) - 100))
     words = dict.fromkeys(re.findall(rb"[^\s\d,;]+", b"".join(stream.readlines(50_000))))
     # With each word shown once and a Western domain, a lone £ or ° is taken for Windows-1252.
     guess = chardetng_py.detect(b" ".join(words) + b" ", allow_utf8=True, tld=b"uk")
