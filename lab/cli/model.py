@@ -128,7 +128,7 @@ def sample(
     from lab.gans.draws import checked_seed
     from lab.gans.model import table_of
 
-    trained, seed = load(model, device), checked_seed(seed)
+    trained, seed = load(model, device, resumable=False), checked_seed(seed)
     space, levels = trained.header.space, named_values(start, "--start")
     past = table_of(history, vars(reading), space) if history else None
     drawn = trained.draw(n, length, seed, past, named_values(given, "--given"), levels, start_time)
@@ -156,7 +156,7 @@ def fill(
     from lab.gans import load
     from lab.gans.model import table_of
 
-    trained = load(model, device)
+    trained = load(model, device, resumable=False)
     table = table_of(data, vars(reading), trained.header.space)
     filled = trained.fill(table, seed)
     write_table(filled, out)

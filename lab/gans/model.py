@@ -232,13 +232,18 @@ def history_frame(losses: np.ndarray, names: tuple[str, ...]) -> pd.DataFrame:
 
 
 def load(
-    path: PathLike, device: Device = "auto", *, objective: type[Objective] | None = None
+    path: PathLike,
+    device: Device = "auto",
+    *,
+    objective: type[Objective] | None = None,
+    resumable: bool = True,
 ) -> Model:
     """Open a model file, whatever device it was trained on.
 
     A file holds no code, so a model that was trained with your own `objective` needs it again.
+    Without `resumable`, the optimisers' state is left out, which is two thirds of the file.
     """
-    device, (header, tensors) = resolve_device(device), model_file.read(path)
+    device, (header, tensors) = resolve_device(device), model_file.read(path, resumable=resumable)
     try:
         model = Model(header, tensors, device, objective)
         losses = tensors.get("history", torch.empty(0))

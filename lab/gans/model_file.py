@@ -12,6 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from lab.arrays import all_finite
 from lab.errors import InputError
 from lab.files import PathLike, atomic_path, check_output
 from lab.gans.objectives.base import Shape
@@ -72,12 +73,18 @@ def check_replacing(path: PathLike, header: Header, *, overwrite: bool) -> None:
     check_output(path, overwrite=overwrite)
 
 
-def read(path: PathLike) -> tuple[Header, dict[str, Tensor]]:
+def for_sampling(name: str) -> bool:
+    """Whether a tensor is part of the finished model. The rest serve to resume training."""
+    return name == "history" or name.startswith("kept.")
+
+
+def read(path: PathLike, *, resumable: bool = True) -> tuple[Header, dict[str, Tensor]]:
     """Read a file, and refuse one that could not be sampled from."""
     with _opened(path) as file:
         header = _header(path, file)
-        tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        names = file.keys() if resumable else filter(for_sampling, file.keys())
+        tensors = {name: file.get_tensor(name).clone() for name in names}
+    if not all(all_finite(tensor) for tensor in tensors.values() if tensor.numel()):
         raise InputError(f"{path} is damaged: it holds NaN or infinite weights.")
     try:  # an edited header can have valid fields that contradict each other
         z, space = np.zeros((1, 2, header.shape.channels)), header.space

@@ -13,7 +13,8 @@ import pandas as pd
 from arch import arch_model
 from scipy import stats
 
-from lab.gans import Model
+from lab.gans import Draws, Model
+from lab.gans.objectives.causal import rollout
 from lab.scores.baselines import block_rows
 from lab.tables.reading import ReadOptions, read_table
 from lab.tables.table import Series, Table
@@ -23,9 +24,8 @@ from tests.benchmarks.fits import by_seed, print_heading, print_row
 TAIL = 0.01
 DATES = ("2020-03-31", "2017-10-31")  # a storm and a calm
 YEAR, BLOCK = 252, 20  # days; the bootstrap's mean block is a trading month
-HELD_OUT_FROM, PAST = "2018-01-01", 300
+HELD_OUT_FROM = "2018-01-01"
 BASELINE_PATHS = 50_000
-CELLS_AT_ONCE = 4_000_000
 
 
 def tail_loss(returns: np.ndarray) -> np.ndarray:
@@ -137,22 +137,25 @@ def one_year(stocks: Table, options: Namespace) -> None:
 
 
 def rolled_losses(model: Model, table: Table, first: int, draws: int) -> np.ndarray:
-    """(series, days): the 99% loss of each day from row `first` on, given the rows before it.
+    """(1 + stocks, days): the 99% loss of each day from row `first` on, given the rows before it.
 
-    The loss is that of a series' close, or of the portfolio if the table is wide.
+    The portfolio comes first. All the days are drawn in one call, and so below `Model.sample`.
     """
-    held = [table.channels.index("Close")] if "Close" in table.channels else slice(None)
-    origins, rng = np.arange(first, len(table.series[0].values)), np.random.default_rng(0)
-    cells = len(origins) * len(table.series) * len(table.channels) * draws
-    losses = []
-    for days in np.array_split(origins, -(-cells // CELLS_AT_ONCE)):
-        history = fits.histories(table, days, PAST)
-        last = np.array([one.values[-1] for one in history.series])
-        seed = int(rng.integers(2**31)) + model.header.seed
-        drawn = model.sample_array(draws, 1, seed, history=history).reshape(draws, *last.shape)
-        returns = (drawn / last)[..., held].mean(axis=-1) - 1
-        losses.append(tail_loss(returns.T).reshape(len(table.series), len(days)))
-    return np.hstack(losses)
+    generator, length = model.objective.generator, len(table.series[0].values)
+    rows, series = generator.space.rows(table), np.arange(len(table.series))
+    days, noise = np.arange(first - 1, length - 1), Draws(model.device).seed(model.header.seed)
+    ends = (days.repeat(draws)[:, None] + length * series).ravel()
+    conditions = rollout.Conditions(
+        len(ends),
+        lambda _, paths: rows.context[ends[paths] + 1],
+        rows,
+        ends,
+        members=series if model.joint else None,
+    )
+    drawn, _ = rollout.draw(generator, conditions, 1, noise)
+    moves = np.stack(generator.space.from_model_space(drawn), axis=-1)
+    returns = np.expm1(moves).reshape(len(days), draws, -1).transpose(2, 0, 1)
+    return tail_loss(np.vstack([returns.mean(axis=0)[None], returns]))
 
 
 def garch_losses(returns: pd.Series, *, filtered: bool) -> np.ndarray:
@@ -193,22 +196,21 @@ def print_backtest(name: str, returns: np.ndarray, losses: np.ndarray) -> None:
 def one_day(stocks: Table, options: Namespace) -> None:
     """Every model is fitted once, on the years before those held out."""
     daily = closes_of(stocks).pct_change().dropna()
-    each = stocks if options.bars else read_table(stocks, ReadOptions(columns=["Close"]))
-    cases = {
-        "the portfolio": ("wide table of closes", wide(stocks), daily.mean(axis=1).to_frame()),
-        "each stock": ("model of bars" if options.bars else "model of closes", each, daily),
-    }
-    for title, (name, table, returns) in cases.items():
+    each = read_table(stocks, ReadOptions(columns=["Close"]))
+    returns = pd.concat([daily.mean(axis=1), daily], axis=1)
+    happened, losses = returns[HELD_OUT_FROM:].to_numpy().T, {}
+    for name, table in (("joint model of closes", each), ("wide table of closes", wide(stocks))):
         training, _ = fits.split_at(table, HELD_OUT_FROM)
-        first, happened = len(training.series[0].values), returns[HELD_OUT_FROM:].to_numpy().T
+        first, joint = len(training.series[0].values), table is each
+        made = [fits.fit(f"early {name}", training, s, options, joint=joint) for s in options.seeds]
+        losses[name] = np.array([rolled_losses(m, table, first, options.draws) for m, _ in made])
+    for name, filtered in (("GARCH, Student's t", False), ("GJR-GARCH, filtered", True)):
+        losses[name] = np.array([[garch_losses(r, filtered=filtered) for _, r in returns.items()]])
+    for title, held in (("the portfolio", slice(1)), ("each stock", slice(1, None))):
         heading = f"one-day 99% loss of {title}, {happened.shape[1]:,} days"
         print_heading(heading, "exceeded", "Kupiec's test at 5%", "pinball loss, basis points")
-        models = [fits.fit(f"early {name}", training, s, options).model for s in options.seeds]
-        losses = [rolled_losses(model, table, first, options.draws) for model in models]
-        print_backtest(name, happened, np.array(losses))
-        for rival, filtered in (("GARCH, Student's t", False), ("GJR-GARCH, filtered", True)):
-            losses = [garch_losses(returns[column], filtered=filtered) for column in returns]
-            print_backtest(rival, happened, np.array([losses]))
+        for name, own in losses.items():
+            print_backtest(name, happened[held], own[:, held])
 
 
 if __name__ == "__main__":
@@ -216,7 +218,6 @@ if __name__ == "__main__":
     parser = fits.parser(__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--draws", type=int, default=2000, help="x5 for ten days, x2 for a year")
-    parser.add_argument("--bars", action="store_true", help="roll each stock's bars, not closes")
     options = parser.parse_args()
     for part in options.parts:
         parts[part](fits.load("stocks", options), options)

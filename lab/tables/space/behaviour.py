@@ -19,7 +19,8 @@ def effective_size(column: np.ndarray, stack: Stack) -> float:
     if len(values) < _BLOCKS or not (variance := values.var()):
         return float(len(values))
     forgetting = min(np.mean(changes**2) / (2 * variance), 1) if len(changes) else 1
-    between = np.var([block.mean() for block in np.array_split(values, _BLOCKS)])
+    sizes = len(values) // _BLOCKS + (np.arange(_BLOCKS) < len(values) % _BLOCKS)
+    between = np.var(np.add.reduceat(values, sizes.cumsum() - sizes) / sizes)
     by_blocks = _BLOCKS * variance / max(between, 1e-12 * variance)
     return float(max(1, min(len(values) * forgetting / (2 - forgetting), by_blocks)))
 

@@ -366,7 +366,7 @@ def find_orders(pairs: np.ndarray, names: Sequence[str], stack: Stack) -> list[O
 def _order(
     lower: int, upper: int, rows: np.ndarray, names: Sequence[str], stack: Stack
 ) -> Order | None:
-    overlap = np.mean(rows[:, lower, None] > rows[:, upper])  # as if the two were independent
+    overlap = np.count_nonzero(rows[:, lower, None] > rows[:, upper]) / len(rows) ** 2  # by chance
     first, second = set(words(names[lower])), set(words(names[upper]))
     is_named = bool(first & _LOWER and second & _UPPER) and first - _LOWER == second - _UPPER
     if not (overlap or is_named):
@@ -375,12 +375,14 @@ def _order(
     if np.sum(gap > 0) < _FEWEST_ROWS:
         return None
     size, crossed = effective_size(gap, stack), np.mean(finite(gap) < 0)
+    if not (is_named or (size >= 25 and size * overlap >= 5)):
+        return None
     if crossed > min(_DIRTY, _expected_below(gap) / 20):
         return None
     # Channels of very different sizes that never meet are most likely in different units.
     spreads = np.nanstd(stack.values[:, [lower, upper]], axis=0)
     is_alike = spreads.max() <= 8 * spreads.min() or np.mean(gap == 0) > 0.01
-    if is_named or (is_alike and size >= 25 and size * overlap >= 5):
+    if is_named or is_alike:
         is_certain = is_named or (not crossed and np.mean(gap == 0) > max(0.02, 10 / len(gap)))
         return Order(channel=lower, upper=upper, slack=0 if is_certain else _slack(size))
     return None

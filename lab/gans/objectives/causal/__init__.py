@@ -9,6 +9,7 @@
     particles.py       drawing the missing cells of real rows
     finishing.py       the last stage, in which EPCFD sets the long-run spread of prices
     copula.py          what ties the series of a joint model together
+    market.py          correlations between prices that rise and fall
 
 The past is a fixed set of features, so training is on shuffled single rows. Blocks of time are
 held out, and the weights that do best on them are kept.
@@ -40,6 +41,7 @@ HELD_OUT = 8  # one block of time in so many
 REVIEW_EVERY = 100  # steps
 PATIENCE = 400  # steps without a gain on held-out rows, or a third of those taken if that is more
 LEAST_GAIN = 2e-4  # in the log likelihood of a cell
+AMPLE_ROWS = 15_000  # with fewer, the networks would overfit before the first review
 MOST_CELLS = 5_000_000  # a larger table trains on stretches of it, taken at random
 PROFILE_ROWS = 150_000
 CELLS_AT_ONCE = 400_000
@@ -113,6 +115,9 @@ class Causal(Objective):
         self._dropout = float(np.clip(0.22 * scarcity, 0, 0.5))
         self._adams["trunk"].weight_decay = min(15_000 / len(self._training), 3)
         self._adams["heads"].weight_decay = self._adams["trunk"].weight_decay / 7
+        # Learning more slowly, the networks leave time for the mixture's shape to settle first.
+        for name in ("trunk", "heads"):
+            self._adams[name].rate *= np.clip(len(self._training) / AMPLE_ROWS, 0.03, 1).item()
         self.progress[:2] = self._held_out_loss(self.generator)
 
     def _fit_linear(

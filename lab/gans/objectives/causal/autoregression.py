@@ -15,6 +15,8 @@ import scipy
 import torch
 from torch import Tensor, nn
 
+from lab.gans.objectives.causal.market import Market
+
 RATES = (0.6, 0.85, 0.95, 0.99)  # of the running means
 MEANS, LAGS = len(RATES), 24
 FALLS = slice(1, 3)  # the rates at which falls in prices are remembered too
@@ -44,12 +46,16 @@ class Forecast(NamedTuple):
     """The next row's (D, n) `profile`, expected `anomaly`, and size of error.
 
     The size is `spread` as far as the context tells, and `unit` given the latest errors too.
+    Given the earlier cells of its row, the share `left` of it remains. `pull` is each cell's weight
+    on the market's move, if the channels have a market.
     """
 
     profile: Tensor
     anomaly: Tensor
     spread: Tensor
     unit: Tensor
+    left: Tensor
+    pull: Tensor | None = None
 
     @property
     def location(self) -> Tensor:
@@ -81,6 +87,7 @@ class Autoregression(nn.Module):
         super().__init__()
         self.context = context
         self.shared = min(MEANS + 8, _SHARED_WEIGHTS // channels)  # slots that other channels see
+        self.market = Market(channels)
         self.register_buffer("rates", torch.tensor(RATES)[:, None, None], persistent=False)
         buffers: tuple[tuple[str, tuple[int, ...], float], ...] = (
             ("profile", (channels, 1 + context), 0.0),
@@ -113,7 +120,19 @@ class Autoregression(nn.Module):
         anomaly = anomaly.addmm(self.cross, state.memory[: self.shared].flatten(0, 1))
         size = self.persistence[0] + (self.persistence[1:] * state.sizes).sum(0)
         unit = self.first_unit.where(state.age == 0, spread * size.minimum(self.most_unit))
-        return Forecast(profile, anomaly, spread, unit)
+        excess = self.market.excess(state.memory[MEANS:], state.age, self.tied[:, 0])
+        if excess is None:
+            return Forecast(profile, anomaly, spread, unit, self.left)
+        wider, pull = self.market.update(excess)
+        unit = unit * (1 + excess * self.market.loadings.square()).rsqrt()  # variances stay
+        return Forecast(profile, anomaly, spread, unit, self.left * wider, self.left * pull)
+
+    def within_row(self, forecast: Forecast, errors: Tensor, cells: slice) -> Tensor:
+        """The expected errors of these cells, in their units, from the row's (D, n) errors."""
+        expected = self.same[cells] @ errors
+        if forecast.pull is None:
+            return expected
+        return expected.addcmul(forecast.pull[cells], self.market.moves[cells] @ errors)
 
     def advance(self, state: State, row: Tensor, forecast: Forecast) -> State:
         """The state after a (D, n) row. A missing cell counts as what was expected of it."""
@@ -231,11 +250,13 @@ class Autoregression(nn.Module):
         errors = ((rows - forecast.location) / forecast.unit).clamp(-6, 6).double()
         known, errors = errors.isfinite().double(), errors.nan_to_num()
         covariance = errors @ errors.T / (known @ known.T + 1)  # over the rows that have both
-        factor = torch.linalg.cholesky(shrunk(covariance, errors.shape[1]))
+        correlation = shrunk(covariance, errors.shape[1])
+        factor = torch.linalg.cholesky(correlation)
         norms = covariance.diag().sqrt().clamp(min=1e-6)
         explained = torch.eye(len(factor)) - factor.diag()[:, None] * factor.inverse()
         self.same.copy_(explained.tril(-1) * norms[:, None] / norms)
         self.left.copy_(factor.diag()[:, None])
+        self.market.fit(correlation, factor.inverse().float(), self.tied[:, 0])
 
 
 def shrunk(products: Tensor, rows: int) -> Tensor:

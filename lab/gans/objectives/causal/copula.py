@@ -1,5 +1,6 @@
 """What makes several series one system: a Student t copula on the noise of each channel."""
 
+from collections.abc import Mapping
 from math import comb, lgamma
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from lab.gans.draws import Draws
+from lab.gans.objectives.causal import market
 from lab.gans.objectives.causal.autoregression import shrunk
 
 DEGREES = (4, 6, 8, 12, 20, 40)  # even, so that the distribution function is a short sum
@@ -57,9 +59,16 @@ class Copula(nn.Module):
         rows = self.factors.cpu()[:, members].double()
         return torch.linalg.cholesky(rows @ rows.mT).to(self.factors)
 
-    def draw(self, factors: Tensor, paths: int, draws: Draws) -> Tensor:
-        """(D, paths * members) uniform numbers, with the members of a path side by side."""
+    def draw(
+        self, factors: Tensor, paths: int, draws: Draws, returns: Mapping[int, Tensor] | None = None
+    ) -> Tensor:
+        """(D, paths * members) uniform numbers, with the members of a path side by side.
+
+        A channel that has its (lags, paths * members) latest `returns` follows the market.
+        """
         normal = draws.normal(len(factors), paths, factors.shape[1]) @ factors.mT
+        for channel, lags in (returns or {}).items():
+            normal[channel] = market.followed(normal[channel], factors[channel], lags)
         levels = []
         for scores, degrees in zip(normal, self.degrees.tolist(), strict=True):
             radius = draws.normal(paths, degrees).square().mean(1, keepdim=True)

@@ -185,7 +185,7 @@ class Generator(nn.Module):
         errors = self.linear.completed((cases.values - forecast.location) / forecast.unit, rng)
         known, centre = cases.values.isfinite(), self._centre(forecast, errors, ALL)
         y = cases.values.where(known, forecast.location + forecast.unit * errors)
-        unit = forecast.unit * self.linear.left
+        unit = forecast.unit * forecast.left
         return Examples(
             self.features(cases.state, forecast),
             cases.inputs,
@@ -230,7 +230,7 @@ class Generator(nn.Module):
         past, echo = network.read(weights, features, inputs), self._echo(features)
         row, errors = torch.zeros_like(location), torch.zeros_like(location)
         hints = network.padded(row.new_zeros(len(row), HINTS, row.shape[1]))
-        units = forecast.unit * self.linear.left
+        units = forecast.unit * forecast.left
         gains = self.log_gain.exp()
         for channel in range(len(row)):
             cell = slice(channel, channel + 1)
@@ -245,7 +245,8 @@ class Generator(nn.Module):
 
     def _centre(self, forecast: Forecast, errors: Tensor, cells: slice) -> Tensor:
         location = forecast.profile[cells] + forecast.anomaly[cells]
-        return location.addcmul(forecast.unit[cells], self.linear.same[cells] @ errors)
+        error = self.linear.within_row(forecast, errors, cells)
+        return location.addcmul(forecast.unit[cells], error)
 
     def _echo(self, features: Tensor) -> Tensor:
         """All that may move the mean of a tied walk: a linear echo of the last two rows' errors.

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from lab.gans.draws import Draws
-from lab.gans.objectives.causal.autoregression import State
+from lab.gans.objectives.causal.autoregression import MEANS, State
 from lab.gans.objectives.causal.generator import Generator
+from lab.gans.objectives.causal.market import ROWS
 from lab.gans.objectives.causal.mixture import Mixture
 from lab.gans.objectives.causal.replay import Replay
 from lab.tables.space.smooth import Rows
@@ -98,7 +99,10 @@ def _rows(
         if factors is None:
             noise = draws.uniform(2, space.width, count)
         else:
-            noise = generator.copula.draw(factors, count // factors.shape[1], draws)
+            # Starting states are drawn one by one, so they say nothing of the market.
+            walks = linear.tied.nonzero()[:, 0].tolist() if time >= 0 else []
+            returns = {walk: state.memory[MEANS:, walk] * (state.age > ROWS) for walk in walks}
+            noise = generator.copula.draw(factors, count // factors.shape[1], draws, returns)
         inputs = generator.pick_labels(state, context, labels, lambda _, odds: choose(odds, draws))
         row, forecast = generator.pick_row(state, inputs, weights, pick_cell)
         labels, seen = inputs[len(context) :][: len(labels)], row

@@ -1,0 +1,73 @@
+"""Correlations that follow the market, against dense formulas and through a whole model."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import lab
+from lab.gans.objectives.causal import market
+
+ASSETS = 5
+EVERY = torch.ones(ASSETS, dtype=torch.bool)
+
+
+def correlation(seed=0):
+    rng = np.random.default_rng(seed)
+    returns = rng.normal(size=(ASSETS, 30)) + rng.normal(size=30)
+    return torch.from_numpy(np.corrcoef(returns)).float()
+
+
+@pytest.mark.parametrize("excess", [-0.5, 0.0, 3.0])
+def test_cell_by_cell_is_the_cholesky_factor_of_the_raised_covariance(excess):
+    usual, follower = correlation(), market.Market(ASSETS)
+    factor = torch.linalg.cholesky(usual)
+    follower.fit(usual, factor.inverse(), EVERY)
+    wider, pull = follower.update(torch.tensor([[excess]]))
+    whitening = (factor.inverse() - pull * follower.moves) / wider
+    raised = usual + excess * follower.loadings @ follower.loadings.T
+    torch.testing.assert_close(whitening.inverse(), torch.linalg.cholesky(raised))
+
+
+def test_the_mean_correlation_goes_halfway_to_the_recent_one_and_variances_stay():
+    usual, paths = 0.7 * torch.eye(ASSETS) + 0.3, 40_000
+    factor, generator = torch.linalg.cholesky(usual), torch.Generator().manual_seed(0)
+    scores = torch.randn(paths, ASSETS, generator=generator) @ factor.T
+    as_one = torch.randn(market.ROWS, 1, generator=generator).expand(-1, paths * ASSETS)
+    found = market.followed(scores, factor, as_one).T.cov()
+    assert found.mean() == pytest.approx((usual.mean() + 1) / 2, abs=0.02)
+    torch.testing.assert_close(found.diag(), torch.ones(ASSETS), atol=0.03, rtol=0)
+    assert torch.equal(market.followed(scores, factor, 0 * as_one), scores)
+
+
+def test_unrelated_prices_have_no_market():
+    assert not market.loadings(torch.eye(ASSETS), EVERY).any()
+
+
+@pytest.mark.parametrize("joint", [False, True])
+def test_after_weeks_of_moving_together_a_portfolio_is_riskier(joint):
+    rng, days = np.random.default_rng(0), pd.bdate_range("2020", periods=600, name="Date")
+    own, common = rng.normal(size=(600, ASSETS)), rng.normal(size=(600, 1))
+
+    def prices(last_correlation):
+        share = np.where(np.arange(600) < 580, 0.3, last_correlation)[:, None]
+        returns = 0.01 * (share**0.5 * common + (1 - share) ** 0.5 * own)
+        wide = pd.DataFrame(100 * np.exp(returns.cumsum(0)), days, list("ABCDE"))
+        long = wide.melt(var_name="Ticker", value_name="Close", ignore_index=False)
+        return long.reset_index() if joint else wide
+
+    model = lab.fit(prices(0.3), joint=joint, steps=20, progress=False, device="cpu")
+
+    def mean_correlation(history):
+        drawn = model.sample_array(3000, 1, seed=0, history=history).reshape(3000, ASSETS)
+        return np.corrcoef(drawn.T)[np.triu_indices(ASSETS, 1)].mean()
+
+    assert mean_correlation(prices(0.95)) == pytest.approx(0.62, abs=0.08)
+    assert mean_correlation(prices(0.0)) == pytest.approx(0.15, abs=0.08)
+
+
+def test_a_small_table_learns_its_heavy_tails():
+    returns = 0.01 * np.random.default_rng(0).standard_t(3, (1000, ASSETS))
+    model = lab.fit(100 * np.exp(returns.cumsum(0)), steps=101, progress=False, device="cpu")
+    before, after = model.history["held out"].iloc[[0, -1]]
+    assert after < before - 0.02
