@@ -35,7 +35,7 @@ def test_the_mean_correlation_goes_halfway_to_the_recent_one_and_variances_stay(
     scores = torch.randn(paths, ASSETS, generator=generator) @ factor.T
     as_one = torch.randn(market.ROWS, 1, generator=generator).expand(-1, paths * ASSETS)
     found = market.followed(scores, factor, as_one).T.cov()
-    assert found.mean() == pytest.approx((usual.mean() + 1) / 2, abs=0.02)
+    assert found.mean().item() == pytest.approx((usual.mean().item() + 1) / 2, abs=0.02)
     torch.testing.assert_close(found.diag(), torch.ones(ASSETS), atol=0.03, rtol=0)
     assert torch.equal(market.followed(scores, factor, 0 * as_one), scores)
 
