@@ -79,17 +79,35 @@ def compare_developments():
 
 
 def compare_training_steps():
-    steps = iter(Training(paper_windows("sample")[0], recipe="paper", scaling="none", device="cpu"))
-    fast = seconds(lambda: next(steps), 40)
+    def training(recipe, **settings):
+        windows = paper_windows("sample")[0]
+        steps = iter(Training(windows, recipe=recipe, scaling="none", device="cpu", **settings))
+        return lambda: next(steps)
 
     def by_autograd(paths, weight, _):
         return torch.view_as_real(by_matrix_exp(paths, anti_hermitian(weight)))
 
+    step = training("paper")
+    fast, rival = seconds(step, 40), seconds(training("timegan", pretraining=0), 40)
     with patch.object(epcfd, "develop_real", by_autograd):
-        slow = seconds(lambda: next(steps), 2)
+        slow = seconds(step, 1)
     print(
-        f"\nA Stock training step: {1e3 * fast:.0f} ms against {1e3 * slow:.0f}: {slow / fast:.0f}x"
+        f"\nA Stock training step: {1e3 * fast:.0f} ms, against {1e3 * slow:.0f} through "
+        f"matrix_exp ({slow / fast:.0f}x) and {1e3 * rival:.0f} for TimeGAN ({rival / fast:.2f}x)"
     )
+
+
+def compare_shapes():
+    print("\n| paths x steps, 3 channels and 2 maps | order | ratio to matrix_exp |")
+    print("| --- " * 3 + "|")
+    shapes = [(32, 20, order) for order in (2, 5, 20, 50)] + [(16, 10, 100), (2, 10, 100)]
+    for batch, steps, order in [*shapes, (1, 20, 10), (1, 10_000, 2), (1, 10_000, 10)]:
+        paths, maps = problem(batch, steps + 1, 3, order, 0.1, n_maps=2)
+        slow, fast = (
+            seconds(partial(both_passes, develop, paths.float(), maps.cfloat()), repeats)
+            for develop, repeats in ((by_matrix_exp, 1), (lab.develop, 3))
+        )
+        print(f"| {batch} x {steps:,} | {order} | {slow / fast:.1f} |")
 
 
 def show_growth():
@@ -110,4 +128,5 @@ if __name__ == "__main__":
     print(f"{device_name(torch.device('cpu'))}, {torch.get_num_threads()} threads\n")
     compare_developments()
     compare_training_steps()
+    compare_shapes()
     show_growth()

@@ -18,7 +18,7 @@ import numba
 import numpy as np
 from llvmlite import binding, ir
 from numba import njit, types
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.extending import intrinsic, models, overload, register_model
 
 _FEATURES = numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
@@ -166,7 +166,23 @@ def entry_point(function: Callable[..., None]) -> Any:
     compiled = njit(nogil=True, _nrt=False, error_model="numpy")(function)
     with suppress(RuntimeError):  # no folder is writable, so each process compiles afresh
         compiled.enable_caching()
+    event.register("numba:compile", _Announcer(compiled, function.__name__))
     return compiled
+
+
+class _Announcer(event.Listener):
+    """Says why the caller waits. A kernel that is loaded from the cache sends no event."""
+
+    def __init__(self, kernel: Any, name: str) -> None:
+        self.kernel, self.name = kernel, name
+
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"] is self.kernel:
+            note = f"Compiling the development's {self.name} pass. This takes a few seconds, once."
+            print(note, file=sys.stderr, flush=True)
+
+    def on_end(self, ended: Any) -> None:
+        pass
 
 
 def _checksum(module: str) -> int:
