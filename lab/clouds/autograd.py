@@ -43,8 +43,7 @@ def differentiable_value(
 
     wanted = [recording and tensor.requires_grad for tensor in inputs]
     comparison, (value, *gradients) = _evaluate(divergence, kernel, wanted, *plain)
-    x, y = plain[:2]
-    if recording and isinstance(kernel, Kernel) and kernel(x[:1], y[:1]).requires_grad:
+    if recording and isinstance(kernel, Kernel) and kernel.is_learnt(p.points):
         with torch.no_grad():
             inputs.append(comparison.kernel_term())
         gradients.append(torch.ones_like(value))

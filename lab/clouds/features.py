@@ -24,7 +24,6 @@ MAX_STREAMED_RANK = 1024  # allowed however many the points, when their features
 STREAMED_FROM = 50_000  # points
 
 _WORKING_SET = 20_000  # points, among which the pivots of streamed features are first sought
-_PROBE = 400  # points, at most, whose rank tells whether that of all the points is nearly full
 _CANDIDATES = 128
 _SLACK = 1e-2  # a pivot must reach this share of the best one outside its round, for stability
 
@@ -69,14 +68,18 @@ class ExplicitFeatures(Features):
 
 
 class CholeskyFeatures(Features):
-    """phi(a) = L^-1 k(anchors, a), exact on the points that it was fitted to.
+    """phi(a) = L^-1 k(anchors, a), where L is the `triangle`. It is exact on `points`."""
 
-    `factor` and `pivots` are what `pivoted_cholesky` gives for these points.
-    """
-
-    def __init__(self, kernel: Kernel, points: Tensor, factor: Tensor, pivots: Tensor) -> None:
-        self.kernel, self.points, self.values = kernel, points, factor
-        self.anchors, self.triangle = points[pivots], factor[pivots]
+    def __init__(
+        self,
+        kernel: Kernel,
+        points: Tensor,
+        values: Tensor | None,
+        anchors: Tensor,
+        triangle: Tensor,
+    ) -> None:
+        self.kernel, self.points, self.values = kernel, points, values
+        self.anchors, self.triangle = anchors, triangle
 
     def at(self, points: Tensor) -> Tensor:
         gram = self.kernel(points, self.anchors)
@@ -146,7 +149,7 @@ def fit_features(
         return ExplicitFeatures(points)
     size = len(points)
     limit = min(size, math.isqrt(MAX_DENSE**3 // size))
-    streamed = may_stream and size >= STREAMED_FROM
+    streamed = may_stream and size >= STREAMED_FROM and not kernel.is_learnt(points)
     limit = max(limit, MAX_STREAMED_RANK) if streamed else min(limit, MAX_ENTRIES // size)
     if found := exact_features(kernel, points, limit, streamed=streamed):
         return found
@@ -167,8 +170,10 @@ def exact_features(
         return None
     if streamed:
         return _streamed_features(kernel, points, limit)
-    found = pivoted_cholesky(kernel, points, limit)
-    return found and CholeskyFeatures(kernel, points, *found)
+    if found := pivoted_cholesky(kernel, points, limit):
+        factor, pivots = found
+        return CholeskyFeatures(kernel, points, factor, points[pivots], factor[pivots])
+    return None
 
 
 def _streamed_features(kernel: Kernel, points: Tensor, limit: int) -> CholeskyFeatures | None:
@@ -180,8 +185,10 @@ def _streamed_features(kernel: Kernel, points: Tensor, limit: int) -> CholeskyFe
     is_working[radii.topk(_WORKING_SET // 8).indices] = True  # the outskirts need most pivots
     # A tighter tolerance leaves a margin for the points in between.
     while found := pivoted_cholesky(kernel, points[is_working], limit, TOLERANCE / 4):
-        features = CholeskyFeatures(kernel, points[is_working], *found)
-        features.points, features.values = points, None
+        factor, pivots = found
+        features = CholeskyFeatures(
+            kernel, points, None, points[is_working][pivots], factor[pivots]
+        )
         residuals = torch.empty_like(radii)
         for part in blocks(points, 1024):
             explained = torch.linalg.vector_norm(features.own(part), dim=1).square()
@@ -193,8 +200,8 @@ def _streamed_features(kernel: Kernel, points: Tensor, limit: int) -> CholeskyFe
     return None
 
 
-def suits_gram(kernel: Kernel, points: Tensor, few: int) -> bool:
-    """Whether features would save nothing: the points are `few`, or their rank is nearly full.
+def suits_gram(kernel: Kernel, points: Tensor, few: int, probe: int) -> bool:
+    """Whether features would save nothing: the points are `few`, or `probe` have full rank.
 
     A kernel of the user's own always goes through features, which check that it is definite.
     """
@@ -204,8 +211,8 @@ def suits_gram(kernel: Kernel, points: Tensor, few: int) -> bool:
         return False
     if not few < len(points) <= MAX_DENSE:
         return len(points) <= few
-    # Where so many eigenvalues exceed 1e-6, several times as many exceed the tolerance.
-    sample = subsample(points, min(len(points) // 4, _PROBE))
+    # Where so many eigenvalues exceed 1e-6, two or three times as many exceed the tolerance.
+    sample = subsample(points, probe)
     _, _, rank, _ = scipy.linalg.lapack.dpstf2(kernel(sample, sample).cpu().numpy(), tol=1e-6)
     return bool(rank > 0.9 * len(sample))
 

@@ -33,6 +33,11 @@ class Kernel(ABC):
         """k(a_i, a_i), of shape (n,)."""
         return torch.cat([self(part, part).diagonal().clone() for part in a.split(128)])
 
+    @torch.enable_grad()
+    def is_learnt(self, a: Tensor) -> bool:
+        """Whether the kernel has parameters that want gradients, as seen on the points `a`."""
+        return self(a[:1].detach(), a[:1].detach()).requires_grad
+
     def pull_back(self, a: Tensor, b: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The Gram matrix, and the gradients in a and in b of sum_ij weights_ij k(a_i, b_j)."""
         with torch.inference_mode(False), torch.enable_grad():

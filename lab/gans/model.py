@@ -223,7 +223,7 @@ class Model:
         return _like(data, values)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write one file that holds all that sampling and resuming need."""
+        """Write one file with all that sampling needs and, if the model has that, resuming."""
         model_file.write(path, self.header, self.tensors, overwrite=overwrite)
 
 

@@ -59,6 +59,8 @@ class Header(BaseModel, frozen=True):
 
 def write(path: PathLike, header: Header, tensors: dict[str, Tensor], *, overwrite: bool) -> None:
     """Write the file in one step, in the current format."""
+    if all(map(for_sampling, tensors)):  # it would cost its own run the means to resume
+        check_output(path, overwrite=overwrite)
     check_replacing(path, header, overwrite=overwrite)
     text = header.model_copy(update={"version": FORMAT_VERSION}).model_dump_json()
     with atomic_path(path) as scratch:

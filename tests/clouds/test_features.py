@@ -64,7 +64,7 @@ def test_the_gram_matrix_is_chosen_where_the_rank_is_full(dimension, expected):
     points = torch.from_numpy(np.random.default_rng(0).normal(size=(800, dimension)))
     kernel = Gaussian((dimension / 2) ** 0.5)
     rank = len(features.pivoted_cholesky(kernel, points, 800)[1])
-    assert features.suits_gram(kernel, points, few=100) == (rank > 600) == expected
+    assert features.suits_gram(kernel, points, few=100, probe=260) == (rank > 600) == expected
 
 
 def test_mmd_never_holds_the_whole_matrix():

@@ -58,6 +58,17 @@ def test_values_and_gradients_equal_the_dense_ones(loss, dense, pair, setting, h
     np.testing.assert_allclose(gradient, true_gradient, atol=1e-6)
 
 
+@pytest.mark.parametrize("lam", [1e-4, 3e-4, 1e-3])
+@pytest.mark.parametrize("shift", [0.5, 2.0])
+def test_kale_is_right_where_full_newton_steps_would_run_away(lam, shift):
+    for seed in range(5):
+        x, y = torch.from_numpy(np.random.default_rng(seed).normal(size=(2, 100, 2)))
+        value, gradient = with_gradient(lab.kale, (x + shift).numpy(), y, lam, 1.0)
+        true_value, true_gradient = dense_kale(x + shift, y, lam, 1.0)
+        assert value == pytest.approx(float(true_value), rel=1e-9)
+        np.testing.assert_allclose(gradient, true_gradient, atol=1e-6 * float(true_value))
+
+
 @pytest.mark.parametrize("d", [2, 6])
 @pytest.mark.parametrize(
     ("kernel", "formula"),
@@ -116,5 +127,6 @@ def test_kale_grows_like_one_over_lam_between_distant_supports():
 
 def test_kale_raises_when_its_solve_does_not_converge(monkeypatch):
     monkeypatch.setattr("lab.clouds.divergences.kale.MAX_STEPS", 2)
+    monkeypatch.setattr("lab.clouds.divergences.kale._DUAL_STEPS", 2)
     with pytest.raises(lab.DivergedError, match="did not converge"):
         lab.kale(shape("blob", 20), shape("rings", 30))

@@ -241,3 +241,15 @@ def test_calibration_undoes_a_rising_distortion():
     normal = torch.randn(2, 40_000, 4, 2, generator=torch.Generator().manual_seed(0))
     pilot, fresh = 3 + 0.5 * (normal / 2).sinh()
     assert (Calibration(pilot)(fresh) - normal[1]).abs().mean() < 0.01
+
+
+def test_a_model_without_its_training_state_samples_alike_and_spares_its_file(walks, tmp_path):
+    whole = fit(walks, recipe="paper", out=(path := tmp_path / "whole"))
+    light = lab.load(path, "cpu", resumable=False)
+    with pytest.raises(lab.InputError, match="already exists"):
+        light.save(path)
+    light.save(small := tmp_path / "small")
+    assert small.stat().st_size < path.stat().st_size / 3
+    np.testing.assert_array_equal(lab.load(small, "cpu").sample(5, seed=0), whole.sample(5, seed=0))
+    with pytest.raises(lab.InputError, match="lacks the state that resuming needs"):
+        fit(walks, 3, "paper", out=small, resume=True)

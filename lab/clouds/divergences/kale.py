@@ -33,6 +33,8 @@ MAX_STEPS = 200
 
 _FEW_POINTS = 1200  # the dual of so many is solved sooner than their Gram matrix is factored
 _LEAST_DUAL_LAM = 1e-4  # the dual divides rounding errors by lam
+_PROBE = 400  # points; the dual is the cheaper at any rank well above this
+_DUAL_STEPS, _CONJUGATE_STEPS = 50, 200  # after which features take over
 _WARM_STEPS = 25
 _STALE = 0.1  # a Hessian is reused until f has moved this far, which bounds its relative error
 
@@ -50,7 +52,7 @@ class KALE(Divergence):
     ) -> ClosedFormComparison:
         guess = last.witness if isinstance(last, KALEByFeatures | KALEByGram) else None
         may_be_dual = self.features is None and self.lam >= _LEAST_DUAL_LAM
-        if may_be_dual and suits_gram(kernel, torch.cat([p.points, q.points]), _FEW_POINTS):
+        if may_be_dual and suits_gram(kernel, torch.cat([p.points, q.points]), _FEW_POINTS, _PROBE):
             means = [kernel(q.points[part], p.points) @ p.weights for part in blocks(q.points, 128)]
             gram = torch.cat([kernel(q.points[part], q.points) for part in blocks(q.points, 128)])
             witness = _DualProblem(gram, torch.cat(means), q.weights, self.lam).solve(guess)
@@ -215,26 +217,42 @@ class _DualProblem:
     def solve(self, guess: Tensor | None) -> Tensor | None:
         """The witness f, or None if this does not converge quickly."""
         f = torch.zeros_like(self.means) if guess is None else guess
-        for _ in range(2 * _WARM_STEPS):
+        value, error = self._at(f)
+        for _ in range(_DUAL_STEPS):
+            # An error matters little where f is far below zero, and would stay so.
+            if (error.abs() * ((f + error.clamp_min(0)) / 2).exp().clamp_max(1)).max() < 1e-9:
+                return f
             roots = (self.weights * f.clamp_min(-60).exp()).sqrt()
-            error = (self.means - self.gram @ roots.square()) / self.lam - f
             solved = self._conjugate_gradients(roots, roots * error)
             if solved is None:
                 return None
             step = error - self.gram @ (roots * solved) / self.lam
-            # Far below zero exp f is flat, and says nothing of how steeply it will rise.
-            highest = f.clamp_min(0) + 1
-            f = (f + step).minimum(highest + (f + step - highest).clamp_min(0).log1p())
-            if (step.abs() * (f / 2).exp().clamp_max(1)).max() < 1e-9:
-                return f
+            # There exp f is flat, and says nothing of how steeply it will rise.
+            highest, allowed = f.clamp_min(0) + 1, value + 1e-14 / self.lam
+            for halvings in range(12):
+                trial = f + step / 2**halvings
+                trial = trial.minimum(highest + (trial - highest).clamp_min(0).log1p())
+                value, error = self._at(trial)
+                if value <= allowed:
+                    break
+            else:
+                return None
+            f = trial
         return None
+
+    def _at(self, f: Tensor) -> tuple[float, Tensor]:
+        """The dual's value, up to a constant, and the error of its equation."""
+        masses = self.weights * f.exp()
+        pushes = self.gram @ masses
+        value = self.weights @ _relative_entropy(f) + masses @ (pushes / 2 - self.means) / self.lam
+        return float(value), (self.means - pushes) / self.lam - f
 
     def _conjugate_gradients(self, roots: Tensor, target: Tensor) -> Tensor | None:
         """(I + R gram R / lam)^-1 target for R = diag(roots), to a small share of the target."""
         solved, residual, direction = torch.zeros_like(target), target.clone(), target.clone()
         size = float(target @ target)
         enough = 1e-3 * self.lam * size
-        for _ in range(MAX_STEPS):
+        for _ in range(_CONJUGATE_STEPS):
             if size <= enough:
                 return solved
             image = direction.addcmul(roots, self.gram @ (roots * direction), value=1 / self.lam)

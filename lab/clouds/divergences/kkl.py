@@ -54,7 +54,7 @@ class KKL(Divergence):
                 "KKL needs a `kernel` with k(a, a) = 1. Divide yours by sqrt(k(a, a) k(b, b))."
             )
         may_be_gram = self.features is None and self.alpha >= _LEAST_GRAM_ALPHA
-        by_gram = may_be_gram and suits_gram(kernel, points, _FEW_POINTS)
+        by_gram = may_be_gram and suits_gram(kernel, points, _FEW_POINTS, len(points) // 3)
         return (KKLByGram if by_gram else KKLByFeatures)(p, q, kernel, self)
 
     def stable_step(self, bandwidth: float) -> float:

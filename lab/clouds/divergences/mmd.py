@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import combinations_with_replacement, product, starmap
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -37,7 +37,8 @@ class MMD(Divergence):
         points = torch.cat([p.points, q.points])
         features: Features | None = ExplicitFeatures(points) if isinstance(kernel, Linear) else None
         size = len(points)
-        if isinstance(kernel, RadialKernel) and kernel.positive_definite and size >= _FEATURES_FROM:
+        is_definite = isinstance(kernel, RadialKernel) and kernel.positive_definite
+        if is_definite and size >= _FEATURES_FROM and not kernel.is_learnt(points):
             limit = min(2 * math.isqrt(size), 1024)  # about where the two ways cost the same
             features = exact_features(kernel, points, limit, streamed=size >= STREAMED_FROM)
         return MeanComparison(p, q, kernel, features) if features else MMDComparison(p, q, kernel)
@@ -64,6 +65,11 @@ class MeanComparison(FeatureComparison):
         return (-2 if side else 2) * self.gap[None]
 
 
+class _Sums(NamedTuple):
+    value: Tensor
+    gradients: Tensor
+
+
 class MMDComparison(ClosedFormComparison):
     """MMD^2 = c' K c, where K is the joint Gram matrix and c the signed `masses` of p - q."""
 
@@ -72,10 +78,11 @@ class MMDComparison(ClosedFormComparison):
         self.points = torch.cat([p.points, q.points])
         self.masses = torch.cat([p.weights, -q.weights])
         self._parts = blocks(self.points, _BLOCK)
-        self._total: Tensor | None = None  # computed with the gradient, if that comes first
+        self._sums: _Sums | None = None  # the value comes with the gradients, if those come first
 
     def value(self) -> Tensor:
-        total = self._gaussian_sums[0] if self._gaussian_sums else self._total
+        sums = self._sums = self._sums or self._gaussian_sums()
+        total = None if sums is None else sums.value
         if total is None:
             total = sum(starmap(self._term, self._pairs()), self.points.new_zeros(()))
         if total < -1e-6 * self.kernel(self.points[:_BLOCK], self.points[-1:]).abs().max() - 1e-12:
@@ -83,7 +90,8 @@ class MMDComparison(ClosedFormComparison):
         return total.clamp_min(0)
 
     def gradient(self, side: Side = 0) -> Tensor:
-        return self._gradients.split([len(cloud) for cloud in self.clouds])[side]
+        self._sums = self._sums or self._gaussian_sums() or self._kernel_sums()
+        return self._sums.gradients.split([len(cloud) for cloud in self.clouds])[side]
 
     def first_variation(self, points: Tensor, side: Side = 0) -> Tensor:
         witness = points.new_zeros(len(points))
@@ -110,10 +118,7 @@ class MMDComparison(ClosedFormComparison):
         gram = self.kernel(self.points[i], self.points[j])
         return (1 if i == j else 2) * self.masses[i] @ gram @ self.masses[j]
 
-    @cached_property
-    def _gradients(self) -> Tensor:
-        if self._gaussian_sums:
-            return self._gaussian_sums[1]
+    def _kernel_sums(self) -> _Sums:
         gradients, total = torch.zeros_like(self.points), self.points.new_zeros(())
         for i, j in self._pairs():
             rows, columns = (1 if i == j else 2) * self.masses[i], self.masses[j]
@@ -122,12 +127,10 @@ class MMDComparison(ClosedFormComparison):
             gradients[i] += in_i
             gradients[j] += in_j
             total += rows @ gram @ columns
-        self._total = total
-        return gradients
+        return _Sums(total, gradients)
 
-    @cached_property
-    def _gaussian_sums(self) -> tuple[Tensor, Tensor] | None:
-        """The value and the gradients under the Gaussian kernel, in four passes over each block.
+    def _gaussian_sums(self) -> _Sums | None:
+        """The same for the Gaussian kernel, in four passes over each block, if that is accurate.
 
         With z in bandwidths, the exponent z_i . z_j - |z_i|^2 / 2 - |z_j|^2 / 2 is one product.
         """
@@ -148,4 +151,4 @@ class MMDComparison(ClosedFormComparison):
             if i != j:
                 sums[:, i].addmm_(moments[:, j], gram.T)
         pulls, witness = sums[:-1], sums[-1]
-        return self.masses @ witness, (2 * unit * self.masses * (pulls - witness * z)).T
+        return _Sums(self.masses @ witness, (2 * unit * self.masses * (pulls - witness * z)).T)

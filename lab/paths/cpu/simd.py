@@ -178,7 +178,9 @@ class _Announcer(event.Listener):
 
     def on_start(self, started: Any) -> None:
         if started.data["dispatcher"] is self.kernel:
-            note = f"Compiling the development's {self.name} pass. This takes a few seconds, once."
+            note = (
+                f"Compiling the development's {self.name} pass, which is then kept for later runs."
+            )
             print(note, file=sys.stderr, flush=True)
 
     def on_end(self, ended: Any) -> None:

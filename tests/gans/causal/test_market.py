@@ -33,15 +33,24 @@ def test_the_mean_correlation_goes_halfway_to_the_recent_one_and_variances_stay(
     usual, paths = 0.7 * torch.eye(ASSETS) + 0.3, 40_000
     factor, generator = torch.linalg.cholesky(usual), torch.Generator().manual_seed(0)
     scores = torch.randn(paths, ASSETS, generator=generator) @ factor.T
-    as_one = torch.randn(market.ROWS, 1, generator=generator).expand(-1, paths * ASSETS)
+    as_one = torch.randn(market.ROWS + 1, 1, generator=generator).expand(-1, paths * ASSETS)
     found = market.followed(scores, factor, as_one).T.cov()
     assert found.mean().item() == pytest.approx((usual.mean().item() + 1) / 2, abs=0.02)
     torch.testing.assert_close(found.diag(), torch.ones(ASSETS), atol=0.03, rtol=0)
     assert torch.equal(market.followed(scores, factor, 0 * as_one), scores)
 
 
+@pytest.mark.parametrize("halted", [1, 2, ASSETS])
+def test_a_halted_price_is_not_taken_for_an_unrelated_one(halted):
+    lags = torch.randn(24, 1, 1, generator=torch.Generator().manual_seed(0)).repeat(1, ASSETS, 1)
+    usual = torch.tensor(0.5)
+    expected = market.recent_excess(lags, usual) * (halted < ASSETS)
+    lags[:14, :halted] = -0.05
+    torch.testing.assert_close(market.recent_excess(lags, usual), expected)
+
+
 def test_unrelated_prices_have_no_market():
-    assert not market.loadings(torch.eye(ASSETS), EVERY).any()
+    assert not market.market_loadings(torch.eye(ASSETS), EVERY).any()
 
 
 @pytest.mark.parametrize("joint", [False, True])

@@ -120,7 +120,7 @@ class Autoregression(nn.Module):
         anomaly = anomaly.addmm(self.cross, state.memory[: self.shared].flatten(0, 1))
         size = self.persistence[0] + (self.persistence[1:] * state.sizes).sum(0)
         unit = self.first_unit.where(state.age == 0, spread * size.minimum(self.most_unit))
-        excess = self.market.excess(state.memory[MEANS:], state.age, self.tied[:, 0])
+        excess = self.market.excess(state.memory[MEANS:], self.tied[:, 0])
         if excess is None:
             return Forecast(profile, anomaly, spread, unit, self.left)
         wider, pull = self.market.update(excess)

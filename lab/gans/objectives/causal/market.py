@@ -13,7 +13,7 @@ RESPONSE = 0.5
 LEAST_ASSETS, LEAST_CORRELATION = 3, 0.1  # below either there is no market
 
 
-def loadings(correlation: Tensor, assets: Tensor) -> Tensor:
+def market_loadings(correlation: Tensor, assets: Tensor) -> Tensor:
     """The (k,) v, for the sum of the returns flagged as `assets`. Without a market it is 0."""
     count, sums = assets.sum(), correlation @ assets.to(correlation)
     total = sums[assets].sum()
@@ -22,26 +22,31 @@ def loadings(correlation: Tensor, assets: Tensor) -> Tensor:
     return sums / total.sqrt()
 
 
-def excess(returns: Tensor, usual: Tensor) -> Tensor:
-    """(1, n), from the (ROWS, assets, n) latest returns and their usual mean correlation."""
-    weights = RATE ** torch.arange(ROWS, device=returns.device, dtype=returns.dtype)
-    weighted = returns * weights.sqrt()[:, None, None]
-    norms = weighted.square().sum(0).sqrt()
-    recent = (weighted / norms.clamp(min=1e-12)).mean(1).square().sum(0, keepdim=True)
-    usual = usual.clamp(0.01, 0.99)
-    wanted = usual.lerp(recent, RESPONSE).where(norms.amin(0) > 0, usual)
+def recent_excess(lags: Tensor, usual: Tensor) -> Tensor:
+    """(1, n), from the (lags, assets, n) latest returns and their usual mean correlation.
+
+    A price that is missing, halted or too new repeats one value in its lags, and is left out.
+    """
+    is_live = (lags[:ROWS] != lags[1 : ROWS + 1]).sum(0) > 0.75 * ROWS
+    live, assets = is_live.sum(0, keepdim=True), lags.shape[1]
+    weights = RATE ** torch.arange(ROWS, device=lags.device, dtype=lags.dtype)
+    weighted = lags[:ROWS] * weights.sqrt()[:, None, None]
+    scores = is_live * weighted / weighted.square().sum(0).sqrt().clamp(min=1e-12)
+    between = (scores.sum(1).square().sum(0) - live) / (live * (live - 1)).clamp(min=1)
+    recent, usual = (1 + (assets - 1) * between.clamp(min=0)) / assets, usual.clamp(0.01, 0.99)
+    wanted = usual.lerp(recent, RESPONSE).where(live >= LEAST_ASSETS, usual)
     return (wanted.logit() - usual.logit()).expm1()
 
 
 def followed(scores: Tensor, factor: Tensor, lags: Tensor) -> Tensor:
     """Give (paths, k) normal `scores` of correlation factor factor' the one that follows `lags`."""
     every = torch.ones(len(factor), dtype=torch.bool, device=factor.device)
-    v = loadings(factor @ factor.T, every)
+    v = market_loadings(factor @ factor.T, every)
     if not v.any():
         return scores
-    more = excess(lags[:ROWS].unflatten(1, scores.shape).mT, v.mean().square()).T
+    excess = recent_excess(lags.unflatten(1, scores.shape).mT, v.mean().square()).T
     move = scores.sum(1, keepdim=True) / v.sum()
-    return (scores + ((1 + more).sqrt() - 1) * move * v) * (1 + more * v.square()).rsqrt()
+    return (scores + ((1 + excess).sqrt() - 1) * move * v) * (1 + excess * v.square()).rsqrt()
 
 
 class Market(nn.Module):
@@ -63,19 +68,20 @@ class Market(nn.Module):
 
     def fit(self, correlation: Tensor, whitening: Tensor, assets: Tensor) -> None:
         """`whitening` is the lower triangular matrix that makes the errors independent."""
-        self.loadings[:, 0] = loadings(correlation, assets)
+        self.loadings[:, 0] = market_loadings(correlation, assets)
         self.gains.copy_(whitening @ self.loadings)
         self.moves[1:] = (self.gains * whitening).cumsum(0)[:-1]
 
-    def excess(self, lags: Tensor, age: Tensor, assets: Tensor) -> Tensor | None:
-        """(1, n) from the (lags, D, n) latest rows of paths that have seen `age` rows."""
+    def excess(self, lags: Tensor, assets: Tensor) -> Tensor | None:
+        """(1, n) from the (lags, D, n) latest rows, or None if there is no market."""
         if not self.loadings.any():
             return None
         usual = self.loadings[assets].mean().square()
-        return excess(lags[:ROWS, assets], usual) * (age > ROWS)
+        return recent_excess(lags[:, assets], usual)
 
     def update(self, excess: Tensor) -> tuple[Tensor, Tensor]:
         """Each cell's (D, n) factor on its size of error, and its weight on `moves @ errors`."""
         squares = self.gains.square()
-        before = 1 + excess * (squares.cumsum(0) - squares)
-        return (1 + excess * squares / before).sqrt(), excess * self.gains / before
+        # What is left of the excess once the earlier cells are known.
+        remaining = excess / (1 + excess * (squares.cumsum(0) - squares))
+        return (1 + remaining * squares).sqrt(), remaining * self.gains

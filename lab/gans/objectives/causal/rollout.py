@@ -10,7 +10,6 @@ from torch import Tensor
 from lab.gans.draws import Draws
 from lab.gans.objectives.causal.autoregression import MEANS, State
 from lab.gans.objectives.causal.generator import Generator
-from lab.gans.objectives.causal.market import ROWS
 from lab.gans.objectives.causal.mixture import Mixture
 from lab.gans.objectives.causal.replay import Replay
 from lab.tables.space.smooth import Rows
@@ -101,7 +100,7 @@ def _rows(
         else:
             # Starting states are drawn one by one, so they say nothing of the market.
             walks = linear.tied.nonzero()[:, 0].tolist() if time >= 0 else []
-            returns = {walk: state.memory[MEANS:, walk] * (state.age > ROWS) for walk in walks}
+            returns = {walk: state.memory[MEANS:, walk] for walk in walks}
             noise = generator.copula.draw(factors, count // factors.shape[1], draws, returns)
         inputs = generator.pick_labels(state, context, labels, lambda _, odds: choose(odds, draws))
         row, forecast = generator.pick_row(state, inputs, weights, pick_cell)
