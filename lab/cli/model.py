@@ -155,11 +155,18 @@ def fill(
     check_output(out, overwrite=overwrite, inputs=[model, *data])
     from lab.gans import load
     from lab.gans.model import table_of
+    from lab.tables.reading.rewriting import in_own_columns
+    from lab.tables.reading.sheet import some
 
     trained = load(model, device, resumable=False)
     table = table_of(data, vars(reading), trained.header.space)
     filled = trained.fill(table, seed)
-    write_table(filled, out)
+    own = in_own_columns(filled, table, data, reading)
+    write_table(filled if own is None else own, out)
     gaps, left = (int(frame.isna().to_numpy().sum()) for frame in (table.frame(), filled))
-    summary = f"Filled {gaps - left:,} of {gaps:,} missing cells, in {out}."
-    typer.echo("\n".join([*table.notes, summary]))
+    lines = [*table.notes, f"Filled {gaps - left:,} of {gaps:,} missing cells, in {out}."]
+    if left:
+        lines.append(f"The model draws nothing for {some(filled.columns[filled.isna().any()])}.")
+    if own is not None and table.notes:
+        lines.append("The file's times and other columns are kept as they stand.")
+    typer.echo("\n".join(lines))

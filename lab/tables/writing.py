@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from lab.errors import InputError
 from lab.files import PathLike, atomic_path
 
 FORMATS = (".csv", ".tsv", ".parquet", ".xlsx")
 EXCEL_ROWS, EXCEL_COLUMNS = 1_048_576, 16_384
+_MIXED = ("mixed", "mixed-integer")
 
 
 def check_format(path: PathLike) -> None:
@@ -30,7 +32,7 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
         )
     with atomic_path(path) as scratch:
         if suffix == ".parquet":
-            frame.rename(columns=str).to_parquet(scratch, index=False)
+            _one_type_each(frame).rename(columns=str).to_parquet(scratch, index=False)
         elif suffix == ".xlsx":
             _write_workbook(frame, scratch)
         else:
@@ -55,6 +57,12 @@ def _defused(frame: pd.DataFrame) -> pd.DataFrame:
     return safe
 
 
+def _one_type_each(frame: pd.DataFrame) -> pd.DataFrame:
+    """Make text of a column that mixes types, as a spreadsheet's may and Parquet's cannot."""
+    mixed = [name for name, cells in frame.items() if infer_dtype(cells) in _MIXED]
+    return frame.astype(dict.fromkeys(mixed, "string"))
+
+
 def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
@@ -66,6 +74,8 @@ def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
     def cell(value: Any) -> Any:
         if pd.isna(value):
             return None
+        if getattr(value, "tzinfo", None):  # Excel's dates have no zone
+            value = value.isoformat()
         if isinstance(value, str):
             typed = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", value))
             typed.data_type = "s"

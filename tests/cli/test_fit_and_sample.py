@@ -102,6 +102,36 @@ def test_fill_draws_the_gaps_and_changes_nothing_else():
         run(*fill, "holed.csv", "--overwrite")
 
 
+def test_fill_keeps_the_stamps_and_the_other_columns_of_a_file():
+    stamps = pd.date_range("2024-03-30", periods=96, freq="h", tz="Europe/Berlin")
+    heat = np.random.default_rng(0).normal(20, 2, 96).round(1)
+    notes = [f"note {row}" if row % 30 else row for row in range(96)]
+    holed = pd.DataFrame({"note": notes, "Heat": heat, "time": stamps, "site": "north"})[::-1]
+    holed.loc[[5, 40], "Heat"] = np.nan
+    holed.to_csv("holed.csv", index=False)
+    lab.fit(pd.DataFrame({"time": stamps, "heat": heat}), steps=2, progress=False).save("m.st")
+    run("fill", "m.st", "holed.csv", "--out", "filled.csv")
+    given, filled = pd.read_csv("holed.csv"), pd.read_csv("filled.csv")
+    assert filled.Heat.notna().all()
+    pd.testing.assert_frame_equal(filled.mask(given.isna()), given)
+
+    holed.drop(columns="note").to_parquet("zoned.parquet", index=False)
+    run("fill", "m.st", "zoned.parquet", "--out", "filled.xlsx")
+    assert list(pd.to_datetime(pd.read_excel("filled.xlsx").time, utc=True)) == list(holed.time)
+    holed.assign(time=stamps.tz_convert(None)).to_excel("mixed.xlsx", index=False)
+    run("fill", "m.st", "mixed.xlsx", "--out", "filled.parquet")
+    assert list(pd.read_parquet("filled.parquet").note) == list(map(str, holed.note))
+
+
+def test_fill_names_the_channels_that_it_cannot_draw():
+    run("fit", INPUTS / "clean.csv", "--steps", 2)
+    wider = pd.read_csv(INPUTS / "clean.csv")
+    wider.assign(Yield=wider.Close.shift() / 50).to_csv("wider.csv", index=False)
+    result = run("fill", "model.safetensors", "wider.csv", "--out", "filled.parquet")
+    assert "The model draws nothing for Yield." in result.stdout
+    assert pd.read_parquet("filled.parquet").Date.dtype.kind == "M"
+
+
 def test_a_run_that_stops_by_itself_says_so_and_its_progress_ends_full(monkeypatch):
     monkeypatch.setattr(Causal, "review", lambda one, _, step: setattr(one, "index", step.index))
     monkeypatch.setattr(Causal, "finished", lambda one: getattr(one, "index", 0) == 2)
