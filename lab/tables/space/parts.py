@@ -423,6 +423,12 @@ class RunningTotal(BasePart, frozen=True):
     def fill(self, values: np.ndarray, drawn: np.ndarray, stack: Stack) -> None:
         """Share out what the total gained across a gap in proportion to the drawn steps."""
         real = values[:, self.channel]
+        if self.steps is not None:
+            steps, drawn = values[:, self.steps], drawn.copy()
+            _make_up_gains(steps, np.isnan(stack.values[:, self.steps]), real, stack)
+            # A series without any reading keeps its drawn start.
+            start = stack.per_series(drawn[:, self.channel] - steps, "first")[stack.series]
+            drawn[:, self.channel] = start + pd.Series(steps).groupby(stack.series).cumsum()
         own = drawn[:, self.channel] + self.sign * 1e-9 * stack.step  # no two rows are equal
         ends = pd.DataFrame({"real": real, "own": own + 0 * real}).groupby(stack.series)
         (low, left), (high, right) = ends.ffill().to_numpy().T, ends.bfill().to_numpy().T
@@ -441,6 +447,27 @@ class RunningTotal(BasePart, frozen=True):
     def scored(self, names: Sequence[str], stack: Stack, short: bool) -> list[Column]:
         changes = Track(channel=self.channel, moves=True)
         return changes.scored(names, stack, short) if self.summed else []
+
+
+def _make_up_gains(
+    steps: np.ndarray, is_drawn: np.ndarray, total: np.ndarray, stack: Stack
+) -> None:
+    """Move the drawn `steps`, so that those between two readings of `total` add up to its gain."""
+    is_read = np.isfinite(total)
+    begins = np.roll(is_read, 1) | (stack.step == 0)
+    run = np.cumsum(begins) - 1
+    firsts = np.flatnonzero(begins)
+    lasts = np.append(firsts[1:], len(run)) - 1
+    owed = total[lasts] - total[firsts - 1] - np.bincount(run, steps * ~is_drawn)
+    is_known = np.isfinite(owed) & (np.bincount(run, ~stack.follows) == 0)
+    if (steps >= 0).all():
+        is_known &= owed > -1e-6  # else the total was reset
+        weights = (steps + 1e-9) * is_drawn
+        moved = np.maximum(owed, 0)[run] * weights / np.bincount(run, weights).clip(1e-300)[run]
+    else:
+        misses = owed - np.bincount(run, steps * is_drawn)
+        moved = steps + (misses / np.bincount(run, is_drawn).clip(1))[run]
+    np.copyto(steps, moved, where=is_drawn & is_known[run])
 
 
 class Angle(BasePart, frozen=True):
