@@ -133,6 +133,8 @@ def sample(
     past = table_of(history, vars(reading), space) if history else None
     drawn = trained.draw(n, length, seed, past, named_values(given, "--given"), levels, start_time)
     write_table(drawn.frame(space), out)
+    for note in past.notes if past else ():
+        typer.echo(f"In the history: {note}")
     paths = f"paths of {len(drawn.series):,} series and" if drawn.series else "series of"
     typer.echo(f"Wrote {n:,} {paths} {drawn.values.shape[1]:,} steps to {out} (seed {seed}).")
 

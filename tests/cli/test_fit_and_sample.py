@@ -123,6 +123,15 @@ def test_fill_keeps_the_stamps_and_the_other_columns_of_a_file():
     assert list(pd.read_parquet("filled.parquet").note) == list(map(str, holed.note))
 
 
+def test_sample_says_what_it_made_of_a_history():
+    run("fit", INPUTS / "clean.csv", "--steps", 2)
+    coded = pd.read_csv(INPUTS / "clean.csv")
+    coded.loc[len(coded) - 1, "Close"] = -9999
+    coded.to_csv("coded.csv", index=False)
+    result = run("sample", "model.safetensors", "--history", "coded.csv", "--out", "futures.csv")
+    assert "In the history: -9999 in Close was read as missing" in result.stdout
+
+
 def test_fill_names_the_channels_that_it_cannot_draw():
     run("fit", INPUTS / "clean.csv", "--steps", 2)
     wider = pd.read_csv(INPUTS / "clean.csv")
