@@ -14,6 +14,7 @@ from lab.scores.view import View
 
 ENOUGH_WINDOWS = 50  # with fewer, an AUC of 0.7 cannot be told from chance
 _NOTICEABLE, _EASY = 0.6, 0.85
+_VAGUE = 0.05  # a standard error at which AUCs that look far apart count as level
 _PRECISIONS = {SYNTHETIC: 0, REAL: 0.04}  # references stop at such a standard error
 
 
@@ -79,7 +80,12 @@ def against_baselines(scores: dict[str, Score]) -> str:
     clauses = [f"{verb} {_listed(names)}" for verb, names in standings.items() if names]
     caveat = " The bootstrap replays real rows, so its paths could not be shared in their place."
     is_outdone = any(BOOTSTRAP in name for name in standings["loses to"])
-    return f"By that measure it {'; it '.join(clauses)}.{caveat * is_outdone}" if clauses else ""
+    if not clauses:
+        return ""
+    summary = f"By that measure it {'; it '.join(clauses)}.{caveat * is_outdone}"
+    if (spread := scores[SYNTHETIC].spread) > _VAGUE and standings["is level with"]:
+        summary += f" With so few windows, an AUC may be off by {2 * spread:.2f} either way."
+    return summary
 
 
 def _lead(own: Score, rival: Score) -> float:

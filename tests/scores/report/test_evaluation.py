@@ -10,9 +10,11 @@ from typer.testing import CliRunner
 import lab
 from lab.cli import app
 from lab.scores.report import RIVALS
+from lab.scores.report.classifier import against_baselines
 from lab.scores.report.gaps import GAPS
 from lab.scores.report.rules import rules_measure
 from lab.scores.samples import Samples, read_both
+from lab.scores.strict import Score
 from lab.tables.space import ModelSpace
 from tests.markets import autoregression, stock, table, weather
 
@@ -65,6 +67,12 @@ def test_the_summary_places_the_sample_among_the_baselines(report):
     assert "resampled rows" in beaten
     assert "block bootstrap" in level
     assert "GARCH" in level
+
+
+@pytest.mark.parametrize("spread", [0.02, 0.15])
+def test_the_summary_gives_the_margin_of_a_vague_auc(spread):
+    scores = {"synthetic": Score(0.63, spread), "resampled rows": Score(0.66, spread)}
+    assert ("off by 0.30" if spread > 0.1 else "(0.66).") in against_baselines(scores)[-30:]
 
 
 def test_the_baselines_do_not_change_the_samples_scores(report):
