@@ -39,6 +39,7 @@ class Table:
 
     `labels` maps each column of categories, such as a wind direction, to its sorted levels.
     `sentinels` has the customary codes, such as -200, that stood for a channel's missing cells.
+    With `is_system`, the series are named histories side by side, however short.
     What follows from the rows, such as the calendar, is worked out once, on first use.
     """
 
@@ -49,6 +50,7 @@ class Table:
     notes: tuple[str, ...] = ()
     labels: dict[str, tuple[str, ...]] = field(default_factory=dict)
     sentinels: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    is_system: bool = False
 
     @property
     def rows(self) -> int:
@@ -65,9 +67,13 @@ class Table:
             return self.stack.step
         return np.concatenate([series.times for series in self.series])
 
-    @cached_property
+    @property
     def short(self) -> bool:
         """Whether the series are separate draws of one short path, rather than a few histories."""
+        return self.has_short_series and not self.is_system
+
+    @cached_property
+    def has_short_series(self) -> bool:
         lengths = [len(series.values) for series in self.series]
         undated = self.series[0].times is None or self.series_column == "path"
         return len(lengths) >= MANY_SERIES and bool(

@@ -56,6 +56,8 @@ class ModelSpace(BaseModel, frozen=True):
         analysis = table if isinstance(table, Analysis) else Analysis(table)
         if kinds:
             analysis = replace(analysis, kinds=kinds)
+        if joint and analysis.table.short:
+            analysis = replace(analysis, table=replace(analysis.table, is_system=True))
         if analysis.kinds and scaling in ("minmax", "none"):
             raise InputError(f'Kinds of channel need the scaling "auto", not "{scaling}".')
         table, stack, short = analysis.table, analysis.stack, analysis.table.short

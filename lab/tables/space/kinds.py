@@ -110,9 +110,9 @@ class Chooser:
         is_sparse = len(changes) < 0.4 * len(finite(level))
         if is_sparse or behaviour.is_confined(column):
             return False
-        if not behaviour.wanders(level, stack, self.table.short):
+        if not behaviour.wanders(level, stack, self.table.has_short_series):
             return self._spans_years and behaviour.grows_steadily(level, stack)
-        if self.table.short:
+        if self.table.has_short_series:
             return True
         named = set(words(self.table.channels[channel]))
         is_price = log and bool(named & _PRICES)

@@ -138,8 +138,11 @@ class BasePart(BaseModel, frozen=True):
         origins = self.origins(stack, pinned=True)
         if short:
             return Marginal.fit(stack.per_series(origins, "first"), np.arange(len(stack.lengths)))
-        recent = [rows[-_RECENT_ROWS:] for rows in map(finite, stack.split(origins)) if rows.size]
-        ends = [np.median(rows) for rows in recent]
+        known = [rows for rows in map(finite, stack.split(origins)) if rows.size]
+        # In a small table, such as a quarterly one, the usual count would reach back for years.
+        ends = [
+            np.median(rows[-np.clip(len(rows) // 100 * 2, 4, _RECENT_ROWS) :]) for rows in known
+        ]
         typical = significant(np.median(ends), 3)
         if typical in ends:  # rounding did not hide the middle series' own value
             typical = significant(np.quantile(ends, [0.3, 0.7]).mean(), 3)

@@ -242,7 +242,7 @@ def _last_levels(analysis: Analysis, stack: Stack) -> tuple[float | None, ...]:
     levels: list[float | None] = []
     for part in analysis.parts:
         is_known = np.isfinite(stack.values[:, (*part.channels, *part.needs)]).all(axis=1).any()
-        has_end = is_known and not (analysis.table.short or isinstance(part, Fixed))
+        has_end = is_known and not isinstance(part, Fixed)
         law = part.origin_law(stack, short=False) if has_end else None
         levels.append(law.values[0] if law and law.is_constant else None)
     return tuple(levels)
