@@ -285,3 +285,12 @@ def test_a_column_that_starts_late_does_not_make_its_neighbour_noisier():
     sample = fit(holed, 150).sample(300, seed=0)
     assert sample[..., 1].std() == pytest.approx(pair[:, 1].std(), rel=0.1)
     assert np.diff(sample).std() == pytest.approx(np.diff(pair).std(), rel=0.15)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_short_accelerating_level_does_not_run_to_its_limit(seed):
+    rising = np.exp(np.arange(60) / 15) + np.random.default_rng(seed).normal(0, 0.3, 60)
+    table = pd.DataFrame({"x": rising}, pd.date_range("2020", periods=60, name="day"))
+    model = lab.fit(table, kinds={"x": "level"}, steps=1, progress=False, device="cpu")
+    ends = model.sample_array(200, 30, seed=0, history=table[:45])[:, -1]
+    assert np.median(ends) < 0.6 * rising.max()

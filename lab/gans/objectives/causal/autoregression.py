@@ -116,8 +116,7 @@ class Autoregression(nn.Module):
         context, labels = inputs[: self.context], inputs[self.context :]
         profile = torch.addmm(self.profile[:, :1], self.profile[:, 1:], context)
         spread = torch.addmm(self.log_spread[:, :1], self.log_spread[:, 1:], context).exp()
-        anomaly = (self.own * state.memory).sum(0).addmm(self.by_label, labels)
-        anomaly = anomaly.addmm(self.cross, state.memory[: self.shared].flatten(0, 1))
+        anomaly = self._anomaly(state.memory).addmm(self.by_label, labels)
         size = self.persistence[0] + (self.persistence[1:] * state.sizes).sum(0)
         unit = self.first_unit.where(state.age == 0, spread * size.minimum(self.most_unit))
         excess = self.market.excess(state.memory[MEANS:], self.tied[:, 0])
@@ -126,6 +125,9 @@ class Autoregression(nn.Module):
         wider, pull = self.market.update(excess)
         unit = unit * (1 + excess * self.market.loadings.square()).rsqrt()  # variances stay
         return Forecast(profile, anomaly, spread, unit, self.left * wider, self.left * pull)
+
+    def _anomaly(self, memory: Tensor) -> Tensor:
+        return (self.own * memory).sum(0).addmm(self.cross, memory[: self.shared].flatten(0, 1))
 
     def within_row(self, forecast: Forecast, errors: Tensor, cells: slice) -> Tensor:
         """The expected errors of these cells, in their units, from the row's (D, n) errors."""
@@ -193,26 +195,49 @@ class Autoregression(nn.Module):
             self.profile[channel, np.append(True, used)] = torch.from_numpy(weights).float()
 
     def fit_dynamics(self, state: State, inputs: Tensor, rows: Tensor, walks: list[bool]) -> None:
-        """Regress each anomaly of (D, n) `rows` on as much of the past as the BIC supports."""
+        """Regress each anomaly of (D, n) `rows` on as much of the past as the BIC supports.
+
+        A short trend can give a fit that explodes. Such channels keep only their last value.
+        """
         anomalies, memory = rows - self.expect(state, inputs).profile, state.memory.double()
         labels, count = inputs[self.context :].double(), len(rows)
         # A glitch among the lags would drag all their weights toward zero.
         jumps = memory[MEANS:].diff(dim=0).square().mean(0)
         jumps = (jumps / jumps.mean(1, keepdim=True).clamp(min=1e-12)).mean(0) + 1e-3
         calm = (3 * jumps.median().maximum(jumps.mean() / 3) / jumps).clamp(max=1).square()
-        for channel, (anomaly, is_walk) in enumerate(zip(anomalies, walks, strict=True)):
+
+        def regress(channel: int, most_choices: int | None) -> None:
+            anomaly, is_walk = anomalies[channel], walks[channel]
             others = torch.arange(count) != channel
             shared = memory[: self.shared, others].flatten(0, 1)
             known = anomaly.isfinite() & (state.stale[channel] == 0)
             design = torch.cat([memory[:, channel], shared, labels, anomaly[None]])[:, known]
             choices = _subsets(count, self.shared, len(labels), bool(self.sparse[channel]))
-            weights, explained = _best_subset(design, calm[known], choices)
+            weights, explained = _best_subset(design, calm[known], choices[:most_choices])
             self.tied[channel] = is_walk and explained < WALK_GAIN
             weights = weights.float() * ~self.tied[channel]
             own, cross, by_label = weights.split([len(memory), len(shared), len(labels)])
             self.own[:, channel, 0], self.by_label[channel] = own, by_label
             by_slot = self.cross[channel].view(self.shared, count)
             by_slot[:, others] = cross.view(self.shared, count - 1)
+
+        for channel in range(count):
+            regress(channel, None)
+        for channel in self._exploding():
+            regress(channel, 2)
+            self.own[MEANS, channel].clamp_(-1, 1)
+
+    def _exploding(self) -> list[int]:
+        """The channels whose expected anomaly, left to itself, grows by over 1% a step."""
+        memory = torch.linspace(1, 2, len(self.left)).expand(MEANS + LAGS, -1)[..., None]
+        sizes = []
+        for _ in range(200):
+            anomaly = self._anomaly(memory).clamp(-1e9, 1e9)
+            means = memory[:MEANS].lerp(anomaly, 1 - self.rates)
+            memory = torch.cat([means, anomaly[None], memory[MEANS:-1]])
+            sizes.append(anomaly[:, 0].abs())
+        early, late = torch.stack(sizes).unflatten(0, (2, -1)).amax(1)
+        return torch.nonzero((late > 2.7 * early) | (late > 1e6))[:, 0].tolist()
 
     def fit_spread(self, state: State, inputs: Tensor, rows: Tensor, uses: np.ndarray) -> None:
         """Fit the logarithm of each channel's mean size of error to its terms, as a gamma GLM."""
