@@ -1,5 +1,6 @@
 """EPCFD: the distance between the characteristic functions of two samples of paths."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -227,12 +228,18 @@ class EPCFD(ScaledMaps):
         def mean_square(matrices: Tensor) -> Tensor:
             return matrices.square().sum((-4, -3, -2, -1)) / self.n_maps
 
-        phi_x, phi_y = (develop_real(z, self.weight, self.backend).mean(-5) for z in (x, y))
+        phi_x, phi_y = (developments.mean(-5) for developments in self._develop(x, y))
         value = mean_square(phi_x - phi_y)
         if self.unbiased:  # every development has squared norm m
             for phi, paths in ((phi_x, x), (phi_y, y)):
                 value = value - (self.order - mean_square(phi)) / (paths.shape[-3] - 1)
         return value
+
+    def _develop(self, x: Tensor, y: Tensor) -> Sequence[Tensor]:
+        """Both samples in one call, unless that would compute a gradient that only one needs."""
+        if x.shape == y.shape and x.requires_grad == y.requires_grad:
+            return develop_real(torch.stack([x, y]), self.weight, self.backend).unbind()
+        return [develop_real(paths, self.weight, self.backend) for paths in (x, y)]
 
     def _checked(
         self, name: str, paths: Array, times: Array | None, lengths: Array | None

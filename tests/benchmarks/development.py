@@ -85,7 +85,8 @@ def compare_training_steps():
         return lambda: next(steps)
 
     def by_autograd(paths, weight, _):
-        return torch.view_as_real(by_matrix_exp(paths, anti_hermitian(weight)))
+        developments = by_matrix_exp(paths.flatten(0, -3), anti_hermitian(weight))
+        return torch.view_as_real(developments.unflatten(0, paths.shape[:-2]))
 
     step = training("paper")
     fast, rival = seconds(step, 40), seconds(training("timegan", pretraining=0), 40)

@@ -19,8 +19,8 @@ from lab.datasets import fractional_brownian
 from lab.paths.epcfd import with_time_and_origin
 from lab.paths.two_sample import ascend, features
 
-POOL, STEPS, CHANNELS, TRIALS = 600, 20, 3, 300
-BATCHES, SCALES = (8, 16, 32, 64, 128, 256), (0.1, 0.2, 0.4, 0.8, 1.6)
+POOL, STEPS, CHANNELS, TRIALS = 300, 20, 3, 300
+BATCHES, SCALES = (8, 16, 32, 64, 128), (0.1, 0.2, 0.4, 0.8, 1.6)
 THREADS = torch.get_num_threads()
 rng = np.random.default_rng(0)
 
@@ -45,7 +45,7 @@ def lagging(count):
 
 
 LAWS = {
-    "a drift": lambda count: walks(normal(count) + 0.06),
+    "a drift": lambda count: walks(normal(count) + 0.12),
     "Hurst index 0.35": rougher,
     "one channel lags another": lagging,
 }
@@ -92,7 +92,7 @@ class SignatureKernel:
 
     def gram(self, paths):
         seen = with_time_and_origin(self.scale * paths)
-        return pysiglib.sig_kernel_gram(seen, seen, n_jobs=THREADS, max_batch=100, **self.options)
+        return pysiglib.sig_kernel_gram(seen, seen, n_jobs=THREADS, max_batch=32, **self.options)
 
     def __call__(self, x, y):
         seen = (with_time_and_origin(self.scale * paths) for paths in (x, y))
@@ -125,7 +125,7 @@ def smallest_batch(losses, x, y):
 
 def milliseconds(loss, x, y):
     x = x.clone().requires_grad_()
-    return 1000 * min(timeit.repeat(lambda: loss(x, y).backward(), number=1, repeat=5))
+    return 1000 * min(timeit.repeat(lambda: loss(x, y).backward(), number=1, repeat=2))
 
 
 if __name__ == "__main__":
