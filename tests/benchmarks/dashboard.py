@@ -1,6 +1,6 @@
 """The dashboard with its defaults: the frames that the browser paints, and how soon Pause answers.
 
-python tests/benchmarks/dashboard.py [TARGET ...]
+python -m tests.benchmarks.dashboard [TARGET ...]
 
 Processor time is given too, since it holds on a busy machine and rates do not.
 """

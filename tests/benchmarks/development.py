@@ -127,7 +127,7 @@ def show_growth():
 
 if __name__ == "__main__":
     print(f"{device_name(torch.device('cpu'))}, {torch.get_num_threads()} threads\n")
+    show_growth()  # first, since a child process inherits its parent's peak memory
     compare_developments()
     compare_training_steps()
     compare_shapes()
-    show_growth()

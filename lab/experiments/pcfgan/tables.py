@@ -144,11 +144,9 @@ def beside_recorded(experiment: Experiment, model: Model, shown: Sequence[str]) 
         "real, not trained on": chosen(experiment.held_out[:KEPT_PATHS], experiment.channels),
         f"this run: {model.header.step:,} steps": chosen(generated, experiment.channels),
     }
-    data = "stocks" if experiment.data == "sample" else experiment.data
-    runs = recorded_runs(data, [experiment.model])
+    runs = recorded_runs(experiment.data, [experiment.model])
     for run in [run for run in runs if _title(run) == MODEL_TITLES[experiment.model]][-1:]:
         title = f"recorded: {run.metrics['steps']:,.0f} steps"
-        title += ", ten stocks" * (data != experiment.data)
         samples[title] = chosen(np.array(run.details["samples"]), run.details["channels"])
     return sample_grid(samples, shown, title="Real beside generated")
 

@@ -14,7 +14,7 @@ from lab.datasets import paper_windows
 from lab.experiments.notebook import Fraction, StepParameters
 from lab.gans import RECIPES, Model, Recipe, Training, load
 from lab.gans.training.curves import thinned
-from lab.paths.figures import reconstructions
+from lab.paths.figures import reconstructions, sample_grid
 from lab.scores.paper import EFFORTS, as_metrics, paper_scores
 from lab.scores.strict import strict_auc
 
@@ -25,7 +25,7 @@ RECIPE_SETTINGS = {"order", "n_maps", "batch", "learning_rate"}
 RECIPE_SETTINGS |= {"recovery_weight", "regularisation_weight"}
 PROCESS_SETTINGS = {"mu", "theta", "sigma", "hurst", "eta"}
 TRAINING_SHARE = 0.8
-SEARCHED_WINDOWS = 16
+SEARCHED_WINDOWS, SHOWN_PATHS = 16, 24
 KEPT_PATHS, KEPT_RECONSTRUCTIONS = 16, 4  # in a record
 _QUICK_ROWS = 10_000  # windows x steps that a quick score draws
 
@@ -185,6 +185,15 @@ class Experiment:
         real, generated = self.windows, model.sample_array(1000, seed=0)
         gaps = real.mean(0) - generated.mean(0), real.std(0) - generated.std(0)
         return float(np.abs(gaps).mean())
+
+    def beside_real(self, model: Model, shown: Sequence[str]) -> go.Figure:
+        """Draw the first held-out windows beside the model's first samples, with none picked."""
+        generated = model.sample_array(SHOWN_PATHS, seed=self.parameters.seed)
+        samples = {
+            "real, not trained on": self.held_out[:SHOWN_PATHS],
+            f"generated, after {model.header.step:,} steps": generated,
+        }
+        return sample_grid(samples, self.channels, shown, title="Real beside generated")
 
     def reconstruct(self, model: Model) -> dict[str, np.ndarray]:
         """The first unseen windows as each method rebuilds them, if the model has an encoder."""
