@@ -1,0 +1,27 @@
+"""The EPCFD stage, which sets the long-run spread of prices."""
+
+import numpy as np
+import pytest
+import torch
+
+import lab
+from lab.gans import Draws
+from lab.gans.objectives.causal.finishing import finish
+from lab.tables.reading import read_table
+
+
+@pytest.mark.parametrize("bias", [0.92, 1.1])
+def test_it_undoes_a_bias_in_the_size_of_moves(bias):
+    returns = 0.01 * np.random.default_rng(0).normal(size=3000)
+    prices = 100 * np.exp(returns.cumsum())
+    model = lab.fit(prices, kinds={"x0": "log_return"}, steps=100, progress=False, device="cpu")
+    generator = model.objective.generator
+    generator.linear.left *= bias
+
+    def error():
+        moves = np.diff(np.log(model.sample_array(300, 200, seed=0)[..., 0]))
+        return abs(moves.std() / returns.std() - 1)
+
+    before, rows = error(), generator.space.training_rows(read_table(prices))
+    finish(generator, rows, Draws(torch.device("cpu")).seed(0))
+    assert error() < 0.025 < before / 2
