@@ -29,6 +29,7 @@ dependencies:
   - safetensors
   - scikit-learn
   - scipy
+  - tornado
   - tqdm
   - typer>=0.21.1
   - xlrd>=2.0.2

@@ -23,10 +23,9 @@ def room_for(size):
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # from openpyxl
-@pytest.mark.parametrize("suffix", FORMATS)
-def test_a_full_disk_is_named_and_leaves_only_the_earlier_file(suffix, tmp_path):
+@pytest.mark.parametrize(("suffix", "rows"), [(".xlsx", 1), *((suffix, 500) for suffix in FORMATS)])
+def test_a_full_disk_is_named_and_leaves_only_the_earlier_file(suffix, rows, tmp_path):
     (path := tmp_path / f"out{suffix}").write_text("mine")
-    rows = 1 if suffix == ".xlsx" else 500  # openpyxl first spools its rows to another folder
     frame = pd.DataFrame(np.random.default_rng(0).random((rows, 2)))
     with pytest.raises(lab.LabError, match=r"out.* could not be written.*unchanged"), room_for(999):
         write_table(frame, path)

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import ipaddress
+import logging
 import os
 import re
 import signal
@@ -24,6 +25,7 @@ from bokeh.model import DataModel
 from bokeh.models import CustomJS, Spacer
 from bokeh.settings import settings
 from jinja2 import Template
+from tornado.websocket import WebSocketClosedError
 
 from lab.dashboard.tab import Tab
 
@@ -112,10 +114,16 @@ def _disable_nagle() -> None:
 def _prepare_process() -> None:
     # Torch's threads spin between operations, so a core is left for the server and the browser.
     torch.set_num_threads(max(1, torch.get_num_threads() - 1))
+    logging.getLogger("asyncio").addFilter(is_worth_logging)
     if sys.platform != "win32":
         # Ctrl-C takes SIGTERM's way out, between callbacks and not as an exception inside one.
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(signal.SIGINT, loop.stop)
+
+
+def is_worth_logging(record: logging.LogRecord) -> bool:
+    """A tab that closes while a frame is on its way is no fault, though Panel's write fails."""
+    return not (record.exc_info and isinstance(record.exc_info[1], WebSocketClosedError))
 
 
 def admit(document: Any) -> bool:

@@ -1,5 +1,7 @@
 """Writes a table in full precision, so that no spreadsheet takes its text for a formula."""
 
+import errno
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -86,7 +88,13 @@ def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
             return value
         return typed
 
-    sheet.append([cell(str(name)) for name in frame.columns])
-    for row in frame.itertuples(index=False):
-        sheet.append([cell(value) for value in row])
-    book.save(path)
+    try:
+        sheet.append([cell(str(name)) for name in frame.columns])
+        for row in frame.itertuples(index=False):
+            sheet.append([cell(value) for value in row])
+        book.save(path)
+    except Exception as error:
+        # Rows are spooled to the temporary folder. There lxml reports ENOSPC as "IO_ENOSPC".
+        if code := getattr(errno, str(error).removeprefix("IO_"), None):
+            raise OSError(code, os.strerror(code)) from error
+        raise

@@ -68,6 +68,14 @@ def test_every_frame_holds_the_model_of_its_own_step(monkeypatch):
         assert run.frame.model.header.step == run.frame.snapshot.step == step
 
 
+def test_the_download_changes_with_the_charts_and_not_with_the_slower_words(tab, tmp_path):
+    started(tab)
+    run = trained(replace(SMALL, steps=3))
+    tab.draw(run.frame)
+    (tmp_path / "model").write_bytes(tab.model_download.contents(tab.model_download.ticket))
+    assert lab.load(tmp_path / "model", "cpu").header.step == 3
+
+
 def test_a_download_is_of_the_step_that_was_on_show_at_the_click(tab, tmp_path):
     started(tab)
     ticket = tab.model_download.ticket

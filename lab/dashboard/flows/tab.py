@@ -60,6 +60,7 @@ class FlowsTab(SteppedTab):
         return RaceSettings(count=used.pop("count", self._default_count()), **used)
 
     def draw(self, frame: RaceFrame | None) -> None:
+        self.points_download.offer((lambda: csv_text(frame.moment.table())) if frame else None)
         for arena in self.arenas.values():
             arena.draw(frame)
 
@@ -72,7 +73,6 @@ class FlowsTab(SteppedTab):
         marked = frame.moment.step if frame and not frame.is_latest else None
         for curves in (self.values, self.distances):
             curves.draw(frame.moments if frame else (), marked)
-        self.points_download.offer((lambda: csv_text(frame.moment.table())) if frame else None)
         self.timeline.widget.disabled = frame is None
         self.field.disabled = self.kind.value
         for name in ("window", "step_size"):  # a box is never locked with a typo in it

@@ -94,6 +94,9 @@ class TrainingTab(SteppedTab):
     def draw(self, frame: TrainingFrame | None) -> None:
         self.channel.offer(list(frame.real) if frame else [])
         self._compare(frame)
+        model = frame and frame.model
+        self.model_download.offer(partial(model_file, model) if model else None)
+        self.sample_download.offer(partial(sample_file, model) if model else None)
         names = frame.loss_names if frame else ()
         if frame:
             steps, curves = frame.loss_curves()
@@ -111,8 +114,6 @@ class TrainingTab(SteppedTab):
         going_on = "Extend" if frame and frame.finished else "Resume"
         self.start_button.label = going_on if model else "Start"
         self.start_button.disabled |= bool(frame and frame.converged)
-        self.model_download.offer(partial(model_file, model) if model else None)
-        self.sample_download.offer(partial(sample_file, model) if model else None)
 
         recipe = RECIPES[self.controls["recipe"].value]
         window = frame.window if frame else "automatic"

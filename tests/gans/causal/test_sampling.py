@@ -151,7 +151,8 @@ def test_series_without_a_common_clock_cannot_be_joint(market):
 
 
 def test_the_spread_of_a_price_grows_as_a_random_walks_does(prices):
-    closes = np.log(prices[1].sample_array(400, 250, seed=0)[..., 3])
+    model = fit(prices[0], steps=None)  # whole, as its last stage sets long paths
+    closes = np.log(model.sample_array(400, 250, seed=0)[..., 3])
     daily, real = np.diff(closes), np.diff(np.log(prices[0].Close))
     assert daily.std() == pytest.approx(real.std(), rel=0.15)
     assert daily.sum(1).std() == pytest.approx(daily.std() * 249**0.5, rel=0.2)
