@@ -25,7 +25,7 @@ class Shipped:
         header = self.model.header
         return (
             f"Shipped model: PCF-GAN after {header.step:,} steps at the paper's settings, which "
-            f"took {header.cpu_seconds / 60:.0f} minutes on one core."
+            f"took {header.cpu_seconds / 60:.0f} minutes of processor time."
         )
 
     def losses(self) -> go.Figure:
