@@ -227,7 +227,7 @@ class _DualProblem:
             if solved is None:
                 return None
             step = error - self.gram @ (roots * solved) / self.lam
-            # There exp f is flat, and says nothing of how steeply it will rise.
+            # Far below zero exp f is flat, and says nothing of how steeply it will rise.
             highest, allowed = f.clamp_min(0) + 1, value + 1e-14 / self.lam
             for halvings in range(12):
                 trial = f + step / 2**halvings

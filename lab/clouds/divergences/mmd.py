@@ -18,7 +18,13 @@ from lab.clouds.divergences.base import (
     FeatureComparison,
     Side,
 )
-from lab.clouds.features import STREAMED_FROM, ExplicitFeatures, Features, exact_features
+from lab.clouds.features import (
+    MAX_STREAMED_RANK,
+    STREAMED_FROM,
+    ExplicitFeatures,
+    Features,
+    exact_features,
+)
 from lab.clouds.kernels import LOWEST_EXPONENT, Gaussian, Kernel, Linear, RadialKernel
 from lab.errors import InputError
 
@@ -39,7 +45,8 @@ class MMD(Divergence):
         size = len(points)
         is_definite = isinstance(kernel, RadialKernel) and kernel.positive_definite
         if is_definite and size >= _FEATURES_FROM and not kernel.is_learnt(points):
-            limit = min(2 * math.isqrt(size), 1024)  # about where the two ways cost the same
+            # At about this rank the two ways cost the same.
+            limit = min(2 * math.isqrt(size), MAX_STREAMED_RANK)
             features = exact_features(kernel, points, limit, streamed=size >= STREAMED_FROM)
         return MeanComparison(p, q, kernel, features) if features else MMDComparison(p, q, kernel)
 
