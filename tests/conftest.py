@@ -6,13 +6,10 @@ from pathlib import Path
 
 import pytest
 import torch
+from hypothesis import settings
 
 
 def pytest_configure():
-    try:
-        from hypothesis import settings
-    except ImportError:  # the GPU tests run without it
-        return
     settings.register_profile("lab", derandomize=True, deadline=None, max_examples=20)
     settings.load_profile("lab")
 

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from lab.arrays import Array, all_finite, as_tensor, is_traced, like_inputs
 from lab.checks import whole
 from lab.errors import InputError
-from lab.paths.operators import Backend, anti_hermitian, develop_real
+from lab.paths.backends import Backend
+from lab.paths.operators import anti_hermitian, develop_real
 from lab.paths.torch_backend import needs_float64, running_products
 
 
@@ -22,8 +23,8 @@ def develop(paths: Array, maps: Array, *, prefixes: bool = False, backend: Backe
     (..., B, T, k, m, m), and entry t is the development of x_0, ..., x_t.
 
     The gradient with respect to `maps` is the one within the anti-Hermitian matrices. Second
-    derivatives are refused. `backend` "auto" is the numba kernel on a CPU, and batched torch
-    operations elsewhere.
+    derivatives are refused. `backend` "auto" is the numba kernel on a CPU, the Triton kernels on
+    an NVIDIA GPU that can run them, and batched torch operations elsewhere.
     """
     points = as_paths(paths, "paths")
     matrices = as_tensor(maps, "maps", ("k", "d", "m", "m"), real=False)

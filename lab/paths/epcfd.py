@@ -9,8 +9,9 @@ from torch import Tensor
 
 from lab.arrays import Array, all_finite, as_tensor, is_traced, like_inputs
 from lab.errors import InputError
+from lab.paths.backends import Backend
 from lab.paths.development import TrainableMaps, as_paths
-from lab.paths.operators import Backend, develop_real
+from lab.paths.operators import develop_real
 
 Scale = Literal["auto"] | Array
 

@@ -7,9 +7,10 @@ from torch import Tensor
 
 from lab.arrays import Array, all_finite, is_traced, like_inputs
 from lab.errors import InputError
+from lab.paths.backends import Backend
 from lab.paths.development import as_paths, random_maps
 from lab.paths.epcfd import Scale, ScaledMaps, centre_and_scale, with_time_and_origin
-from lab.paths.operators import Backend, develop_real
+from lab.paths.operators import develop_real
 
 N_MAPS, ORDER = 6, 10
 

@@ -7,21 +7,17 @@ compiler it goes through a custom operator, which can keep only tensors and so r
 
 from collections.abc import Callable
 from functools import partial
-from importlib import import_module
-from types import ModuleType
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from lab.arrays import is_traced
-from lab.errors import InputError, LabError
+from lab.errors import LabError
+from lab.paths.backends import backend_module
 from lab.paths.torch_backend import dagger
 
-Backend = Literal["auto", "numba", "torch", "triton"]
 PullBack = Callable[[Tensor, bool, bool], tuple[Tensor | None, Tensor | None]]
-
-_MODULES = {"numba": "cpu", "torch": "torch_backend", "triton": "gpu"}
 
 
 class SecondDerivativeError(LabError, NotImplementedError):
@@ -51,20 +47,10 @@ def anti_hermitian(weight: Tensor) -> Tensor:
     return (z - dagger(z)) / 2
 
 
-def _module(backend: str, paths: Tensor) -> ModuleType:
-    if backend == "auto":
-        backend = "numba" if paths.is_cpu else "torch"
-    if backend not in _MODULES:
-        raise InputError(f"`backend` must be auto or one of {', '.join(_MODULES)}: {backend!r}.")
-    if backend == "numba" and not paths.is_cpu:
-        raise InputError(f"`backend` 'numba' runs on the CPU, but `paths` is on {paths.device}.")
-    return import_module(f"lab.paths.{_MODULES[backend]}")
-
-
 def _forward(
     paths: Tensor, weight: Tensor, backend: str, for_backward: bool
 ) -> tuple[Tensor, PullBack]:
-    module = _module(backend, paths)
+    module = backend_module(backend, paths.device)
     developments, saved = module.forward(paths, anti_hermitian(weight), for_backward)
     # The back end keeps the original, so the caller gets a copy.
     return _copy(torch.view_as_real(developments), paths), partial(module.backward, saved)

@@ -13,7 +13,8 @@ from lab.arrays import Array, as_tensor
 from lab.checks import whole
 from lab.devices import Device, resolve_device
 from lab.errors import InputError
-from lab.paths.development import Backend, develop_unchecked
+from lab.paths.backends import Backend
+from lab.paths.development import develop_unchecked
 from lab.paths.epcfd import EPCFD, padded_with_last_point, with_time_and_origin
 from lab.paths.histories import disjoint_windows, steps_grow_with_level, wanders
 from lab.paths.permutations import Relabelling, labellings, pvalue

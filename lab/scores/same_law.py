@@ -9,7 +9,7 @@ import pandas as pd
 
 from lab.devices import Device
 from lab.errors import InputError
-from lab.paths.development import Backend
+from lab.paths.backends import Backend
 from lab.paths.histories import steps_grow_with_level, wanders
 from lab.paths.two_sample import BLOCKS, MIN_WINDOWS, Maps, TwoSampleResult, two_sample_test
 from lab.scores.view import View

@@ -1,4 +1,4 @@
-"""The development and a training step on CUDA, each way that the lab offers and by autograd.
+"""The development, a training step and a flow on CUDA, each way that the lab offers.
 
 python -m tests.benchmarks.gpu
 TRITON_INTERPRET=1 python -m tests.benchmarks.gpu --smoke    (on a CPU; the times mean nothing)
@@ -9,24 +9,27 @@ import sys
 import time
 from functools import partial
 from importlib.metadata import version
+from itertools import pairwise
 
-import numpy as np
 import torch
 
 import lab
+from lab.clouds import DIVERGENCES, flow_steps, shape
+from lab.datasets import paper_windows
 from lab.devices import device_name, resolve_device
-from lab.paths import torch_backend
+from lab.gans import RECIPES, Training
 from lab.paths.development import develop_unchecked
 from tests.paths.oracle import by_matrix_exp, problem
 
 SMOKE = "--smoke" in sys.argv
 # paths, steps, channels, maps, order
 SIZES = [(1, 2, 2, 1, 3)] if SMOKE else [(128, 20, 6, 6, 10), (128, 200, 6, 6, 10)]
-WARM_UP_STEPS, TIMED_STEPS = (0, 1) if SMOKE else (25, 200)
+WARM_UP_STEPS, TIMED_STEPS = (1, 1) if SMOKE else (25, 50)
+FLOW_POINTS, FLOW_STEPS = ((20,), 2) if SMOKE else ((240, 10_000), 40)
 
 
 def milliseconds(work, device):
-    """The median of five rounds, each of enough calls for 0.2 s. The first call has been made."""
+    """The median of five rounds, each of enough calls for 0.1 s. The first call has been made."""
 
     def each(calls):
         torch.get_device_module(device).synchronize()
@@ -38,7 +41,7 @@ def milliseconds(work, device):
 
     if SMOKE:
         return 1000 * each(1)
-    calls = 1 + int(0.2 / each(3))
+    calls = 1 + int(0.1 / each(3))
     return 1000 * statistics.median(each(calls) for _ in range(5))
 
 
@@ -46,18 +49,6 @@ def by_autograd(develop, paths, maps, gradient):
     inputs = paths.detach().requires_grad_(), maps.detach().requires_grad_()
     u = develop(*inputs)
     return u.detach(), *torch.autograd.grad(u, inputs, gradient)
-
-
-def compiled_torch_backend():
-    # A smoke run traces the code, but leaves out the slow generation of kernels.
-    compiler = partial(torch.compile, backend="eager" if SMOKE else "inductor", dynamic=False)
-    forward, backward = compiler(torch_backend.forward), compiler(torch_backend.backward)
-
-    def both(paths, maps, gradient):
-        u, saved = forward(paths, maps, True)
-        return u, *backward(saved, gradient, True, True)
-
-    return both
 
 
 def largest_error(found, right):
@@ -70,7 +61,6 @@ def developments(device):
     ways = {
         "autograd through matrix_exp": partial(by_autograd, by_matrix_exp),
         "torch": partial(by_autograd, partial(develop_unchecked, backend="torch")),
-        "torch under torch.compile": compiled_torch_backend(),
         "triton": partial(by_autograd, partial(develop_unchecked, backend="triton")),
     }
     print("| paths x steps | way | forward and backward | against autograd | error |")
@@ -90,35 +80,36 @@ def developments(device):
 
 
 def training_steps(device):
-    try:
-        from lab.gans import Training
-    except ModuleNotFoundError as error:
-        print(f"Training is not timed: it needs the package {error.name}.")
-        return
-    # Walks in the shape of the Stock windows. Values matter to the time only by their size.
-    walks = (
-        np.random.default_rng(0).standard_normal((8, 2, 5) if SMOKE else (3600, 20, 5)).cumsum(1)
-    )
+    windows = paper_windows("sample")[0][:, : 2 if SMOKE else None]
     tiny = {"batch": 2, "n_maps": 1, "order": 2, "critic_steps": 1} if SMOKE else {}
-    print("| recipe | back end | a step | 30,000 steps |")
-    print("| --- | --- | --- | --- |")
-    for recipe in ("paper",) if SMOKE else ("paper", "features"):
-        for backend in ("torch",) if SMOKE else ("torch", "triton"):
-            steps = WARM_UP_STEPS + TIMED_STEPS
-            run = Training(
-                walks, recipe=recipe, steps=steps, device=device, backend=backend, **tiny
-            )
-            seconds = {0: 0.0} | {snapshot.step: snapshot.seconds for snapshot in run}
-            step = (seconds[steps] - seconds[WARM_UP_STEPS]) / TIMED_STEPS
-            print(f"| {recipe} | {backend} | {1000 * step:.2f} ms | {500 * step:.1f} min |")
+    ways = [("paper", "torch"), *((recipe, "auto") for recipe in ([] if SMOKE else RECIPES))]
+    print("| recipe | back end | a step |\n| --- | --- | --- |")
+    for name, backend in ways:
+        steps = WARM_UP_STEPS + TIMED_STEPS
+        recipe = RECIPES[name].with_(steps=steps, pretraining=0, **tiny)
+        run = Training(windows, recipe=recipe, device=device, backend=backend)
+        seconds = {snapshot.step: snapshot.seconds for snapshot in run}
+        step = (seconds[steps] - seconds[WARM_UP_STEPS]) / TIMED_STEPS
+        print(f"| {name} | {backend} | {1000 * step:.2f} ms |", flush=True)
+
+
+def flows(device):
+    """A blob goes onto the rings, as in the dashboard's race, whose frame is one step of each."""
+    print("| points | device | divergence | a step |\n| --- | --- | --- | --- |")
+    for points, place in [*((n, device) for n in FLOW_POINTS), (FLOW_POINTS[0], "cpu")]:
+        for name in DIVERGENCES:
+            steps = flow_steps(shape("blob", points), shape("rings", points), name, device=place)
+            times = [time.perf_counter() for _ in zip(range(FLOW_STEPS + 1), steps, strict=False)]
+            step = statistics.median(after - before for before, after in pairwise(times))
+            print(f"| {points:,} | {place} | {name} | {1000 * step:.1f} ms |", flush=True)
 
 
 if __name__ == "__main__":
     try:
-        place = resolve_device("cpu" if SMOKE else "cuda")
+        gpu = resolve_device("cpu" if SMOKE else "cuda")
     except lab.LabError as error:
         sys.exit(f"This benchmark needs CUDA. {error}")
-    print(f"{device_name(place)}, torch {torch.__version__}, triton {version('triton')}\n")
-    developments(place)
-    print()
-    training_steps(place)
+    print(f"{device_name(gpu)}, torch {torch.__version__}, triton {version('triton')}")
+    for part in developments, training_steps, flows:
+        print()
+        part(gpu)

@@ -2,7 +2,7 @@
 
 python tests/benchmarks/launches.py
 
-Views are not counted. The development runs on the torch back end, as it does on a GPU by default.
+Views are not counted. The development runs on the torch back end, as on a GPU without Triton.
 """
 
 from torch.utils._python_dispatch import TorchDispatchMode

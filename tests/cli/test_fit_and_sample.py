@@ -177,12 +177,12 @@ def test_a_stopped_process_saves_a_model_that_another_opens(stop):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     ) as process:
         said = b""
-        while b"step 1 of" not in said and (more := process.stderr.read1()):
+        while b" of 1,000,000" not in said and (more := process.stderr.read1()):
             said += more
         process.send_signal(stop)
         said += process.stderr.read()
+    assert process.returncode == 130, said.decode()
     model = lab.load("model.safetensors")
-    assert process.returncode == 130
     assert f"Saved step {model.header.step:,}".encode() in said
     assert len(model.sample(2)) == 40
 

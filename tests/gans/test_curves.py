@@ -12,7 +12,8 @@ from lab.gans.training.curves import train_live
 def test_an_interrupt_gives_the_model_so_far_and_each_call_draws_all_steps(
     where, monkeypatch, capsys
 ):
-    training = Training(ornstein_uhlenbeck(20, length=5), recipe="rgan", steps=6, batch=4, width=4)
+    small = {"steps": 6, "batch": 4, "width": 4, "device": "cpu"}  # a GPU reports once in 25 steps
+    training = Training(ornstein_uhlenbeck(20, length=5), recipe="rgan", **small)
     drawn = []
     monkeypatch.setattr(go.Figure, "show", lambda figure: drawn.append(len(figure.data[0].y)))
     monkeypatch.setattr("IPython.display.display", lambda _: None)

@@ -14,15 +14,14 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from tests.gpu.optional import training_module
+from lab import gans
+from lab.gans import draws, objectives
+from lab.gans.training import loop
+from lab.tables.windows import Windows
 
 pytest.importorskip("triton")
-gans = training_module("lab.gans")
 
-from lab.gans import draws, objectives  # noqa: E402
-from lab.gans.training import loop  # noqa: E402
-from lab.paths import gpu as backend  # noqa: E402
-from lab.tables.windows import Windows  # noqa: E402
+from lab.paths import gpu as backend
 
 META = torch.device("meta")
 CAPTURABLE = {

@@ -4,13 +4,11 @@ The CPU case keeps this test itself true on machines without a GPU.
 """
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import lab
-from tests.gpu.optional import training_module
 
-gans = training_module("lab.gans")
-pd = pytest.importorskip("pandas")
 LEVELS = {"A": 20, "B": 300}
 
 

@@ -6,9 +6,7 @@ from unittest.mock import MagicMock
 import pytest
 import torch
 
-from tests.gpu.optional import training_module
-
-graphs = training_module("lab.gans.training.graphs")
+from lab.gans.training import graphs
 
 
 @pytest.fixture

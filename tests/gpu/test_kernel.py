@@ -47,6 +47,7 @@ def test_matches_the_reference_case(reference):
         (1, 1, 3, 1, 1, 2.0),
         (1, 1, 2, 4, 5, 1e-3),
         (1, 1, 3, 3, 16, 0.3),
+        (1, 1, 30, 1, 4, 1.0),  # long enough for an unstable recursion to show
         (2, 2, 3, 2, 17, 0.3),  # too large for a tile
         pytest.param(128, 6, 21, 6, 10, 0.1, marks=pytest.mark.gpu),
     ],
@@ -115,6 +116,23 @@ def test_either_gradient_can_be_asked_for_alone_from_strided_tensors(wanted):
         u.backward(maps[:, 0].mH.expand_as(u))
         gradients.append(inputs[wanted].grad)
     torch.testing.assert_close(*gradients)
+
+
+@pytest.mark.parametrize("size", [0, 1e-30, 1e30])
+def test_a_gradient_of_any_size_is_pulled_back_in_proportion(size):
+    paths, maps = on_device(problem(1, 3, 2, 4, 0.3, n_maps=1))
+    u = develop(paths.requires_grad_(), maps)
+    usual, found = (
+        torch.autograd.grad(u, paths, factor * maps[None, :, 0], retain_graph=True)[0]
+        for factor in (1, size)
+    )
+    torch.testing.assert_close(found, size * usual, atol=1e-5 * size, rtol=0)
+
+
+def test_tiny_increments_keep_their_relative_accuracy():
+    paths, maps = problem(1, 3, 2, 4, 1e-6, n_maps=1)
+    found, expected = develop(*on_device((paths, maps))).cpu(), by_matrix_exp(paths, maps)
+    torch.testing.assert_close(found.imag.double(), expected.imag, atol=1e-10, rtol=0)
 
 
 @pytest.mark.parametrize("bad", [torch.nan, torch.inf, 3e38])

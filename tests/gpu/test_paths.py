@@ -1,4 +1,4 @@
-"""The default back end, EPCFD and the two-sample test on CUDA give the CPU's answers."""
+"""The development, EPCFD and the two-sample test on CUDA give the CPU's answers."""
 
 import pytest
 import torch
@@ -10,9 +10,10 @@ pytestmark = pytest.mark.gpu
 
 
 @pytest.mark.parametrize("scale", [0.01, 0.5, 3e3])
-def test_the_default_back_end_matches_float64_autograd(scale):
+@pytest.mark.parametrize("backend", ["auto", "torch"])
+def test_each_back_end_matches_float64_autograd(scale, backend):
     case = problem(9, 21, 6, 10, scale)
-    errors = relative_errors(*case, dtype=torch.float32, backend="auto", device="cuda")
+    errors = relative_errors(*case, dtype=torch.float32, backend=backend, device="cuda")
     assert errors[0] < 2e-5
     assert max(errors[1:]) < 1e-4
 

@@ -5,9 +5,8 @@ import pytest
 import torch
 
 import lab
-from tests.gpu.optional import training_module
+from lab import gans
 
-gans = training_module("lab.gans")
 pytestmark = pytest.mark.gpu
 
 WALKS = np.random.default_rng(0).standard_normal((64, 8, 2)).cumsum(1)
@@ -33,11 +32,11 @@ def test_replaying_a_graph_equals_running_the_step(recipe):
 @each_recipe
 def test_both_back_ends_take_the_same_first_step(recipe):
     pytest.importorskip("triton")
-    default, fused = (
+    batched, fused = (
         lab.fit(WALKS, recipe=recipe, steps=1, device="cuda", backend=backend, progress=False)
-        for backend in ("auto", "triton")
+        for backend in ("torch", "triton")
     )
-    np.testing.assert_allclose(fused.history, default.history, atol=1e-4, rtol=1e-2)
+    np.testing.assert_allclose(fused.history, batched.history, atol=1e-4, rtol=1e-2)
 
 
 @each_recipe

@@ -12,6 +12,7 @@ import pytest
 import torch
 
 import lab
+from lab.paths import backends
 from tests.paths.oracle import problem
 
 triton = pytest.importorskip("triton")
@@ -37,7 +38,7 @@ def test_the_kernels_pass_their_tests_in_the_interpreter():
 
 def test_the_benchmark_runs():
     report = interpreted("-m", "tests.benchmarks.gpu", "--smoke")
-    for row in ("matrix_exp", "torch.compile", "triton", "paper"):
+    for row in ("matrix_exp", "triton", "paper", "kkl"):
         assert re.search(rf"^\|.*{row}.* ms", report, re.MULTILINE)
 
 
@@ -68,7 +69,7 @@ def compiled_for(capability, monkeypatch):
 
 
 @pytest.mark.parametrize("capability", [80, 90])
-def test_compiles_without_tf32_and_keeps_its_matrices_on_chip(capability, monkeypatch, tmp_path):
+def test_compiles_without_tf32_and_spills_two_matrices_at_most(capability, monkeypatch, tmp_path):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     kernels = compiled_for(capability, monkeypatch)
     assert len(kernels) == 6  # forward and backward, in float32, its float64 redo, and float64
@@ -80,7 +81,8 @@ def test_compiles_without_tf32_and_keeps_its_matrices_on_chip(capability, monkey
         command = [triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", binary]
         usage = re.search(r"REG:\d+ STACK:(\d+)", subprocess.check_output(command, text=True))
         print(f"sm_{capability}", kernel.name, *list(kernel.src.signature.values())[:2], usage[0])
-        assert usage[1] == "0"  # nothing is spilled
+        itemsize = 4 if kernel.src.signature["rules"] == "*fp32" else 8
+        assert int(usage[1]) <= 2 * 16 * itemsize  # each thread holds 16 numbers of a matrix
 
 
 def test_paths_on_the_cpu_are_refused():
@@ -88,18 +90,29 @@ def test_paths_on_the_cpu_are_refused():
         lab.develop(*problem(2, 3, 2, 3, 1.0), backend="triton")
 
 
-@pytest.mark.parametrize("missing", ["compiler", "headers"])
-def test_without_a_c_compiler_the_error_says_how_to_get_one(missing, monkeypatch, tmp_path):
-    from lab.paths import gpu
-
-    if missing == "compiler":
-        monkeypatch.delenv("CC", raising=False)
-        monkeypatch.setenv("PATH", str(tmp_path))
-    else:
-        monkeypatch.setitem(sysconfig.get_config_vars(), "INCLUDEPY", str(tmp_path))
-    gpu.require_compiler.cache_clear()
-    with pytest.raises(lab.LabError, match=r"needs a C compiler.*apt install gcc"):
-        gpu.require_compiler()
+@pytest.mark.parametrize(
+    ("missing", "reason"),
+    [
+        (None, None),
+        ("compiler", r"a C compiler.*apt install gcc"),
+        ("headers", r"a C compiler.*apt install gcc"),
+        ("release", r"triton 3\.6"),
+        ("card", r"compute capability 8\.0"),
+    ],
+)
+def test_cuda_gets_the_kernels_unless_something_is_missing(missing, reason, monkeypatch, tmp_path):
+    (tmp_path / "Python.h").touch()
+    headers = tmp_path / "none" if missing == "headers" else tmp_path
+    monkeypatch.setitem(sysconfig.get_config_vars(), "INCLUDEPY", str(headers))
+    monkeypatch.setenv("CC", "no-such-compiler" if missing == "compiler" else sys.executable)
+    monkeypatch.setattr(triton, "__version__", "3.5.1" if missing == "release" else "3.10.0")
+    card = (7, 5) if missing == "card" else (8, 6)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: card)
+    monkeypatch.setattr(backends, "triton_obstacle", backends.triton_obstacle.__wrapped__)
+    cuda = torch.device("cuda:0")
+    assert backends.resolve_backend("auto", cuda) == ("torch" if missing else "triton")
+    if missing:
+        assert re.search(reason, backends.triton_obstacle(cuda))
 
 
 def test_without_triton_the_error_says_how_to_get_it(monkeypatch):

@@ -177,7 +177,9 @@ class PathGeometry(Geometry):
         if length > _MAX_LENGTH:
             raise InputError(f"A flow takes paths of up to {_MAX_LENGTH:,} steps, not {length:,}.")
         self.target, self.is_default = target, kernel is None
-        self.kernel = PathKernel(2 * channels, *_PATH_MAPS, seed=seed) if kernel is None else kernel
+        if kernel is None:
+            kernel = PathKernel(2 * channels, *_PATH_MAPS, seed=seed).to(target.device)
+        self.kernel = kernel
         self.narrows = isinstance(self.kernel, PathKernel)
 
         cosines = scipy.fft.dct(np.eye(length), axis=0, norm="ortho")

@@ -19,7 +19,7 @@ from lab.scores.paper import EFFORTS, as_metrics, paper_scores
 from lab.scores.strict import strict_auc
 
 ModelName = Literal["pcfgan", "rgan", "timegan", "cotgan", "default", "features"]
-Ablation = Literal["no_recovery", "no_regularisation", "no_embedding", "tied"]
+Ablation = Literal["no_recovery", "no_regularisation", "no_embedding", "tied", "carried"]
 LAB_MODELS = ("default", "features")  # these keep their own settings
 RECIPE_SETTINGS = {"order", "n_maps", "batch", "learning_rate"}
 RECIPE_SETTINGS |= {"recovery_weight", "regularisation_weight"}
@@ -38,6 +38,7 @@ MODEL_TITLES = {
     "no_regularisation": "PCF-GAN, no regularisation loss",
     "no_embedding": "Basic PCF-GAN (no embedding)",
     "tied": "PCF-GAN, tied first state",
+    "carried": "PCF-GAN, the authors' embedding gradient",
     "default": "The lab's default recipe",
     "features": "The lab's feature recipe",
 }
@@ -54,6 +55,7 @@ _PCFGAN = RECIPES["paper"].with_(first_state="fresh")  # the generator that the 
 _RECIPES = {
     "pcfgan": _PCFGAN,
     "tied": RECIPES["paper"],
+    "carried": _PCFGAN.with_(embedding_gradient="carried"),
     "no_recovery": _PCFGAN.with_(recovery_weight=0),
     "no_regularisation": _PCFGAN.with_(regularisation_weight=0),
     "no_embedding": RECIPES["basic"],

@@ -23,7 +23,7 @@ from lab.gans.objectives import build_objective, choose_recipe
 from lab.gans.objectives.base import Objective
 from lab.gans.recipe import Recipe, RecipeKeywords
 from lab.gans.training.loop import Loop, Snapshot
-from lab.paths.development import Backend
+from lab.paths.backends import Backend
 from lab.progress import progress_bar
 from lab.tables import summary
 from lab.tables.reading import ReadKeywords

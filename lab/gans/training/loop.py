@@ -12,7 +12,7 @@ from lab.errors import DivergedError, InputError
 from lab.gans.draws import Draws
 from lab.gans.objectives.base import Objective, Step
 from lab.gans.training.graphs import GraphedSteps
-from lab.paths.development import Backend
+from lab.paths.backends import Backend, resolve_backend
 from lab.paths.epcfd import ScaledMaps
 from lab.tables.space.smooth import Rows
 from lab.tables.windows import Windows
@@ -73,8 +73,8 @@ class Loop(nn.Module):
         self.kept.load_state_dict(self.live.state_dict())
         self._weights = list(zip(self.kept.parameters(), self.live.parameters(), strict=True))
         self._advance: Callable[[], Tensor] = self._update
-        fused = backend == "triton" and self.recipe.order <= LARGEST_GRAPHED_ORDER
-        if device.type == "cuda" and fused and self.live.capturable:
+        fused = resolve_backend(backend, device) == "triton" and device.type == "cuda"
+        if fused and self.live.capturable and self.recipe.order <= LARGEST_GRAPHED_ORDER:
             self._advance = GraphedSteps(self._update, self._phase, self._step.draws.generator)
 
     @property

@@ -1,18 +1,15 @@
 """The Triton back end, for NVIDIA GPUs. It reads nothing back, so a CUDA graph can capture it."""
 
-import os
-import shutil
-import sysconfig
-from functools import cache
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from lab.errors import InputError, LabError
 from lab.paths import torch_backend
+from lab.paths.backends import triton_obstacle
 
 if find_spec("triton") is None:
     raise LabError(
@@ -24,9 +21,10 @@ import triton
 
 from lab.paths.gpu import kernels
 
-# One warp spills registers. Four load each operand twice as often, and fewer programs fit at once.
-# Without `maxnreg`, the assembler may spill a little in order to fit one more.
-_OPTIONS = {"num_warps": 2, "maxnreg": 255, "enable_fp_fusion": True}
+TILE = kernels.SIZE.value  # the largest order that the kernels take
+
+# With 168 registers a thread, twelve programs share a multiprocessor and hide each other's waits.
+_REGISTERS = {torch.float32: 168, torch.float64: 255}
 
 
 class Saved(NamedTuple):
@@ -44,13 +42,14 @@ def forward(
     if not (paths.is_cuda or triton.knobs.runtime.interpret):
         raise InputError(f"`backend` 'triton' runs on CUDA, but `paths` is on {paths.device}.")
     n_maps, _, order, _ = maps.shape
-    if order > kernels.SIZE.value:
+    if order > TILE:
         return torch_backend.forward(paths, maps, for_backward)
-    if paths.is_cuda:
-        require_compiler()
+    if paths.is_cuda and (obstacle := triton_obstacle(paths.device)):
+        raise LabError(f"The back end 'triton' needs {obstacle}. The back end 'torch' does not.")
+    planes = torch.view_as_real(maps.resolve_conj()).movedim(-1, 2)
     saved = Saved(
         paths.contiguous(),
-        _interleaved(maps),
+        pad(planes, (0, TILE - order, 0, TILE - order)).contiguous(),
         bits=paths.new_full((len(paths), n_maps), 8 * paths.itemsize, dtype=torch.int32),
         developments=paths.new_empty(len(paths), n_maps, order, order, 2),
     )
@@ -63,42 +62,28 @@ def backward(
 ) -> tuple[Tensor | None, Tensor | None]:
     if isinstance(saved, torch_backend.Saved):
         return torch_backend.backward(saved, gradient, for_paths, for_maps)
-    paths, maps = saved.paths, saved.maps
-    batch, length, channels = paths.shape
+    paths, (batch, n_maps, order, _) = saved.paths, gradient.shape
+    _, length, channels = paths.shape
     # Each pair of a path and a map has its own sums, so the totals do not depend on scheduling.
-    at_steps = paths.new_zeros((batch, len(maps), length + 1, channels) if for_paths else 1)
-    at_hermitian = paths.new_zeros((batch, *maps.shape[:-1]) if for_maps else 1)
+    at_steps = paths.new_zeros((batch, n_maps, length + 1, channels) if for_paths else 1)
+    at_hermitian = paths.new_zeros((batch, n_maps, channels, order, TILE) if for_maps else 1)
+    interleaved = torch.view_as_real(gradient.resolve_conj().contiguous())
     wanted = int(for_paths), int(for_maps)
-    _launch(kernels.backward, saved, _interleaved(gradient), at_steps, at_hermitian, *wanted)
+    _launch(kernels.backward, saved, interleaved, at_steps, at_hermitian, *wanted)
 
     at_maps = None
     if for_maps:
-        half = at_hermitian.sum(0) / 2
+        half = at_hermitian.sum(0)[..., :order] / 2
         at_maps = torch.complex(half.mT - half, half.mT + half)
     return at_steps.sum(1).diff(dim=1) if for_paths else None, at_maps
-
-
-def _interleaved(matrices: Tensor) -> Tensor:
-    return torch.view_as_real(matrices.resolve_conj().contiguous())
 
 
 def _launch(kernel: Any, saved: Saved, *more: Tensor | int) -> None:
     """Run `kernel` in the paths' precision, and then in float64 where that was not enough."""
     paths = saved.paths
-    sizes = len(saved.maps), *paths.shape[1:], saved.maps.shape[2]
+    sizes = len(saved.maps), *paths.shape[1:], saved.developments.shape[2]
     with torch.cuda.device_of(paths):  # Triton launches on the current device
         for dtype in dict.fromkeys([paths.dtype, torch.float64]):
             rules = kernels.rule_table(dtype, paths.device)
-            kernel[(saved.bits.numel(),)](rules, *saved, *more, *sizes, **_OPTIONS)
-
-
-@cache
-def require_compiler() -> None:
-    """Triton builds its launcher in C on first use, with $CC, gcc or clang and Python's headers."""
-    compilers = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
-    headers = Path(sysconfig.get_config_var("INCLUDEPY"), "Python.h")
-    if not (any(map(shutil.which, compilers)) and headers.exists()):
-        raise LabError(
-            f"The back end 'triton' needs a C compiler ({' or '.join(compilers)}) and {headers}. "
-            "On Debian or Ubuntu: apt install gcc python3-dev. The back end 'torch' needs neither."
-        )
+            options = {"num_warps": 1, "num_stages": 1, "maxnreg": _REGISTERS[dtype]}
+            kernel[(saved.bits.numel(),)](rules, *saved, *more, *sizes, **options)

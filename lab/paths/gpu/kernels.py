@@ -1,10 +1,11 @@
-"""The forward and backward Triton kernels. One program takes one path through one map.
+"""The forward and backward Triton kernels. One warp takes one path through one map.
 
-The formulas are those of `lab.paths.approximations`, and `rules` points to `rule_table`. Matrices
-stay in registers, each padded with zeros to a 16 x 16 tile. A general matrix is a pair of tiles,
-its real and imaginary parts. A Hermitian matrix A is packed into the one tile P = Re A + Im A,
-which halves the cost of a product that is known to be Hermitian. The pair (P', P) is then
-(1 + i) A, so the imaginary part of (P', P) B is AB, packed.
+The formulas are those of `lab.paths.approximations`, and `rules` points to `rule_table`. A matrix
+stays in registers, as a pair of 16 x 16 tiles: its real and imaginary parts, padded with zeros.
+
+Tensor cores multiply by a conjugate transpose without moving an entry between threads, so nearly
+every product is written as A B*. They also round toward zero, which would shrink a long product.
+So a step's exponential E is held as D = E* - 1, and the identity's share is added outside them.
 
 Each kernel works in the precision of `rules`, and only on the pairs of a path and a map whose
 entry in `bits` names that precision. The forward kernel raises the entry from 32 to 64 where
@@ -39,70 +40,91 @@ _NORM_LIMIT = tl.constexpr(FLOAT32_NORM_LIMIT)
 _PROJECTION = tl.constexpr(SQUARINGS_PER_PROJECTION)
 _INFINITY = tl.constexpr(math.inf)
 _ROW = tl.constexpr(16)
+_LOW_UNIT = tl.constexpr(2.0**-11)  # the precision of float16
 
 
 @triton.jit
-def entries(order: Scalar) -> Pair:
-    """Where a tile's entries lie in a row-major matrix of this order, and which of them exist."""
-    rows, columns = tl.arange(0, SIZE)[:, None], tl.arange(0, SIZE)[None, :]
-    return rows * order + columns, (rows < order) & (columns < order)
+def indices() -> Pair:
+    return tl.arange(0, SIZE)[:, None], tl.arange(0, SIZE)[None, :]
+
+
+@triton.jit
+def entries(matrices: Pointer, index: Scalar, order: Scalar) -> Pair:
+    """Where the real parts of one of an array's complex matrices lie, and which of them exist."""
+    rows, columns = indices()
+    real = matrices + 2 * index * order * order + 2 * (rows * order + columns)
+    return real, (rows < order) & (columns < order)
 
 
 @triton.jit
 def load(matrices: Pointer, index: Scalar, order: Scalar, dtype: tl.constexpr) -> Pair:
-    """Load matrix number `index` of an array of complex matrices, in the precision `dtype`."""
-    offsets, inside = entries(order)
-    real = matrices + 2 * index * order * order + 2 * offsets
+    real, inside = entries(matrices, index, order)
     return tl.load(real, inside, 0.0).to(dtype), tl.load(real + 1, inside, 0.0).to(dtype)
 
 
 @triton.jit
-def identity(dtype: tl.constexpr) -> Tile:
-    return (tl.arange(0, SIZE)[:, None] == tl.arange(0, SIZE)[None, :]).to(dtype)
+def identity(dtype: tl.constexpr) -> Pair:
+    rows, columns = indices()
+    return (rows == columns).to(dtype), tl.zeros((SIZE, SIZE), dtype)
 
 
 @triton.jit
-def unpack(a: Tile) -> Pair:
-    return 0.5 * (a + a.T), 0.5 * (a - a.T)
+def scaled(factor: Scalar, a: Pair) -> Pair:
+    return factor * a[0], factor * a[1]
 
 
 @triton.jit
-def two_products(a: Tile, b: Tile, c: Tile, d: Tile) -> Tile:
-    """ab + cd. Triton's default for float32 is TF32, which keeps three digits."""
-    first = tl.dot(a, b, input_precision="ieee", out_dtype=a.dtype)
-    return tl.dot(c, d, first, input_precision="ieee", out_dtype=a.dtype)
+def plus(a: Pair, factor: Scalar, b: Pair) -> Pair:
+    return a[0] + factor * b[0], a[1] + factor * b[1]
 
 
 @triton.jit
-def multiply(a: Pair, b: Pair) -> Pair:
-    return two_products(a[0], b[0], -a[1], b[1]), two_products(a[1], b[0], a[0], b[1])
+def dagger(a: Pair) -> Pair:
+    return a[0].T, -a[1].T
 
 
 @triton.jit
-def multiply_commuting(a: Tile, b: Pair) -> Tile:
-    """AB, packed, for Hermitian matrices that commute."""
-    return two_products(a, b[0], a.T, b[1])
+def halves(a: Tile) -> Pair:
+    """Two float16 tiles that hold 22 bits of a float32 one: a = high + _LOW_UNIT low."""
+    high = a.to(tl.float16)
+    return high, ((a - high.to(a.dtype)) * (1 / _LOW_UNIT)).to(tl.float16)
 
 
 @triton.jit
-def conjugate(y: Tile, e: Pair) -> Tile:
-    """E* Y E, packed."""
-    q, p = multiply((y.T, y), e)
-    return two_products(e[0].T, p, e[1].T, -q)
+def two_products(a: Pair, b: Pair, c: Pair, d: Pair) -> Tile:
+    """ab' + cd' from halves, nearly as exact as in float32 (Ootomo and Yokota, 2022)."""
+    low = tl.dot(a[0], b[1].T, tl.dot(a[1], b[0].T))
+    low = tl.dot(c[0], d[1].T, tl.dot(c[1], d[0].T, low))
+    return tl.dot(c[0], d[0].T, tl.dot(a[0], b[0].T)) + _LOW_UNIT * low
 
 
 @triton.jit
-def commutator(h: Pair, y: Tile) -> Tile:
-    """-i(HY - YH), packed. It costs one product, because HY = (YH)*."""
-    q, p = multiply((y.T, y), h)
-    return q - p.T
+def times_dagger(a: Pair, b: Pair) -> Pair:
+    """A B*, which is A B if B is Hermitian. Triton's own float32 product keeps three digits."""
+    if a[0].dtype == tl.float64:
+        real = tl.dot(a[1], b[1].T, tl.dot(a[0], b[0].T), out_dtype=tl.float64)
+        return real, tl.dot(-a[0], b[1].T, tl.dot(a[1], b[0].T), out_dtype=tl.float64)
+    else:
+        p, q, r, s = halves(a[0]), halves(a[1]), halves(b[0]), halves(b[1])
+        return two_products(p, r, q, s), two_products(q, r, (-p[0], -p[1]), s)
 
 
 @triton.jit
-def make_unitary(e: Pair) -> Pair:
-    """One Newton step toward the nearest unitary matrix: E (3 - E* E) / 2."""
-    gram = two_products(e[0].T, e[0] + e[1], e[1].T, e[1] - e[0])
-    return multiply(e, unpack(1.5 * identity(gram.dtype) - 0.5 * gram))
+def times_exponential(a: Pair, d: Pair) -> Pair:
+    """A E."""
+    return plus(a, 1, times_dagger(a, d))
+
+
+@triton.jit
+def conjugate(y: Pair, d: Pair) -> Pair:
+    """(Y E)* E. Taking Y for Y* would save the transpose, but let rounding errors grow."""
+    return times_exponential(dagger(times_exponential(y, d)), d)
+
+
+@triton.jit
+def twice_imaginary_part(w: Pair) -> Pair:
+    """-i(W - W*)."""
+    return w[1] + w[1].T, w[0].T - w[0]
 
 
 @cache
@@ -117,30 +139,29 @@ def rule_table(dtype: torch.dtype, device: torch.device) -> torch.Tensor:
 
 
 @triton.jit
-def hermitian(maps: Pointer, channel: Scalar, order: Scalar, dtype: tl.constexpr) -> Tile:
-    """A / i, packed, for the map's matrix A of this channel. Packing rounds, so it is done here."""
-    a = load(maps, channel, order, dtype)
-    return a[1] - a[0]
+def hermitian(maps: Pointer, channel: Scalar, dtype: tl.constexpr) -> Pair:
+    """A / i, for the map's matrix A of this channel."""
+    rows, columns = indices()
+    real = maps + channel * 2 * SIZE * SIZE + rows * SIZE + columns
+    return tl.load(real + SIZE * SIZE).to(dtype), -tl.load(real).to(dtype)
 
 
 @triton.jit
-def apply_map(
-    point: Pointer, maps: Pointer, channels: Scalar, order: Scalar, dtype: tl.constexpr
-) -> Tile:
-    """H, packed, for the step from `point` to the next one."""
-    h = tl.zeros((SIZE, SIZE), dtype)
+def apply_map(point: Pointer, maps: Pointer, channels: Scalar, dtype: tl.constexpr) -> Pair:
+    """H, for the step from `point` to the next one."""
+    h = tl.zeros((SIZE, SIZE), dtype), tl.zeros((SIZE, SIZE), dtype)
     for c in range(channels):
         increment = tl.load(point + channels + c).to(dtype) - tl.load(point + c).to(dtype)
-        h += increment * hermitian(maps, c, order, dtype)
+        h = plus(h, increment, hermitian(maps, c, dtype))
     return h
 
 
 @triton.jit
-def small_exponential(h: Tile, rules: Pointer) -> Pair:
-    """Halve H until it is within reach. Return exp(iH / 2^n), n, 2^-n, and a bound on |H|."""
-    h2 = multiply_commuting(h, unpack(h))
-    h4 = multiply_commuting(h2, unpack(h2))
-    norm = tl.sqrt(tl.sqrt(tl.sqrt(tl.sum(h4 * h4))))
+def small_exponential(h: Pair, rules: Pointer) -> Pair:
+    """Halve H until it is within reach. Return D for H / 2^n, n, 2^-n, and a bound on |H|."""
+    h2 = times_dagger(h, h)
+    h4 = times_dagger(h2, h2)
+    norm = tl.sqrt(tl.sqrt(tl.sqrt(tl.sum(tl.sum(h4[0] * h4[0] + h4[1] * h4[1], 1)))))
 
     # An overflow becomes NaN, which ends this loop at once and spreads to the result.
     scale = tl.where(norm < _INFINITY, 1.0, norm - norm)
@@ -149,71 +170,75 @@ def small_exponential(h: Tile, rules: Pointer) -> Pair:
         scale *= 0.5
         squarings += 1
     y = scale * scale
-    h, h2, h4 = scale * h, y * h2, y * y * h4
+    h2, h4 = scaled(y, h2), scaled(y * y, h4)
 
     c1, t0, t1, t2 = tl.load(rules + 1), tl.load(rules + 2), tl.load(rules + 3), tl.load(rules + 4)
     s1, s2, s3 = tl.load(rules + 5), tl.load(rules + 6), tl.load(rules + 7)
-    tail = t0 * h4 + multiply_commuting(t1 * h2 + t2 * h4, unpack(h4))
-    sine = h + multiply_commuting(h, unpack(s1 * h2 + s2 * h4 + s3 * tail))
-    cosine = c1 * h2 + tail  # less the identity, which is added last to round least
-    p, q = cosine + sine.T, cosine.T - sine  # Re E + Im E, and Re E - Im E
-    e = 0.5 * (p + q) + identity(h.dtype), 0.5 * (p - q)
-    return e, squarings, scale, norm
+    tail = plus(times_dagger(plus(scaled(t1, h2), t2, h4), h4), t0, h4)
+    sine = scaled(scale, plus(h, 1, times_dagger(plus(plus(scaled(s1, h2), s2, h4), s3, tail), h)))
+    cosine = plus(tail, c1, h2)  # less the identity
+    return (cosine[0] + sine[1], cosine[1] - sine[0]), squarings, scale, norm
 
 
 @triton.jit
-def square(e: Pair, done: Scalar) -> Pair:
-    """E E, after `done` squarings before it."""
-    e = multiply(e, e)
-    if e[0].dtype == tl.float64:  # noqa: SIM102 (decided at compile time; float32 squares little)
-        if (done + 1) % _PROJECTION.value == 0:
-            e = make_unitary(e)
-    return e
+def square(d: Pair, done: Scalar) -> Pair:
+    """D for E E, after `done` squarings before it."""
+    d = plus(times_dagger(d, dagger(d)), 2, d)
+    if d[0].dtype == tl.float64:  # noqa: SIM102 (decided at compile time; float32 squares little)
+        if (done + 1) % _PROJECTION.value == 0:  # a Newton step toward the unitary matrices
+            excess = plus(plus(times_dagger(d, d), 1, d), 1, dagger(d))  # E* E - 1
+            d = plus(d, -0.5, plus(excess, 1, times_dagger(excess, dagger(d))))
+    return d
 
 
 @triton.jit
-def short_integral(h: Tile, norm: Scalar, before: Tile, after: Tile, rules: Pointer) -> Tile:
-    """The integral for an H within reach, by Horner's scheme in the commutator."""
+def short_integral(
+    h: Pair, scale: Scalar, norm: Scalar, before: Pair, after: Pair, rules: Pointer
+) -> Pair:
+    """The integral for `scale` H, which is within reach, by Horner's scheme in the commutator."""
     degree = 0
-    while tl.load(rules + (1 + degree) * _ROW) < norm:
+    while tl.load(rules + (1 + degree) * _ROW) < scale * norm:
         degree += 1
     weights = rules + (1 + degree) * _ROW + 1
-    parts = unpack(h)
-    total = tl.load(weights + degree) * (before + (1 - degree % 2 * 2) * after)
+    total = scaled(tl.load(weights + degree), plus(before, 1 - degree % 2 * 2, after))
     for done in range(degree):
         power = degree - 1 - done
-        ends = before + (1 - power % 2 * 2) * after
-        total = tl.load(weights + power) * ends + commutator(parts, total)
+        ends = scaled(tl.load(weights + power), plus(before, 1 - power % 2 * 2, after))
+        total = plus(ends, -scale, twice_imaginary_part(times_dagger(total, h)))
     return total
 
 
 @triton.jit
-def adjoint_step(h: Tile, adjoint: Tile, rules: Pointer) -> Pair:
+def adjoint_step(h: Pair, adjoint: Pair, rules: Pointer) -> Pair:
     """The gradient at H, and the adjoint after the step.
 
     The mean over a step is that of its two halves, and the second is the first conjugated. So the
     integral doubles along with the squarings.
     """
-    e, squarings, scale, norm = small_exponential(h, rules)
-    after = conjugate(adjoint, e)
-    at_h = short_integral(scale * h, scale * norm, adjoint, after, rules)
+    d, squarings, scale, norm = small_exponential(h, rules)
+    after = conjugate(adjoint, d)
+    at_h = short_integral(h, scale, norm, adjoint, after, rules)
     for done in range(squarings):
-        at_h = 0.5 * (at_h + conjugate(at_h, e))
-        after = conjugate(after, e)
-        e = square(e, done)
+        at_h = scaled(0.5, plus(at_h, 1, conjugate(at_h, d)))
+        after = conjugate(after, d)
+        d = square(d, done)
     return at_h, after
 
 
 def _kernel(function: Callable[..., None]) -> Any:
-    """One compilation serves every shape and alignment, so the tests compile all that can run."""
-    return triton.jit(function, do_not_specialize=list(signature(function).parameters))
+    """One compilation serves every shape and alignment, so the tests compile all that can run.
+
+    Only the arrays of whole tiles, which the back end allocates itself, are taken to be aligned.
+    """
+    free = [name for name in signature(function).parameters if name not in ("maps", "at_maps")]
+    return triton.jit(function, do_not_specialize=free)
 
 
 @_kernel
 def forward(
     rules: Pointer,
     paths: Pointer,  # (B, T, d)
-    maps: Pointer,  # (k, d, m, m, 2)
+    maps: Pointer,  # (k, d, 2, 16, 16)
     bits: Pointer,  # (B, k)
     developments: Pointer,  # (B, k, m, m, 2)
     n_maps: Scalar,
@@ -226,23 +251,22 @@ def forward(
     if tl.load(bits + pair) != dtype.primitive_bitwidth:
         return
     point = paths + pair // n_maps * length * channels
-    maps += pair % n_maps * channels * order * order * 2
+    maps += pair % n_maps * channels * 2 * SIZE * SIZE
 
-    u = identity(dtype), 0 * identity(dtype)
+    u = identity(dtype)
     needed = dtype.primitive_bitwidth
     for _ in range(length - 1):
-        h = apply_map(point, maps, channels, order, dtype)
-        e, squarings, _scale, norm = small_exponential(h, rules)
+        h = apply_map(point, maps, channels, dtype)
+        d, squarings, _scale, norm = small_exponential(h, rules)
         for done in range(squarings):
-            e = square(e, done)
-        u = multiply(u, e)
+            d = square(d, done)
+        u = times_exponential(u, d)
         needed = tl.where(norm <= _NORM_LIMIT, needed, 64)
         point += channels
 
-    offsets, inside = entries(order)
-    out = developments + 2 * pair * order * order + 2 * offsets
-    tl.store(out, u[0], inside)
-    tl.store(out + 1, u[1], inside)
+    real, inside = entries(developments, pair, order)
+    tl.store(real, u[0], inside)
+    tl.store(real + 1, u[1], inside)
     tl.store(bits + pair, needed)
 
 
@@ -255,7 +279,7 @@ def backward(
     developments: Pointer,
     gradient: Pointer,  # like `developments`
     at_steps: Pointer,  # (B, k, T + 1, d) zeros; row t + 1 takes minus the gradient at increment t
-    at_hermitian: Pointer,  # (B, k, d, m, m) zeros; takes the gradient at A / i, packed
+    at_maps: Pointer,  # (B, k, d, m, 16) zeros; takes Re G + Im G, for the gradient G at A / i
     for_paths: Scalar,
     for_maps: Scalar,
     n_maps: Scalar,
@@ -269,27 +293,30 @@ def backward(
     if tl.load(bits + pair) != dtype.primitive_bitwidth:
         return
     point = paths + pair // n_maps * length * channels
-    maps += pair % n_maps * channels * order * order * 2
+    maps += pair % n_maps * channels * 2 * SIZE * SIZE
     at_step = at_steps + (pair * (length + 1) + 1) * channels
-    at_hermitian += pair * channels * order * order
+    at_maps += pair * channels * order * SIZE
 
-    u = load(developments, pair, order, dtype)
-    w = multiply(load(gradient, pair, order, dtype), (u[0].T, -u[1].T))
-    adjoint = 0.5 * (w[1] - w[0] + (w[0] + w[1]).T)  # (W - W*) / 2i, packed
+    # The range of float16 is narrow, so the adjoint is measured in the gradient's largest entry.
+    g = load(gradient, pair, order, dtype)
+    unit = tl.max(tl.maximum(tl.abs(g[0]), tl.abs(g[1])))
+    unit = tl.where(unit > 0, unit, 1.0)
+    w = times_dagger((g[0] / unit, g[1] / unit), load(developments, pair, order, dtype))
+    adjoint = scaled(0.5, twice_imaginary_part(w))
 
-    offsets, inside = entries(order)
+    rows, columns = indices()
     for _ in range(length - 1):
-        h = apply_map(point, maps, channels, order, dtype)
-        at_h, adjoint = adjoint_step(h, adjoint, rules)
+        at_h, adjoint = adjoint_step(apply_map(point, maps, channels, dtype), adjoint, rules)
+        packed = unit * (at_h[0] + at_h[1])  # one is symmetric and one is not, so nothing is lost
         for c in range(channels):
             if for_paths:
-                tl.store(at_step + c, -tl.sum(at_h * hermitian(maps, c, order, dtype)))
+                a = hermitian(maps, c, dtype)
+                tl.store(at_step + c, -tl.sum(packed * (a[0] + a[1])))
             if for_maps:
                 # No other program adds here: this is repeatable, and need not wait for a load.
                 increment = tl.load(point + channels + c) - tl.load(point + c)
-                term = (increment * at_h).to(increment.dtype)
-                tl.atomic_add(
-                    at_hermitian + c * order * order + offsets, term, inside, sem="relaxed"
-                )
+                term = (increment * packed).to(increment.dtype)
+                place = at_maps + (c * order + rows) * SIZE + columns
+                tl.atomic_add(place, term, rows < order, sem="relaxed")
         point += channels
         at_step += channels

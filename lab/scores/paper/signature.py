@@ -16,6 +16,7 @@ from torch import Tensor
 
 DEPTH = 5
 _CHUNK_ENTRIES = 2**16  # the running sums of one chunk of windows stay in cache
+_GPU_CHUNK_ENTRIES = 2**22  # enough work to be worth a launch
 
 
 def signature_features(windows: Tensor, frequencies: Tensor, phases: Tensor) -> Tensor:
@@ -43,7 +44,8 @@ def signature_mmd(
     phases = 2 * math.pi * torch.rand(DEPTH, 1, features, generator=generator).to(real)
 
     def mean_and_its_variance(windows: Tensor) -> tuple[Tensor, Tensor]:
-        chunks = _from_zero_with_time(windows).split(max(1, _CHUNK_ENTRIES // DEPTH // features))
+        entries = _CHUNK_ENTRIES if windows.is_cpu else _GPU_CHUNK_ENTRIES
+        chunks = _from_zero_with_time(windows).split(max(1, entries // DEPTH // features))
         lifted = torch.cat([signature_features(chunk, frequencies, phases) for chunk in chunks])
         mean = lifted.mean(0)
         return mean, (lifted - mean).square().sum() / (len(lifted) * (len(lifted) - 1))

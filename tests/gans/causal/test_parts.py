@@ -73,7 +73,7 @@ def test_the_linear_core_recovers_a_vector_autoregression():
     rng = np.random.default_rng(0)
     leader = autoregression(rng, 0.8, 6000)
     follower = 0.6 * np.roll(leader, 1) + 0.8 * rng.normal(size=6000)
-    linear = Training(np.column_stack([leader, follower])).loop.live.generator.linear
+    linear = Training(np.column_stack([leader, follower]), device="cpu").loop.live.generator.linear
     assert linear.own[:, 0, 0].sum() == pytest.approx(0.8, abs=0.03)
     assert linear.cross[1].view(-1, 2)[MEANS, 0] == pytest.approx(0.6, abs=0.04)
     assert linear.persistence[1:].sum(0).max() < 0.35  # the errors' sizes do not cluster
@@ -81,7 +81,7 @@ def test_the_linear_core_recovers_a_vector_autoregression():
 
 def test_training_and_sampling_give_a_row_the_same_likelihood():
     """One computes all cells at once from stored examples, and the other cell by cell."""
-    training = Training(weather(0, 400), steps=30)
+    training = Training(weather(0, 400), steps=30, device="cpu")
     generator = training.run(progress=False).objective.generator
     rows = generator.space.training_rows(training.table)
     cases = Replay(generator.linear, rows, []).cases(np.array([300]), np.array([350]))
@@ -101,7 +101,7 @@ def test_training_and_sampling_give_a_row_the_same_likelihood():
 
 def test_the_inverse_turns_real_paths_into_uniform_noise_and_back():
     series = autoregression(np.random.default_rng(1), 0.7, (2, 4000)).T
-    training = Training(series, steps=150)
+    training = Training(series, steps=150, device="cpu")
     generator = training.run(progress=False).objective.generator.double()
     paths = torch.from_numpy(training.windows.take(np.arange(0, 3960, 40))).double()
     noise = rollout.encode(generator, paths)

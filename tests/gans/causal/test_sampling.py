@@ -262,7 +262,7 @@ def test_training_stops_by_itself_at_its_best_and_resuming_changes_nothing(tmp_p
     noise = np.random.default_rng(0).normal(size=(300, 2))
     model = fit(noise, None, out=tmp_path / "m", batch=32)
     assert model.header.step < 2000
-    training = Training(noise, out=tmp_path / "m", resume=True)
+    training = Training(noise, out=tmp_path / "m", resume=True, device="cpu")
     assert training.finished and not list(training)
     kept = training.loop.live._held_out_loss(model.objective.generator).item()
     assert kept == pytest.approx(model.history["held out"].min(), abs=1e-3)

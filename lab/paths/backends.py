@@ -1,0 +1,56 @@
+"""Which back end develops the paths on a device."""
+
+import os
+import shutil
+import sysconfig
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+from typing import Literal
+
+import torch
+
+from lab.errors import InputError
+
+Backend = Literal["auto", "numba", "torch", "triton"]
+
+_MODULES = {"numba": "cpu", "torch": "torch_backend", "triton": "gpu"}
+
+
+def resolve_backend(backend: str, device: torch.device) -> str:
+    """The named back end, or for "auto" the fastest that runs on `device`."""
+    if backend == "auto":
+        if device.type == "cuda" and not triton_obstacle(device):
+            return "triton"
+        return "numba" if device.type == "cpu" else "torch"
+    if backend not in _MODULES:
+        raise InputError(f"`backend` must be auto or one of {', '.join(_MODULES)}: {backend!r}.")
+    if backend == "numba" and device.type != "cpu":
+        raise InputError(f"`backend` 'numba' runs on the CPU, but `paths` is on {device}.")
+    return backend
+
+
+def backend_module(backend: str, device: torch.device) -> ModuleType:
+    """The module that has the back end's `forward` and `backward`."""
+    return import_module(f"lab.paths.{_MODULES[resolve_backend(backend, device)]}")
+
+
+@cache
+def triton_obstacle(device: torch.device) -> str | None:
+    """What the Triton kernels need in order to run on this CUDA device, and do not have."""
+    release = import_module("triton").__version__ if find_spec("triton") else "0.0"
+    if tuple(map(int, release.split(".")[:2])) < (3, 6):
+        return "triton 3.6 or later"
+    # Triton builds its launcher in C on first use.
+    compilers = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
+    headers = Path(sysconfig.get_config_var("INCLUDEPY"), "Python.h")
+    if not (any(map(shutil.which, compilers)) and headers.exists()):
+        return (
+            f"a C compiler ({' or '.join(compilers)}) and {headers} "
+            "(on Debian or Ubuntu: apt install gcc python3-dev)"
+        )
+    if torch.version.hip or torch.cuda.get_device_capability(device) < (8, 0):
+        return "an NVIDIA GPU of compute capability 8.0 or more"
+    return None
