@@ -12,7 +12,7 @@ from lab.tables.options import ReadOptions, option
 from lab.tables.reading.dates import looks_dated
 from lab.tables.reading.names import TIME, TIME_LIKE, TOTALS, column_names, is_called
 from lab.tables.reading.numbers import is_missing, looks_numeric
-from lab.tables.reading.sheet import TEXT, Sheet, as_text, some
+from lab.tables.reading.sheet import TEXT, Sheet, as_text, each_column, some
 
 EDGE_ROWS = 300  # a title or notes are looked for this far from each end
 EDGE_CELLS = 30_000  # and less far in a very wide table
@@ -171,11 +171,13 @@ def _written(cells: pd.DataFrame) -> np.ndarray:
 
 def _filled(grid: pd.DataFrame) -> np.ndarray:
     """Which cells hold more than spaces."""
-    columns = [pa.array(grid[name].astype(TEXT)) for name in grid]
-    chunks = [chunk for column in columns for chunk in getattr(column, "chunks", [column])]
-    cells = pa.chunked_array(chunks, pa.large_string())
-    filled = pc.and_not(pc.cast(pc.binary_length(cells), pa.bool_()), pc.utf8_is_space(cells))
-    return np.asarray(filled.fill_null(False)).reshape(grid.shape[::-1]).T
+
+    def filled(column: pd.Series) -> np.ndarray:
+        cells = pa.array(column.astype(TEXT))
+        written = pc.cast(pc.binary_length(cells), pa.bool_())
+        return np.asarray(pc.and_not(written, pc.utf8_is_space(cells)).fill_null(False))
+
+    return np.array(each_column(filled, grid), bool).reshape(grid.shape[::-1]).T
 
 
 def _transposed(grid: pd.DataFrame, kinds: CellKinds) -> pd.DataFrame | None:

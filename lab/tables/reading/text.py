@@ -26,25 +26,25 @@ COMMENT = re.compile(r'"# |\s*#(?!N/?A\b|NV\b|[A-Z/0]+[!?])')  # but not #N/A or
 def text_cells(raw: bytes, source: str, name: str, options: ReadOptions) -> Sheet:
     """Every cell as text, indexed by line number."""
     try:
-        text, encoding = _decoded(raw, options.encoding)
+        content, encoding = _in_utf8(raw, options.encoding)
     except (UnicodeError, LookupError) as error:
         raise InputError(
             f"{source} is not text in {options.encoding or 'a usual encoding'}, nor a workbook, "
             f"Parquet or .npy file. If it is text, set {option('encoding')}."
         ) from error
-    text = (text.replace("\0", "") if "\0" in text else text).lstrip("\ufeff")
-    if not text or text.isspace():
+    content = content.replace(b"\0", b"") if b"\0" in content else content
+    if not content or content.isspace():
         raise InputError(f"{source} is empty.")
-    if re.match(r'\s*(<\?xml|<!doctype|<html|<table|\{\s*"|\[\s*[\[{])', text[:100], re.I):
+    if re.match(rb'\s*(<\?xml|<!doctype|<html|<table|\{\s*"|\[\s*[\[{])', content[:100], re.I):
         raise InputError(f"{source} holds HTML, XML or JSON, not a table. Save it as CSV.")
     given = SEPARATORS.get(options.separator or "", options.separator)
-    text, comments = _without_comments(text, given, options.header_line)
-    lines = _first_lines(text)
+    content, comments = _without_comments(content, given, options.header_line)
+    lines = list(islice(filter(str.strip, _lines(content[:SAMPLE_SIZE])), 300)) or [""]
     separator = given or _separator(lines)
-    widths = _widths(lines + text[-SAMPLE_SIZE:].splitlines()[-100:], separator)
-    check_shape(text.count("\n") or text.count("\r"), max(widths), source)
+    widths = _widths(lines + _lines(content[-SAMPLE_SIZE:])[-100:], separator)
+    check_shape(content.count(b"\n") or content.count(b"\r"), max(widths), source)
     try:
-        grid = _split(text, separator, widths)
+        grid = _split(content, separator, widths)
     except pd.errors.ParserError as error:
         cause = str(error).rpartition("error: ")[2].strip()
         raise InputError(
@@ -59,25 +59,27 @@ def text_cells(raw: bytes, source: str, name: str, options: ReadOptions) -> Shee
     return sheet
 
 
-def _decoded(raw: bytes, encoding: str | None) -> tuple[str, str]:
-    """The text and its encoding. Unless that is given, bytes are read as a browser reads them."""
+def _in_utf8(raw: bytes, encoding: str | None) -> tuple[bytes, str]:
+    """The text in UTF-8, and its own encoding. If none is given, it is read as a browser would."""
     if encoding:
-        return raw.decode(encoding), encoding
+        return raw.decode(encoding).lstrip("\ufeff").encode(), encoding
     stream = io.BytesIO(raw)  # the detector is slow, so it starts where ASCII ends
-    if not raw.isascii():
+    if not (is_ascii := raw.isascii()):
         stream.seek(max(0, int((np.frombuffer(raw, np.int8) < 0).argmax()) - 100))
     words = dict.fromkeys(re.findall(rb"[^\s\d,;]+", b"".join(stream.readlines(50_000))))
     # With each word shown once and a Western domain, a lone £ or ° is taken for Windows-1252.
     guess = chardetng_py.detect(b" ".join(words) + b" ", allow_utf8=True, tld=b"uk")
+    if is_ascii and guess == "UTF-8":  # two copies of a large file take as long as splitting it
+        return raw, "utf-8"
     text, used = webencodings.decode(raw, guess.replace("cp874", "windows-874"), errors="strict")
-    return text, used.codec_info.name
+    return text.lstrip("\ufeff").encode(), used.codec_info.name
 
 
-def _split(text: str, separator: str, widths: list[int]) -> pd.DataFrame:
+def _split(raw: bytes, separator: str, widths: list[int]) -> pd.DataFrame:
     """Arrow splits a tidy file much faster than pandas, but cannot pad short lines."""
-    raw, names = text.encode(), [str(at) for at in range(max(widths))]
-    padded = separator == " " or f"{separator} " in text[:SAMPLE_SIZE] or not separator.isascii()
-    if len(raw) > SAMPLE_SIZE and len(set(widths)) == 1 and not padded:
+    names = [str(at) for at in range(max(widths))]
+    padded = separator == " " or f"{separator} ".encode() in raw[:SAMPLE_SIZE]
+    if len(raw) > SAMPLE_SIZE and len(set(widths)) == 1 and separator.isascii() and not padded:
         with suppress(pa.ArrowInvalid):
             cells = arrow_csv.read_csv(
                 pa.BufferReader(raw),
@@ -99,22 +101,22 @@ def _split(text: str, separator: str, widths: list[int]) -> pd.DataFrame:
     )
 
 
-def _first_lines(text: str) -> list[str]:
-    return list(islice(filter(str.strip, text[:SAMPLE_SIZE].splitlines()), 300)) or [""]
+def _lines(stretch: bytes) -> list[str]:
+    return stretch.decode(errors="ignore").splitlines()  # the cut may fall within a character
 
 
 def _without_comments(
-    text: str, separator: str | None, header: int | None
-) -> tuple[str, list[int]]:
+    content: bytes, separator: str | None, header: int | None
+) -> tuple[bytes, list[int]]:
     """Blank the lines that start with #, and give their numbers. A header may be among them."""
-    if "#" not in text:
-        return text, []
-    lines = re.split(r"\r\n?|\n", text)
+    if b"#" not in content:
+        return content, []
+    lines = re.split(r"\r\n?|\n", content.decode())
     marked = {at: line for at, line in enumerate(lines) if "#" in line and COMMENT.match(line)}
     kept = ["" if at in marked else line for at, line in enumerate(lines)]
     data = list(islice((at for at, line in enumerate(kept) if line.strip()), 300))
     if len(data) < 2:
-        return text, []  # the rows themselves start so, as in #1, #2, #3
+        return content, []  # the rows themselves start so, as in #1, #2, #3
     separator = separator or _separator([kept[at] for at in data])
     first, second = (re.findall(r"(?:^|[,;|\s\"])[^\W\d]", kept[at]) for at in data[:2])
     named = [] if header is None else [header - 1]
@@ -127,7 +129,7 @@ def _without_comments(
     for at in named:
         if at in marked:
             kept[at] = marked.pop(at).lstrip().removeprefix("#")
-    return "\n".join(kept), [at + 1 for at in marked]
+    return "\n".join(kept).encode(), [at + 1 for at in marked]
 
 
 def _widths(lines: list[str], separator: str) -> list[int]:
