@@ -5,7 +5,6 @@ import shutil
 import sysconfig
 from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Literal
@@ -40,9 +39,16 @@ def backend_module(backend: str, device: torch.device) -> ModuleType:
 @cache
 def triton_obstacle(device: torch.device) -> str | None:
     """What the Triton kernels need in order to run on this CUDA device, and do not have."""
-    release = import_module("triton").__version__ if find_spec("triton") else "0.0"
-    if tuple(map(int, release.split(".")[:2])) < (3, 6):
+    try:
+        triton = import_module("triton")
+    except ImportError as error:
+        return f"a working triton ({error})"
+    if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 6):
         return "triton 3.6 or later"
+    folder = Path(triton.knobs.cache.dir).absolute()
+    nearest = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        return f"to write to {folder}, which TRITON_CACHE_DIR moves"
     # Triton builds its launcher in C on first use.
     compilers = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
     headers = Path(sysconfig.get_config_var("INCLUDEPY"), "Python.h")

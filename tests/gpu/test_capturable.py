@@ -111,6 +111,15 @@ def test_every_step_of_a_phase_is_the_same_work_and_stays_on_the_device(recipe, 
     assert all(old is new for old, new in zip(state, now, strict=True))
 
 
+def test_a_subclass_is_captured_only_if_it_says_so_itself():
+    parent = objectives.OBJECTIVES["rgan"]
+    assert parent.capturable and not type("Varied", (parent,), {}).capturable
+    assert type("Checked", (parent,), {"capturable": True}).capturable
+    assert {"features", "paper", "basic", "rgan", "timegan", "cotgan"} <= {
+        name for name, recipe in gans.RECIPES.items() if recipe.objective in CAPTURABLE
+    }
+
+
 def test_the_torch_back_end_reads_back_and_so_cannot_be_captured(meta_loop):
     with pytest.raises(RuntimeError, match="meta tensors"):
         operations_of(meta_loop("basic", "torch")._update)

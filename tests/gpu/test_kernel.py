@@ -129,10 +129,11 @@ def test_a_gradient_of_any_size_is_pulled_back_in_proportion(size):
     torch.testing.assert_close(found, size * usual, atol=1e-5 * size, rtol=0)
 
 
-def test_tiny_increments_keep_their_relative_accuracy():
-    paths, maps = problem(1, 3, 2, 4, 1e-6, n_maps=1)
+@pytest.mark.parametrize("scale", [1e-3, 1e-4, 1e-6, 1e-12])
+def test_tiny_increments_keep_their_relative_accuracy(scale):
+    paths, maps = problem(1, 3, 2, 4, scale, n_maps=1)
     found, expected = develop(*on_device((paths, maps))).cpu(), by_matrix_exp(paths, maps)
-    torch.testing.assert_close(found.imag.double(), expected.imag, atol=1e-10, rtol=0)
+    torch.testing.assert_close(found.imag.double(), expected.imag, atol=2e-6 * scale, rtol=0)
 
 
 @pytest.mark.parametrize("bad", [torch.nan, torch.inf, 3e38])

@@ -22,7 +22,7 @@ each_recipe = pytest.mark.parametrize("recipe", gans.RECIPES)
 def test_replaying_a_graph_equals_running_the_step(recipe):
     pytest.importorskip("triton")
     settings = {"recipe": gans.RECIPES[recipe].with_(pretraining=6), "steps": 18, "device": "cuda"}
-    graphed, eager = (gans.Training(WALKS, backend="triton", **settings) for _ in range(2))
+    graphed, eager = (gans.Training(WALKS, backend=name, **settings) for name in ("auto", "triton"))
     eager.loop._advance = eager.loop._update
     first, second = (training.run(progress=False) for training in (graphed, eager))
     assert graphed.loop._advance.captured

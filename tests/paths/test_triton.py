@@ -97,6 +97,8 @@ def test_paths_on_the_cpu_are_refused():
         ("compiler", r"a C compiler.*apt install gcc"),
         ("headers", r"a C compiler.*apt install gcc"),
         ("release", r"triton 3\.6"),
+        ("package", r"a working triton"),
+        ("cache", r"TRITON_CACHE_DIR"),
         ("card", r"compute capability 8\.0"),
     ],
 )
@@ -106,6 +108,9 @@ def test_cuda_gets_the_kernels_unless_something_is_missing(missing, reason, monk
     monkeypatch.setitem(sysconfig.get_config_vars(), "INCLUDEPY", str(headers))
     monkeypatch.setenv("CC", "no-such-compiler" if missing == "compiler" else sys.executable)
     monkeypatch.setattr(triton, "__version__", "3.5.1" if missing == "release" else "3.10.0")
+    cache = tmp_path / ("Python.h" if missing == "cache" else "new") / "kernels"
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(cache))
+    monkeypatch.setitem(sys.modules, "triton", None if missing == "package" else triton)
     card = (7, 5) if missing == "card" else (8, 6)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: card)
     monkeypatch.setattr(backends, "triton_obstacle", backends.triton_obstacle.__wrapped__)

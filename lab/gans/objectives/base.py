@@ -109,6 +109,10 @@ class Objective(nn.Module, ABC):
     reconstructs: ClassVar[bool] = False
     capturable: ClassVar[bool] = False  # a step can be replayed as a CUDA graph
 
+    def __init_subclass__(cls) -> None:
+        # Not inherited: a graph would silently freeze whatever a subclass decides in Python.
+        cls.capturable = vars(cls).get("capturable", False)
+
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
         super().__init__()
         self.recipe, self.shape = recipe, shape

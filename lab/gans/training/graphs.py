@@ -46,7 +46,8 @@ class GraphedSteps:
         caller = torch.cuda.current_stream(self.generator.device)
         self.stream.wait_stream(caller)
         try:
-            # Autograd's own thread, and so its cuDNN handle, is shared with all other training.
+            # Autograd's thread has one cuDNN handle, whose streams would draw other runs' work into
+            # this capture.
             with torch.cuda.stream(self.stream), torch.autograd.set_multithreading_enabled(False):
                 return work()
         finally:  # after Ctrl-C too, or the trainer's rollback would race the step

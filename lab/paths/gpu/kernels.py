@@ -9,7 +9,8 @@ So a step's exponential E is held as D = E* - 1, and the identity's share is add
 
 Each kernel works in the precision of `rules`, and only on the pairs of a path and a map whose
 entry in `bits` names that precision. The forward kernel raises the entry from 32 to 64 where
-float32 has lost the phase, so a second launch can redo just those without the host knowing which.
+a step is too large for float32, or all are too small for its halves. So a second launch can redo
+just those, without the host knowing which.
 """
 
 import math
@@ -37,6 +38,7 @@ Pair: TypeAlias = tl.tuple
 
 SIZE = tl.constexpr(16)
 _NORM_LIMIT = tl.constexpr(FLOAT32_NORM_LIMIT)
+_LEAST_NORM = tl.constexpr(1e-3)  # the halves resolve 1e-11, which is float32's rounding of this
 _PROJECTION = tl.constexpr(SQUARINGS_PER_PROJECTION)
 _INFINITY = tl.constexpr(math.inf)
 _ROW = tl.constexpr(16)
@@ -230,7 +232,8 @@ def _kernel(function: Callable[..., None]) -> Any:
 
     Only the arrays of whole tiles, which the back end allocates itself, are taken to be aligned.
     """
-    free = [name for name in signature(function).parameters if name not in ("maps", "at_maps")]
+    aligned = "maps", "at_hermitian"
+    free = [name for name in signature(function).parameters if name not in aligned]
     return triton.jit(function, do_not_specialize=free)
 
 
@@ -254,7 +257,7 @@ def forward(
     maps += pair % n_maps * channels * 2 * SIZE * SIZE
 
     u = identity(dtype)
-    needed = dtype.primitive_bitwidth
+    needed, largest = dtype.primitive_bitwidth, tl.zeros((), dtype)
     for _ in range(length - 1):
         h = apply_map(point, maps, channels, dtype)
         d, squarings, _scale, norm = small_exponential(h, rules)
@@ -262,12 +265,13 @@ def forward(
             d = square(d, done)
         u = times_exponential(u, d)
         needed = tl.where(norm <= _NORM_LIMIT, needed, 64)
+        largest = tl.maximum(largest, norm)
         point += channels
 
     real, inside = entries(developments, pair, order)
     tl.store(real, u[0], inside)
     tl.store(real + 1, u[1], inside)
-    tl.store(bits + pair, needed)
+    tl.store(bits + pair, tl.where(largest < _LEAST_NORM, 64, needed))
 
 
 @_kernel
@@ -279,7 +283,7 @@ def backward(
     developments: Pointer,
     gradient: Pointer,  # like `developments`
     at_steps: Pointer,  # (B, k, T + 1, d) zeros; row t + 1 takes minus the gradient at increment t
-    at_maps: Pointer,  # (B, k, d, m, 16) zeros; takes Re G + Im G, for the gradient G at A / i
+    at_hermitian: Pointer,  # (B, k, d, m, 16) zeros; takes Re + Im of the gradient at A / i
     for_paths: Scalar,
     for_maps: Scalar,
     n_maps: Scalar,
@@ -295,7 +299,7 @@ def backward(
     point = paths + pair // n_maps * length * channels
     maps += pair % n_maps * channels * 2 * SIZE * SIZE
     at_step = at_steps + (pair * (length + 1) + 1) * channels
-    at_maps += pair * channels * order * SIZE
+    at_hermitian += pair * channels * order * SIZE
 
     # The range of float16 is narrow, so the adjoint is measured in the gradient's largest entry.
     g = load(gradient, pair, order, dtype)
@@ -316,7 +320,7 @@ def backward(
                 # No other program adds here: this is repeatable, and need not wait for a load.
                 increment = tl.load(point + channels + c) - tl.load(point + c)
                 term = (increment * packed).to(increment.dtype)
-                place = at_maps + (c * order + rows) * SIZE + columns
+                place = at_hermitian + (c * order + rows) * SIZE + columns
                 tl.atomic_add(place, term, rows < order, sem="relaxed")
         point += channels
         at_step += channels
