@@ -87,7 +87,7 @@ class Record(BaseModel):
     date: str
     hardware: str
     seconds: float
-    cpu_seconds: float
+    cpu_seconds: float | None  # None for a run that shared its process with others
     metrics: dict[str, float]
     details: dict[str, Any] = {}
 

@@ -121,5 +121,5 @@ def test_a_varied_record_gets_a_row_of_its_own(monkeypatch):
     (usual,) = [r for r in recorded("05_air_quality_pcfgan") if r.parameters["model"] == "pcfgan"]
     varied = usual.model_copy(update={"parameters": usual.parameters | {"order": 4}})
     monkeypatch.setattr(tables, "recorded", lambda _: [usual, varied])
-    rows = tables.recorded_table(tables.COST, ["pcfgan"], ["air"]).index
+    rows = tables.recorded_table(tables.RECONSTRUCTION, ["pcfgan"], ["air"]).index
     assert list(rows.get_level_values("model")) == ["PCF-GAN", "PCF-GAN, order=4"]

@@ -10,7 +10,6 @@ import pytest
 import torch
 
 import lab
-from lab.datasets import ornstein_uhlenbeck
 from lab.experiments.pcfgan.ou import marginal_table
 from lab.experiments.pcfgan.training import Experiment, TrainingParameters
 from lab.gans import RECIPES, Recipe, Training, networks
@@ -255,10 +254,9 @@ def test_adam_is_torchs_with_clipping_and_decay(carry):
 
 def test_a_short_run_of_the_basic_model_learns_the_ou_marginals():
     experiment = Experiment("ou", "no_embedding", TrainingParameters(device="cpu"))
-    real = ornstein_uhlenbeck(4000, seed=99)[..., 0]
 
     def gaps(model):
-        return marginal_table(real, model.sample(4000, seed=0)[..., 0])["CDF gap"]
+        return marginal_table(experiment, model)["CDF gap"]
 
     assert gaps(experiment.untrained).max() > 0.8
     assert gaps(experiment.training.run(progress=False)).max() < 0.2

@@ -5,9 +5,11 @@ import pandas as pd
 from pydantic import PositiveFloat
 from scipy.stats import ks_2samp
 
-from lab.experiments.pcfgan.training import TrainingParameters
+from lab.experiments.pcfgan.training import Experiment, TrainingParameters
+from lab.gans import Model
 
 SHOWN_STEPS = (10, 20, 30, 40, 50, 60)
+JUDGED_PATHS = 4000
 
 
 class OuParameters(TrainingParameters):
@@ -18,14 +20,32 @@ class OuParameters(TrainingParameters):
     sigma: PositiveFloat | None = None
 
 
-def marginal_table(real: np.ndarray, generated: np.ndarray) -> pd.DataFrame:
-    """Moments of (B, T) samples at each shown step, and the largest gap between their CDFs."""
-    x, y = real[:, SHOWN_STEPS], generated[:, SHOWN_STEPS]
+def both_sides(experiment: Experiment, model: Model) -> tuple[np.ndarray, np.ndarray]:
+    """The (B, T) real paths that were held out, and generated ones."""
+    generated = model.sample_array(JUDGED_PATHS, seed=experiment.parameters.seed)
+    return experiment.held_out[..., 0], generated[..., 0]
+
+
+def marginal_table(experiment: Experiment, model: Model) -> pd.DataFrame:
+    """At each shown step, both sides' moments and the largest gap between their CDFs.
+
+    The last column is that gap with training paths in place of the generated ones.
+    """
+    x, y = (side[:, SHOWN_STEPS] for side in both_sides(experiment, model))
+    seen = experiment.seen[:JUDGED_PATHS, SHOWN_STEPS, 0]
     columns = {
         "real mean": x.mean(0),
         "generated mean": y.mean(0),
         "real sd": x.std(0),
         "generated sd": y.std(0),
         "CDF gap": ks_2samp(x, y, method="asymp").statistic,
+        "real against real": ks_2samp(x, seen, method="asymp").statistic,
     }
     return pd.DataFrame(columns, pd.Index(SHOWN_STEPS, name="t"))
+
+
+def marginal_lines(table: pd.DataFrame) -> list[str]:
+    return [
+        f"t = {t}: " + ", ".join(f"{name} ≈ {value:.2f}" for name, value in row.items())
+        for t, row in table.iterrows()
+    ]

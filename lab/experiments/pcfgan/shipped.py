@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import plotly.graph_objects as go
 
-from lab.experiments.pcfgan.training import Experiment, GanParameters, measure
+from lab.experiments.pcfgan.training import MODEL_TITLES, Experiment, GanParameters, measure
 from lab.files import bundled
 from lab.gans import load
 from lab.gans.training.curves import loss_curves
@@ -19,14 +19,12 @@ class Shipped:
     def __init__(self, data: str, device: str = "auto") -> None:
         self.model = load(bundled(f"data/checkpoints/{data}.safetensors"), device)
         self.parameters = GanParameters(seed=self.model.header.seed, device=device)
-        self.experiment = Experiment(data, "pcfgan", self.parameters)
+        name = "no_embedding" if data == "ou" else "pcfgan"  # as in the paper
+        self.experiment = Experiment(data, name, self.parameters)
 
     def describe(self) -> str:
-        header = self.model.header
-        return (
-            f"Shipped model: PCF-GAN after {header.step:,} steps at the paper's settings, which "
-            f"took {header.cpu_seconds / 60:.0f} minutes of processor time."
-        )
+        title, steps = MODEL_TITLES[self.experiment.model], self.model.header.step
+        return f"Shipped model: {title}, after {steps:,} steps at the paper's settings."
 
     def losses(self) -> go.Figure:
         return loss_curves({"": self.model.history}, "The shipped model's losses")

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-import plotly.graph_objects as go
 from pydantic import PositiveInt
 
 from lab.datasets import is_cached, paper_windows
@@ -15,12 +14,10 @@ from lab.experiments.pcfgan.training import (
     MODEL_TITLES,
     PROCESS_SETTINGS,
     RECIPE_SETTINGS,
-    Experiment,
     paper_recipe,
     split,
 )
-from lab.gans import Model, Training
-from lab.paths.figures import sample_grid
+from lab.gans import Training
 
 NOTEBOOKS = {
     "rough_volatility": "04_rough_volatility_pcfgan",
@@ -30,7 +27,7 @@ NOTEBOOKS = {
 }
 MODELS = ("rgan", "cotgan", "timegan", "pcfgan")
 WITH_OURS = (*MODELS, "features", "default")
-ABLATIONS = ("no_embedding", "no_recovery", "no_regularisation", "tied", "pcfgan")
+ABLATIONS = ("no_embedding", "no_recovery", "no_regularisation", "tied", "carried", "pcfgan")
 GENERATION = {
     "discriminative": "discriminative",
     "predictive": "predictive",
@@ -49,7 +46,6 @@ MOMENTS = {
     "cross_correlation_lag5": "cross-correlation, lag 5",
     "marginal": "marginal",
 }
-COST = {"cpu_ms_per_step": "CPU ms a step"}
 
 
 class TimingParameters(StepParameters):
@@ -106,14 +102,6 @@ def recorded_arrays(data: str, key: str) -> dict[str, np.ndarray]:
     }
 
 
-def recorded_losses(data: str, models: Sequence[str]) -> dict[str, pd.DataFrame]:
-    return {
-        _title(run): pd.DataFrame(run.details["losses"]).set_index("step")
-        for run in recorded_runs(data, models)
-        if run.parameters["seed"] == 0
-    }
-
-
 def recorded_channels() -> dict[str, list[str]]:
     """The channels of each data set that has a recorded run."""
     return {
@@ -131,24 +119,6 @@ def real_samples(data: str) -> dict[str, np.ndarray]:
 def reconstructed_windows(data: str) -> np.ndarray | None:
     """The real windows that the recorded reconstructions are of, if they are at hand."""
     return split(paper_windows(data)[0], seed=0)[1] if is_cached(data) else None
-
-
-def beside_recorded(experiment: Experiment, model: Model, shown: Sequence[str]) -> go.Figure:
-    """Draw real windows, samples of `model`, and those of its longest recorded run."""
-
-    def chosen(paths: np.ndarray, channels: Sequence[str]) -> np.ndarray:
-        return paths[..., [channels.index(name) for name in shown]]
-
-    generated = model.sample_array(KEPT_PATHS, seed=experiment.parameters.seed)
-    samples = {
-        "real, not trained on": chosen(experiment.held_out[:KEPT_PATHS], experiment.channels),
-        f"this run: {model.header.step:,} steps": chosen(generated, experiment.channels),
-    }
-    runs = recorded_runs(experiment.data, [experiment.model])
-    for run in [run for run in runs if _title(run) == MODEL_TITLES[experiment.model]][-1:]:
-        title = f"recorded: {run.metrics['steps']:,.0f} steps"
-        samples[title] = chosen(np.array(run.details["samples"]), run.details["channels"])
-    return sample_grid(samples, shown, title="Real beside generated")
 
 
 def step_times(parameters: TimingParameters) -> dict[str, float]:

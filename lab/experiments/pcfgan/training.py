@@ -13,7 +13,6 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from lab.datasets import paper_windows
 from lab.experiments.notebook import Fraction, StepParameters
 from lab.gans import RECIPES, Model, Recipe, Training, load
-from lab.gans.training.curves import thinned
 from lab.paths.figures import reconstructions, sample_grid
 from lab.scores.paper import EFFORTS, as_metrics, paper_scores
 from lab.scores.strict import strict_auc
@@ -148,7 +147,7 @@ class Experiment:
         self.windows, self.channels = paper_windows(
             data, seed, count=parameters.sample_size, process=parameters.given(PROCESS_SETTINGS)
         )
-        seen, self.held_out = split(self.windows, seed)
+        self.seen, self.held_out = split(self.windows, seed)
 
         recipe = paper_recipe(data, model)
         self.full_steps = recipe.steps
@@ -164,7 +163,7 @@ class Experiment:
         # As keywords, the settings that this model has no use for are refused.
         settings = parameters.given(RECIPE_SETTINGS | {"device"})
         settings["steps"] = steps
-        self._start = partial(Training, seen, seed=seed, recipe=recipe, **settings)
+        self._start = partial(Training, self.seen, seed=seed, recipe=recipe, **settings)
         self.training = self._start(out=checkpoint, resume=resume)
         self._untrained = None if resume else self.training.model()
 
@@ -269,14 +268,12 @@ def measure(experiment: Experiment, model: Model, parameters: GanParameters) -> 
 
 
 def figure_data(experiment: Experiment, model: Model) -> dict[str, Any]:
-    """The samples, reconstructions and losses that a record keeps for drawing figures."""
+    """The samples and reconstructions that a record keeps for drawing figures."""
     arrays = {"samples": model.sample_array(KEPT_PATHS, seed=0)}
     if model.objective.reconstructs:
         unseen = experiment.held_out[:KEPT_RECONSTRUCTIONS]
         arrays["reconstructions"] = model.reconstruct(unseen, steps=0)
-    losses = thinned(model.history, 100).astype(float).round(5).reset_index().to_dict("list")
     return {name: values.round(3).tolist() for name, values in arrays.items()} | {
-        "losses": losses,
         "channels": experiment.channels,
         "data": _summary(experiment.windows),
     }
