@@ -90,5 +90,7 @@ def reconstructions(
                 path = paths[index : index + 1, :, list(channels).index(channel)]
                 trace = bundle(path, colour, name=name, showlegend=(row, index) == (1, 0))
                 figure.add_trace(trace, row, index + 1)
+    # A wide, pale real line still shows under a close match.
+    figure.update_traces(selector={"name": "real"}, line_width=5, opacity=0.35)
     figure.update_xaxes(title="step", row=len(shown))
     return styled(figure, title, 140 + 160 * len(shown))

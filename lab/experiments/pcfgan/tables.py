@@ -1,15 +1,17 @@
 """The PCF-GAN paper's tables and figures, from the recorded runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 import pandas as pd
+import plotly.graph_objects as go
 from pydantic import PositiveInt
 
 from lab.datasets import is_cached, paper_windows
 from lab.experiments.notebook import Record, StepParameters, recorded, work_clock
 from lab.experiments.pcfgan.training import (
+    DATA_TITLES,
     KEPT_PATHS,
     MODEL_TITLES,
     PROCESS_SETTINGS,
@@ -18,6 +20,8 @@ from lab.experiments.pcfgan.training import (
     split,
 )
 from lab.gans import Training
+from lab.paths.figures import reconstructions, sample_grid
+from lab.style import PALETTE, translucent
 
 NOTEBOOKS = {
     "rough_volatility": "04_rough_volatility_pcfgan",
@@ -46,6 +50,9 @@ MOMENTS = {
     "cross_correlation_lag5": "cross-correlation, lag 5",
     "marginal": "marginal",
 }
+_COLOURS = dict(
+    zip(["real", *(MODEL_TITLES[name] for name in MODELS[::-1])], PALETTE, strict=False)
+)
 
 
 class TimingParameters(StepParameters):
@@ -102,23 +109,27 @@ def recorded_arrays(data: str, key: str) -> dict[str, np.ndarray]:
     }
 
 
-def recorded_channels() -> dict[str, list[str]]:
-    """The channels of each data set that has a recorded run."""
-    return {
-        name: run.details["channels"] for name in NOTEBOOKS for run in recorded_runs(name, MODELS)
-    }
+def recorded_figures() -> Iterator[go.Figure]:
+    """Each data set's recorded samples and reconstructions, in its second channel.
 
-
-def real_samples(data: str) -> dict[str, np.ndarray]:
-    """Real windows to draw beside recorded samples, if they are at hand without a download."""
-    if not is_cached(data):
-        return {}
-    return {"real": np.random.default_rng(0).permutation(paper_windows(data)[0])[:KEPT_PATHS]}
-
-
-def reconstructed_windows(data: str) -> np.ndarray | None:
-    """The real windows that the recorded reconstructions are of, if they are at hand."""
-    return split(paper_windows(data)[0], seed=0)[1] if is_cached(data) else None
+    Real windows are drawn too, if they are at hand without a download.
+    """
+    for data in NOTEBOOKS:
+        channels = recorded_runs(data, MODELS)[0].details["channels"]
+        shown, samples = channels[1:2], recorded_arrays(data, "samples")
+        if is_cached(data):
+            windows = paper_windows(data)[0]
+            samples = {"real": np.random.default_rng(0).permutation(windows)[:KEPT_PATHS]} | samples
+        title = f"Recorded runs on {DATA_TITLES[data]}"
+        figure = sample_grid(samples, channels, shown, count=10, title=title)
+        for trace, name in zip(figure.data, samples, strict=True):
+            trace.line.color = translucent(_COLOURS[name], 0.7)
+        yield figure
+        if is_cached(data):
+            unseen, rebuilt = split(windows, seed=0)[1], recorded_arrays(data, "reconstructions")
+            title = f"Unseen windows of {DATA_TITLES[data]}, rebuilt in one pass"
+            figure = reconstructions(unseen, rebuilt, channels, shown, title=title)
+            yield figure.for_each_trace(lambda trace: trace.update(line_color=_COLOURS[trace.name]))
 
 
 def step_times(parameters: TimingParameters) -> dict[str, float]:

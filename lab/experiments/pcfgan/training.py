@@ -204,9 +204,8 @@ class Experiment:
         return {"one pass": model.reconstruct(real, steps=0), "search": model.reconstruct(real)}
 
     def draw(self, rebuilt: dict[str, np.ndarray], shown: Sequence[str]) -> go.Figure:
-        """Draw reconstructions over the real windows, whose wide line shows under a close match."""
-        figure = reconstructions(self.held_out, rebuilt, self.channels, shown)
-        return figure.update_traces(selector={"name": "real"}, line_width=5, opacity=0.35)
+        """Draw reconstructions over the real windows."""
+        return reconstructions(self.held_out, rebuilt, self.channels, shown)
 
     def errors(self, rebuilt: dict[str, np.ndarray]) -> dict[str, float]:
         """Each reconstruction's mean absolute error, and that of a flat line at a window's mean."""
