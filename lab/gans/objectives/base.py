@@ -109,7 +109,8 @@ class Objective(nn.Module, ABC):
     reconstructs: ClassVar[bool] = False
     capturable: ClassVar[bool] = False  # a step can be replayed as a CUDA graph
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, **keywords: object) -> None:
+        super().__init_subclass__(**keywords)
         # Not inherited: a graph would silently freeze whatever a subclass decides in Python.
         cls.capturable = vars(cls).get("capturable", False)
 
