@@ -123,3 +123,12 @@ def test_a_varied_record_gets_a_row_of_its_own(monkeypatch):
     monkeypatch.setattr(tables, "recorded", lambda _: [usual, varied])
     rows = tables.recorded_table(tables.RECONSTRUCTION, ["pcfgan"], ["air"]).index
     assert list(rows.get_level_values("model")) == ["PCF-GAN", "PCF-GAN, order=4"]
+
+
+def test_a_varied_record_is_drawn_too(monkeypatch):
+    (usual,) = [r for r in recorded("05_air_quality_pcfgan") if r.parameters["model"] == "pcfgan"]
+    varied = usual.model_copy(update={"parameters": usual.parameters | {"order": 4}})
+    monkeypatch.setattr(tables, "recorded", lambda _: [usual, varied])
+    monkeypatch.setattr(tables, "is_cached", lambda _: False)
+    columns = [title.text for title in next(tables.recorded_figures()).layout.annotations]
+    assert columns == ["PCF-GAN", "PCF-GAN, order=4"]

@@ -21,7 +21,7 @@ from lab.experiments.pcfgan.training import (
 )
 from lab.gans import Training
 from lab.paths.figures import reconstructions, sample_grid
-from lab.style import PALETTE, translucent
+from lab.style import MUTED, PALETTE, translucent
 
 NOTEBOOKS = {
     "rough_volatility": "04_rough_volatility_pcfgan",
@@ -123,13 +123,15 @@ def recorded_figures() -> Iterator[go.Figure]:
         title = f"Recorded runs on {DATA_TITLES[data]}"
         figure = sample_grid(samples, channels, shown, count=10, title=title)
         for trace, name in zip(figure.data, samples, strict=True):
-            trace.line.color = translucent(_COLOURS[name], 0.7)
+            trace.line.color = translucent(_COLOURS.get(name, MUTED), 0.7)
         yield figure
         if is_cached(data):
             unseen, rebuilt = split(windows, seed=0)[1], recorded_arrays(data, "reconstructions")
             title = f"Unseen windows of {DATA_TITLES[data]}, rebuilt in one pass"
             figure = reconstructions(unseen, rebuilt, channels, shown, title=title)
-            yield figure.for_each_trace(lambda trace: trace.update(line_color=_COLOURS[trace.name]))
+            for trace in figure.data:
+                trace.line.color = _COLOURS.get(trace.name, MUTED)
+            yield figure
 
 
 def step_times(parameters: TimingParameters) -> dict[str, float]:
