@@ -15,6 +15,7 @@ from lab.errors import InputError
 
 Backend = Literal["auto", "numba", "torch", "triton"]
 
+LARGEST_TRITON_ORDER = 16  # one tile of a tensor core; larger orders go to the torch back end
 _MODULES = {"numba": "cpu", "torch": "torch_backend", "triton": "gpu"}
 
 

@@ -12,7 +12,7 @@ from lab.errors import DivergedError, InputError
 from lab.gans.draws import Draws
 from lab.gans.objectives.base import Objective, Step
 from lab.gans.training.graphs import GraphedSteps
-from lab.paths.backends import Backend, resolve_backend
+from lab.paths.backends import LARGEST_TRITON_ORDER, Backend, resolve_backend
 from lab.paths.epcfd import ScaledMaps
 from lab.tables.space.smooth import Rows
 from lab.tables.windows import Windows
@@ -21,7 +21,6 @@ from lab.tables.windows import Windows
 # limit rises from 8 to 100 over the first thousand steps or so, or more if they start above 6.
 USUAL_WEIGHT, FIRST_WEIGHT_LIMIT, LAST_WEIGHT_LIMIT = 6, 8, 100
 GPU_STEPS_PER_SNAPSHOT = 25  # a snapshot waits for the device
-LARGEST_GRAPHED_ORDER = 16  # larger ones use the torch back end, which reads from the device
 AVERAGING = 10  # the running average of weights reaches back over about 1/10 of the run
 
 
@@ -73,8 +72,9 @@ class Loop(nn.Module):
         self.kept.load_state_dict(self.live.state_dict())
         self._weights = list(zip(self.kept.parameters(), self.live.parameters(), strict=True))
         self._advance: Callable[[], Tensor] = self._update
+        # The torch back end reads from the device, so a graph cannot capture it.
         fused = resolve_backend(backend, device) == "triton" and device.type == "cuda"
-        if fused and self.live.capturable and self.recipe.order <= LARGEST_GRAPHED_ORDER:
+        if fused and self.live.capturable and self.recipe.order <= LARGEST_TRITON_ORDER:
             self._advance = GraphedSteps(self._update, self._phase, self._step.draws.generator)
 
     @property

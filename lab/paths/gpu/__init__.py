@@ -21,7 +21,7 @@ import triton
 
 from lab.paths.gpu import kernels
 
-TILE = kernels.SIZE.value  # the largest order that the kernels take
+TILE = kernels.SIZE.value
 
 # With 168 registers a thread, twelve programs share a multiprocessor and hide each other's waits.
 _REGISTERS = {torch.float32: 168, torch.float64: 255}

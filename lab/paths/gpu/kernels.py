@@ -30,13 +30,14 @@ from lab.paths.approximations import (
     exponential_rule,
     integral_rules,
 )
+from lab.paths.backends import LARGEST_TRITON_ORDER
 
 Tile: TypeAlias = tl.tensor
 Scalar: TypeAlias = tl.tensor
 Pointer: TypeAlias = tl.tensor
 Pair: TypeAlias = tl.tuple
 
-SIZE = tl.constexpr(16)
+SIZE = tl.constexpr(LARGEST_TRITON_ORDER)
 _NORM_LIMIT = tl.constexpr(FLOAT32_NORM_LIMIT)
 _LEAST_NORM = tl.constexpr(1e-3)  # the halves resolve 1e-11, which is float32's rounding of this
 _PROJECTION = tl.constexpr(SQUARINGS_PER_PROJECTION)
