@@ -8,14 +8,16 @@ from lab.checks import positive, whole
 
 Seed = int | np.random.Generator | None
 
+MU, THETA, SIGMA = 0.01, 0.02, 0.4  # of the Ornstein-Uhlenbeck process
+
 
 def ornstein_uhlenbeck(
     n: int,
     *,
     length: int = 64,
-    mu: float = 0.01,
-    theta: float = 0.02,
-    sigma: float = 0.4,
+    mu: float = MU,
+    theta: float = THETA,
+    sigma: float = SIGMA,
     seed: Seed = None,
 ) -> np.ndarray:
     """dX = (mu t - theta X) dt + sigma dB with X_0 ~ N(0, 1), at t = 0, 1, ...: (n, length, 1).
@@ -24,11 +26,20 @@ def ornstein_uhlenbeck(
     """
     n, length, theta = whole(n, "n"), whole(length, "length"), positive(theta, "theta")
     times = np.arange(length)
-    mean = mu / theta * (times + np.expm1(-theta * times) / theta)
+    mean, _ = ornstein_uhlenbeck_moments(times, mu, theta, sigma)
     shocks = np.random.default_rng(seed).standard_normal((n, length))
     shocks[:, 1:] *= sigma * np.sqrt(-np.expm1(-2 * theta) / (2 * theta))
     decay = np.triu(toeplitz(np.exp(-theta * times)))
     return (mean + shocks @ decay)[..., None]
+
+
+def ornstein_uhlenbeck_moments(
+    times: np.ndarray, mu: float = MU, theta: float = THETA, sigma: float = SIGMA
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the standard deviation of X_t, which is Gaussian, at each of `times`."""
+    mean = mu / theta * (times + np.expm1(-theta * times) / theta)
+    forgotten = -np.expm1(-2 * theta * times)
+    return mean, np.sqrt(1 - forgotten + forgotten * sigma**2 / (2 * theta))
 
 
 def rough_volatility(

@@ -3,6 +3,7 @@ import pytest
 from scipy.integrate import quad
 
 from lab.datasets import fractional_brownian, ornstein_uhlenbeck, rough_volatility
+from lab.datasets.simulators import ornstein_uhlenbeck_moments
 from lab.errors import InputError
 
 
@@ -19,6 +20,7 @@ def test_ou_has_the_moments_that_its_equation_gives():
     assert_mean(x, mean)
     assert_mean((x - mean) ** 2, variance)
     assert_mean((x - mean)[:, 10:] * (x - mean)[:, :-10], variance[:-10] * np.exp(-0.2))
+    np.testing.assert_allclose(ornstein_uhlenbeck_moments(t), [mean, variance**0.5], atol=1e-12)
 
 
 @pytest.mark.parametrize("hurst", [0.05, 0.2, 0.5, 0.8, 0.99])

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 from pydantic import PositiveFloat
-from scipy.stats import ks_2samp
+from scipy.stats import ks_2samp, kstest
 
-from lab.experiments.pcfgan.training import Experiment, TrainingParameters
+from lab.datasets.simulators import ornstein_uhlenbeck_moments
+from lab.experiments.pcfgan.training import PROCESS_SETTINGS, Experiment, TrainingParameters
 from lab.gans import Model
 
 SHOWN_STEPS = (10, 20, 30, 40, 50, 60)
@@ -29,10 +30,13 @@ def both_sides(experiment: Experiment, model: Model) -> tuple[np.ndarray, np.nda
 def marginal_table(experiment: Experiment, model: Model) -> pd.DataFrame:
     """At each shown step, both sides' moments and the largest gap between their CDFs.
 
-    The last column is that gap with training paths in place of the generated ones.
+    "real against real" is that gap with training paths in place of the generated ones. The last
+    two columns are the gaps of those two samples to the process's own Gaussian law.
     """
     x, y = (side[:, SHOWN_STEPS] for side in both_sides(experiment, model))
     seen = experiment.seen[:JUDGED_PATHS, SHOWN_STEPS, 0]
+    process = experiment.parameters.given(PROCESS_SETTINGS)
+    mean, spread = ornstein_uhlenbeck_moments(np.array(SHOWN_STEPS), **process)
     columns = {
         "real mean": x.mean(0),
         "generated mean": y.mean(0),
@@ -40,12 +44,18 @@ def marginal_table(experiment: Experiment, model: Model) -> pd.DataFrame:
         "generated sd": y.std(0),
         "CDF gap": ks_2samp(x, y, method="asymp").statistic,
         "real against real": ks_2samp(x, seen, method="asymp").statistic,
+        "generated against exact": kstest((y - mean) / spread, "norm", method="asymp").statistic,
+        "real against exact": kstest((seen - mean) / spread, "norm", method="asymp").statistic,
     }
     return pd.DataFrame(columns, pd.Index(SHOWN_STEPS, name="t"))
 
 
 def marginal_lines(table: pd.DataFrame) -> list[str]:
+    """A line for each step, with the real paths' figures in brackets."""
     return [
-        f"t = {t}: " + ", ".join(f"{name} ≈ {value:.2f}" for name, value in row.items())
+        f"t = {t}: mean ≈ {row['generated mean']:.2f} (≈ {row['real mean']:.2f}), "
+        f"sd ≈ {row['generated sd']:.2f} (≈ {row['real sd']:.2f}), "
+        f"CDF gap ≈ {row['CDF gap']:.3f} (≈ {row['real against real']:.3f}), to the exact law "
+        f"≈ {row['generated against exact']:.3f} (≈ {row['real against exact']:.3f})"
         for t, row in table.iterrows()
     ]
