@@ -46,3 +46,9 @@ def held_back(prices: Table, days: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     bars = prices.frame()
     is_late = bars.Date >= np.unique(bars.Date)[-days]
     return bars[~is_late], bars[is_late]
+
+
+def on_trading_days(futures: pd.DataFrame, later: pd.DataFrame) -> pd.DataFrame:
+    """The futures with the dates of `later`. Their own are weekdays, which include holidays."""
+    days = dict(zip(np.unique(futures.Date), np.unique(later.Date), strict=True))
+    return futures.assign(Date=futures.Date.map(days))

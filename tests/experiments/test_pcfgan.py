@@ -1,0 +1,32 @@
+"""The parts of notebooks 02 and 03 that set a model beside the truth."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+from lab.datasets import load_table, ornstein_uhlenbeck
+from lab.experiments.pcfgan import ou, stocks
+from lab.experiments.pcfgan.training import Experiment
+
+
+@pytest.mark.parametrize("stretch", [1, 1.5])
+def test_the_gap_to_the_exact_law_is_that_of_two_gaussians(stretch):
+    process = {"mu": 0.0, "theta": 0.1, "sigma": 2.0}
+    experiment = Experiment("ou", "no_embedding", ou.OuParameters(device="cpu", **process))
+    paths = stretch * ornstein_uhlenbeck(40_000, seed=1, **process)
+    table = ou.marginal_table(experiment, SimpleNamespace(sample_array=lambda n, seed: paths))
+
+    x = np.linspace(0, 4, 400)
+    gap = (norm.cdf(x) - norm.cdf(x / stretch)).max()
+    np.testing.assert_allclose(table["generated against exact"], gap, atol=0.01)
+    assert table["real against exact"].max() < 1.95 / ou.JUDGED_PATHS**0.5  # p = 0.001
+
+
+def test_futures_take_the_days_on_which_the_market_was_open():
+    history, later = stocks.held_back(load_table("sample"), days=63)
+    weekdays = np.busday_offset(history.Date.max().date(), 1 + np.arange(63)).astype("M8[ns]")
+    futures = later.assign(Date=np.tile(weekdays, later.Ticker.nunique()))
+    assert futures.Date.max() < later.Date.max()
+    assert stocks.on_trading_days(futures, later).equals(later)
