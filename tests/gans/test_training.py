@@ -1,6 +1,8 @@
 import errno
 import os
 import random
+import subprocess
+import sys
 from dataclasses import fields
 from inspect import signature
 from unittest.mock import Mock
@@ -115,6 +117,20 @@ def test_ctrl_c_in_mid_step_saves_the_last_whole_step(walks, tmp_path, monkeypat
         patch.setattr(Adam, "descend", interrupted)
         fit(walks, steps=9, out=out)
     assert_same(lab.load(out, "cpu"), fit(walks, steps=4))
+
+
+def test_a_script_that_ends_with_paused_runs_saves_each(tmp_path):
+    script = """
+import numpy as np
+from lab.gans import Training
+walks = np.random.default_rng(0).normal(size=(64, 8, 2))
+plain = iter(Training(walks, recipe="rgan", out="plain"))
+with_bar = Training(walks, recipe="rgan", out="with_bar").with_progress_bar(quiet=True)
+next(plain), next(with_bar), next(with_bar)
+"""
+    ended = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert (ended.returncode, ended.stderr) == (0, b"")
+    assert [lab.load(tmp_path / name).header.step for name in ("plain", "with_bar")] == [1, 2]
 
 
 def test_looking_at_the_model_does_not_disturb_training(walks):

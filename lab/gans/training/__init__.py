@@ -1,5 +1,6 @@
 """From a user's data to a model: `fit` in one call, or `Training` step by step."""
 
+import atexit
 import hashlib
 import os
 import sys
@@ -7,7 +8,9 @@ import time
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, nullcontext
 from functools import partial
+from inspect import GEN_SUSPENDED, getgeneratorstate
 from typing import Any, Unpack
+from weakref import WeakSet
 
 import numpy as np
 import pandas as pd
@@ -34,6 +37,16 @@ from lab.tables.table import Table
 from lab.tables.windows import Windows, default_window
 
 CHECKPOINT_SECONDS = 30
+
+_iterations: WeakSet[Generator[Snapshot, None, None]] = WeakSet()
+
+
+@atexit.register
+def _save_paused_runs() -> None:
+    """Python would close their iterators only once torch is half taken down, and abort."""
+    for snapshots in list(_iterations):
+        if getgeneratorstate(snapshots) == GEN_SUSPENDED:
+            snapshots.close()
 
 
 class FitKeywords(RecipeKeywords, ReadKeywords, total=False):
@@ -180,14 +193,15 @@ class Training:
         """Iterate under a bar that shows the losses and the time left."""
         with (
             progress_bar(self.loop.last_step, done=self.step, quiet=quiet) as show,
-            closing(self._snapshots()) as snapshots,
+            closing(iter(self)) as snapshots,
         ):
             for snapshot in snapshots:
                 show(snapshot.step, snapshot.steps, snapshot.losses)
                 yield snapshot
 
-    def __iter__(self) -> Iterator[Snapshot]:
-        return self._snapshots()
+    def __iter__(self) -> Generator[Snapshot, None, None]:
+        _iterations.add(snapshots := self._snapshots())
+        return snapshots
 
     def _snapshots(self) -> Generator[Snapshot, None, None]:
         with nullcontext() if self.out is None else reserved(self.out):
