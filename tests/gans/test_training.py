@@ -119,18 +119,33 @@ def test_ctrl_c_in_mid_step_saves_the_last_whole_step(walks, tmp_path, monkeypat
     assert_same(lab.load(out, "cpu"), fit(walks, steps=4))
 
 
-def test_a_script_that_ends_with_paused_runs_saves_each(tmp_path):
+def test_a_script_that_ends_with_paused_runs_saves_each_that_it_can(tmp_path):
     script = """
+import os
 import numpy as np
 from lab.gans import Training
 walks = np.random.default_rng(0).normal(size=(64, 8, 2))
 plain = iter(Training(walks, recipe="rgan", out="plain"))
 with_bar = Training(walks, recipe="rgan", out="with_bar").with_progress_bar(quiet=True)
+blocked = [iter(Training(walks, recipe="rgan", out=f"blocked{n}")) for n in range(4)]
 next(plain), next(with_bar), next(with_bar)
+for n, run in enumerate(blocked):
+    next(run), os.mkdir(f"blocked{n}")
+os.chdir("blocked0")
 """
     ended = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
-    assert (ended.returncode, ended.stderr) == (0, b"")
+    assert ended.returncode == 0, ended.stderr.decode()
+    assert b"InputError" in ended.stderr
     assert [lab.load(tmp_path / name).header.step for name in ("plain", "with_bar")] == [1, 2]
+
+
+def test_overwrite_spares_a_model_that_was_saved_after_training_began(walks, tmp_path):
+    paused = iter(Training(walks, recipe="rgan", out=tmp_path / "model", overwrite=True))
+    next(paused)
+    lab.fit(walks, recipe="rgan", seed=1, steps=2, progress=False).save(tmp_path / "model")
+    with pytest.raises(lab.InputError, match="already exists"):
+        paused.close()
+    assert lab.load(tmp_path / "model").header.step == 2
 
 
 def test_looking_at_the_model_does_not_disturb_training(walks):

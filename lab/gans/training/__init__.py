@@ -6,9 +6,10 @@ import os
 import sys
 import time
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import closing, nullcontext
+from contextlib import ExitStack, closing, nullcontext
 from functools import partial
 from inspect import GEN_SUSPENDED, getgeneratorstate
+from pathlib import Path
 from typing import Any, Unpack
 from weakref import WeakSet
 
@@ -44,9 +45,10 @@ _iterations: WeakSet[Generator[Snapshot, None, None]] = WeakSet()
 @atexit.register
 def _save_paused_runs() -> None:
     """Python would close their iterators only once torch is half taken down, and abort."""
-    for snapshots in list(_iterations):
-        if getgeneratorstate(snapshots) == GEN_SUSPENDED:
-            snapshots.close()
+    with ExitStack() as closers:  # one failed save does not stop the others
+        for snapshots in list(_iterations):
+            if getgeneratorstate(snapshots) == GEN_SUSPENDED:
+                closers.callback(snapshots.close)
 
 
 class FitKeywords(RecipeKeywords, ReadKeywords, total=False):
@@ -80,6 +82,7 @@ class Training:
         **keywords: Unpack[FitKeywords],
     ) -> None:
         self.out, self._overwrite, self.device = out, overwrite, resolve_device(device)
+        self._file = None if out is None else Path(out).expanduser().absolute()
         earlier = resume if isinstance(resume, Model) else None
         from_file = bool(resume) and earlier is None
         if out is not None:
@@ -204,9 +207,11 @@ class Training:
         return snapshots
 
     def _snapshots(self) -> Generator[Snapshot, None, None]:
-        with nullcontext() if self.out is None else reserved(self.out):
-            if self.out is not None:  # another run may have written it since this one was set up
-                model_file.check_replacing(self.out, self._header_now(), overwrite=self._overwrite)
+        with reserved(self._file) if self._file else nullcontext():
+            if self._file:  # another run may have written it since this one was set up
+                header = self._header_now()
+                model_file.check_replacing(self._file, header, overwrite=self._overwrite)
+                self._found = _last_written(self._file)
             try:
                 yield from self._checkpointed()
             except LabError as error:
@@ -229,8 +234,10 @@ class Training:
                 raise
 
     def _save(self) -> None:
-        if self.out is not None and self.step > self.saved_step:
-            self.model().save(self.out, overwrite=self._overwrite)
+        if self._file and self.step > self.saved_step:
+            # `overwrite` covers the file that training found, and none that was saved since.
+            overwrite = self._overwrite and _last_written(self._file) == self._found
+            self.model().save(self._file, overwrite=overwrite)
             self.saved_step, self._overwrite = self.step, False
 
     def _header_now(self) -> model_file.Header:
@@ -291,6 +298,10 @@ def fit(
         stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr  # Jupyter paints that red
         print(*training.describe(), sep="\n", file=stream)
     return training.run(progress=progress)
+
+
+def _last_written(file: Path) -> int | None:
+    return file.stat().st_mtime_ns if file.exists() else None
 
 
 def _files(data: Any) -> list[PathLike]:
