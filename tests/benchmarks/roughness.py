@@ -4,7 +4,6 @@ python tests/benchmarks/roughness.py runs/03*/data=stocks*/checkpoint.safetensor
 """
 
 import sys
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -49,7 +48,9 @@ describe("real", real)
 for file in sys.argv[1:]:
     model = lab.load(file, "cpu")
     samples = model.sample_array(WINDOWS, seed=0)
-    describe(Path(file).stem, samples)
+    describe(file, samples)
+    if not hasattr(model.objective, "distance"):  # a baseline
+        continue
     for name, windows in {
         "as drawn": samples,
         "without runaways": samples[~runs_away(samples)],

@@ -1,4 +1,4 @@
-"""The parts of notebooks 02 and 03 that set a model beside the truth."""
+"""The parts of notebooks 02 and 03: their recipes, and what they set a model beside."""
 
 from types import SimpleNamespace
 
@@ -8,20 +8,28 @@ from scipy.stats import norm
 
 from lab.datasets import load_table, ornstein_uhlenbeck
 from lab.experiments.pcfgan import ou, stocks
-from lab.experiments.pcfgan.training import Experiment
+from lab.experiments.pcfgan.training import Experiment, paper_recipe
 
 
 @pytest.mark.parametrize("stretch", [1, 1.5])
 def test_the_gap_to_the_exact_law_is_that_of_two_gaussians(stretch):
-    process = {"mu": 0.0, "theta": 0.1, "sigma": 2.0}
+    process = {"mu": 0.05, "theta": 0.1, "sigma": 2.0}
     experiment = Experiment("ou", "no_embedding", ou.OuParameters(device="cpu", **process))
-    paths = stretch * ornstein_uhlenbeck(40_000, seed=1, **process)
+    paths = ornstein_uhlenbeck(40_000, seed=1, **process)
+    paths = paths.mean(0) + stretch * (paths - paths.mean(0))
     table = ou.marginal_table(experiment, SimpleNamespace(sample_array=lambda n, seed: paths))
 
     x = np.linspace(0, 4, 400)
     gap = (norm.cdf(x) - norm.cdf(x / stretch)).max()
     np.testing.assert_allclose(table["generated against exact"], gap, atol=0.01)
     assert table["real against exact"].max() < 1.95 / ou.JUDGED_PATHS**0.5  # p = 0.001
+
+
+@pytest.mark.parametrize("loss", ["recovery", "regularisation"])
+@pytest.mark.parametrize("data", ["stocks", "air"])
+def test_an_ablation_differs_from_the_whole_model_by_one_weight(data, loss):
+    whole = paper_recipe(data, "pcfgan")
+    assert paper_recipe(data, f"no_{loss}") == whole.with_(**{f"{loss}_weight": 0}) != whole
 
 
 def test_futures_take_the_days_on_which_the_market_was_open():

@@ -55,10 +55,11 @@ _RECIPES = {
     "pcfgan": _PCFGAN,
     "tied": RECIPES["paper"],
     "carried": _PCFGAN.with_(embedding_gradient="carried"),
-    "no_recovery": _PCFGAN.with_(recovery_weight=0),
-    "no_regularisation": _PCFGAN.with_(regularisation_weight=0),
+    "no_recovery": _PCFGAN,
+    "no_regularisation": _PCFGAN,
     "no_embedding": RECIPES["basic"],
 } | {name: RECIPES[name] for name in ("rgan", "timegan", "cotgan")}
+_DROPPED_WEIGHT = {"no_recovery": "recovery_weight", "no_regularisation": "regularisation_weight"}
 
 # Where a data set's settings differ from those for Stock.
 _SHORTER = {"steps": 20_000, "average_from": 16_000}
@@ -114,7 +115,7 @@ class GanParameters(TrainingParameters):
     repeats: PositiveInt | None = None
 
     def model_post_init(self, _: object) -> None:
-        if getattr(self, name := f"{self.model.removeprefix('no_')}_weight", None):
+        if (name := _DROPPED_WEIGHT.get(self.model)) and getattr(self, name):
             raise ValueError(f"the model {self.model} has no such loss, so it takes no `{name}`")
 
 
@@ -127,8 +128,8 @@ def paper_recipe(data: str, model: str) -> Recipe:
     """The paper's settings, for windows that are already scaled as the paper scales them."""
     if model in LAB_MODELS:
         return RECIPES[model]
-    recipe = _RECIPES[model].with_(scaling="none", **_SETTINGS.get(data, {}))
-    return recipe.with_(recovery_weight=0) if model == "no_recovery" else recipe
+    dropped = {_DROPPED_WEIGHT[model]: 0} if model in _DROPPED_WEIGHT else {}
+    return _RECIPES[model].with_(scaling="none", **_SETTINGS.get(data, {}) | dropped)
 
 
 def split(windows: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
