@@ -10,7 +10,7 @@ import pandas as pd
 
 from lab.scores.samples import Side
 from lab.scores.view import View
-from lab.tables.space.behaviour import effective_size
+from lab.tables.space.analysis.behaviour import effective_size
 from lab.tables.stack import Stack, log_if
 from lab.tables.table import Table
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, model_validator
 
-from lab.tables.space.bars import words
+from lab.tables.reading.names import words
 from lab.tables.space.marginal import half_tick, significant
 
 # How to read each field from dates, and the values that it takes.
@@ -168,7 +168,7 @@ def _numberings(
     if not np.ptp(offsets) and (np.ptp(values) or not offsets[0]):
         yield TimeFunction(field="year", offset=offsets[0])
     for field, (_, own) in FIELDS.items():
-        if np.ptp(values) or field in words(name):  # the data may all lie in one month
+        if np.ptp(values) or field in words(name).split():  # the data may all lie in one month
             for shift in {"weekday": range(7), "hour": (0, 1)}.get(field, (0,)):
                 for first in (own.start, 1 - own.start):
                     table = np.roll(np.arange(len(own)), shift) + first

@@ -1,11 +1,12 @@
 """Finding price bars and volumes among a table's channels."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
+from lab.tables.reading.names import words
+from lab.tables.space.parts.bars import valid_bars
 from lab.tables.stack import Stack, finite
 
 _WORDS = {
@@ -21,14 +22,9 @@ _FILLERS = {"price", "px", "prc", "trade"}
 _ORDER = ("open", "high", "low", "close")
 
 
-def words(name: str) -> list[str]:
-    """The words of a column's name, in lower case: "BidOpen_2" gives bid, open and 2."""
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-
-
 def _role(name: str) -> tuple[str | None, tuple[str, ...]]:
     """The role that a name suggests, and its other words: "BidOpen" gives ("open", ("bid",))."""
-    own = words(name)
+    own = words(name).split()
     named = sorted((word for word in own if word in _ROLES), key=len)
     if not named:
         return ("price" if "price" in own else None), tuple(w for w in own if w not in _FILLERS)
@@ -39,12 +35,6 @@ def _role(name: str) -> tuple[str | None, tuple[str, ...]]:
 def is_volume(name: str) -> bool:
     """Whether the name is that of a traded amount. "Vol" alone is as often a volatility."""
     return _role(name)[0] == "volume"
-
-
-def valid_bars(prices: np.ndarray) -> np.ndarray:
-    """Whether each (..., 4) open, high, low and close is a possible bar."""
-    open_, high, low, close = np.moveaxis(prices, -1, 0)
-    return (low <= np.minimum(open_, close)) & (np.maximum(open_, close) <= high)
 
 
 def find_bars(names: Sequence[str], stack: Stack) -> list[list[int]]:

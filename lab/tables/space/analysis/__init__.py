@@ -8,10 +8,10 @@ from itertools import product
 import numpy as np
 
 from lab.errors import InputError
-from lab.tables.space import rules
-from lab.tables.space.bars import find_bars
+from lab.tables.space.analysis import rules
+from lab.tables.space.analysis.bars import find_bars
+from lab.tables.space.analysis.kinds import KINDS, Chooser
 from lab.tables.space.clock import Clock, TimeFunction, zone_of
-from lab.tables.space.kinds import KINDS, Chooser
 from lab.tables.space.marginal import is_shared, tally
 from lab.tables.space.parts import (
     Angle,

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from lab.errors import InputError
-from lab.tables.space import behaviour, rules
-from lab.tables.space.bars import find_bars, is_volume, words
+from lab.tables.reading.names import words
+from lab.tables.space.analysis import behaviour, rules
+from lab.tables.space.analysis.bars import find_bars, is_volume
 from lab.tables.space.marginal import Marginal, decimals, half_tick, is_discrete, significant
 from lab.tables.space.parts import Angle, Bars, Multiple, Part, RunningTotal, Track, Volume
 from lab.tables.space.rules import Bound
@@ -114,7 +115,7 @@ class Chooser:
             return self._spans_years and behaviour.grows_steadily(level, stack)
         if self.table.has_short_series:
             return True
-        named = set(words(self.table.channels[channel]))
+        named = set(words(self.table.channels[channel]).split())
         is_price = log and bool(named & _PRICES)
         if not (is_price or self._is_market) and behaviour.is_seasonal(level, stack):
             return False
@@ -177,7 +178,7 @@ def _angle(channel: int, name: str, stack: Stack, *, asked: bool) -> Angle | Non
         return None
     wraps, halves = np.sum(changes > 0.8 * period), np.sum(np.abs(changes / period - 0.55) < 0.15)
     is_seen = wraps >= 3 and wraps > 2 * halves and most - least > 0.97 and not is_discrete(values)
-    if not (asked or is_seen or _ANGLES & set(words(name))):
+    if not (asked or is_seen or _ANGLES & set(words(name).split())):
         return None
     sectors = np.bincount(((values - low) / period * 12).astype(int) % 12, minlength=12)
     turns = np.minimum(changes, period - changes) / period

@@ -1,0 +1,44 @@
+"""Traded amounts."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from lab.tables.space.marginal import Marginal, significant
+from lab.tables.space.parts.base import BasePart, Column, Paths
+from lab.tables.stack import Stack, log_if
+
+
+class Volume(BasePart, frozen=True):
+    """A traded amount, as a multiple of its series' geometric mean."""
+
+    kind: Literal["volume"] = "volume"
+
+    @property
+    def summed(self) -> tuple[bool, ...]:
+        return (False,)
+
+    @property
+    def scales(self) -> bool:
+        return True
+
+    def origins(self, stack: Stack, pinned: bool) -> np.ndarray:
+        means = stack.per_series(log_if(True, stack.values[:, self.channel]), "mean")
+        return np.exp(np.nan_to_num(means))[stack.series]
+
+    def origin_law(self, stack: Stack, short: bool) -> Marginal:
+        law = super().origin_law(stack, short)
+        return law if short else Marginal.constant(significant(law.values[0], 2))
+
+    def coordinates(self, stack: Stack) -> list[np.ndarray]:
+        return [stack.values[:, self.channel] / self.origins(stack, pinned=False)]
+
+    def restore(self, coordinates: list[np.ndarray], origin: np.ndarray, paths: Paths) -> None:
+        paths.values[..., self.channel] = coordinates[0] * origin[:, None]
+
+    def describe(self, names: Sequence[str]) -> str:
+        return "volume, relative to its series' usual level"
+
+    def scored(self, names: Sequence[str], stack: Stack, short: bool) -> list[Column]:
+        return [Column(f"log {names[self.channel]}", "volume", self)]
