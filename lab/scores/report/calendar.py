@@ -17,6 +17,7 @@ from lab.scores.report.measures import Gaps, Measure, Panel, rounded
 from lab.scores.report.rows import Channel, TableRows, followed_channels
 from lab.scores.samples import Samples, Side
 from lab.tables.calendar import WEEK
+from lab.tables.space.seasons import calendar_terms, days_since_monday
 from lab.tables.stack import log_if
 
 _MATTERS, _FAILS = 0.1, 0.2  # in standard deviations of the quantity
@@ -122,17 +123,19 @@ class CalendarFit:
 
     def _design(self, dates: pd.DatetimeIndex) -> tuple[np.ndarray, list[set[str]]]:
         """The (dates, terms) regressors, and the cycles that each term involves."""
-        hours, weekdays, months = (
-            np.eye(len(cycle.labels))[_bins(name, dates)] for name, cycle in CYCLES.items()
-        )
-        seasons, daily = _harmonics(dates.day_of_year / 365.25), _harmonics(dates.hour / 24)
+        # Twelve harmonics give each hour a value of its own, so the judge sees more than a model.
+        days = days_since_monday(dates.floor("h").to_numpy())
+        hours, _ = calendar_terms("day", days, 12, 0)
+        weekdays, weekend_hours = calendar_terms("week", days, 7, 12)
+        seasons, season_hours = calendar_terms("year", days, 2, 2)
+        months = np.eye(12)[_bins("season", dates) - 1]
         terms = {
             (): np.ones((len(dates), 1)),
             ("hour",): hours,
             ("weekday",): weekdays,
             ("season",): np.hstack([seasons, months]) if self.has_two_years else seasons,
-            ("hour", "weekday"): hours * (dates.day_of_week.values >= 5)[:, None],
-            ("hour", "season"): np.hstack([daily * seasons[:, [0]], daily * seasons[:, [2]]]),
+            ("hour", "weekday"): weekend_hours,
+            ("hour", "season"): season_hours,
         }
         used = {need: term for need, term in terms.items() if set(need) <= set(self.cycles)}
         needs = [set(need) for need, term in used.items() for _ in term.T]
@@ -307,11 +310,6 @@ def _bins(cycle: str, dates: pd.DatetimeIndex) -> np.ndarray:
 def _bin_means(bins: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     groups = pd.DataFrame(values, copy=False).groupby(bins)
     return groups.mean().to_numpy(), groups.size().to_numpy()
-
-
-def _harmonics(turns: pd.Index) -> np.ndarray:
-    angles = 2 * np.pi * np.outer(turns, [1, 2])
-    return np.hstack([np.cos(angles), np.sin(angles)])
 
 
 def _critical(bins: float) -> float:

@@ -195,11 +195,11 @@ class RidgeForecast:
 
     def error(self, train: np.ndarray, test: np.ndarray) -> float:
         """The squared error on `test` after fitting `train`. Guessing the real mean scores 1."""
-        inputs, targets = self._examples(train)
-        penalty = np.diag(np.r_[np.full(inputs.shape[1] - 1, _RIDGE), 0])
-        weights = np.linalg.solve(inputs.T @ inputs + penalty, inputs.T @ targets)
+        from sklearn.linear_model import Ridge
+
         inputs, targets = self._examples(test)
-        return float(np.sum((inputs @ weights - targets) ** 2) / max(np.sum(targets**2), 1e-300))
+        misses = Ridge(_RIDGE).fit(*self._examples(train)).predict(inputs) - targets
+        return float(np.sum(misses**2) / max(np.sum(targets**2), 1e-300))
 
     def _states(self, windows: np.ndarray) -> np.ndarray:
         values = (self._statistics.clipped(windows) - self._mean) / self._spread
@@ -209,7 +209,7 @@ class RidgeForecast:
         states = self._states(windows[:: windows[..., 0].size // _MAX_ROWS + 1]) - self._usual
         history = min(_HISTORY, states.shape[1] - 1)
         past = [states[:, history - lag : -lag] for lag in range(1, history + 1)]
-        inputs = np.concatenate([*past, np.ones_like(past[0][..., :1])], axis=-1)
+        inputs = np.concatenate(past, axis=-1)
         return inputs.reshape(-1, inputs.shape[2]), states[:, history:].reshape(-1, states.shape[2])
 
 

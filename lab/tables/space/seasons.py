@@ -43,16 +43,8 @@ class Cycle(BaseModel, frozen=True):
         if self.name == "position":
             knot = np.minimum(times / (self.length - 1), 1) * (self.size - 1)
             return np.maximum(1 - np.abs(knot[:, None] - np.arange(self.size)), 0)
-        if self.name == "day":
-            return _harmonics(times, self.size)
-        if self.name == "week":
-            weekday = np.floor(times[:, None]) % 7
-            own, changing, detail = weekday == np.arange(7), weekday >= 5, 4
-        else:
-            own = _harmonics(times / YEAR, self.size)
-            changing, detail = own[:, :2], 2
-        shapes = changing[:, :, None] * _harmonics(times, detail * self.daily)[:, None]
-        return np.hstack([own, shapes.reshape(len(times), -1)])
+        detail = (4 if self.name == "week" else 2) * self.daily
+        return np.hstack(calendar_terms(self.name, times, self.size, detail))
 
     @property
     def width(self) -> int:
@@ -89,7 +81,9 @@ class Seasons(BaseModel, frozen=True):
 
     def along(self, times: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         """A function from rows' places in `times`, and steps in their series, to (rows, width)."""
-        moments = (np.arange(c.length) if c.length else _days(times) for c in self.cycles)
+        moments = (
+            np.arange(c.length) if c.length else days_since_monday(times) for c in self.cycles
+        )
         tables = [c.terms(m).astype(np.float32) for c, m in zip(self.cycles, moments, strict=True)]
 
         def terms(places: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -114,8 +108,27 @@ class Seasons(BaseModel, frozen=True):
             yield f"Drawn for {_WORDS[cycle.name]}: {', '.join(following)}."
 
 
-def _days(times: np.ndarray) -> np.ndarray:
+def days_since_monday(times: np.ndarray) -> np.ndarray:
     return (times - np.datetime64("1970-01-05")) / np.timedelta64(1, "D")
+
+
+def calendar_terms(
+    name: Name, days: np.ndarray, size: int, detail: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """A cycle's columns of a design matrix, each (len(days), terms), at `days` since a Monday.
+
+    The first are its own: a column for each weekday, or the sines and cosines of `size` harmonics.
+    The second let the shape of the day change along it: they are `detail` harmonics of the day,
+    times the weekend or times the first harmonic of the year.
+    """
+    if name == "week":
+        weekday = np.floor(days[:, None]) % 7
+        own, changing = weekday == np.arange(7), weekday >= 5
+    else:
+        own = _harmonics(days / YEAR if name == "year" else days, size)
+        changing = own[:, : 2 if name == "year" else 0]
+    shapes = changing[:, :, None] * _harmonics(days, detail)[:, None]
+    return own, shapes.reshape(len(days), -1)
 
 
 def _harmonics(turns: np.ndarray, count: int) -> np.ndarray:
@@ -131,7 +144,7 @@ def _candidates(table: Table) -> Iterator[tuple[Cycle, float]]:
     if not calendar.is_dated:
         return
     step = calendar.step / DAY if calendar.unit == "time" else calendar.step * YEAR / 12
-    span = np.ptp(_days(table.times)) + step
+    span = np.ptp(days_since_monday(table.times)) + step
     if step <= 1 / 2 and span >= 3:
         yield Cycle(name="day", size=min(8, round(0.5 / step))), max(step, 1 / 24)
     if step <= 1 and span >= 21:
@@ -153,7 +166,10 @@ def _following(cycle: Cycle, period: float, table: Table, rows: np.ndarray) -> t
         some = np.flatnonzero(stack.follows)[:_MOST_ROWS]
         moments, now, before = stack.step[some], rows[some], rows[some - 1, :, None]
     else:
-        days, centred = _days(table.times), rows - stack.per_series(rows, "mean")[stack.series]
+        days, centred = (
+            days_since_monday(table.times),
+            rows - stack.per_series(rows, "mean")[stack.series],
+        )
         periods = np.floor(days / period + (0.5 if period > 27 else 1e-6))
         means = pd.DataFrame(np.column_stack([days, centred])).groupby(periods).mean().to_numpy()
         # A second lag allows for the smoothing that means bring. In one cycle, it would fit a wave.
