@@ -124,8 +124,8 @@ def sample(
 
     check_format(out)
     check_output(out, overwrite=overwrite, inputs=[model, *(history or [])])
+    from lab.draws import checked_seed
     from lab.gans import load
-    from lab.gans.draws import checked_seed
     from lab.gans.model import table_of
 
     trained, seed = load(model, device, resumable=False), checked_seed(seed)

@@ -1,6 +1,6 @@
 """Generative models of time series: PCF-GAN, its baselines and your own, on one training loop."""
 
-from lab.gans.draws import Draws
+from lab.draws import Draws
 from lab.gans.model import Model, load
 from lab.gans.objectives import RECIPES
 from lab.gans.objectives.base import Objective, Shape, Step

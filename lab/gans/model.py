@@ -10,21 +10,22 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from lab.causal.filling import drawn_columns, with_gaps_filled
+from lab.causal.generator import Generator
+from lab.causal.sampling import Request, Sample, draw_sample, series_drawn
 from lab.checks import spelled_out, whole
 from lab.devices import Device, resolve_device
+from lab.draws import Draws, checked_seed
 from lab.errors import InputError, LabError
 from lab.files import PathLike
 from lab.gans import model_file
-from lab.gans.draws import Draws, checked_seed
-from lab.gans.filling import drawn_columns, with_gaps_filled
 from lab.gans.objectives import build_objective
 from lab.gans.objectives.base import ROWS_AT_ONCE, Objective
 from lab.gans.objectives.causal import Causal
-from lab.gans.objectives.causal.generator import Generator
-from lab.gans.sampling import Request, Sample, draw_sample, is_any_time, series_drawn
 from lab.tables.reading import Expected, ReadKeywords, ReadOptions, read_table
 from lab.tables.space import ModelSpace
 from lab.tables.table import Table
+from lab.tables.timelines import is_any_time
 from lab.tables.windows import Windows
 
 MOST_VALUES = 200_000_000  # in one call of `sample`: 1.6 GB of float64

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
-from lab.gans.draws import Draws
+from lab.draws import Draws
 from lab.gans.recipe import Recipe
 
 LAYERS = 2

@@ -14,7 +14,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 import lab
 from lab.datasets import load_table
-from lab.gans.draws import seeded_weights
+from lab.draws import seeded_weights
 from lab.scores.paper.networks import last_state
 from lab.scores.samples import raw_windows, windows_table
 from tests.benchmarks import fits

@@ -13,8 +13,8 @@ import pandas as pd
 from arch import arch_model
 from scipy import stats
 
+from lab.causal import rollout
 from lab.gans import Draws, Model
-from lab.gans.objectives.causal import rollout
 from lab.scores.baselines import block_rows
 from lab.tables.reading import ReadOptions, read_table
 from lab.tables.table import Series, Table

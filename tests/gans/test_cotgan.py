@@ -3,8 +3,8 @@ import ot
 import pytest
 import torch
 
+from lab.draws import Draws
 from lab.gans import RECIPES
-from lab.gans.draws import Draws
 from lab.gans.objectives import Shape, build_objective
 from lab.gans.objectives.cotgan import transport_cost
 

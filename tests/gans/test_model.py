@@ -253,3 +253,8 @@ def test_a_model_without_its_training_state_samples_alike_and_spares_its_file(wa
     np.testing.assert_array_equal(lab.load(small, "cpu").sample(5, seed=0), whole.sample(5, seed=0))
     with pytest.raises(lab.InputError, match="lacks the state that resuming needs"):
         fit(walks, 3, "paper", out=small, resume=True)
+
+
+def test_other_recipes_say_that_they_cannot_continue(bar_model, bars):
+    with pytest.raises(lab.InputError, match="cannot go on from a history"):
+        bar_model.sample(1, history=bars)

@@ -12,10 +12,10 @@ import pytest
 import torch
 
 import lab
+from lab.adam import Adam
 from lab.experiments.pcfgan.ou import marginal_table
 from lab.experiments.pcfgan.training import Experiment, TrainingParameters
 from lab.gans import RECIPES, Recipe, Training, networks
-from lab.gans.adam import Adam
 from lab.gans.objectives import OBJECTIVES, causal
 from lab.gans.objectives.pcfgan import PaperEPCFD
 from lab.tables.reading import ReadOptions

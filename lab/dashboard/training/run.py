@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lab.causal.sampling import series_drawn
 from lab.dashboard.tables import SAMPLE, chosen_table
 from lab.dashboard.training.figures import ChannelSample, channels
 from lab.dashboard.transfers import Upload
 from lab.dashboard.worker import Job
 from lab.errors import InputError
 from lab.gans import Model, Snapshot, Training
-from lab.gans.sampling import series_drawn
 from lab.scores.samples import raw_windows
 from lab.scores.view import View
 from lab.tables.table import Table

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from lab.draws import seeded_weights
 from lab.errors import InputError
-from lab.gans.draws import seeded_weights
 from lab.gans.objectives.base import Objective, Shape
 from lab.gans.objectives.causal import Causal
 from lab.gans.objectives.cotgan import COTGAN

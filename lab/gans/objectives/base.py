@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lab.adam import Adam
+from lab.draws import Draws
 from lab.errors import InputError
-from lab.gans.adam import Adam
-from lab.gans.draws import Draws
 from lab.gans.recipe import Recipe
 from lab.paths.epcfd import ScaledMaps
 from lab.tables.space.smooth import Rows, Smooth

@@ -10,8 +10,8 @@ Both are bounded: otherwise they raise the loss by growing, and drown the first 
 import torch
 from torch import Tensor, nn
 
-from lab.gans.adam import Adam
-from lab.gans.draws import Draws
+from lab.adam import Adam
+from lab.draws import Draws
 from lab.gans.networks import Recurrent, RecurrentGenerator
 from lab.gans.objectives.base import LSTM_SETTINGS, Objective, Shape, Step
 from lab.gans.recipe import Recipe

@@ -22,8 +22,8 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.functional import mse_loss, pad, silu
 
-from lab.gans.adam import Adam
-from lab.gans.draws import Draws
+from lab.adam import Adam
+from lab.draws import Draws
 from lab.gans.objectives.base import (
     COMMON_SETTINGS,
     MAP_SETTINGS,

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-from lab.gans.adam import Adam
-from lab.gans.draws import Draws
+from lab.adam import Adam
+from lab.draws import Draws
 from lab.gans.networks import Recurrent, RecurrentGenerator
 from lab.gans.objectives.base import LSTM_SETTINGS, Objective, Shape, Step
 from lab.gans.objectives.rgan import cross_entropy

@@ -18,10 +18,10 @@ import pandas as pd
 
 from lab.checks import spelled_out
 from lab.devices import Device, device_name, resolve_device
+from lab.draws import checked_seed
 from lab.errors import InputError, LabError
 from lab.files import PathLike, check_output, reserved
 from lab.gans import model_file
-from lab.gans.draws import checked_seed
 from lab.gans.model import Model, history_frame, is_float32, kind_of, load, table_of
 from lab.gans.objectives import build_objective, choose_recipe
 from lab.gans.objectives.base import Objective

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lab.draws import Draws
 from lab.errors import DivergedError, InputError
-from lab.gans.draws import Draws
 from lab.gans.objectives.base import Objective, Step
 from lab.gans.training.graphs import GraphedSteps
 from lab.paths.backends import LARGEST_TRITON_ORDER, Backend, resolve_backend

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lab.gans.draws import Draws
-from lab.gans.objectives.causal.autoregression import MEANS, State
-from lab.gans.objectives.causal.generator import Generator
-from lab.gans.objectives.causal.mixture import Mixture
-from lab.gans.objectives.causal.replay import Replay
+from lab.causal.autoregression import MEANS, State
+from lab.causal.generator import Generator
+from lab.causal.mixture import Mixture
+from lab.causal.replay import Replay
+from lab.draws import Draws
 from lab.tables.space.smooth import Rows
 
 BURN_IN = 16  # rows that a path without a history runs before its first

@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from lab.causal import rollout
+from lab.causal.autoregression import MEANS
+from lab.causal.copula import DEGREES, Copula, student_cdf
+from lab.causal.mixture import POINT, Mixture
+from lab.causal.replay import Replay
+from lab.draws import Draws
 from lab.gans import Training
-from lab.gans.draws import Draws
-from lab.gans.objectives.causal import rollout
-from lab.gans.objectives.causal.autoregression import MEANS
-from lab.gans.objectives.causal.copula import DEGREES, Copula, student_cdf
-from lab.gans.objectives.causal.mixture import POINT, Mixture
-from lab.gans.objectives.causal.replay import Replay
 from tests.markets import autoregression, weather
 
 WEIGHTS, LOCATIONS, SCALES = [0.5, 0.3, 0.2], [-1.0, 2.0, 0.5], [0.5, 1.5, POINT]

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import lab
+from lab.causal.finishing import finish
 from lab.gans import Draws
-from lab.gans.objectives.causal.finishing import finish
 from lab.tables.reading import read_table
 
 

@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lab.gans.objectives.causal.autoregression import MEANS, Autoregression, Forecast, State
-from lab.gans.objectives.causal.copula import Copula
-from lab.gans.objectives.causal.mixture import POINT, Mixture
-from lab.gans.objectives.causal.network import (
+from lab.causal.autoregression import MEANS, Autoregression, Forecast, State
+from lab.causal.copula import Copula
+from lab.causal.mixture import POINT, Mixture
+from lab.causal.network import (
     COMPONENTS,
     HINTS,
     POINTS,
@@ -23,8 +23,8 @@ from lab.gans.objectives.causal.network import (
     Labeller,
     Network,
 )
-from lab.gans.objectives.causal.replay import Cases, one_hot
-from lab.gans.objectives.causal.starts import Starts
+from lab.causal.replay import Cases, one_hot
+from lab.causal.starts import Starts
 from lab.tables.space.smooth import Smooth
 from lab.tables.space.warp import CELL
 

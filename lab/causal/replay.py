@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from lab.gans.objectives.causal.autoregression import Autoregression, State
+from lab.causal.autoregression import Autoregression, State
 from lab.tables.space.smooth import Rows
 
 STRETCH = 256  # rows

@@ -11,12 +11,12 @@ import scipy
 import torch
 from torch import Tensor
 
-from lab.gans.draws import Draws
-from lab.gans.objectives.causal.autoregression import State
-from lab.gans.objectives.causal.generator import Generator
-from lab.gans.objectives.causal.mixture import Mixture
-from lab.gans.objectives.causal.replay import Replay
-from lab.gans.objectives.causal.rollout import CELLS_AT_ONCE, choose, drawn_state
+from lab.causal.autoregression import State
+from lab.causal.generator import Generator
+from lab.causal.mixture import Mixture
+from lab.causal.replay import Replay
+from lab.causal.rollout import CELLS_AT_ONCE, choose, drawn_state
+from lab.draws import Draws
 from lab.tables.space.smooth import Rows
 from lab.tables.stack import bridged
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import lab
-from lab.gans.objectives.causal import market
+from lab.causal import market
 
 ASSETS = 5
 EVERY = torch.ones(ASSETS, dtype=torch.bool)

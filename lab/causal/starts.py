@@ -7,8 +7,8 @@ import scipy
 import torch
 from torch import Tensor, nn
 
-from lab.gans.draws import Draws
-from lab.gans.objectives.causal.autoregression import LAGS, MEANS, SIZES, State
+from lab.causal.autoregression import LAGS, MEANS, SIZES, State
+from lab.draws import Draws
 from lab.tables.space.marginal import MIN_HOLDERS
 
 CLUSTERS, RANK = 32, 64

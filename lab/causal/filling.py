@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from lab.gans.draws import Draws
-from lab.gans.objectives.causal.generator import Generator
-from lab.gans.objectives.causal.particles import complete
+from lab.causal.generator import Generator
+from lab.causal.particles import complete
+from lab.draws import Draws
 from lab.tables.table import Table
 
 

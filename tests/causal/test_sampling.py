@@ -243,11 +243,6 @@ def test_a_history_that_does_not_fit_is_refused(prices, options, message):
         prices[1].sample(1, **{"history": prices[0]} | options)
 
 
-def test_other_recipes_say_that_they_cannot_continue(bar_model, prices):
-    with pytest.raises(lab.InputError, match="cannot go on from a history"):
-        bar_model.sample(1, history=prices[0])
-
-
 def test_the_fan_holds_the_quantiles_of_one_series(market):
     frame, _, model = market
     futures = model.sample(50, 4, seed=0, history=frame)

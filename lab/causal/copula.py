@@ -9,9 +9,9 @@ import scipy
 import torch
 from torch import Tensor, nn
 
-from lab.gans.draws import Draws
-from lab.gans.objectives.causal import market
-from lab.gans.objectives.causal.autoregression import shrunk
+from lab.causal import market
+from lab.causal.autoregression import shrunk
+from lab.draws import Draws
 
 DEGREES = (4, 6, 8, 12, 20, 40)  # even, so that the distribution function is a short sum
 _LEAST_OVERLAP = 10

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lab.gans.draws import Draws
-from lab.gans.objectives.causal import rollout
-from lab.gans.objectives.causal.generator import Generator
+from lab.causal import rollout
+from lab.causal.generator import Generator
+from lab.draws import Draws
 from lab.paths.development import develop, random_maps
 from lab.tables.space.smooth import Rows
 

@@ -15,7 +15,7 @@ import scipy
 import torch
 from torch import Tensor, nn
 
-from lab.gans.objectives.causal.market import Market
+from lab.causal.market import Market
 
 RATES = (0.6, 0.85, 0.95, 0.99)  # of the running means
 MEANS, LAGS = len(RATES), 24
