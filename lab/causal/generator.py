@@ -25,7 +25,7 @@ from lab.causal.network import (
 )
 from lab.causal.replay import Cases, one_hot
 from lab.causal.starts import Starts
-from lab.tables.space.smooth import Smooth
+from lab.tables.space.smooth import WarpTransform
 from lab.tables.space.warp import CELL
 
 FEATURES = 25  # of each channel's past
@@ -67,7 +67,7 @@ class Cells(nn.Module):
     partner_offset: Tensor
     barred: Tensor
 
-    def __init__(self, space: Smooth) -> None:
+    def __init__(self, space: WarpTransform) -> None:
         super().__init__()
         warps = [space.warps[coordinate] for coordinate in space.order]
         self.on_grid = [warp.step > 0 for warp in warps]
@@ -144,7 +144,7 @@ class Generator(nn.Module):
     limits: Tensor
     log_gain: Tensor
 
-    def __init__(self, space: Smooth, width: int) -> None:
+    def __init__(self, space: WarpTransform, width: int) -> None:
         super().__init__()
         channels, context = space.width, space.context_width
         self.space = space

@@ -14,7 +14,7 @@ from lab.draws import Draws
 from lab.errors import InputError
 from lab.tables.space import ModelSpace
 from lab.tables.space.coordinates import Start
-from lab.tables.space.smooth import Smooth
+from lab.tables.space.smooth import WarpTransform
 from lab.tables.table import Table
 from lab.tables.timelines import new_timeline, times_after
 
@@ -119,7 +119,7 @@ def draw_sample(
 
 
 def _new_series(
-    smooth: Smooth,
+    smooth: WarpTransform,
     member: np.ndarray,
     start: Mapping[int, float],
     given: Mapping[str, Any] | None,

@@ -255,6 +255,6 @@ def test_a_model_without_its_training_state_samples_alike_and_spares_its_file(wa
         fit(walks, 3, "paper", out=small, resume=True)
 
 
-def test_other_recipes_say_that_they_cannot_continue(bar_model, bars):
+def test_other_recipes_say_that_they_cannot_continue(bars):
     with pytest.raises(lab.InputError, match="cannot go on from a history"):
-        bar_model.sample(1, history=bars)
+        fit(bars, recipe="rgan").sample(1, history=bars)

@@ -15,7 +15,7 @@ from lab.draws import Draws
 from lab.errors import InputError
 from lab.gans.recipe import Recipe
 from lab.paths.epcfd import ScaledMaps
-from lab.tables.space.smooth import Rows, Smooth
+from lab.tables.space.smooth import Rows, WarpTransform
 from lab.tables.windows import Windows
 
 ROWS_AT_ONCE = 100_000  # in one pass through a network, outside training
@@ -41,7 +41,7 @@ class Shape:
     channels: int
     aligned: bool = False
     changes: tuple[int, ...] = ()
-    space: Smooth | None = None
+    space: WarpTransform | None = None
 
 
 class Step:

@@ -16,7 +16,7 @@ from lab.tables.space.clock import TimeFunction
 from lab.tables.space.marginal import MIN_HOLDERS, decimals
 from lab.tables.space.normalising import Normalising
 from lab.tables.space.ranges import Ranges
-from lab.tables.space.smooth import Smooth
+from lab.tables.space.smooth import WarpTransform
 from lab.tables.table import Table
 
 SCALINGS = ("auto", "smooth", "minmax", "none")
@@ -33,7 +33,7 @@ class ModelSpace(BaseModel, frozen=True):
     time_column: str | None
     calendar: Calendar
     short: bool
-    transform: Normalising | Smooth | Ranges = Field(discriminator="kind")
+    transform: Normalising | WarpTransform | Ranges = Field(discriminator="kind")
     time_labels: dict[str, TimeFunction] = {}
 
     @classmethod
@@ -61,11 +61,11 @@ class ModelSpace(BaseModel, frozen=True):
         if analysis.kinds and scaling in ("minmax", "none"):
             raise InputError(f'Kinds of channel need the scaling "auto", not "{scaling}".')
         table, stack, short = analysis.table, analysis.stack, analysis.table.short
-        transform: Normalising | Smooth | Ranges
+        transform: Normalising | WarpTransform | Ranges
         if scaling == "auto":
             transform = Normalising.fit(analysis)
         elif scaling == "smooth":
-            transform = Smooth.fit(analysis, joint)
+            transform = WarpTransform.fit(analysis, joint)
         elif scaling == "minmax":
             transform = Ranges.fit(stack, short)
         else:
@@ -91,9 +91,9 @@ class ModelSpace(BaseModel, frozen=True):
         return self.transform.changes
 
     @property
-    def smooth(self) -> Smooth | None:
+    def smooth(self) -> WarpTransform | None:
         """The transform, if it is the causal generator's."""
-        return self.transform if isinstance(self.transform, Smooth) else None
+        return self.transform if isinstance(self.transform, WarpTransform) else None
 
     @property
     def joint(self) -> bool:

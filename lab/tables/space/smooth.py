@@ -91,7 +91,7 @@ class System(BaseModel, frozen=True):
         return members
 
 
-class Smooth(CoordinateMap, frozen=True):
+class WarpTransform(CoordinateMap, frozen=True):
     """Each coordinate that varies is one model channel, through its `Warp`. Walks come first.
 
     `partners` maps a model channel to an earlier one, and a sign, if it often equals that exactly,
