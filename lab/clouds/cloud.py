@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from lab.arrays import Array, as_tensor, is_traced, like_inputs
+from lab.clouds.columns import match_columns
 from lab.devices import float64_device
 from lab.errors import InputError
 
@@ -83,8 +84,6 @@ def as_clouds(
             f"{'path, with its channels last' if layout == 'paths' else 'point'}."
         )
     if hasattr(x, "columns") and hasattr(y, "columns"):
-        from lab.clouds.sources import match_columns  # it loads pandas, which tensors do not need
-
         order, note = match_columns(list(map(str, x.columns)), list(map(str, y.columns)))
         second = second[:, order]
         if note:

@@ -1,14 +1,12 @@
 """Points and paths from tables, pictures and named shapes, paired so that their columns agree."""
 
-import re
-import unicodedata
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from lab.clouds.columns import match_columns
 from lab.clouds.flows.geometry import UNLIKE_UNITS
 from lab.clouds.shapes import (
     PATH_SHAPES,
@@ -179,26 +177,6 @@ def pair_clouds(source: Points, target: Points) -> CloudPair:
     return CloudPair(x, y, columns, (*notes, note) if note else tuple(notes))
 
 
-def match_columns(names: Sequence[str], others: Sequence[str]) -> tuple[list[int], str | None]:
-    """The position in `others` of each of `names`, and a note if any was paired by position.
-
-    Names match whatever their case and spacing. Those left over are paired in their order.
-    """
-    found: dict[int, int] = {}
-    # The reader calls the columns of a file without a header x0, x1, ..., which says nothing.
-    made_up = [f"x{at}" for at in range(len(names))]
-    if made_up not in (list(names), list(others)) or sorted(names) == sorted(others):
-        for key in (str, _folded):
-            free = {key(name): at for at, name in enumerate(others) if at not in found.values()}
-            for at, name in enumerate(names):
-                if at not in found and key(name) in free:
-                    found[at] = free.pop(key(name))
-    rest = (at for at in range(len(others)) if at not in found.values())
-    order = [found[at] if at in found else next(rest) for at in range(len(names))]
-    pairs = [f"{names[at]} with {others[to]}" for at, to in enumerate(order) if at not in found]
-    return order, f"Columns were paired by position: {', '.join(pairs)}." if pairs else None
-
-
 def _is_table(name: PathLike) -> bool:
     if Path(name).is_file():
         return Path(name).suffix.lower() not in PICTURE_SUFFIXES
@@ -245,10 +223,6 @@ def _placed(drawing: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, str]:
     else:
         size = np.linalg.norm(spreads) or radius
     return rows.mean(0) + (drawing - drawn.mean(0)) * size / radius, f"{note}."
-
-
-def _folded(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def _coordinates(cloud: Points) -> str:

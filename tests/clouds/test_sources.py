@@ -7,7 +7,8 @@ from PIL import Image
 
 import lab
 from lab.clouds import path_shape, shape
-from lab.clouds.sources import match_columns, pair_clouds, read_cloud, read_pair
+from lab.clouds.columns import match_columns
+from lab.clouds.sources import pair_clouds, read_cloud, read_pair
 from lab.tables.points import Points
 
 SURVEY = np.random.default_rng(0).normal([5e5, 4e6], [900, 600], (50, 2))

@@ -12,7 +12,7 @@ from plotly.subplots import make_subplots
 from lab.style import DIVERGENCE_COLOURS, MUTED, PALETTE, plain, styled, translucent
 
 if TYPE_CHECKING:
-    from lab.clouds import FlowResult
+    from lab.clouds.flows.result import FlowResult
 
 PLAYBACK = {
     "mode": "immediate",
