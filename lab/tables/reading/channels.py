@@ -13,6 +13,8 @@ from lab.tables.reading.sheet import TEXT, Sheet, as_text, some
 
 # Numbers that loggers write for "no reading": nines, or the end of a binary type's range.
 MISSING_CODE = r"-?(9{2,}(\.9+)?|9\.9+e\+\d+|3276[78]|6553[56]|214748364[78]|.*e\+[23]\d)"
+# Codes of surveys, well logs and gas sensors. They are likelier to be readings, so they must recur.
+RARER_CODE = r"-1|-200|-999\.25|-[789]|-(77|88)|-?(7{3,}|8{3,}|9{2,}[78])"
 MAX_LEVELS = 64
 
 
@@ -84,14 +86,13 @@ def _is_index(sheet: Sheet, name: str, values: np.ndarray) -> bool:
 
 
 def _blank_sentinels(sheet: Sheet, channels: dict[str, np.ndarray]) -> None:
-    """Make a lowest or highest value missing, if it stands too far from the rest to be one."""
+    """Make a lowest or highest value missing, if it is a customary code and far from the rest."""
     found: dict[float, dict[str, int]] = {}
     for name, values in channels.items():
         known = sheet.expected.sentinels.get(name, ())
         for end in np.fmin, np.fmax:
             while (code := float(end.reduce(values))) in known or _is_sentinel(code, values):
-                if re.fullmatch(f"{MISSING_CODE}|-\\d0*", f"{code:.10g}"):  # no series' secret
-                    sheet.sentinels[name] = (*sheet.sentinels.get(name, ()), code)
+                sheet.sentinels[name] = (*sheet.sentinels.get(name, ()), code)
                 found.setdefault(code, {})[name] = int(np.count_nonzero(values == code))
                 values[values == code] = np.nan
     for code, counts in found.items():
@@ -103,21 +104,19 @@ def _blank_sentinels(sheet: Sheet, channels: dict[str, np.ndarray]) -> None:
 
 def _is_sentinel(code: float, values: np.ndarray) -> bool:
     """The less `code` looks like a reading, the less far from the other values it need be."""
-    count = np.count_nonzero(values == code)
     usual = bool(re.fullmatch(MISSING_CODE, f"{code:.10g}"))
-    made_up = code % 1 == 0 or "99" in f"{code:.10g}"  # unlike a longitude, say
-    if code == 0 or not (usual or (made_up and count >= 3)):
+    if not (usual or re.fullmatch(RARER_CODE, f"{code:.10g}")):
         return False
-    rest = np.where(values == code, np.nan, values)
-    if np.isnan(gap := max(np.fmin.reduce(rest) - code, code - np.fmax.reduce(rest))):
+    rest = values[(values != code) & ~np.isnan(values)]
+    if not len(rest):
         return usual and code <= -99.9
+    gap = max(rest.min() - code, code - rest.max())
     if usual and (code <= -99.9 or code >= 1e20) and gap >= abs(code) / 2:
         return True
-    sample = rest[:: max(1, np.count_nonzero(~np.isnan(rest)) // 1000)]
-    sample = sample[~np.isnan(sample)]
+    sample = rest[:: max(1, len(rest) // 1000)]
     levels = np.unique(sample)
     varied = len(levels) >= 10  # a few set levels, such as off, low and high, all stand apart
-    if count < 3 or not (varied or (usual and len(levels) > 1)):
+    if np.count_nonzero(values == code) < 3 or not (varied or (usual and len(levels) > 1)):
         return False
     below = levels[levels < 0]
     alone = gap >= (-code if code <= -9 else -2 * code)

@@ -33,14 +33,22 @@ def test_the_sentinel_case(inputs):
 @given(
     st.integers(0, 2**32),
     st.sampled_from(list(LAWS)),
-    st.sampled_from([-200, -77, -99, -999.25, -32768, 999, 9999, 65535, 9.96921e36, 5000]),
+    st.sampled_from([-200, -77, -99, -999.25, -32768, 999, 9999, 65535, 9.96921e36, 8888]),
     st.integers(3, 250),
 )
-def test_a_repeated_value_far_from_the_rest_is_missing(seed, law, code, count):
+def test_a_customary_code_far_from_the_rest_is_missing(seed, law, code, count):
     rng = np.random.default_rng(seed)
     values, at = LAWS[law](rng), rng.choice(300, count, replace=False)
     values[at] = np.nan
     np.testing.assert_array_equal(column(np.nan_to_num(values, nan=code)), values)
+
+
+@pytest.mark.parametrize("law", LAWS)
+@pytest.mark.parametrize("value", [-500, -1000, -50, -250, -199, -49.99, 5000, 1999, 100_000])
+def test_any_other_number_is_a_value_however_far_it_lies(law, value):
+    values = LAWS[law](np.random.default_rng(0))
+    values[::40] = value
+    np.testing.assert_array_equal(column(values), values)
 
 
 def test_several_codes_in_one_column():
