@@ -16,6 +16,9 @@ from lab.errors import InputError
 
 Layout = Literal["points", "paths", "any"]  # (n, d), (n, T, d), or n of any shape
 
+# Between these, float64 holds the square of any distance, with room for a bandwidth beyond them.
+SMALLEST, LARGEST = 1e-90, 1e90
+
 
 @dataclass(frozen=True)
 class Cloud:
@@ -88,12 +91,26 @@ def as_clouds(
         second = second[:, order]
         if note:
             warnings.warn(note, stacklevel=2)
+    if torch.float64 in (first.dtype, second.dtype) and not is_traced():
+        check_range(first, second, f"`{names[0]}` and `{names[1]}`")
     device = device or (first if isinstance(x, Tensor) else second).device
     device = float64_device(device, "A kernel divergence")
     return (
         _weighted(first.to(device).double(), x_weights, f"{names[0]}_weights"),
         _weighted(second.to(device).double(), y_weights, f"{names[1]}_weights"),
     )
+
+
+def check_range(x: Tensor, y: Tensor, subject: str) -> None:
+    """Refuse two clouds whose squared distances would overflow, or would all vanish."""
+    ends = [end.cpu() for one in (x, y) for end in one.detach().flatten(0, -2).aminmax(dim=0)]
+    low, high = torch.stack(ends).aminmax(dim=0)
+    if not (size := float(high.maximum(-low).max())) <= LARGEST:
+        raise InputError(f"{subject} reach {size:.3g}, and the limit is {LARGEST:g}. Rescale them.")
+    if 0 < (extent := float((high - low).max())) < SMALLEST:
+        raise InputError(
+            f"{subject} span only {extent:.3g}, and the limit is {SMALLEST:g}. Rescale them."
+        )
 
 
 def like_arrays(result: Tensor, *arrays: object) -> Any:
@@ -120,6 +137,7 @@ def _weighted(points: Tensor, weights: Array | None, name: str) -> Cloud:
         raise InputError(f"`{name}` holds {len(mass)} weights for {len(points)} points.")
     if not is_traced() and (mass.min() < 0 or mass.sum() == 0):
         raise InputError(f"`{name}` must be non-negative, and not all zero.")
+    mass = mass / mass.detach().max()  # so that the sum cannot overflow
     return Cloud(points, mass / mass.sum())
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import lab
-from lab.clouds import default_bandwidth, shape
+from lab.clouds import default_bandwidth, flow_steps, path_shape, shape, w2
 
 every_loss = pytest.mark.parametrize("loss", [lab.mmd, lab.kale, lab.kkl])
 X, Y = shape("heart", 20), shape("moons", 15)
@@ -43,7 +43,7 @@ def test_nearly_equal_float32_clouds(loss, shift, d):
 
 
 @every_loss
-@pytest.mark.parametrize("scale", [1e-6, 1000])
+@pytest.mark.parametrize("scale", [1e-89, 1e-6, 1000, 1e89])
 def test_the_default_bandwidth_follows_the_units_and_can_be_read(loss, scale):
     h = default_bandwidth(X, Y)
     assert default_bandwidth(scale * X, scale * Y) == pytest.approx(scale * h)
@@ -103,6 +103,7 @@ def test_bad_input_is_named(loss, changes, message):
     [
         (lab.kkl, {"alpha": 1}, "`alpha` must be strictly between 0 and 1"),
         (lab.kkl, {"alpha": torch.tensor(0.1, requires_grad=True)}, "cannot be differentiated"),
+        (lab.kkl, {"alpha": 1e-320}, "`alpha` must be at least"),
         (lab.kale, {"lam": float("nan")}, "`lam` must be a positive"),
         (lab.kale, {"kernel": "energy"}, "suits MMD"),
         (lab.kkl, {"kernel": lambda a, b: a @ b.T}, r"k\(a, a\) = 1"),
@@ -112,3 +113,29 @@ def test_bad_input_is_named(loss, changes, message):
 def test_bad_settings_are_named(loss, settings, message):
     with pytest.raises(lab.InputError, match=message):
         loss(X, Y, **settings)
+
+
+@pytest.mark.parametrize("function", [flow_steps, lab.mmd, lab.kkl, w2])
+@pytest.mark.parametrize(("x", "y"), [(X, Y), (path_shape("waves", 4), path_shape("forks", 4))])
+def test_values_whose_squares_overflow_or_vanish_are_refused(function, x, y):
+    for first, second in ((x, 1e200 * y), (-1e200 * x, y)):
+        with pytest.raises(lab.InputError, match=r"reach .*e\+(199|200).* Rescale"):
+            function(first, second)
+    with pytest.raises(lab.InputError, match=r"span only .*e-200"):
+        function(1e-200 * x, 1e-200 * y)
+
+
+@pytest.mark.parametrize("scale", [1e-320, 1e308])
+def test_so_is_a_scale_that_makes_them_so(scale):
+    with pytest.raises(lab.InputError, match="divided by `scale`"):
+        flow_steps(X, Y, scale=[scale, scale])
+
+
+@pytest.mark.parametrize("unit", [1e-89, 1e89])
+def test_a_flow_is_the_same_in_any_units_within_the_limits(unit):
+    moved = lab.flow(unit * X, unit * Y, "mmd", steps=5).particles
+    np.testing.assert_allclose(moved / unit, lab.flow(X, Y, "mmd", steps=5).particles, atol=1e-8)
+
+
+def test_weights_whose_sum_overflows():
+    assert lab.kkl(X, Y, x_weights=[1e308] * 20) == pytest.approx(lab.kkl(X, Y))

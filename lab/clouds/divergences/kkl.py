@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from lab.checks import positive, whole
-from lab.clouds.cloud import Cloud
+from lab.clouds.cloud import SMALLEST, Cloud
 from lab.clouds.divergences.base import (
     ClosedFormComparison,
     Comparison,
@@ -42,6 +42,8 @@ class KKL(Divergence):
 
     def __init__(self, alpha: float = ALPHA, features: int | None = None, seed: int = 0) -> None:
         self.alpha = positive(alpha, "alpha", below=1)
+        if self.alpha < SMALLEST:
+            raise InputError(f"`alpha` must be at least {SMALLEST:g}, but it is {alpha!r}.")
         self.features = None if features is None else whole(features, "features", 2)
         self.seed = whole(seed, "seed", 0)
 

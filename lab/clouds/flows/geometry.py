@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from lab.arrays import Array, as_tensor
-from lab.clouds.cloud import Cloud, as_clouds, typical_distance
+from lab.clouds.cloud import SMALLEST, Cloud, as_clouds, check_range, typical_distance
 from lab.clouds.distances import sliced_w2, squared_distances, subsample
 from lab.clouds.divergences import KALE, KKL, MMD
 from lab.clouds.divergences.base import Comparison, Divergence
@@ -108,7 +108,7 @@ class PointGeometry(Geometry):
         # Clouds that overlap without matching look close in projection, yet need a wide kernel.
         overlapping = min(8 * gap, float(typical_distance(self.goal, self.goal)))
         widest = max(1.5 * gap, overlapping, abs(self.stray_distance(coordinates)))
-        bandwidths = [self._narrowest(coordinates)]
+        bandwidths = [max(self._narrowest(coordinates), SMALLEST)]
         # Small steps near the end leave the fewest particles stuck on the wrong part of the target.
         while (wider := bandwidths[-1] * (math.sqrt(2) if len(bandwidths) < 7 else 2)) <= widest:
             bandwidths.append(wider)
@@ -176,6 +176,7 @@ class PathGeometry(Geometry):
             )
         if length > _MAX_LENGTH:
             raise InputError(f"A flow takes paths of up to {_MAX_LENGTH:,} steps, not {length:,}.")
+        check_range(target, target, "The paths of `target`")  # they alone set the kernel's scale
         self.target, self.is_default = target, kernel is None
         if kernel is None:
             kernel = PathKernel(2 * channels, *_PATH_MAPS, seed=seed).to(target.device)

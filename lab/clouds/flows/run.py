@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from lab.clouds.cloud import typical_distance
+from lab.clouds.cloud import check_range, typical_distance
 from lab.clouds.distances import sliced_w2
 from lab.clouds.flows.optimizers import Iterate, StabilityCheck, fixed_steps, lbfgs, searched_steps
 from lab.clouds.flows.result import Snapshot
@@ -26,6 +26,7 @@ class ParticleFlow:
     def __init__(self, source: Tensor, target: Tensor, settings: FlowSettings) -> None:
         self.settings, self.geometry = settings, settings.geometry(source, target)
         self.source, self.target = self.geometry.encode(source), self.geometry.goal
+        check_range(self.source, self.target.points, "The points, divided by `scale`,")
         self.stages = settings.stages(self.geometry, self.source)
         self.steps, self.step = self.stages[-1].end, 0
         self.generator = torch.Generator(source.device).manual_seed(settings.seed)
