@@ -34,7 +34,7 @@ def command(
     futures = trained.sample(1000, backtest.horizon, seed=0, history=backtest.history)
     synthetic = trained.sample(1000, seed=0, start_time="any")
     report = evaluate(training.table, synthetic)
-    save_results(out, trained, synthetic, report, backtest.fans(futures))
+    save_results(out, trained, synthetic, report, backtest.fans(futures), real_rows=True)
     outcomes = backtest.outcomes(futures).to_string(float_format="{:.2f}".format)
     typer.echo(f"\n{report}\n\nThree months on, from 1,000 futures of each stock:\n{outcomes}\n")
     typer.echo(f"Futures beside what happened: {fans}\nReal beside synthetic: {page}")

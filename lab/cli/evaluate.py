@@ -19,6 +19,10 @@ def command(
         Path | None, typer.Option(help="Real data that the model never saw, to score against.")
     ] = None,
     out: Annotated[Path | None, typer.Option(help="The HTML report to write.")] = None,
+    real_rows: Annotated[
+        bool,
+        typer.Option("--real-rows", help="Draw real paths in the report. Do not share it then."),
+    ] = False,
     window: Annotated[
         int | None, typer.Option(help="Steps in a window. [default: 20, or whole short paths]")
     ] = None,
@@ -50,7 +54,7 @@ def command(
         options=reading,
     )
     if out is not None:
-        report.to_html(out, overwrite=overwrite)
+        report.to_html(out, overwrite=overwrite, real_rows=real_rows)
     if as_json:
         typer.echo(json.dumps(report.to_dict(), indent=2))
         return

@@ -119,14 +119,20 @@ def _without_last(series: Series, rows: int) -> Series:
 
 
 def save_results(
-    folder: PathLike, model: Model, synthetic: pd.DataFrame, report: Report, fans: list[go.Figure]
+    folder: PathLike,
+    model: Model,
+    synthetic: pd.DataFrame,
+    report: Report,
+    fans: list[go.Figure],
+    *,
+    real_rows: bool = False,
 ) -> None:
     """Write the `RESULTS` into `folder`, replacing nothing but this run's own model."""
     model_file, samples, page, futures = (Path(folder) / name for name in RESULTS)
     model.save(model_file)
     for path in (samples, futures):
         check_output(path, overwrite=False)
-    report.to_html(page)
+    report.to_html(page, real_rows=real_rows)
     write_table(synthetic, samples)
     figures = (
         fan.to_html(full_html=False, include_plotlyjs=number == 0, config={"displaylogo": False})

@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack
@@ -20,7 +20,7 @@ from lab.scores.report.gaps import gap_measures
 from lab.scores.report.horizons import horizon_measures, longest_horizon, risk_measure
 from lab.scores.report.joint import joint_measures, shared_series
 from lab.scores.report.levels import label_measures, level_measures
-from lab.scores.report.measures import Measure
+from lab.scores.report.measures import Measure, Status
 from lab.scores.report.rows import TableRows
 from lab.scores.report.rules import rules_measure
 from lab.scores.samples import (
@@ -111,23 +111,33 @@ class Report:
         }
         return pd.DataFrame(list(rows.values()), index=list(rows), columns=self.rivals)
 
-    def to_html(self, path: PathLike | None = None, *, overwrite: bool = False) -> str:
-        """One page that needs no network. It is also written to `path`, if that is given."""
+    def to_html(
+        self, path: PathLike | None = None, *, overwrite: bool = False, real_rows: bool = False
+    ) -> str:
+        """One page that needs no network. It is also written to `path`, if that is given.
+
+        It shows the real data only in aggregate, unless `real_rows` adds real paths to it.
+        """
         from lab.scores.report.page import page
 
         if path is not None:
             check_output(path, overwrite=overwrite)
-        html = page(self)
+        html = page(self, real_rows)
         if path is not None:
             with atomic_path(Path(path)) as scratch:
                 scratch.write_text(html, encoding="utf-8")
         return html
 
-    def figures(self) -> dict[str, "Figure"]:
-        """The page's figures, by title."""
-        from lab.scores.report.page import sections
+    def figures(self, *, real_rows: bool = True) -> dict[str, "Figure"]:
+        """The page's figures by title, to look at. Without `real_rows` they are fit to share."""
+        from lab.scores.report.figures import charts_of, combined
 
-        return {section.title: section.figure for section in sections(self)}
+        return {title: combined(charts) for title, charts in charts_of(self, real_rows).items()}
+
+    def status_of(self, keys: Collection[str]) -> Status:
+        """The gravest status of these measures, as far as the report has them."""
+        found = {measure.status for key, measure in self.measures.items() if key in keys}
+        return "fails" if "fails" in found else "differs" if "differs" in found else "ok"
 
     def __str__(self) -> str:
         return "\n".join([self.headline, *(f"- {text}" for text in self.findings), self.summary])

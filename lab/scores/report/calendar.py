@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from lab.scores.report.aggregates import is_aggregate
 from lab.scores.report.measures import Gaps, Measure, Panel, rounded
 from lab.scores.report.rows import Channel, TableRows, followed_channels
 from lab.scores.samples import Samples, Side
@@ -52,10 +53,10 @@ class Noise(NamedTuple):
 
 
 class ProfileGap(NamedTuple):
-    """`curves` is (4, bins, quantities): the expected profile, the other one, and a band's ends.
+    """`curves` is (4, `bins`, quantities): the expected profile, the other one, and a band's ends.
     Each quantity's `gap` counts if it is `critical` times its `error`."""
 
-    labels: list[str]
+    bins: np.ndarray
     curves: np.ndarray
     gap: np.ndarray
     error: np.ndarray
@@ -107,7 +108,7 @@ class CalendarFit:
         variances += np.outer(1 / counts, noise.per_row)
         reach = 2 * np.sqrt(variances)
         return ProfileGap(
-            [CYCLES[cycle].labels[at] for at in np.unique(bins)],
+            np.unique(bins),
             self.mean + self.scale * np.array([expected, own, expected - reach, expected + reach]),
             np.sqrt(shares @ gaps**2),
             np.sqrt(shares @ variances),
@@ -179,6 +180,7 @@ class Profiles:
         self._fit = None
         if real.dates is not None and self.sample.dates is not None and values.size:
             dates, clock = real.dates[rows], real.table.calendar
+            self._fitted_dates, self._fitted_series = dates, real.stack.series[rows]
             if cycles := _seen_cycles(dates, is_daily=clock.unit == "time" and clock.step < WEEK):
                 self._fit = CalendarFit(cycles, dates, values, real.blocks[rows])
         real.in_season = self._in_season(real)
@@ -240,17 +242,25 @@ class Profiles:
         grades, clear = gaps.grades(), np.transpose(list(fit.clear.values())) & applies
         shown = sorted(np.argwhere(clear | (grades >= 1)).tolist(), key=lambda at: -grades[*at])
 
+        series, count = self._fitted_series, len(self.real.table.series)
+
         def panel(row: int, column: int) -> Panel:
-            curves, title = found[column].curves[..., row], f"{names[row]}, by {fit.cycles[column]}"
-            return Panel(title, found[column].labels, curves[0], curves[1], curves[2:])
+            cycle, profile = fit.cycles[column], found[column]
+            bins = _bins(cycle, self._fitted_dates)
+            kept = [is_aggregate(series[bins == at], count) for at in profile.bins]
+            labels = [CYCLES[cycle].labels[at] for at in profile.bins[kept]]
+            curves = profile.curves[:, kept, row]
+            return Panel(f"{names[row]}, by {cycle}", labels, curves[0], curves[1], curves[2:])
 
         def finding(row: int, column: int) -> str:
             (_, labels, real, own, _), cycle = panel(row, column), fit.cycles[column]
+            fault = f"“{names[row]}” does not follow the calendar of the real data, by {cycle}."
+            if not len(labels):
+                return fault
             at, extent = int(np.abs(own - real).argmax()), fit.scale[row]
             return (
-                f"“{names[row]}” does not follow the calendar of the real data, by {cycle}. "
-                f"{CYCLES[cycle].preposition} {labels[at]} it averages {rounded(own[at], extent)}, "
-                f"where the real data has {rounded(real[at], extent)}."
+                f"{fault} {CYCLES[cycle].preposition} {labels[at]} it averages "
+                f"{rounded(own[at], extent)}, where the real data has {rounded(real[at], extent)}."
             )
 
         meaning = "Whether hours, weekdays and seasons look as they do in the real data."

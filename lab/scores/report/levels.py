@@ -3,7 +3,9 @@
 from collections.abc import Collection
 
 import numpy as np
+import scipy
 
+from lab.scores.report.aggregates import shared_range
 from lab.scores.report.calendar import Profiles
 from lab.scores.report.measures import Gaps, Measure, Panel, rounded
 from lab.scores.report.rows import Channel, TableRows
@@ -17,7 +19,6 @@ def level_measures(profiles: Profiles) -> dict[str, Measure]:
     channels = [c for c in profiles.channels if not c.is_price or _is_shifted(real, sample, c)]
     if not channels:
         return {}
-    raws = [[finite(rows.stack.values[:, c.column]) for rows in (real, sample)] for c in channels]
     found = [_drift(real, sample, c) if c.wanders else _gaps(profiles, c) for c in channels]
     (values, errors), names = np.swapaxes(found, 0, 1), [channel.name for channel in channels]
     wanders = np.array([[channel.wanders] for channel in channels])
@@ -25,29 +26,18 @@ def level_measures(profiles: Profiles) -> dict[str, Measure]:
     level = Gaps(names, values[:, :2], errors[:, :2], *limits)
     extent = Gaps(names, values[:, 2:], errors[:, 2:], 0.005, 0.02)
 
-    def place(row: int) -> str:
-        own, other = raws[row]
-        if real.in_season is not None and not wanders[row]:
-            own = finite(real.stack.values[real.in_season, channels[row].column])
-        figures = [np.quantile(side, [0.5, 0, 1]) for side in (other, own)]
-        drawn, seen = ([rounded(v, np.ptp(raws[row][0])) for v in side] for side in figures)
-        when = "" if len(own) == len(raws[row][0]) else " in that season"
-        return (
-            "It lies near {}, from {} to {}. The real data".format(*drawn)
-            + when
-            + " lies near {}, from {} to {}.".format(*seen)
-        )
-
     def level_finding(row: int, _: int) -> str:
         column = level.first_fault(row)
         fault = ("level", "low", "high") if column == 0 else ("range", "narrow", "wide")
         word = fault[1 + bool(values[row, column] > 0)]
-        return f"The {fault[0]} of “{names[row]}” is too {word}. {place(row)}"
+        return (
+            f"The {fault[0]} of “{names[row]}” is too {word}.{_place(real, sample, channels[row])}"
+        )
 
     def range_finding(row: int, _: int) -> str:
         told = row == level.order()[0] and level.grades().max() >= 1
         finding = f"“{names[row]}” is far outside its real range in {values[row, 2]:.1%} of rows."
-        return finding if told else f"{finding} {place(row)}"
+        return finding if told else finding + _place(real, sample, channels[row])
 
     meaning = "Whether each channel lies as high, and spreads as widely, as in the real data."
     measures = {"level": level.measure("Level", meaning, level_finding, [])}
@@ -55,6 +45,23 @@ def level_measures(profiles: Profiles) -> dict[str, Measure]:
         meaning = "The share of rows far beyond anything in the real data."
         measures["range"] = extent.measure("Range", meaning, range_finding, [])
     return measures
+
+
+def _place(real: TableRows, sample: TableRows, channel: Channel) -> str:
+    """Where the middle of a channel lies on each side, as far out as the real series share it."""
+    own, when = real.stack.values[:, channel.column], ""
+    if real.in_season is not None and not channel.wanders:
+        own, when = np.where(real.in_season, own, np.nan), " in that season"
+    low, high = shared_range(own, real.stack.series)
+    if not low < high:
+        return ""
+    percent = np.ceil(100 * max(0.01, np.mean(finite(own) < low), np.mean(finite(own) > high)))
+    levels = [percent / 100, 1 - percent / 100]
+    drawn = np.nanquantile(sample.stack.values[:, channel.column], levels)
+    seen = np.nanquantile(own, levels).clip(low, high)
+    a, b, c, d = (rounded(end, high - low) for end in (*drawn, *seen))
+    middle = f" The middle {100 - 2 * percent:.0f}% of its values lie from {a} to {b}"
+    return f"{middle}, and the real ones{when} from {c} to {d}." if percent < 50 else ""
 
 
 def _gaps(profiles: Profiles, channel: Channel) -> np.ndarray:
@@ -67,10 +74,7 @@ def _gaps(profiles: Profiles, channel: Channel) -> np.ndarray:
         margin = 0.05 * (most - least)
         low, high = least - (median - least) / 2 - margin, most + (most - median) / 2 + margin
     sides = [profiles.anomalies(rows, channel) for rows in (real, sample)]
-    # Clipping keeps a few wild rows from hiding a gap in their own standard error.
-    ends = np.nanquantile(sides[0], [0.002, 0.998])
-    reach = ends + (np.ptp(ends) or most - least) * np.array([-1, 1])
-    found = []
+    reach, found = _reach(real, sides[0]), []
     for rows, side in zip((real, sample), sides, strict=True):
         side = side.clip(*(reach + np.nanmedian(side) - np.nanmedian(sides[0])))
         mean, mean_error = rows.mean(side[rows.picked, None])
@@ -79,7 +83,8 @@ def _gaps(profiles: Profiles, channel: Channel) -> np.ndarray:
         floors = np.array([np.nanstd(side), 0.5]) / np.sqrt(rows.independent_rows(side))
         errors = np.maximum(np.r_[mean_error, spread_error / spread], floors)
         found.append([np.r_[mean, np.log(spread)], errors])
-    (seen, seen_errors), (drawn, errors) = np.array(found) / [np.nanstd(real.level(channel)), 1]
+    unit = np.nanstd(real.level(channel).clip(*_reach(real, real.level(channel))))
+    (seen, seen_errors), (drawn, errors) = np.array(found) / [unit, 1]
 
     own = sample.level(channel)[sample.picked, None]
     share, error = sample.mean(np.where(np.isnan(own), np.nan, (own < low) | (own > high)))
@@ -88,6 +93,14 @@ def _gaps(profiles: Profiles, channel: Channel) -> np.ndarray:
     return np.array(
         [np.r_[drawn - seen, share], np.hypot([*seen_errors, unseen], np.r_[errors, error])]
     )
+
+
+def _reach(real: TableRows, level: np.ndarray) -> np.ndarray:
+    """Where to clip a level, so that a few wild rows or series neither hide a gap in their own
+    standard error, nor can be read from it."""
+    ends = np.sort(shared_range(level, real.stack.series, 0.002))
+    width = max(np.ptp(ends), 3 * scipy.stats.iqr(level, nan_policy="omit"))
+    return ends + (width or np.ptp(finite(level))) * np.array([-1, 1])
 
 
 def _drift(real: TableRows, sample: TableRows, channel: Channel) -> np.ndarray:

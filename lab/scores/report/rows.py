@@ -123,6 +123,15 @@ class TableRows:
         """Numbers the stretches of rows that have no hole in time."""
         return np.cumsum(~self.stack.follows)
 
+    def describe(self) -> str:
+        """The table's size in words."""
+        count, paths = len(self.table.series), int(self.path.max()) + 1
+        parts = f"{count:,} series"
+        if self._has_paths:
+            parts = f"{paths:,} path{'s' * (paths > 1)}"
+            parts += f" of {len(set(self.names)):,} series" * (count > paths)
+        return f"{self.table.rows:,} rows in {parts}"
+
     def level(self, channel: Channel) -> np.ndarray:
         return log_if(channel.log, self.stack.values[:, channel.column].clip(-1e30, 1e30))
 

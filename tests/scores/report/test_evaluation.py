@@ -164,7 +164,7 @@ def test_what_cannot_be_compared_is_refused():
 
 def test_the_notebook_view_is_light_and_names_stay_text(report):
     assert len(report._repr_html_()) < 20_000
-    assert MARKUP not in report.to_html()
+    assert MARKUP not in report.to_html(real_rows=True)
 
 
 @pytest.mark.browser
@@ -179,10 +179,10 @@ def test_the_page_draws_every_figure_offline(report, tmp_path):
         page.on("pageerror", events.append)
         page.on("request", lambda request: events.append(request.url))
         page.goto(path.as_uri())
-        page.wait_for_selector("#figure-5 .main-svg")
+        page.wait_for_selector("#copying .main-svg")
         assert page.inner_text("body").startswith("Is the synthetic data like the real data?")
         assert page.inner_text(".verdict").startswith("Good: ")
-        assert MARKUP in page.text_content("#figure-2")
+        assert MARKUP in page.text_content("#marginals")
     assert [event for event in events if not str(event).startswith("data:")] == [path.as_uri()]
 
 
