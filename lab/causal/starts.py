@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from lab.causal.autoregression import LAGS, MEANS, SIZES, State
 from lab.draws import Draws
-from lab.tables.space.marginal import MIN_HOLDERS
+from lab.tables.space.support import MIN_HOLDERS
 
 CLUSTERS, RANK = 32, 64
 _ROWS_PER_CLUSTER, _ROWS_PER_AXIS = 150, 20  # so that nothing stored describes a single row

@@ -15,7 +15,8 @@ from lab.scores.report.gaps import autocorrelations
 from lab.scores.report.measures import STATUSES, Measure, quoted
 from lab.scores.samples import REAL, SYNTHETIC, Samples, raw_windows
 from lab.scores.strict import Score
-from lab.tables.space.marginal import decimals, is_shared, tally
+from lab.tables.space.rounding import decimals
+from lab.tables.space.support import Support
 from lab.tables.stack import Stack
 from lab.tables.table import Table
 from lab.tables.windows import Windows
@@ -205,8 +206,8 @@ def _leaking_labels(real: Table, sample: Table) -> dict[str, float]:
     if own is None or drawn is None:
         return {}
     for name, seen, column in zip(real.labels, own.T, drawn.T, strict=True):
-        codes, _, holders = tally(seen.astype(float), real.stack.series)
-        private = codes[~is_shared(holders, len(real.series)) & (codes >= 0)]
+        support = Support.of(seen.astype(float), real.stack.series)
+        private = support.distinct[~support.shared & (support.distinct >= 0)]
         shares[name] = float(sample.stack.per_series(np.isin(column, private), "any").mean())
     return shares
 
@@ -224,7 +225,8 @@ def _leaking(real: Stack, sample: Stack, channel: int) -> int:
     unit = 10.0 ** -(5 - np.log10(np.nanmax(np.abs(column))) // 1 if places is None else places)
     own = _held(real, channel, unit, real.step >= 0)
     is_constant, grid = own["series"].is_unique, np.gcd.reduce(own["value"].to_numpy())
-    own = own[~is_shared(own.groupby("value")["series"].transform("size"), count)]
+    support = Support.of(np.round(column / unit), real.series)
+    own = own[own["value"].isin(support.distinct[~support.shared])]
     recurs = (own["rows"] >= np.maximum(4, real.lengths[own["series"]] / 20)) | is_constant
     # Real rows in another order begin with a real first row now and then.
     searches = (own[recurs], sample.step >= 0, 0), (own[own["first"]], sample.step == 0, 0.25)

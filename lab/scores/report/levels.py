@@ -9,7 +9,7 @@ from lab.scores.report.aggregates import shared_range
 from lab.scores.report.calendar import Profiles
 from lab.scores.report.measures import Gaps, Measure, Panel, rounded
 from lab.scores.report.rows import Channel, TableRows
-from lab.tables.space.marginal import is_shared, tally
+from lab.tables.space.support import Support
 from lab.tables.stack import finite
 
 
@@ -142,8 +142,8 @@ def label_measures(
         return {}
     sides, names, found = (first, second), [], []
     for column, (name, own) in enumerate(levels.items()):
-        codes, _, holders = tally(sides[0][:, column].astype(float), real.stack.series)
-        shared = codes[is_shared(holders, len(real.table.series)) & (codes >= 0)].astype(int)
+        support = Support.of(sides[0][:, column].astype(float), real.stack.series)
+        shared = support.distinct[support.shared & (support.distinct >= 0)].astype(int)
         if len(shared) > 1:
             estimates = []
             for rows, side in zip((real, sample), sides, strict=True):

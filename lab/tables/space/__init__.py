@@ -6,23 +6,25 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from lab.errors import InputError
 from lab.tables.calendar import WEEK, Calendar
 from lab.tables.space.analysis import Analysis
 from lab.tables.space.attributes import as_number
 from lab.tables.space.clock import TimeFunction
-from lab.tables.space.marginal import MIN_HOLDERS, decimals
 from lab.tables.space.normalising import Normalising
 from lab.tables.space.ranges import Ranges
+from lab.tables.space.rounding import decimals
 from lab.tables.space.smooth import WarpTransform
+from lab.tables.space.stored import Stored
+from lab.tables.space.support import MIN_HOLDERS
 from lab.tables.table import Table
 
 SCALINGS = ("auto", "smooth", "minmax", "none")
 
 
-class ModelSpace(BaseModel, frozen=True):
+class ModelSpace(Stored, frozen=True):
     """Maps a table to (rows, width) model channels and back. It holds no row of the table.
 
     `short` says that the series were separate draws of one short path, as in a (B, T, d) array.
@@ -34,7 +36,7 @@ class ModelSpace(BaseModel, frozen=True):
     calendar: Calendar
     short: bool
     transform: Normalising | WarpTransform | Ranges = Field(discriminator="kind")
-    time_labels: dict[str, TimeFunction] = {}
+    time_labels: dict[str, TimeFunction] = Field(default_factory=dict)
 
     @classmethod
     def fit(

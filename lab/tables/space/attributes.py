@@ -5,25 +5,26 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel
+from pydantic import NonNegativeInt, model_validator
 
 from lab.errors import InputError
 from lab.tables.space.analysis import Analysis
-from lab.tables.space.marginal import Marginal, is_discrete, is_shared, tally
+from lab.tables.space.marginal import Marginal
 from lab.tables.space.parts import Fixed
-from lab.tables.stack import finite
+from lab.tables.space.stored import Share, Stored, require
+from lab.tables.space.support import MIN_HOLDERS, Support
 from lab.tables.table import Table
 
 _CANDIDATES = 4000  # labels are picked from so many draws, by how well they suit given numbers
 _PRIOR_SERIES = 5
 
 
-class Category(BaseModel, frozen=True):
+class Category(Stored, frozen=True):
     """A label, or a numeric channel with a few shared values, which is then part number `part`."""
 
     name: str
     levels: tuple[str, ...] | tuple[float, ...]
-    part: int | None = None
+    part: NonNegativeInt | None = None
 
     def code(self, value: Any) -> int:
         value = str(value) if self.part is None else as_number(value, repr(self.name))
@@ -33,16 +34,16 @@ class Category(BaseModel, frozen=True):
         return self.levels.index(value)
 
 
-class Number(BaseModel, frozen=True):
+class Number(Stored, frozen=True):
     """The origin of part number `part`. Its `name` is empty if it is where a short series begins,
     which is drawn along with the attributes but is not one."""
 
     name: str
-    part: int
+    part: NonNegativeInt
     law: Marginal
 
 
-class Attributes(BaseModel, frozen=True):
+class Attributes(Stored, frozen=True):
     """The joint law of a series' attributes. It holds nothing that only a few series have.
 
     Categories come from a mixture of cells with these `weights`: one for each combination that
@@ -56,10 +57,19 @@ class Attributes(BaseModel, frozen=True):
 
     categories: tuple[Category, ...] = ()
     numbers: tuple[Number, ...] = ()
-    weights: tuple[float, ...] = (1.0,)
-    shares: tuple[tuple[tuple[float, ...], ...], ...] = ()
+    weights: tuple[Share, ...] = (1.0,)
+    shares: tuple[tuple[tuple[Share, ...], ...], ...] = ()
     effects: tuple[tuple[float, ...], ...] = ()
     covariance: tuple[tuple[float, ...], ...] = ()
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        if self.shares or self.covariance:  # a draft has neither
+            sizes = [(len(self.weights), len(category.levels)) for category in self.categories]
+            require([*map(np.shape, self.shares)] == sizes, "its shares do not match its levels")
+            covariance = np.reshape(self.covariance, (len(self.numbers),) * 2)
+            require((np.linalg.eigvalsh(covariance) > 0).all(), "its covariance is not positive")
+        return self
 
     @classmethod
     def fit(cls, analysis: Analysis) -> Self:
@@ -72,11 +82,11 @@ class Attributes(BaseModel, frozen=True):
             name = table.channels[part.channel]
             if isinstance(part, Fixed):
                 constants = stack.per_series(stack.values[:, part.channel], "first")
-                distinct, _, holders = tally(constants, np.arange(len(constants)))
-                if len(distinct) == 1:
+                support = Support.of(constants, np.arange(len(constants)))
+                if len(levels := support.distinct.tolist()) == 1:
                     continue
-                if is_discrete(finite(constants)) and is_shared(holders, len(constants)).all():
-                    categories.append(Category(name=name, levels=distinct.tolist(), part=index))
+                if support.is_discrete and support.shared.all():
+                    categories.append(Category(name=name, levels=levels, part=index))
                 else:
                     numbers.append(Number(name=name, part=index, law=part.origin_law(stack, True)))
             elif table.short and not (law := part.origin_law(stack, True)).is_constant:
@@ -237,13 +247,14 @@ def _cells(codes: np.ndarray, categories: list[Category]) -> tuple[np.ndarray, l
     """The weight of each cell, and each category's (cells, levels) shares."""
     codes = np.nan_to_num(codes, nan=-1).astype(int)
     cells, cell, counts = np.unique(codes, axis=0, return_inverse=True, return_counts=True)
-    is_kept = is_shared(counts, len(codes)) & (cells >= 0).all(axis=1)
+    enough = min(MIN_HOLDERS, len(codes))
+    is_kept = (counts >= enough) & (cells >= 0).all(axis=1)
     is_other, shares = ~is_kept[cell.ravel()], []
     for index, category in enumerate(categories):
         levels = np.arange(len(category.levels))
         hot = codes[:, [index]] == levels
         # The labels of a few other series would show in their own shares.
-        others = hot[is_other].sum(axis=0) * is_shared(is_other.sum(), len(codes))
+        others = hot[is_other].sum(axis=0) * (is_other.sum() >= enough)
         others = others + _PRIOR_SERIES * hot.mean(axis=0)
         shares.append(np.vstack([cells[is_kept, index, None] == levels, others / others.sum()]))
     # The last cell is never quite empty, so that any combination can be given.

@@ -9,7 +9,7 @@ import pandas as pd
 from pydantic import BaseModel, model_validator
 
 from lab.tables.reading.names import words
-from lab.tables.space.marginal import half_tick, significant
+from lab.tables.space.rounding import half_tick, significant
 
 # How to read each field from dates, and the values that it takes.
 FIELDS: dict[str, tuple[Callable[[pd.DatetimeIndex], pd.Index], range]] = {

@@ -6,13 +6,14 @@ from itertools import islice
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import NonNegativeInt, model_validator
 
 from lab.errors import InputError
 from lab.tables.space.analysis import Analysis, describe
 from lab.tables.space.marginal import Marginal
 from lab.tables.space.parts import Gap, Part, Paths
 from lab.tables.space.rules import Grid, Rule, Sum
+from lab.tables.space.stored import Stored, require
 from lab.tables.stack import Stack
 
 
@@ -31,7 +32,7 @@ class Start:
     times: np.ndarray | None = None
 
 
-class Origins(BaseModel, frozen=True):
+class Origins(Stored, frozen=True):
     """A law for each part's origin. `mixing` @ standard normal noise gives their joint scores."""
 
     laws: tuple[Marginal, ...]
@@ -57,7 +58,7 @@ class Origins(BaseModel, frozen=True):
         return np.array([law.from_scores(row) for law, row in zip(self.laws, scores, strict=True)])
 
 
-class CoordinateMap(BaseModel, frozen=True):
+class CoordinateMap(Stored, frozen=True):
     """Turns a table's channels into coordinates in the data's own units, and back.
 
     A subclass adds the warp that makes these coordinates easy for a model to learn.
@@ -67,10 +68,21 @@ class CoordinateMap(BaseModel, frozen=True):
     short: bool
     parts: tuple[Part, ...]
     origins: Origins
-    places: tuple[int | None, ...]
+    places: tuple[NonNegativeInt | None, ...]
     positive: tuple[bool, ...]
     repaired_bars: int
     rules: tuple[Rule, ...] = ()
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        channels, restored = list(range(len(self.names))), list[int]()
+        for part in self.parts:
+            require({*part.needs} <= {*restored}, "a part needs a channel that is not yet there")
+            restored += part.channels
+        require(sorted(restored) == channels, "its parts do not cover each channel once")
+        ruled = {channel for rule in self.rules for channel in rule.channels}
+        require(ruled <= {*channels}, "a rule is about a channel that it lacks")
+        return self
 
     @staticmethod
     def of(analysis: Analysis) -> "CoordinateMap":

@@ -4,76 +4,19 @@ from typing import Self
 
 import numpy as np
 import scipy
-from pydantic import BaseModel
+from pydantic import PositiveFloat, model_validator
 
+from lab.tables.space.rounding import decimals, significant
+from lab.tables.space.stored import Ascending, Stored, require
+from lab.tables.space.support import LEAST_PILE, Support, is_small_whole
 from lab.tables.stack import finite
 
 TAIL_END = 6.0  # the score at which the extended tails stop
-MIN_HOLDERS = 5  # a value that fewer series hold is private to them
 _MAX_KNOTS = 49
-_MAX_CATEGORIES = 12
 _MAX_TAIL_GROWTH = 0.7
 
 
-def significant(value: float, digits: int) -> float:
-    """`value` rounded to so many significant digits."""
-    return float(f"{value:.{digits}g}")
-
-
-def decimals(column: np.ndarray) -> int | None:
-    """The fewest decimal places that spell every value, if there is a clear number."""
-    values = finite(column)
-    for places in range(9):
-        if np.abs(values).max(initial=0) * 10**places > (2**53 if places == 0 else 1e11):
-            return None
-        if all(np.array_equal(part, part.round(places)) for part in (values[:100], values)):
-            return places
-    return None
-
-
-def half_tick(column: np.ndarray) -> float:
-    """The most by which rounding may have moved a value."""
-    places = decimals(column) if np.isfinite(column).any() else None
-    return 0.0 if places is None else 0.5 * 10.0**-places
-
-
-def is_discrete(sample: np.ndarray) -> bool:
-    """Whether `sample` takes so few values that they are categories."""
-    return len(np.unique(sample)) <= min(_MAX_CATEGORIES, len(sample) // 5)
-
-
-def natural_bounds(sample: np.ndarray) -> tuple[float, float]:
-    """The limits that `sample` seems to respect: its sign, or those of a share or a percentage."""
-    least, most = sample.min(), sample.max()
-    lower = 0.0 if least >= 0 else -np.inf
-    upper = 0.0 if most <= 0 else np.inf
-    if least >= -1 and 0.8 <= most <= 1:
-        return max(lower, -1.0), 1.0
-    return (0.0, 100.0) if least >= 0 and 80 <= most <= 100 else (lower, upper)
-
-
-def is_shared(holders: np.ndarray, series: int) -> np.ndarray:
-    """Whether a model may keep values that so many of a table's `series` hold.
-
-    It takes five series, or all of them in a table of fewer.
-    """
-    return holders >= min(MIN_HOLDERS, series)
-
-
-def tally(sample: np.ndarray, series: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct finite values in order, with the numbers of rows and of series that hold each.
-
-    `series` numbers each row's series, and does not decrease.
-    """
-    order = np.argsort(sample, kind="stable")
-    order = order[np.isfinite(sample[order])]
-    is_new = np.diff(sample[order], prepend=-np.inf) > 0
-    value = np.cumsum(is_new) - 1
-    holders = np.bincount(value[is_new | (np.diff(series[order], prepend=-1) != 0)])
-    return sample[order][is_new], np.bincount(value), holders
-
-
-class Marginal(BaseModel, frozen=True):
+class Marginal(Stored, frozen=True):
     """The quantile function, as straight lines through (score, value) knots.
 
     A value that recurs in several series (an atom) has two knots, one at each end of its share of
@@ -81,22 +24,26 @@ class Marginal(BaseModel, frozen=True):
     it. With a `lattice` (step, offset), all values but the atoms are moved onto its points.
     """
 
-    scores: tuple[float, ...]
-    values: tuple[float, ...]
-    lattice: tuple[float, float] | None = None
+    scores: Ascending
+    values: Ascending
+    lattice: tuple[PositiveFloat, float] | None = None
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        require(len(self.scores) == len(self.values) > 1, "its scores and values do not pair up")
+        return self
 
     @classmethod
     def fit(cls, sample: np.ndarray, series: np.ndarray | None = None) -> Self:
         """The law of `sample`, whose rows belong to the numbered `series`, or else all to one."""
-        series = np.zeros(len(sample), int) if series is None else series
-        distinct, counts, holders = tally(sample, series)
-        # Anyone could guess a small whole number, so it gives nothing away.
-        public = is_shared(holders, series[-1] + 1) | np.isin(distinct, np.arange(-10, 11))
+        support = Support.of(sample, series)
+        distinct, counts = support.distinct, support.counts
+        public = support.shared | is_small_whole(distinct)
         if len(distinct) == 1:
             return cls.constant(distinct[0] if public[0] else significant(distinct[0], 1))
         ordered = np.repeat(distinct, counts)
-        scores, values = _body(distinct, counts, holders, public)
-        lower, upper = natural_bounds(ordered)
+        scores, values = _body(support, public)
+        lower, upper = support.natural_bounds()
         above = _tail(scores, values, ordered, upper)
         below = _tail(-scores[::-1], -values[::-1], -ordered[::-1], -lower)
         scores, values = np.hstack([-below[:, ::-1], [scores, values], above])
@@ -153,18 +100,17 @@ class Marginal(BaseModel, frozen=True):
         return np.where(np.isin(values, self.atoms), values, values // step * step + offset)
 
 
-def _body(
-    distinct: np.ndarray, counts: np.ndarray, holders: np.ndarray, public: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _body(support: Support, public: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Knots on the empirical distribution function: both ends of each atom, and quantiles."""
+    distinct, counts = support.distinct, support.counts
     size, ends = counts.sum(), np.cumsum(counts)
-    is_atom = counts >= (1 if is_discrete(np.repeat(distinct, counts)) else max(4, size // 3000))
-    is_atom[[0, -1]] |= counts[[0, -1]] >= 4  # a pile at either end is a floor or a ceiling
+    is_atom = counts >= (1 if support.is_discrete else max(LEAST_PILE, size // 3000))
+    is_atom[[0, -1]] |= counts[[0, -1]] >= LEAST_PILE
     is_atom &= public
-    is_atom[[0, -1]] |= distinct[[0, -1]] == natural_bounds(distinct)
+    is_atom[[0, -1]] |= distinct[[0, -1]] == support.natural_bounds()
 
     # A private value is one observation, however many rows of its series repeat it.
-    observations = np.where(public, counts, holders).sum()
+    observations = np.where(public, counts, support.holders).sum()
     reach = -scipy.special.ndtri(np.clip(5 / observations, 0.001, 0.25))
     knots = np.clip(observations // 8, 2, _MAX_KNOTS)
     levels = scipy.special.ndtr(np.linspace(-reach, reach, knots))

@@ -5,20 +5,20 @@ from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import BaseModel
 
 from lab.tables.space.analysis import Analysis
 from lab.tables.space.coordinates import CoordinateMap
 from lab.tables.space.marginal import Marginal
+from lab.tables.space.stored import Share, Stored
 from lab.tables.stack import Stack, finite
 
 
-class Coordinate(BaseModel, frozen=True):
+class Coordinate(Stored, frozen=True):
     """One coordinate of part number `part`. `memory` is its scores' lag-one autocorrelation."""
 
     part: int
     law: Marginal
-    memory: float
+    memory: Share
 
 
 class Normalising(CoordinateMap, frozen=True):

@@ -4,14 +4,15 @@ from collections.abc import Mapping
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import NonNegativeFloat, model_validator
 
 from lab.errors import InputError
-from lab.tables.space.marginal import MIN_HOLDERS, is_shared, tally
+from lab.tables.space.stored import Stored, require
+from lab.tables.space.support import MIN_HOLDERS, Support
 from lab.tables.stack import Stack
 
 
-class Ranges(BaseModel, frozen=True):
+class Ranges(Stored, frozen=True):
     """z = (x - low) / span. `lows` and `spans` are (ranges, channels).
 
     With `per_series`, each series is scaled over its own history, and each sampled path takes
@@ -20,8 +21,13 @@ class Ranges(BaseModel, frozen=True):
 
     kind: Literal["minmax", "none"]
     lows: tuple[tuple[float, ...], ...]
-    spans: tuple[tuple[float, ...], ...]
+    spans: tuple[tuple[NonNegativeFloat, ...], ...]
     per_series: bool = False
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        require(np.shape(self.lows) == np.shape(self.spans), "its lows and spans do not pair up")
+        return self
 
     @classmethod
     def identity(cls, channels: int) -> Self:
@@ -93,9 +99,9 @@ def _group_means(lows: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, np.nd
 
 def _range(column: np.ndarray, stack: Stack) -> tuple[float, float]:
     """The least and greatest value, each widened to a round number unless it recurs widely."""
-    distinct, counts, holders = tally(column, stack.series)
-    is_public = (is_shared(holders, len(stack.lengths)) & (counts >= 4)) | (distinct == 0)
-    least, most = distinct[[0, -1]]
+    support = Support.of(column, stack.series)
+    is_public = support.piles | (support.distinct == 0)
+    least, most = support.distinct[[0, -1]]
     unit = 10 ** np.floor(np.log10(most - least or abs(most) or 1) - 1)
     return (
         least if is_public[0] else unit * (np.ceil(least / unit - 1e-6) - 1),

@@ -4,22 +4,28 @@ The report counts the rows of a sample that break them, and the model keeps them
 """
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    model_validator,
+)
 
+from lab.tables.space.rounding import PRECISION, float_error
+from lab.tables.space.stored import Share, Stored, require
 from lab.tables.stack import Stack
 
-PRECISION = 1e-6  # relative; values may have passed through float32
 
-
-class BaseRule(BaseModel, frozen=True):
+class BaseRule(Stored, frozen=True):
     """A rule about `channel`. An honest sample may break it in a share `slack` of its rows, since
     a finite history cannot tell "never" from "rarely"."""
 
-    channel: int
-    slack: float = 0.0
+    channel: NonNegativeInt
+    slack: Share = 0.0
 
     @property
     def channels(self) -> tuple[int, ...]:
@@ -49,7 +55,7 @@ class Grid(BaseRule, frozen=True):
     """x is a multiple of `step`."""
 
     kind: Literal["grid"] = "grid"
-    step: float
+    step: PositiveFloat
 
     @property
     def is_news(self) -> bool:
@@ -61,7 +67,7 @@ class Grid(BaseRule, frozen=True):
 
     def broken(self, stack: Stack) -> np.ndarray:
         ticks = stack.values[:, self.channel] / self.step
-        return np.abs(ticks - ticks.round()) > 0.01 + PRECISION * np.abs(ticks)
+        return np.abs(ticks - ticks.round()) > 0.01 + float_error(ticks)
 
 
 class Bound(BaseRule, frozen=True):
@@ -70,6 +76,12 @@ class Bound(BaseRule, frozen=True):
     kind: Literal["bound"] = "bound"
     low: float | None = None
     high: float | None = None
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        ends = [end for end in (self.low, self.high) if end is not None]
+        require(bool(ends) and ends == sorted(ends), "its limits are missing or crossed")
+        return self
 
     @property
     def is_news(self) -> bool:
@@ -85,7 +97,7 @@ class Bound(BaseRule, frozen=True):
 
     def broken(self, stack: Stack) -> np.ndarray:
         column = stack.values[:, self.channel]
-        return np.abs(column - np.clip(column, self.low, self.high)) > PRECISION * np.abs(column)
+        return np.abs(column - np.clip(column, self.low, self.high)) > float_error(column)
 
     def enforce(self, values: np.ndarray, channel: int, tick: float | None) -> None:
         values[..., channel] = np.clip(values[..., channel], self.low, self.high)
@@ -110,7 +122,7 @@ class Order(BaseRule, frozen=True):
 
     def broken(self, stack: Stack) -> np.ndarray:
         lower, upper = stack.values[:, self.channels].T
-        return lower - upper > PRECISION * np.abs(upper)
+        return lower - upper > float_error(upper)
 
     def enforce(self, values: np.ndarray, channel: int, tick: float | None) -> None:
         sign, other = (1, self.channel) if channel == self.upper else (-1, self.upper)
@@ -126,7 +138,7 @@ class Sum(BaseRule, frozen=True):
     added: tuple[int, ...]
     subtracted: tuple[int, ...] = ()
     constant: float = 0.0
-    tolerance: float = 0.0
+    tolerance: NonNegativeFloat = 0.0
 
     @property
     def channels(self) -> tuple[int, ...]:
@@ -157,14 +169,14 @@ class Sum(BaseRule, frozen=True):
 
     def broken(self, stack: Stack) -> np.ndarray:
         error = np.abs(stack.values[:, self.channel] - self.total(stack.values))
-        return error > self.tolerance + PRECISION * np.abs(stack.values[:, self.channels]).sum(1)
+        return error > self.tolerance + float_error(stack.values[:, self.channels]).sum(1)
 
 
 class Monotone(BaseRule, frozen=True):
     """x never falls, or if `sign` is -1, never rises."""
 
     kind: Literal["monotone"] = "monotone"
-    sign: int = 1
+    sign: Literal[1, -1] = 1
 
     def describe(self, names: Sequence[str]) -> str:
         return f"{names[self.channel]} never {'falls' if self.sign > 0 else 'rises'}"
@@ -178,7 +190,7 @@ class Accumulates(BaseRule, frozen=True):
 
     kind: Literal["accumulates"] = "accumulates"
     steps: int
-    tolerance: float = 0.0
+    tolerance: NonNegativeFloat = 0.0
 
     @property
     def channels(self) -> tuple[int, ...]:
@@ -189,7 +201,7 @@ class Accumulates(BaseRule, frozen=True):
 
     def broken(self, stack: Stack) -> np.ndarray:
         total, steps = stack.values[:, self.channels].T
-        return np.abs(stack.changes(total) - steps) > self.tolerance + PRECISION * np.abs(total)
+        return np.abs(stack.changes(total) - steps) > self.tolerance + float_error(total)
 
 
 Rule = Annotated[Grid | Bound | Order | Sum | Monotone | Accumulates, Field(discriminator="kind")]

@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, Field
+from pydantic import Field, model_validator
 
 from lab.errors import InputError
 from lab.tables.space.analysis import Analysis
@@ -15,6 +15,7 @@ from lab.tables.space.attributes import Attributes
 from lab.tables.space.coordinates import CoordinateMap
 from lab.tables.space.parts import Fixed, Track
 from lab.tables.space.seasons import Seasons
+from lab.tables.space.stored import Stored, require
 from lab.tables.space.warp import CELL, Warp
 from lab.tables.stack import Stack
 from lab.tables.table import Table
@@ -39,7 +40,7 @@ class Rows:
     ticks: np.ndarray
 
 
-class System(BaseModel, frozen=True):
+class System(Stored, frozen=True):
     """The series of a joint model, which are named in `column`.
 
     For each series, `origins` gives about where each part ended, and `categories` gives those of
@@ -50,6 +51,12 @@ class System(BaseModel, frozen=True):
     names: tuple[str, ...]
     origins: tuple[tuple[float | None, ...], ...]
     categories: tuple[tuple[float | None, ...], ...]
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        sizes = {len({*self.names}), len(self.names), len(self.origins), len(self.categories)}
+        require(len(sizes) == 1, "each series needs a name, origins and categories of its own")
+        return self
 
     @classmethod
     def fit(cls, analysis: Analysis, attributes: Attributes) -> Self:
@@ -102,13 +109,20 @@ class WarpTransform(CoordinateMap, frozen=True):
 
     kind: Literal["smooth"] = "smooth"
     warps: tuple[Warp, ...]
-    partners: dict[int, tuple[int, int]] = Field(default_factory=dict)
+    partners: dict[int, tuple[int, Literal[1, -1]]] = Field(default_factory=dict)
     seasons: Seasons = Seasons()
     attributes: Attributes = Attributes()
     labels: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     series_column: str | None = None
     sentinels: dict[str, tuple[float, ...]] = Field(default_factory=dict)
     system: System | None = None
+
+    @model_validator(mode="after")
+    def _matches_its_parts(self) -> Self:
+        require(len(self.warps) == len(self.owners), "it lacks a warp for each coordinate")
+        is_earlier = (0 <= other < own < self.width for own, (other, _) in self.partners.items())
+        require(all(is_earlier), "a partner is not an earlier channel")
+        return self
 
     @classmethod
     def fit(cls, analysis: Analysis, joint: bool = False) -> Self:

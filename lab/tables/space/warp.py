@@ -3,9 +3,11 @@
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, PositiveFloat
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
-from lab.tables.space.marginal import is_discrete, is_shared, natural_bounds, significant, tally
+from lab.tables.space.rounding import significant
+from lab.tables.space.stored import Ascending, Stored, require
+from lab.tables.space.support import LEAST_PILE, Support
 from lab.tables.stack import Stack, finite
 
 CELL = 1e-4  # in model space, values that are closer than this are the same value
@@ -13,7 +15,7 @@ _LINEAR = 100  # a scale of so many standard deviations makes the map a straight
 _MOST_PAIRS = 20_000
 
 
-class Warp(BaseModel, frozen=True, allow_inf_nan=False):
+class Warp(Stored, frozen=True):
     """y = (asinh((x - centre) / scale) - shift) / spread, which is a line for a large `scale` and
     a logarithm for a small one. Unlike normal scores, it puts no kinks into a level's steps.
 
@@ -28,20 +30,27 @@ class Warp(BaseModel, frozen=True, allow_inf_nan=False):
     scale: PositiveFloat = 1.0
     shift: float = 0.0
     spread: PositiveFloat = 1.0
-    step: float = 0.0
-    places: int | None = None
+    step: NonNegativeFloat = 0.0
+    places: NonNegativeInt | None = None
     atom: float | None = None
-    levels: tuple[float, ...] = ()
+    levels: Ascending = ()
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        require(self.low <= self.high, "its limits are crossed")
+        is_numbered = (self.low, self.high) == (0, len(self.levels) - 1)
+        require(is_numbered or not self.levels, "its limits do not number its levels")
+        return self
 
     @classmethod
     def fit(cls, column: np.ndarray, stack: Stack, is_walk: bool) -> Self:
         """The map under which `column` is easiest to predict. The steps of a walk stay linear."""
-        distinct, counts, holders = tally(column, stack.series)
+        support = Support.of(column, stack.series)
+        distinct, counts = support.distinct, support.counts
         if len(distinct) == 1:
             return cls(low=distinct[0], high=distinct[0])
-        shared, levels = is_shared(holders, len(stack.lengths)), np.empty(0)
-        step, anchor = _grid(distinct, counts)
-        if is_discrete(finite(column)) and shared.all() and not is_walk:
+        (step, anchor), levels = support.grid(), np.empty(0)
+        if support.is_discrete and support.shared.all() and not is_walk:
             levels, distinct, step, anchor = distinct, np.arange(len(distinct)), 1.0, 0.0
             column = np.interp(column, levels, distinct)
         values = finite(column)
@@ -61,14 +70,15 @@ class Warp(BaseModel, frozen=True, allow_inf_nan=False):
             if distinct[0] >= 0 and middle < 10 * size:
                 choices += [(on_grid(0), max(f * size, step)) for f in (0.01, 0.03, 0.1, 0.3, 1, 3)]
         excess = counts - (np.convolve(counts, [0.5, 0, 0.5])[1:-1] if step else 0)
-        is_atom = shared & (excess > np.maximum(0.4 * counts, max(4, 0.003 * len(values))))
+        least = np.maximum(0.4 * counts, max(LEAST_PILE, 0.003 * len(values)))
+        is_atom = support.shared & (excess > least)
         atom = distinct[np.argmax(excess * is_atom)] if is_atom.any() else None
         centre, scale = _most_predictable(choices, column, stack.previous(column), atom)
 
         warped = np.arcsinh((values - centre) / scale)
         ends = _reach(warped, is_walk)
         low, high = (on_grid(round(centre + scale * np.sinh(end), digits + 1)) for end in ends)
-        lower, upper = natural_bounds(values)
+        lower, upper = support.natural_bounds()
         if distinct[0] > 0:
             lower = on_grid(significant(distinct[0] / 2, 1)) or step
         if not is_walk or distinct[0] >= 0:
@@ -76,9 +86,9 @@ class Warp(BaseModel, frozen=True, allow_inf_nan=False):
         if len(levels):
             low, high = distinct[[0, -1]]
         else:
-            floors, ceilings = _piles(distinct, counts, shared)
-            low = on_grid(floors[0]) if len(floors) else low
-            high = on_grid(ceilings[-1]) if len(ceilings) else high
+            floor, ceiling = support.walls()
+            low = low if floor is None else on_grid(floor)
+            high = high if ceiling is None else on_grid(ceiling)
         warped = warped.clip(*np.arcsinh((np.array([low, high]) - centre) / scale))
         return cls(
             low=low,
@@ -123,40 +133,6 @@ class Warp(BaseModel, frozen=True, allow_inf_nan=False):
         if not self.step:
             return column
         return self.centre + self.step * np.round((column - self.centre) / self.step)
-
-
-def _grid(distinct: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
-    """The step and one point of the coarsest grid that nine values in ten lie on, or zeros.
-
-    The step need not be a round number: a sensor's is often a fraction, printed to two decimals.
-    """
-    mode = counts.argmax()
-    weights = np.where(np.arange(len(counts)) == mode, 0, counts)  # any grid passes through it
-    if len(distinct) < 3 or weights[weights > 1].sum() < 0.5 * weights.sum():
-        return 0.0, 0.0
-    for most in (40, 200, len(distinct)):
-        common = np.sort(distinct[np.argsort(-counts, kind="stable")[:most]])
-        step, anchor = np.quantile(np.diff(common), 0.3, method="lower"), distinct[mode]
-        for reach in (4, 32, 256, 4096):  # each fit is accurate enough to number more points
-            ticks = np.round((distinct - anchor) / step)
-            near = (np.abs(ticks) <= reach) & (np.abs(distinct - anchor - ticks * step) < step / 10)
-            if np.unique(ticks[near]).size > 1:
-                step, anchor = np.polyfit(ticks[near], distinct[near], 1, w=np.sqrt(counts[near]))
-        if np.isclose(step, significant(step, 2), rtol=1e-4, atol=0):
-            step, anchor = significant(step, 2), distinct[mode]
-        ticks = (distinct - anchor) / step
-        if weights[np.abs(ticks - ticks.round()) < 0.05].sum() > 0.9 * weights.sum():
-            return float(step), float(step * round(anchor / step % 1, 3))
-    return 0.0, 0.0
-
-
-def _piles(distinct: np.ndarray, counts: np.ndarray, shared: np.ndarray) -> list[np.ndarray]:
-    """The floors and the ceilings: frequent values with at most a few strays beyond them."""
-    total, up_to = counts.sum(), np.cumsum(counts)
-    is_pile = shared & (counts >= max(4, 0.002 * total))
-    # Beyond a value that most rows have, such as no rain, rare values are events and not strays.
-    allowed = np.minimum(0.2 * counts, 0.003 * total * (counts < 0.5 * total))
-    return [distinct[is_pile & (strays <= allowed)] for strays in (up_to - counts, total - up_to)]
 
 
 def _usual_places(distinct: np.ndarray, counts: np.ndarray, step: float) -> int | None:

@@ -197,3 +197,44 @@ def test_kinds_set_a_rule_aside(process, kinds, gone):
     data, _ = drawn(process, 0)
     assert gone in " ".join(said(Analysis(data)))
     assert gone not in " ".join(said(Analysis(data, kinds)))
+
+
+@pytest.mark.parametrize("offset", [1e6, 1e9, 1e12])
+@pytest.mark.parametrize("process", ["levels", "walks", "meter"])
+def test_a_large_offset_invents_no_tie(process, offset):
+    rng = np.random.default_rng(0)
+    a, b = autoregression(rng, 0.6, (2, 600))
+    pair = {"levels": (a, b), "walks": (a.cumsum(), b.cumsum()), "meter": (abs(a).cumsum(), b)}
+    offsets = np.array([offset, 0 if process == "meter" else offset + 100])
+    columns = np.transpose(pair[process]) + offsets
+    analysis = Analysis(table(pd.DataFrame(columns, columns=["a", "b"])))
+    assert not any(part.needs for part in analysis.parts)
+    assert all(len(rule.channels) == 1 for rule in analysis.rules)
+
+
+@pytest.mark.parametrize(
+    ("process", "moved"),
+    [
+        (bikes, ["casual", "total"]),
+        (jobs, ["a", "goods", "all"]),
+        (extremes, ["a", "b", "c"]),
+        (meter, ["sum", "km"]),
+        (ticks, ["price"]),
+    ],
+)
+def test_rules_about_a_large_offset_are_still_found_and_checked(process, moved):
+    columns, expected = process(np.random.default_rng(0), 600)
+    frame = pd.DataFrame(columns)
+    frame[moved] += 1e9
+    analysis = Analysis(table(frame))
+    assert set(expected) <= set(said(analysis))
+    noise = frame.std().to_numpy() * np.random.default_rng(0).normal(size=frame.shape)
+    for rule in analysis.rules:
+        assert not rule.broken(analysis.stack).any(), rule
+        assert rule.kind == "grid" or rule.broken(table(frame + noise).stack).any(), rule
+
+
+def test_a_walk_about_a_large_offset_begins_where_it_ended():
+    walk = 1_234_567_890 + np.random.default_rng(0).normal(size=600).cumsum()
+    space = ModelSpace.fit(table(pd.DataFrame({"x": walk})), kinds={"x": "difference"})
+    assert np.abs(sample(space, length=1).stack.values - walk[-1]).max() < np.ptp(walk)

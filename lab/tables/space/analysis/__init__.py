@@ -12,7 +12,6 @@ from lab.tables.space.analysis import rules
 from lab.tables.space.analysis.bars import find_bars
 from lab.tables.space.analysis.kinds import KINDS, Chooser
 from lab.tables.space.clock import Clock, TimeFunction, zone_of
-from lab.tables.space.marginal import is_shared, tally
 from lab.tables.space.parts import (
     Angle,
     Change,
@@ -28,6 +27,7 @@ from lab.tables.space.parts import (
     Volume,
 )
 from lab.tables.space.rules import Accumulates, Bound, Monotone, Order, Rule, Sum
+from lab.tables.space.support import Support
 from lab.tables.stack import Stack
 from lab.tables.table import Table
 
@@ -145,8 +145,8 @@ class Analysis:
         columns = () if stack.labels is None else np.where(stack.labels < 0, np.nan, stack.labels).T
         for (name, levels), codes in zip(self.table.labels.items(), columns, strict=False):
             if name not in self.time_labels:
-                present, _, holders = tally(codes, stack.series)
-                shared = present[is_shared(holders, len(self.table.series))]
+                support = Support.of(codes, stack.series)
+                shared = support.distinct[support.shared]
                 yield name, tuple(levels[int(code)] for code in shared), _varies(codes, stack)
 
     # Each step below uses only the steps before it.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lab.tables.space.marginal import is_discrete, natural_bounds
+from lab.tables.space.support import Support
 from lab.tables.stack import Stack, finite
 
 _SIGNIFICANT = 4.0  # standard errors
@@ -103,8 +103,9 @@ def reversion(level: np.ndarray, stack: Stack) -> float:
 def is_confined(column: np.ndarray) -> bool:
     """Whether a channel has categories, or is a share or percentage that meets its limits."""
     values = finite(column)
-    lower, upper = natural_bounds(values)
-    if is_discrete(values):
+    support = Support.of(values)
+    lower, upper = support.natural_bounds()
+    if support.is_discrete:
         return True
     if upper not in (1, 100):
         return False

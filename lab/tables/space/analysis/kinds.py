@@ -9,9 +9,11 @@ from lab.errors import InputError
 from lab.tables.reading.names import words
 from lab.tables.space.analysis import behaviour, rules
 from lab.tables.space.analysis.bars import find_bars, is_volume
-from lab.tables.space.marginal import Marginal, decimals, half_tick, is_discrete, significant
+from lab.tables.space.marginal import Marginal
 from lab.tables.space.parts import Angle, Bars, Multiple, Part, RunningTotal, Track, Volume
+from lab.tables.space.rounding import decimals, float_error, half_tick, significant
 from lab.tables.space.rules import Bound
+from lab.tables.space.support import Support
 from lab.tables.stack import Stack, finite, log_if
 from lab.tables.table import Table
 
@@ -60,7 +62,8 @@ class Chooser:
         level = log_if(log, stack.values[:, close])
         if len(self.table.series) > 1 or len(lows) < 250 or self._wanders(close, log):
             return bars
-        pull, centre = behaviour.reversion(level, stack), significant(np.nanmean(level), 4)
+        pull = behaviour.reversion(level, stack)
+        centre = significant(np.nanmean(level), 4, np.nanstd(level) / 10)
         return bars.model_copy(update={"pull": pull, "centre": centre})
 
     def part(
@@ -177,7 +180,8 @@ def _angle(channel: int, name: str, stack: Stack, *, asked: bool) -> Angle | Non
             raise InputError(f"{name!r} is no angle: it does not stay within one turn.")
         return None
     wraps, halves = np.sum(changes > 0.8 * period), np.sum(np.abs(changes / period - 0.55) < 0.15)
-    is_seen = wraps >= 3 and wraps > 2 * halves and most - least > 0.97 and not is_discrete(values)
+    is_seen = wraps >= 3 and wraps > 2 * halves and most - least > 0.97
+    is_seen &= not Support.of(values).is_discrete
     if not (asked or is_seen or _ANGLES & set(words(name).split())):
         return None
     sectors = np.bincount(((values - low) / period * 12).astype(int) % 12, minlength=12)
@@ -199,7 +203,7 @@ def _angle(channel: int, name: str, stack: Stack, *, asked: bool) -> Angle | Non
 
 def _is_amount(name: str, column: np.ndarray) -> bool:
     """Whether a channel is a traded amount. "Vol" with small fractional values is a volatility."""
-    if not is_volume(name) or np.nanmin(column) < 0 or is_discrete(finite(column)):
+    if not is_volume(name) or np.nanmin(column) < 0 or Support.of(column).is_discrete:
         return False
     return decimals(column) == 0 or "volume" in name.lower() or np.nanmax(column) > 1e3
 
@@ -219,7 +223,7 @@ def _multiple(channel: int, base: int, stack: Stack) -> Multiple | None:
     if both.sum() < 5:
         return None
     factor = significant(np.median(own[both] / other[both]), 12)
-    if np.all(finite(np.abs(own - factor * other) - 1e-6 * np.abs(own)) <= 0):
+    if np.all(finite(np.abs(own - factor * other) - float_error(own)) <= 0):
         return Multiple(channel=channel, base=base, limits=(factor, factor))
     if min(np.nanmin(own), np.nanmin(other)) < 0:
         return None

@@ -12,8 +12,9 @@ import scipy
 
 from lab.tables.reading.names import words
 from lab.tables.space.analysis.behaviour import effective_size
-from lab.tables.space.marginal import decimals, half_tick, is_shared, significant, tally
-from lab.tables.space.rules import PRECISION, Accumulates, Bound, Grid, Monotone, Order, Sum
+from lab.tables.space.rounding import PRECISION, decimals, float_error, half_tick, significant
+from lab.tables.space.rules import Accumulates, Bound, Grid, Monotone, Order, Sum
+from lab.tables.space.support import Support
 from lab.tables.stack import Stack, finite
 
 _DIRTY = 0.002  # the share of real rows that may break a rule, if all else speaks for it
@@ -25,47 +26,40 @@ _LOWER, _UPPER = {"min", "minimum", "low", "tmin", "bid"}, {"max", "maximum", "h
 def find_grid(channels: Sequence[int], stack: Stack) -> list[Grid]:
     """The grid that these channels share, if it is whole numbers or coarser than their decimals."""
     values = finite(stack.values[:, channels])
-    if (places := decimals(values)) is None:
-        return []
-    distinct = np.unique(values)
-    ticks = np.gcd.reduce(np.round(distinct * 10**places).astype(np.int64))
+    support, places = Support.of(values), decimals(values)
+    step, distinct = support.tick(), len(support.distinct)
     # A few values share a divisor by chance, unless they are all that the channel ever takes.
-    if len(distinct) < _FEWEST_ROWS and len(values) < 20 * len(distinct):
+    if not step or places is None or (distinct < _FEWEST_ROWS and len(values) < 20 * distinct):
         return []
-    is_coarse = ticks % 5 == 0 or ticks / 10**places > values.std() / 1000
-    is_telling = places == 0 or (ticks > 1 and is_coarse)
-    return [Grid(channel=c, step=ticks / 10**places) for c in channels if is_telling]
+    ticks = round(step * 10**places)
+    is_telling = places == 0 or (ticks > 1 and (ticks % 5 == 0 or step > values.std() / 1000))
+    return [Grid(channel=c, step=step) for c in channels if is_telling]
 
 
 def find_bound(channel: int, name: str, stack: Stack) -> Bound | None:
     """The limits at which values pile up, or the natural ones that they approach but never pass."""
     column = stack.values[:, channel]
-    distinct, counts, holders = tally(column, stack.series)
+    support = Support.of(column, stack.series)
+    distinct, counts = support.distinct, support.counts
     if counts.sum() < _FEWEST_ROWS or len(distinct) < 2:
         return None
     least, most, size = distinct[0], distinct[-1], effective_size(column, stack)
-    if (
-        least >= 0
-        and 50 <= most <= 100
-        and ("%" in name or _PERCENTAGES & set(words(name).split()))
-    ):
+    is_named = "%" in name or _PERCENTAGES & set(words(name).split())
+    if is_named and least >= 0 and 50 <= most <= 100:
         return Bound(channel=channel, low=0, high=100)
-    is_share, is_percentage = least >= -1 and most <= 1, 0 <= least < most <= 100
-    floors = [0.0] if least >= 0 else [-1.0] if is_share else []
-    ceilings = [0.0] if most <= 0 else [1.0] if is_share else [100.0] if is_percentage else []
     limits: list[float | None] = []
     slack = _slack(size)
-    for end, inward, natural in ((0, 1, floors), (-1, -1, ceilings)):
+    for end, inward, natural in zip((0, -1), (1, -1), support.natural_bounds(0), strict=True):
         value = distinct[end]
         visits = np.sum((column == value) & (stack.previous(column) != value))
-        excess = 1 if value in natural else 3
+        excess = 1 if value == natural else 3
         is_wall = visits >= 5 and counts[end] >= excess * counts[end + inward]
         is_pile = is_wall or visits >= 30
-        if is_pile and (value in natural or is_shared(holders[end], len(stack.lengths))):
+        if is_pile and (value == natural or support.shared[end]):
             limits.append(float(value))
             slack = 0.0 if is_wall else slack
-        elif natural and size * _expected_below(inward * (column - natural[0])) >= 5:
-            limits.append(natural[0])
+        elif np.isfinite(natural) and size * _expected_below(inward * (column - natural)) >= 5:
+            limits.append(natural)
         else:
             limits.append(None)
     if limits == [None, None]:
@@ -90,7 +84,7 @@ def find_accumulations(channels: Sequence[int], stack: Stack) -> Iterator[Accumu
     changes, rounding = now - stack.values[rows - 1], np.array([*map(half_tick, now.T)])
     for total in channels:
         tolerances = 2 * rounding[total] + rounding
-        errors = np.abs(changes[:, [total]] - now) - PRECISION * np.abs(now[:, [total]])
+        errors = np.abs(changes[:, [total]] - now) - float_error(stack.values[:, total])[rows, None]
         telling = np.abs(now) > 2 * tolerances
         agree = np.sum(telling & (errors <= tolerances), axis=0)
         for steps in np.flatnonzero(agree >= np.maximum(_FEWEST_ROWS, 0.5 * telling.sum(axis=0))):
@@ -152,8 +146,8 @@ def _verified(draft: Sum, rows: np.ndarray, stack: Stack) -> Sum | None:
         return None
     if len(draft.channels) == 2 and abs(np.median(rest)) <= tolerance:
         return None
-    precision = PRECISION * np.abs(terms).sum(axis=1)
-    constants = [0.0, *(significant(np.median(rest), digits) for digits in (1, 6))]
+    precision = float_error(terms).sum(axis=1)
+    constants = [0.0, *(significant(np.median(rest), digits) for digits in (1, 6, 15))]
     # Counts add up exactly, but parts that were rounded one by one do not.
     for constant, allowed in product(constants, (0.0, tolerance)):
         fits = np.mean(np.abs(rest - constant) > allowed + precision) <= 5 * _DIRTY

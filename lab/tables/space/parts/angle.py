@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
+from pydantic import PositiveFloat
 
 from lab.tables.space.marginal import Marginal
 from lab.tables.space.parts.base import BasePart, Breach, Column, Paths, tied, walk
@@ -20,9 +21,9 @@ class Angle(BasePart, frozen=True):
 
     kind: Literal["angle"] = "angle"
     low: float
-    period: float
+    period: PositiveFloat
     cut: float
-    tick: float | None = None
+    tick: PositiveFloat | None = None
     moves: bool = False
     ends_high: bool = False
 

@@ -5,8 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from lab.tables.space.marginal import decimals
 from lab.tables.space.parts.base import BasePart, Breach, Column, Paths, walk
+from lab.tables.space.rounding import decimals
+from lab.tables.space.stored import Share
 from lab.tables.stack import Stack, log_if
 
 
@@ -28,7 +29,7 @@ class Bars(BasePart, frozen=True):
     open: int
     high: int
     low: int
-    pull: float = 0.0
+    pull: Share = 0.0
     centre: float = 0.0
 
     @property

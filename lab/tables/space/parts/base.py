@@ -6,10 +6,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import scipy
-from pydantic import BaseModel
 
 from lab.errors import InputError
-from lab.tables.space.marginal import Marginal, decimals, significant
+from lab.tables.space.marginal import Marginal
+from lab.tables.space.rounding import decimals, significant
+from lab.tables.space.stored import Stored
 from lab.tables.stack import Stack, bridged, finite, log_if
 
 _MAX_LOG_MOVE = 40.0  # no path, however long, overflows
@@ -67,7 +68,7 @@ def tied(differences: np.ndarray) -> np.ndarray:
     return differences.astype(np.float32).astype(np.float64)
 
 
-class BasePart(BaseModel, frozen=True):
+class BasePart(Stored, frozen=True):
     """What all parts offer. A part may work in logarithms, and may build on the channel `base`."""
 
     channel: int
@@ -134,9 +135,10 @@ class BasePart(BaseModel, frozen=True):
         ends = [
             np.median(rows[-np.clip(len(rows) // 100 * 2, 4, _RECENT_ROWS) :]) for rows in known
         ]
-        typical = significant(np.median(ends), 3)
+        span = np.ptp(np.concatenate(known))
+        typical = significant(np.median(ends), 3, span)
         if typical in ends:  # rounding did not hide the middle series' own value
-            typical = significant(np.quantile(ends, [0.3, 0.7]).mean(), 3)
+            typical = significant(np.quantile(ends, [0.3, 0.7]).mean(), 3, span)
         return Marginal.constant(typical)
 
     def origin_for(self, value: float, name: str, base: np.ndarray | None) -> np.ndarray | float:

@@ -6,8 +6,9 @@ from typing import Literal
 import numpy as np
 
 from lab.tables.space.clock import TimeFunction
-from lab.tables.space.marginal import Marginal, decimals
+from lab.tables.space.marginal import Marginal
 from lab.tables.space.parts.base import BasePart, Paths
+from lab.tables.space.rounding import decimals
 from lab.tables.space.rules import Sum
 from lab.tables.stack import Stack
 

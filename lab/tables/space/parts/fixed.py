@@ -5,9 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from lab.tables.space.marginal import Marginal, is_shared, tally
+from lab.tables.space.marginal import Marginal
 from lab.tables.space.parts.base import BasePart, Breach, Column, Paths
 from lab.tables.space.parts.track import Track
+from lab.tables.space.support import Support
 from lab.tables.stack import Stack
 
 
@@ -27,8 +28,8 @@ class Fixed(BasePart, frozen=True):
 
     def scored(self, names: Sequence[str], stack: Stack, short: bool) -> list[Column]:
         # Private values must not come back, so a sample is not expected to match them.
-        _, _, holders = tally(stack.values[:, self.channel], stack.series)
-        is_scored = len(holders) > 1 and is_shared(holders, len(stack.lengths)).all()
+        support = Support.of(stack.values[:, self.channel], stack.series)
+        is_scored = len(support.distinct) > 1 and support.shared.all()
         return [Column(names[self.channel], "level", Track(channel=self.channel))] * int(is_scored)
 
     def breaches(self, raw: np.ndarray, real: np.ndarray, names: Sequence[str]) -> Iterator[Breach]:

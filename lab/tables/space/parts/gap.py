@@ -5,9 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from lab.tables.space.marginal import Marginal, significant
+from lab.tables.space.marginal import Marginal
 from lab.tables.space.parts.base import BasePart, Column, Paths, tied
 from lab.tables.space.parts.track import Track
+from lab.tables.space.rounding import significant
 from lab.tables.stack import Stack
 
 
@@ -19,7 +20,7 @@ class Gap(BasePart, frozen=True):
 
     kind: Literal["gap"] = "gap"
     base: int
-    sign: int
+    sign: Literal[1, -1]
 
     @property
     def has_origin(self) -> bool:

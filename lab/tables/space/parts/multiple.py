@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
 from lab.tables.space.marginal import Marginal
 from lab.tables.space.parts.base import BasePart, Breach, Paths, walk
+from lab.tables.space.stored import Ascending, Share
 from lab.tables.stack import Stack, log_if
 
 
@@ -19,8 +21,8 @@ class Multiple(BasePart, frozen=True):
 
     kind: Literal["multiple"] = "multiple"
     base: int
-    limits: tuple[float, float]
-    rate: float = 0.0
+    limits: Ascending = Field(min_length=2, max_length=2)
+    rate: Share = 0.0
     jumps: Marginal | None = None
 
     def origins(self, stack: Stack, pinned: bool) -> np.ndarray:

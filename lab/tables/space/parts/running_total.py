@@ -6,9 +6,10 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from lab.tables.space.marginal import Marginal, significant
+from lab.tables.space.marginal import Marginal
 from lab.tables.space.parts.base import BasePart, Column, Paths, tied, walk
 from lab.tables.space.parts.track import Track
+from lab.tables.space.rounding import significant
 from lab.tables.stack import Stack
 
 
@@ -20,7 +21,7 @@ class RunningTotal(BasePart, frozen=True):
     """
 
     kind: Literal["running_total"] = "running_total"
-    sign: int = 1
+    sign: Literal[1, -1] = 1
     steps: int | None = None
     step: float | None = None
     non_negative: bool = False

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
+from pydantic import NonNegativeInt
 
 from lab.errors import InputError
 from lab.tables.space.marginal import Marginal
 from lab.tables.space.parts.base import BasePart, Column, Paths, tied, walk
+from lab.tables.space.stored import Share
 from lab.tables.stack import Stack, log_if
 
 
@@ -21,9 +23,9 @@ class Track(BasePart, frozen=True):
     kind: Literal["track"] = "track"
     moves: bool = False
     non_negative: bool = False
-    pull: float = 0.0
+    pull: Share = 0.0
     trend: float = 0.0
-    last_step: int = 0
+    last_step: NonNegativeInt = 0
 
     @property
     def summed(self) -> tuple[bool, ...]:

@@ -5,8 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from lab.tables.space.marginal import Marginal, significant
+from lab.tables.space.marginal import Marginal
 from lab.tables.space.parts.base import BasePart, Column, Paths
+from lab.tables.space.rounding import significant
 from lab.tables.stack import Stack, log_if
 
 
