@@ -54,7 +54,8 @@ def centre_and_scale(paths: Tensor, order: int) -> tuple[Tensor, Tensor]:
 class ScaledMaps(TrainableMaps):
     """Maps for time (channel 0) and for paths measured as (paths - centre) / scale.
 
-    With `scale=1` the two buffers are None. With "auto" they are zero until `calibrate` is called.
+    With `scale=1` the two buffers are None. With "auto" they are zero until a finite sample fills
+    them. They are the only state, so `torch.func.functional_call` may swap them for others.
     """
 
     centre: Tensor | None
@@ -71,11 +72,16 @@ class ScaledMaps(TrainableMaps):
         added: int = 0,
     ) -> None:
         super().__init__(channels, n_maps, order, seed, backend, extra=added + 1)
-        self.calibrated = not (isinstance(scale, str) and scale == "auto")
-        zeros = torch.zeros(channels + added)
-        given = _given_scale(scale, len(zeros)) if self.calibrated else zeros.clone()
+        is_auto, zeros = isinstance(scale, str) and scale == "auto", torch.zeros(channels + added)
+        given = zeros.clone() if is_auto else _given_scale(scale, len(zeros))
         self.register_buffer("centre", None if given is None else zeros)
         self.register_buffer("scale", given)
+        self._known_scale = None if is_auto else given
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether the buffers are known to be filled. Asking reads nothing from the device."""
+        return self.scale is None or self.scale is self._known_scale
 
     def calibrate(self, real: Array) -> Self:
         """Take the centre and scale from a sample (..., B, T, d), unless they are already set."""
@@ -83,17 +89,31 @@ class ScaledMaps(TrainableMaps):
             self._calibrate(as_paths(real, "real", self.channels))
         return self
 
-    def _calibrate(self, paths: Tensor) -> None:
+    def _calibrate(self, paths: Tensor, padding: Tensor | None = None) -> None:
+        if self.calibrated:
+            return
+        # Only the padding may be skipped. A NaN of the sample's own must spoil the measurement.
+        paths = paths.detach().nan_to_num(torch.inf, torch.inf, -torch.inf)
+        paths = paths if padding is None else paths + padding.to(paths)
         if torch.compiler.is_compiling():
-            self._keep_scale(paths)
+            self.centre, self.scale = self._filled(paths, self.centre, self.scale)
         else:
-            _OutsideTransforms.apply(paths.detach(), self._keep_scale)
+            _OutsideTransforms.apply(self._fill, paths, self.centre, self.scale)
 
-    def _keep_scale(self, paths: Tensor) -> None:
-        centre, scale = centre_and_scale(self._with_added_channels(paths), self.order)
-        dtype = torch.float32 if self.weight.is_mps else paths.dtype
-        self.centre, self.scale = (part.to(self.weight.device, dtype) for part in (centre, scale))
-        self.calibrated = True
+    def _filled(self, paths: Tensor, centre: Any, scale: Any) -> tuple[Tensor, Tensor]:
+        """The buffers as they are, or the sample's measures if those are finite and these empty."""
+        dtype = torch.float32 if scale.is_mps else paths.dtype
+        measures = centre_and_scale(self._with_added_channels(paths), self.order)
+        new = torch.stack(measures).to(scale.device, dtype)
+        is_taken = (scale == 0) & new.isfinite().all()
+        return new[0].where(is_taken, centre), new[1].where(is_taken, scale)
+
+    def _fill(self, paths: Tensor, centre: Tensor, scale: Tensor) -> None:
+        """Fill the very tensors, which may be a caller's. Unlike `copy_`, this can widen them."""
+        if not scale.all():
+            with torch.inference_mode(scale.is_inference()):
+                centre.data, scale.data = self._filled(paths, centre, scale)
+        self._known_scale = scale if scale.all() else None
 
     def _with_added_channels(self, paths: Tensor) -> Tensor:
         return paths
@@ -115,29 +135,35 @@ class ScaledMaps(TrainableMaps):
         """The saved scale replaces this module's. Maps that were saved without one have scale 1."""
         if f"{prefix}weight" in state_dict:
             saved, size = state_dict.get(f"{prefix}scale"), self.weight.shape[1] - 1
-            self.calibrated = saved is None or bool(saved.any())
             self.centre, self.scale = (
                 None if saved is None else self.weight.new_zeros(size, dtype=saved.dtype)
                 for _ in range(2)
             )
         super()._load_from_state_dict(state_dict, prefix, *more)
+        self._known_scale = self.scale if self.scale is not None and self.scale.all() else None
+
+    def _apply(self, *arguments: Any, **options: Any) -> Self:
+        """Moving or casting a module replaces its buffers by copies."""
+        was_calibrated = self.calibrated
+        super()._apply(*arguments, **options)
+        self._known_scale = self.scale if was_calibrated else None
+        return self
 
 
 class _OutsideTransforms(torch.autograd.Function):
-    """Calls a function on plain paths from inside `torch.func`, whose tensors cannot be kept."""
+    """Calls a function on plain tensors from inside `torch.func`, whose tensors cannot be kept."""
 
     @staticmethod
-    def forward(paths: Tensor, function: Any) -> None:
-        with torch.inference_mode(False):
-            function(paths)
+    def forward(function: Any, paths: Tensor, centre: Tensor, scale: Tensor) -> None:
+        function(paths, centre, scale)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
         pass
 
     @staticmethod
-    def vmap(info: Any, axes: Any, paths: Tensor, function: Any) -> Any:
-        return _OutsideTransforms.apply(paths.movedim(axes[0], 0), function), None
+    def vmap(info: Any, axes: Any, function: Any, paths: Tensor, *buffers: Tensor) -> Any:
+        return _OutsideTransforms.apply(function, paths.movedim(axes[1] or 0, 0), *buffers), None
 
 
 class EPCFD(ScaledMaps):
@@ -195,9 +221,7 @@ class EPCFD(ScaledMaps):
                 f"{tuple(first.shape)} and {tuple(second.shape)}."
             )
         first, second = self._placed(first, second, x, y)
-        if not self.calibrated:
-            real, padding = (first, x_padding) if _is_real(first, second) else (second, y_padding)
-            self._calibrate(real if padding is None else real + padding.to(real))
+        self._calibrate(*(first, x_padding) if _is_real(first, second) else (second, y_padding))
         any_tensor = isinstance(x, Tensor) or isinstance(y, Tensor)
         with torch.set_grad_enabled(torch.is_grad_enabled() and any_tensor):
             distance = self._between(first, second, x_stamps, y_stamps)
@@ -207,8 +231,7 @@ class EPCFD(ScaledMaps):
 
     def unchecked(self, x: Tensor, y: Tensor) -> Tensor:
         """The distance between well-formed tensors, without reading any value from the device."""
-        if not self.calibrated:
-            self._calibrate(x if _is_real(x, y) else y)
+        self._calibrate(x if _is_real(x, y) else y)
         return self._between(x, y)
 
     def _between(

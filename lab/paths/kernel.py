@@ -52,8 +52,7 @@ class PathKernel(ScaledMaps):
 
         `bandwidth` multiplies the scale, so a larger one sees less detail. Values are not checked.
         """
-        if not self.calibrated:
-            self._calibrate(paths)
+        self._calibrate(paths)
         return _features(self._scaled(paths) / bandwidth, self.weight, self.backend)
 
     def forward(self, a: Array, b: Array) -> Any:

@@ -2,11 +2,12 @@
 
 import subprocess
 import sys
+from copy import deepcopy
 from functools import partial
 
 import pytest
 import torch
-from torch.func import functional_call, grad, jacrev, vmap
+from torch.func import functional_call, grad, jacrev, stack_module_state, vmap
 
 import lab
 from lab.paths.operators import develop_operator, gradient_operator
@@ -75,6 +76,72 @@ def test_the_maps_have_a_functional_gradient():
     found = grad(lambda w: functional_call(distance, {"weight": w}, (X[0], Y[0])))(distance.weight)
     distance(X[0], Y[0]).backward()
     torch.testing.assert_close(found, distance.weight.grad)
+
+
+def gradient_by(module, buffers, x, y):
+    def total(weights, buffers):
+        return functional_call(module, (weights, buffers), (x, y)).sum()
+
+    return grad(total)(dict(module.named_parameters()), buffers)["weight"]
+
+
+@pytest.mark.parametrize("module", [lab.EPCFD, lab.PathKernel])
+@pytest.mark.parametrize("call", ["plain", "grad"])
+def test_a_functional_call_fills_the_buffers_that_it_is_given_once(module, call):
+    plain, used = module(2, 2, 3, seed=0), module(2, 2, 3, seed=0)
+    buffers = {name: buffer.clone() for name, buffer in used.named_buffers()}
+    for y in Y[0], 5 * Y[1]:
+        expected = plain(X[0], y)
+        if call == "grad":
+            assert gradient_by(used, buffers, X[0], y).isfinite().all()
+        else:
+            torch.testing.assert_close(functional_call(used, ({}, buffers), (X[0], y)), expected)
+        torch.testing.assert_close(buffers, dict(plain.named_buffers()))
+    torch.testing.assert_close(used(X[0], 9 * Y[2]), module(2, 2, 3, seed=0)(X[0], 9 * Y[2]))
+
+
+@pytest.mark.parametrize("transform", [lambda function: function, compiled])
+def test_a_functional_call_goes_by_its_buffers_and_not_by_the_modules(transform):
+    fresh, used = new_distance(), new_distance().calibrate(7 * Y)
+    empty, filled = ({k: v.clone() for k, v in m.named_buffers()} for m in (fresh, used))
+    call = transform(lambda module, buffers: functional_call(module, ({}, buffers), (X, Y)))
+    torch.testing.assert_close(call(fresh, filled), used(X, Y))
+    torch.testing.assert_close(call(used, empty), fresh(X, Y))
+
+
+def test_an_ensemble_keeps_each_members_scale():
+    members = [new_distance(), new_distance().calibrate(7 * Y)]
+    call = vmap(lambda *state: functional_call(members[0], state, (X, Y)))
+    found = call(*stack_module_state(members))
+    torch.testing.assert_close(found, torch.stack([member(X, Y) for member in members]))
+
+
+@pytest.mark.parametrize("transform", [vmap, compiled], ids=["vmap", "compile"])
+def test_a_sample_that_is_not_finite_sets_no_scale(transform):
+    distance, plain = new_distance(), new_distance()
+    traced = transform(distance)
+    for place, fault in [(0, torch.nan), (7, torch.nan), (7, -torch.inf)]:
+        spoilt = 3 * Y
+        spoilt.view(-1)[place] = fault
+        assert traced(X, spoilt)[0].isnan()
+    for y in Y, 5 * Y:
+        torch.testing.assert_close(traced(X, y), plain(X, y))
+    torch.testing.assert_close(distance.state_dict(), plain.state_dict())
+
+
+def test_a_scale_that_is_set_is_never_read_from_the_device():
+    loaded = new_distance()
+    loaded.load_state_dict(new_distance().calibrate(Y).state_dict())
+    for distance in new_distance(scale=2), new_distance().calibrate(Y), loaded:
+        assert deepcopy(distance).to("meta").calibrated
+
+
+def test_a_module_can_be_made_in_inference_mode():
+    with torch.inference_mode():
+        inside, outside = new_distance(), new_distance()
+        found = inside(X, Y)
+    with torch.no_grad():
+        torch.testing.assert_close((found, outside(X, Y)), (new_distance()(X, Y),) * 2)
 
 
 @pytest.mark.parametrize("prefixes", [False, True])
