@@ -12,10 +12,6 @@ from lab.errors import InputError
 
 Array = ArrayLike | Tensor
 
-# glibc keeps for reuse twice the largest block that was ever freed, if that is under 32 MB (see
-# mallopt(3)). Without this untouched block, a fifth of a training step goes to fresh pages.
-np.empty(31 * 2**20, np.uint8)
-
 
 def as_tensor(array: Array, name: str, axes: tuple[str, ...], *, real: bool = True) -> Tensor:
     """Return `array` as a non-empty, finite tensor with one dimension for each name in `axes`.

@@ -1,3 +1,8 @@
+import os
+import platform
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -27,3 +32,31 @@ def test_any_layout_of_numbers_is_accepted(array):
 def test_what_is_not_an_array_of_numbers_is_named(array):
     with pytest.raises(ValueError, match="`x` must be a rectangular array"):
         as_tensor(array, "x", ("n", "d"))
+
+
+BLOCK_IS_MAPPED = """
+import ctypes, sys, numpy, pandas, torch
+exec(sys.argv[1])
+libc = ctypes.CDLL(None)
+class Info(ctypes.Structure):
+    _fields_ = [("of", ctypes.c_size_t * 10)]  # the fourth counts the blocks from mmap
+libc.mallinfo2.restype = Info
+mapped = libc.mallinfo2().of[3]
+block = bytes(30 * 2**20)
+print(libc.mallinfo2().of[3] > mapped)
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the threshold is glibc's")
+@pytest.mark.parametrize(
+    ("code", "is_mapped"),
+    [
+        ("from lab import *; import lab.cli", True),
+        ("import lab.cli; lab.cli.app = dict; lab.cli.main()", False),
+    ],
+    ids=["imported", "as a command"],
+)
+def test_only_the_labs_own_process_has_its_malloc_threshold_raised(code, is_mapped):
+    usual = {name: value for name, value in os.environ.items() if not name.startswith("MALLOC_")}
+    command = [sys.executable, "-c", BLOCK_IS_MAPPED, code]
+    assert subprocess.check_output(command, env=usual, text=True).strip() == str(is_mapped)

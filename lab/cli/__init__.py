@@ -32,6 +32,9 @@ def main() -> None:
     # Importing torch makes a million lasting objects. Searching them for garbage, again and again
     # and once more at exit, would take a third of a short command's time.
     gc.set_threshold(200_000)
+    # glibc keeps for reuse twice the largest block that was ever freed, if that is under 32 MB (see
+    # mallopt(3)). Without this untouched block, a step of PCF-GAN waits for 2,000 fresh pages.
+    bytes(31 * 2**20)
     try:
         app(prog_name="lab")
     except (LabError, OSError) as error:
