@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sysconfig
 from functools import cache
 from importlib import import_module
@@ -11,7 +12,7 @@ from typing import Literal
 
 import torch
 
-from lab.errors import InputError
+from lab.errors import InputError, LabError
 
 Backend = Literal["auto", "numba", "torch", "triton"]
 
@@ -29,6 +30,8 @@ def resolve_backend(backend: str, device: torch.device) -> str:
         raise InputError(f"`backend` must be auto or one of {', '.join(_MODULES)}: {backend!r}.")
     if backend == "numba" and device.type != "cpu":
         raise InputError(f"`backend` 'numba' runs on the CPU, but `paths` is on {device}.")
+    if backend == "triton" and (obstacle := triton_obstacle(device)):
+        raise LabError(f"The back end 'triton' needs {obstacle}. The back end 'torch' does not.")
     return backend
 
 
@@ -39,13 +42,15 @@ def backend_module(backend: str, device: torch.device) -> ModuleType:
 
 @cache
 def triton_obstacle(device: torch.device) -> str | None:
-    """What the Triton kernels need in order to run on this CUDA device, and do not have."""
+    """What the Triton kernels need in order to run on this device, and do not have."""
     try:
         triton = import_module("triton")
     except ImportError as error:
-        return f"a working triton ({error})"
+        return f"a working triton ({error}): pip install triton, on Linux only"
     if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 6):
         return "triton 3.6 or later"
+    if device.type != "cuda":  # only Triton's interpreter runs there, and it builds nothing
+        return None
     folder = Path(triton.knobs.cache.dir).absolute()
     nearest = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
@@ -60,4 +65,8 @@ def triton_obstacle(device: torch.device) -> str | None:
         )
     if torch.version.hip or torch.cuda.get_device_capability(device) < (8, 0):
         return "an NVIDIA GPU of compute capability 8.0 or more"
+    try:  # torch loads the driver without Triton's search, which can fail where that succeeds
+        import_module("triton.backends.nvidia.driver").libcuda_dirs()
+    except (AssertionError, OSError, subprocess.CalledProcessError):
+        return "to find libcuda.so.1: set TRITON_LIBCUDA_PATH to its folder"
     return None

@@ -69,10 +69,14 @@ def compiled_for(capability, monkeypatch):
 
 
 @pytest.mark.parametrize("capability", [80, 90])
-def test_compiles_without_tf32_and_spills_two_matrices_at_most(capability, monkeypatch, tmp_path):
+def test_compiles_without_tf32_and_spills_two_matrices_at_most(
+    capability, monkeypatch, tmp_path, capsys
+):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    kernels = compiled_for(capability, monkeypatch)
+    with monkeypatch.context() as first_process:
+        kernels = compiled_for(capability, first_process)
     assert len(kernels) == 6  # forward and backward, in float32, its float64 redo, and float64
+    assert capsys.readouterr().err.count("Compiling the GPU's") == 6
     for kernel in kernels:
         assert f".target sm_{capability}" in kernel.asm["ptx"]
         assert not re.search(r"mma\S*tf32", kernel.asm["ptx"])
@@ -83,6 +87,13 @@ def test_compiles_without_tf32_and_spills_two_matrices_at_most(capability, monke
         print(f"sm_{capability}", kernel.name, *list(kernel.src.signature.values())[:2], usage[0])
         itemsize = 4 if kernel.src.signature["rules"] == "*fp32" else 8
         assert int(usage[1]) <= 2 * 16 * itemsize  # each thread holds 16 numbers of a matrix
+
+    from lab.paths.gpu.kernels import backward, forward
+
+    for kernel in forward, backward:  # as in a new process, which finds them on disk
+        kernel.device_caches.clear()
+    assert len(compiled_for(capability, monkeypatch)) == 6
+    assert not capsys.readouterr().err
 
 
 def test_paths_on_the_cpu_are_refused():
@@ -99,10 +110,21 @@ def test_paths_on_the_cpu_are_refused():
         ("release", r"triton 3\.6"),
         ("package", r"a working triton"),
         ("cache", r"TRITON_CACHE_DIR"),
+        ("driver", r"libcuda\.so\.1.*TRITON_LIBCUDA_PATH"),
+        ("ldconfig", r"libcuda\.so\.1.*TRITON_LIBCUDA_PATH"),
         ("card", r"compute capability 8\.0"),
     ],
 )
 def test_cuda_gets_the_kernels_unless_something_is_missing(missing, reason, monkeypatch, tmp_path):
+    from triton.backends.nvidia import driver
+
+    listing = FileNotFoundError() if missing == "ldconfig" else [b""] * 3
+    monkeypatch.setattr(subprocess, "check_output", MagicMock(side_effect=listing))
+    monkeypatch.setattr(driver, "libcuda_dirs", driver.libcuda_dirs.__wrapped__)
+    monkeypatch.delenv("TRITON_LIBCUDA_PATH", raising=False)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    if missing != "driver":
+        (tmp_path / "libcuda.so.1").touch()
     (tmp_path / "Python.h").touch()
     headers = tmp_path / "none" if missing == "headers" else tmp_path
     monkeypatch.setitem(sysconfig.get_config_vars(), "INCLUDEPY", str(headers))
@@ -117,11 +139,12 @@ def test_cuda_gets_the_kernels_unless_something_is_missing(missing, reason, monk
     cuda = torch.device("cuda:0")
     assert backends.resolve_backend("auto", cuda) == ("torch" if missing else "triton")
     if missing:
-        assert re.search(reason, backends.triton_obstacle(cuda))
+        with pytest.raises(lab.LabError, match=reason):
+            backends.resolve_backend("triton", cuda)
 
 
 def test_without_triton_the_error_says_how_to_get_it(monkeypatch):
-    monkeypatch.delitem(sys.modules, "lab.paths.gpu", raising=False)
+    monkeypatch.setattr(backends, "triton_obstacle", backends.triton_obstacle.__wrapped__)
     monkeypatch.setitem(sys.modules, "triton", None)
     with pytest.raises(lab.LabError, match="pip install triton"):
         lab.develop(*problem(2, 3, 2, 3, 1.0), backend="triton")

@@ -1,24 +1,14 @@
 """The Triton back end, for NVIDIA GPUs. It reads nothing back, so a CUDA graph can capture it."""
 
-from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import torch
+import triton
 from torch import Tensor
 from torch.nn.functional import pad
 
-from lab.errors import InputError, LabError
+from lab.errors import InputError
 from lab.paths import torch_backend
-from lab.paths.backends import triton_obstacle
-
-if find_spec("triton") is None:
-    raise LabError(
-        "The back end 'triton' needs the package triton: pip install triton "
-        "(Linux only). The back end 'torch' runs on any GPU without it."
-    )
-
-import triton
-
 from lab.paths.gpu import kernels
 
 TILE = kernels.SIZE.value
@@ -44,8 +34,6 @@ def forward(
     n_maps, _, order, _ = maps.shape
     if order > TILE:
         return torch_backend.forward(paths, maps, for_backward)
-    if paths.is_cuda and (obstacle := triton_obstacle(paths.device)):
-        raise LabError(f"The back end 'triton' needs {obstacle}. The back end 'torch' does not.")
     planes = torch.view_as_real(maps.resolve_conj()).movedim(-1, 2)
     saved = Saved(
         paths.contiguous(),

@@ -14,6 +14,7 @@ just those, without the host knowing which.
 """
 
 import math
+import sys
 from collections.abc import Callable
 from functools import cache
 from inspect import signature
@@ -228,6 +229,14 @@ def adjoint_step(h: Pair, adjoint: Pair, rules: Pointer) -> Pair:
     return at_h, after
 
 
+@triton.constexpr_function
+def announce(name: str, bits: int) -> None:
+    """Say why the caller waits. Triton calls this as it compiles, and not for a cached kernel."""
+    if not triton.knobs.runtime.interpret:
+        note = f"Compiling the GPU's {name} pass in float{bits}, which is then kept for later runs."
+        print(note, file=sys.stderr, flush=True)
+
+
 def _kernel(function: Callable[..., None]) -> Any:
     """One compilation serves every shape and alignment, so the tests compile all that can run.
 
@@ -251,6 +260,7 @@ def forward(
     order: Scalar,
 ) -> None:
     dtype: tl.constexpr = rules.dtype.element_ty
+    announce("forward", dtype.primitive_bitwidth)
     pair = tl.program_id(0).to(tl.int64)
     if tl.load(bits + pair) != dtype.primitive_bitwidth:
         return
@@ -294,6 +304,7 @@ def backward(
 ) -> None:
     """The adjoint runs forward in time, and the exponentials are recomputed instead of stored."""
     dtype: tl.constexpr = rules.dtype.element_ty
+    announce("backward", dtype.primitive_bitwidth)
     pair = tl.program_id(0).to(tl.int64)
     if tl.load(bits + pair) != dtype.primitive_bitwidth:
         return
