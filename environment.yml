@@ -29,6 +29,7 @@ dependencies:
   - safetensors
   - scikit-learn
   - scipy
+  - threadpoolctl>=3.5
   - tornado
   - tqdm
   - typer>=0.21.1
@@ -38,7 +39,6 @@ dependencies:
   - distributed
   - hatchling
   - hypothesis
-  - import-linter
   - mypy
   - nbval
   - pytest
@@ -47,8 +47,9 @@ dependencies:
   - pip
   - pip:
       - --editable .
-      - arch>=7.2
+      - arch>=8
       - chardetng-py>=0.3.5
       - webencodings>=0.6
       - geomloss
+      - import-linter>=2.1
       - playwright

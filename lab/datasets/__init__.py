@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from lab.checks import whole
 from lab.datasets import downloads, stocks
@@ -76,7 +77,9 @@ def paper_windows(
     _check_name(name, NAMES)
     if name in _SIMULATORS:
         simulate, usual, channels = _SIMULATORS[name]
-        paths = simulate(usual if count is None else count, seed=seed, **process or {})
+        # BLAS rounds by its number of threads, and a checkpoint resumes only on the same values.
+        with threadpool_limits(1, "blas"):
+            paths = simulate(usual if count is None else count, seed=seed, **process or {})
         return paths.astype(np.float32), channels
     if process:
         raise InputError(f"`process` is for simulated data, and {name!r} is real.")

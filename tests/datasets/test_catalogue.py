@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_limits
 
 from lab.datasets import is_cached, load_table, paper_windows, stock_sample_path
 from lab.errors import InputError
@@ -60,3 +61,11 @@ def test_the_air_table_keeps_its_units_and_gaps():
 def test_an_unknown_name_lists_the_known_ones(call):
     with pytest.raises(InputError, match=r"'stock' here.*stocks, air, eeg"):
         call("stock")
+
+
+def test_simulated_windows_have_the_same_bits_for_any_number_of_threads():
+    def windows(threads):
+        with threadpool_limits(threads, "blas"):
+            return paper_windows("rough_volatility")[0]
+
+    assert np.array_equal(windows(1), windows(2))

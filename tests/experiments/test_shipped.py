@@ -23,5 +23,5 @@ def test_each_had_the_papers_whole_schedule_and_never_saw_the_held_out_windows(d
     recipe = paper_recipe(data, "no_embedding" if data == "ou" else "pcfgan")
     header = shipped.model.header
     assert (header.recipe, header.step) == (recipe, recipe.steps)
-    if data != "rough_volatility":  # a few of its 8 million values round by processor and threads
+    if data != "rough_volatility":  # a few of its 8 million values round by processor
         assert header.data == shipped.experiment.training.header.data
