@@ -8,12 +8,15 @@ import sys
 import time
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Event, Thread
 
-from lab.batch.plan import CHECKPOINT, NotebookRun
+import psutil
+
+from lab.batch.plan import CHECKPOINT, NotebookRun, lab_version
 from lab.errors import LabError
 from lab.files import reserved
 
@@ -23,6 +26,13 @@ FILES = (NOTEBOOK_FILE, CHECKPOINT_FILE, LOG_FILE)
 POLL_SECONDS = 0.25
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_ENVIRONMENT = {
+    # The kernel named python3 must be this environment's, and not one that the user registered.
+    "JUPYTER_PREFER_ENV_PATH": "1",
+    # Training slows if glibc returns memory eagerly, as it does by default and under Dask.
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
+}
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,8 @@ def execute(
     cwd: Path | None = None,
 ) -> Outcome:
     """Execute `run` into `folder`, while `wanted()` holds, with `share` in its environment."""
+    if lab_version() != run.lab_version:
+        return Outcome("Here lab/ is not as it was where and when the batch began.")
     folder = folder.absolute()
     folder.mkdir(parents=True, exist_ok=True)
     notebook, checkpoint, error = (folder / n for n in (NOTEBOOK_FILE, CHECKPOINT_FILE, ERROR_FILE))
@@ -50,25 +62,26 @@ def execute(
     if CHECKPOINT in run.notebook.defaults:
         parameters[CHECKPOINT] = str(checkpoint)
 
-    command = [sys.executable, "-m", __name__, str(notebook), json.dumps(parameters), str(error)]
-    # The kernel named python3 must be this environment's, and not one that the user registered.
-    environment = os.environ | share | {"JUPYTER_PREFER_ENV_PATH": "1"}
-    # Dask sets this on its workers. It makes glibc return memory so eagerly that training slows.
-    environment.pop("MALLOC_TRIM_THRESHOLD_", None)
+    arguments = notebook, json.dumps(parameters), error, os.getpid()
     with (
         (folder / LOG_FILE).open("wb") as log,
         subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
+            [sys.executable, "-m", __name__, *map(str, arguments)],
+            stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
             cwd=cwd,
-            env=environment,
-            start_new_session=True,  # Ctrl-C reaches only us; leaving this block ends the child
+            env=os.environ | _ENVIRONMENT | share,
+            start_new_session=True,  # Ctrl-C reaches only us
         ) as child,
     ):
-        while child.poll() is None and wanted():
-            time.sleep(POLL_SECONDS)
+        try:
+            while child.poll() is None and wanted():
+                time.sleep(POLL_SECONDS)
+        finally:
+            child.kill()  # the kernel then sees its parent go, and exits too
+    if lab_version() != run.lab_version:
+        return Outcome("lab/ changed while it ran. Run it again.")
     if child.returncode == 0:
         return Outcome(resumed=resumed)
     if error.exists():
@@ -127,14 +140,17 @@ def run_locally(
         pool.shutdown()
 
 
-def _run_papermill(notebook: str, parameters: str, error_file: str) -> None:
+def _run_papermill(notebook: str, parameters: str, error_file: str, parent_id: str) -> None:
     """In the child: execute `notebook` in place, and write a failure's cause to `error_file`."""
     import papermill
 
     def end_with_parent() -> None:
-        # The pipe closes even if the parent is killed. The kernel then sees its own parent go, and
-        # exits too. Otherwise a dead worker's kernel would go on training and hold the GPU.
-        os.read(sys.stdin.fileno(), 1)
+        # Otherwise a killed worker's kernel would go on training and hold the GPU. Waiting on a
+        # pipe from the parent would be simpler, but on Windows that can hang imports (numpy 24290).
+        with suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(int(parent_id))
+            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(POLL_SECONDS)
         os._exit(1)
 
     Thread(target=end_with_parent, daemon=True).start()

@@ -18,6 +18,7 @@ from lab.files import bundled
 CHECKPOINT = "checkpoint"
 _OUTPUTS = (CHECKPOINT, "out")
 _LONGEST_LABEL = 100
+_PACKAGE = Path(__file__).parents[1]
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,6 @@ class Notebook:
     text: str
     defaults: dict[str, Any]
     code: str
-
-    @property
-    def version(self) -> str:
-        return _digest(self.code)
 
     @classmethod
     def read(cls, path: Path) -> "Notebook":
@@ -47,12 +44,24 @@ class Notebook:
         return cls(path.stem, text, defaults, "\n".join(cell.source for cell in code))
 
 
+def lab_version() -> str:
+    """A digest of the lab's source, as it is on this machine's disk now, whatever its line ends."""
+    files = filter(Path.is_file, _PACKAGE.rglob("*.py"))
+    return _digest(sorted(file.read_text(encoding="utf-8") for file in files))
+
+
 @dataclass(frozen=True)
 class NotebookRun:
     """One execution. `parameters` holds only what differs from the notebook's defaults."""
 
     notebook: Notebook
     parameters: dict[str, Any]
+    lab_version: str
+
+    @property
+    def version(self) -> str:
+        """A digest of all the code that it runs: the notebook's and the lab's."""
+        return _digest([self.notebook.code, self.lab_version])
 
     @property
     def label(self) -> str:
@@ -93,12 +102,12 @@ def plan_runs(names: Sequence[str], grid: Mapping[str, Sequence[Any]]) -> list[N
         raise InputError(
             f"Unknown parameter `{unknown[0]}`. The chosen notebooks take: {', '.join(known)}."
         )
-    runs = {}
+    runs, version = {}, lab_version()
     for notebook in notebooks:
         axes = [[(name, v) for v in grid[name]] for name in grid if name in notebook.defaults]
         for point in itertools.product(*axes):
             varied = {name: v for name, v in point if v != notebook.defaults[name]}
-            run = NotebookRun(notebook, varied)
+            run = NotebookRun(notebook, varied, version)
             runs[str(run)] = run
     return list(runs.values())
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from datetime import datetime
 from filecmp import cmp
+from glob import escape
 from importlib.util import find_spec
 from pathlib import Path
 from shlex import quote
@@ -55,6 +56,10 @@ def reproduce(
         is_ours = copy.is_file() and finished_record(folder) and cmp(copy, folder / RECORD_FILE)
         check_output(copy, overwrite=overwrite or bool(is_ours))
 
+    for home in sorted({folder.parent for folder in folders if not folder.parent.exists()}):
+        if others := sorted(map(str, home.parent.glob(escape(home.name[:-8]) + "[0-9a-f]" * 8))):
+            say(f"edited    the notebook or lab/ changed. Earlier runs stay in {', '.join(others)}")
+
     unfinished, failures = {}, {}
     for folder, run in folders.items():
         if changed := _changed_inputs(folder):
@@ -99,7 +104,7 @@ def reproduce(
 
 def run_folder(out: Path, run: NotebookRun) -> Path:
     """Changed code gets a new folder, so that it neither skips nor resumes the old code's runs."""
-    return out.expanduser() / f"{run.notebook.name}-{run.notebook.version}" / run.label
+    return out.expanduser() / f"{run.notebook.name}-{run.version}" / run.label
 
 
 def finished_record(folder: Path) -> Record | None:

@@ -56,7 +56,7 @@ def command(
     """Run notebooks over grids of parameters and seeds, and gather their results into tables.
 
     Given again, the command skips what is finished and resumes what was cut off. A run whose
-    data has changed starts afresh.
+    data, notebook or lab/ has changed starts afresh, and the earlier one is kept.
     """
     from lab.batch.plan import parse_grid, plan_runs
 

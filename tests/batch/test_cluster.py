@@ -63,7 +63,7 @@ def test_a_killed_workers_run_resumes_on_another(
     eventually(lambda: has_ended(kernel))
     assert finished_record(plain).details["gpu"] == "1"
     assert finished_record(plain).details["threads"] == ["2"] * 3
-    assert finished_record(plain).details["trim"] is None
+    assert finished_record(plain).details["trim"] == str(64 * 2**20)
     assert list(failures) == ["tiny [model=broken]"]
     assert "cannot learn" in (broken / "notebook.ipynb").read_text()
 

@@ -119,6 +119,41 @@ def test_a_run_starts_afresh_when_its_data_changes(
     assert Record.model_validate_json(earlier.read_bytes()).metrics == {"score": 3}
 
 
+@pytest.fixture
+def lab_source(tmp_path, monkeypatch):
+    """A file that is taken for the lab's source."""
+    file = tmp_path / "source" / "gans" / "model.py"
+    file.parent.mkdir(parents=True)
+    file.write_text("rate = 1\n")
+    monkeypatch.setattr("lab.batch.plan._PACKAGE", tmp_path / "source")
+    return file
+
+
+def test_a_run_starts_afresh_when_the_lab_changes_and_the_earlier_one_is_kept(
+    write_notebook, instant_runs, lab_source, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    notebook, said = write_notebook(), []
+
+    def batch(source, score):
+        lab_source.write_bytes(source)
+        Path("data.csv").write_text("x" * score)
+        assert reproduce(plan_runs([notebook], {}), Path("runs"), say=said.append) == {}
+
+    batch(b"rate = 1\n", score=1)
+    batch(b"rate = 2\n", score=2)
+    batch(b"rate = 1\r\n", score=3)  # the edit is undone
+    assert [pd.read_csv(run.parent / "runs.csv").score.item() for run in instant_runs] == [1, 2]
+    (note,) = (line for line in said if line.startswith("edited"))
+    assert note.endswith(str(instant_runs[0].parent))
+
+
+def test_no_run_is_filed_under_a_lab_that_it_did_not_run(write_notebook, lab_source, tmp_path):
+    notebook = write_notebook(body=f"open({str(lab_source)!r}, 'w').close()")
+    first, second = reproduce(plan_runs([notebook], {"seed": [0, 1]}), tmp_path / "runs").values()
+    assert "lab/ changed while it ran" in first and "lab/ is not as it was" in second
+
+
 @pytest.mark.parametrize("obstacle", ["out", "table"])
 def test_an_unwritable_output_is_refused_before_any_run(
     obstacle, write_notebook, instant_runs, tmp_path
@@ -147,8 +182,9 @@ def test_a_notebook_without_a_record_has_not_finished(write_notebook, tmp_path):
     assert "displayed no record" in failures["tiny [defaults]"]
 
 
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
 def test_an_interrupted_batch_stops_its_kernel_and_resumes(
-    write_notebook, tmp_path, eventually, has_ended
+    stop, write_notebook, tmp_path, eventually, has_ended
 ):
     notebook, out = write_notebook(), tmp_path / "runs"
     (run,) = plan_runs([notebook], {"model": ["slow"]})
@@ -159,7 +195,7 @@ def test_an_interrupted_batch_stops_its_kernel_and_resumes(
     with subprocess.Popen(command) as batch:
         signal.signal(signal.SIGINT, inherited)
         eventually(checkpoint.exists)
-        batch.send_signal(signal.SIGINT)
+        batch.send_signal(getattr(signal, stop))
     kernel = int(checkpoint.read_text())
     assert batch.returncode != 0 and finished_record(checkpoint.parent) is None
     eventually(lambda: has_ended(kernel))

@@ -85,7 +85,7 @@ def test_a_wrong_name_or_file_is_named(tmp_path):
 @given(st.lists(st.text("aA/.,= ") | st.just("x" * 300), min_size=2, max_size=2, unique=True))
 def test_different_values_get_different_plain_folders(values):
     first, second = (
-        NotebookRun(Notebook("n", "", {}, ""), {"data": value}).label for value in values
+        NotebookRun(Notebook("n", "", {}, ""), {"data": value}, "").label for value in values
     )
     assert first.lower() != second.lower()
     assert Path(first).name == first and len(first) < 120
