@@ -28,6 +28,10 @@ class Score:
     def of_share(cls, share: float, count: int) -> Self:
         return cls(float(share), float(np.sqrt(share * (1 - share) / count)))
 
+    @classmethod
+    def of_repeats(cls, values: np.ndarray) -> Self:
+        return cls(float(values.mean()), float(values.std()))
+
     def __float__(self) -> float:
         return self.value
 

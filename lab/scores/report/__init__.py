@@ -20,7 +20,7 @@ from lab.scores.report.gaps import gap_measures
 from lab.scores.report.horizons import horizon_measures, longest_horizon, risk_measure
 from lab.scores.report.joint import joint_measures, shared_series
 from lab.scores.report.levels import label_measures, level_measures
-from lab.scores.report.measures import Measure, Status
+from lab.scores.report.measures import Measure, Status, listed
 from lab.scores.report.rows import TableRows
 from lab.scores.report.rules import rules_measure
 from lab.scores.samples import (
@@ -45,10 +45,18 @@ _FEW_ROWS, _AMPLE_ROWS = 50, 200  # independent rows of a channel
 _MORE_DATES = 'Longer paths, or `sample(start_time="any")`, would cover more of the calendar.'
 _HEADLINES = {
     "good": "Good: the sample is hard to tell from the real data.",
-    "fair": "Fair: the sample is close to the real data, with differences that may matter.",
+    "fair": "Fair: the sample is close to the real data, but differs in {}.",
     "poor": "Poor: the sample is clearly unlike the real data.",
     "copied": "Copied: the sample repeats the real data.",
     "unsure": "Too little data to tell.",
+}
+_REMEDY = (
+    "check with `lab inspect` that each channel is understood as you mean it, correct that with "
+    "`--kind`, or train on more data."
+)
+_ADVICE = {
+    "fair": f"It will do for a use that does not depend on what differs. Otherwise {_REMEDY}",
+    "poor": f"Do not use it in place of the real data. To mend it, {_REMEDY}",
 }
 
 
@@ -75,7 +83,8 @@ class Report:
 
     @property
     def headline(self) -> str:
-        return _HEADLINES[self.verdict]
+        differing = [f"“{m.title}”" for m in self.measures.values() if m.status == "differs"]
+        return _HEADLINES[self.verdict].format(differing and listed(differing))
 
     @property
     def findings(self) -> list[str]:
@@ -301,13 +310,13 @@ def _summary(
             f"A verdict needs {ENOUGH_WINDOWS} disjoint windows of {samples.window} steps, and the "
             f"{scarce} has {count}. {remedy}"
         )
-    sentences, is_held_out = [], "closeness" in measures
+    sentences, is_held_out = [_ADVICE.get(verdict, "")], "closeness" in measures
     if own := measures["auc"].scores.get(SYNTHETIC):
         sentences.append(
             f"Against {'held-out' if is_held_out else 'real'} data the sample's AUC is "
             f"{own.value:.2f}, where 0.5 is chance and 1 is always told apart."
         )
-        sentences.append(against_baselines(measures["auc"].scores))
+        sentences.append(against_baselines(measures["auc"].scores, measures["copying"].scores))
     if is_held_out:
         share, chance = (measures["closeness"].scores[name].value for name in (SYNTHETIC, REAL))
         sentences.append(

@@ -1,17 +1,18 @@
 """What a report may show of a table's values: only what several rows and several series share.
 
-Each function takes `values`, and the number of the `series` that holds each.
+Each function takes a number for each row, and the number of that row's `series`.
 """
 
 import numpy as np
 import pandas as pd
 
-from lab.tables.space.marginal import MIN_HOLDERS, is_shared
+from lab.tables.space.support import MIN_HOLDERS, Support
 
 
-def is_aggregate(holders: np.ndarray, series: int) -> bool:
-    """Whether rows with these `holders`, of so many `series` in all, may be shown as one figure."""
-    return len(holders) >= MIN_HOLDERS and bool(is_shared(len(pd.unique(holders)), series))
+def shared_bins(bins: np.ndarray, series: np.ndarray) -> np.ndarray:
+    """The `bins` that hold five rows, from five series or from all."""
+    support = Support.of(bins, series)
+    return support.distinct[support.shared & (support.counts >= MIN_HOLDERS)]
 
 
 def shared_range(values: np.ndarray, series: np.ndarray, tail: float = 0.0) -> tuple[float, float]:
@@ -28,11 +29,12 @@ def shared_range(values: np.ndarray, series: np.ndarray, tail: float = 0.0) -> t
 
 def shared_edges(values: np.ndarray, series: np.ndarray, grid: np.ndarray) -> np.ndarray:
     """A histogram's edges for finite `values`: the `grid`, merged until each bin is aggregate."""
-    order, count = np.argsort(values), len(pd.unique(series))
+    order, least = np.argsort(values), min(MIN_HOLDERS, len(pd.unique(series)))
     holders, ranks = series[order], np.searchsorted(values[order], grid)
     low, high = shared_range(values, series)
     kept = [max(int(np.searchsorted(grid, low, "right")) - 1, 0)]
     for edge in range(kept[0] + 1, len(grid)):
-        if grid[edge - 1] <= high and is_aggregate(holders[ranks[kept[-1]] : ranks[edge]], count):
+        inside = holders[ranks[kept[-1]] : ranks[edge]]
+        if grid[edge - 1] <= high and len(inside) >= MIN_HOLDERS and len(set(inside)) >= least:
             kept.append(edge)
     return grid[kept if len(kept) > 1 else []]

@@ -13,11 +13,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from lab.scores.report.aggregates import is_aggregate
+from lab.scores.report.aggregates import shared_bins
 from lab.scores.report.measures import Gaps, Measure, Panel, rounded
-from lab.scores.report.rows import Channel, TableRows, followed_channels
+from lab.scores.report.rows import TableRows
 from lab.scores.samples import Samples, Side
 from lab.tables.calendar import WEEK
+from lab.tables.space.analysis.levels import Channel
 from lab.tables.space.seasons import calendar_terms, days_since_monday
 from lab.tables.stack import log_if
 
@@ -174,15 +175,16 @@ class Profiles:
     def __init__(self, samples: Samples) -> None:
         self.real = real = TableRows(samples.real.table, samples.view)
         self.sample = TableRows(samples.synthetic.table, samples.view)
-        self.channels = followed_channels(samples.view, real.stack)
+        self.channels = samples.analysis.levels
         self._sample_starts = samples.synthetic.starts
         self._names, rows, values = self._quantities(real)
         self._fit = None
         if real.dates is not None and self.sample.dates is not None and values.size:
             dates, clock = real.dates[rows], real.table.calendar
-            self._fitted_dates, self._fitted_series = dates, real.stack.series[rows]
             if cycles := _seen_cycles(dates, is_daily=clock.unit == "time" and clock.step < WEEK):
                 self._fit = CalendarFit(cycles, dates, values, real.blocks[rows])
+                series = real.stack.series[rows]
+                self._shown = {name: shared_bins(_bins(name, dates), series) for name in cycles}
         real.in_season = self._in_season(real)
 
     def has(self, cycle: str) -> bool:
@@ -239,15 +241,12 @@ class Profiles:
         gaps = Gaps(
             names, sizes * applies, errors, _MATTERS, _FAILS, [one.critical for one in found]
         )
-        grades, clear = gaps.grades(), np.transpose(list(fit.clear.values())) & applies
-        shown = sorted(np.argwhere(clear | (grades >= 1)).tolist(), key=lambda at: -grades[*at])
-
-        series, count = self._fitted_series, len(self.real.table.series)
+        is_shown = (np.transpose(list(fit.clear.values())) & applies) | (gaps.grades > 0)
+        shown = sorted(np.argwhere(is_shown).tolist(), key=lambda at: -(sizes / gaps.limits)[*at])
 
         def panel(row: int, column: int) -> Panel:
             cycle, profile = fit.cycles[column], found[column]
-            bins = _bins(cycle, self._fitted_dates)
-            kept = [is_aggregate(series[bins == at], count) for at in profile.bins]
+            kept = np.isin(profile.bins, self._shown[cycle])
             labels = [CYCLES[cycle].labels[at] for at in profile.bins[kept]]
             curves = profile.curves[:, kept, row]
             return Panel(f"{names[row]}, by {cycle}", labels, curves[0], curves[1], curves[2:])
@@ -264,7 +263,8 @@ class Profiles:
             )
 
         meaning = "Whether hours, weekdays and seasons look as they do in the real data."
-        measure = gaps.measure("Calendar", meaning, finding, [panel(*at) for at in shown])
+        measure = gaps.measure("Calendar", meaning, finding)
+        measure.panels = [panel(*at) for at in shown]
         return {"calendar": measure} if shown else {}
 
     def _in_season(self, rows: TableRows) -> np.ndarray | None:

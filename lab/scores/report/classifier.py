@@ -7,7 +7,7 @@ import numpy as np
 
 from lab.scores.baselines import BOOTSTRAP
 from lab.scores.report.calendar import Profiles
-from lab.scores.report.measures import Measure, Status
+from lab.scores.report.measures import Measure, Status, listed
 from lab.scores.samples import REAL, SYNTHETIC, Pairs, Samples, read_both
 from lab.scores.strict import MIN_WINDOWS, Score, blocked_auc, viewed_auc
 from lab.scores.view import View
@@ -49,42 +49,47 @@ def classifier_measure(
     }
     size, own, finding = min(map(len, pairs[SYNTHETIC])), scores.get(SYNTHETIC), ""
     status: Status = "ok" if size >= ENOUGH_WINDOWS else "unknown"
-    # A chance AUC has a standard error of about 0.6 / sqrt(size).
-    if own and own.value > max(_NOTICEABLE, 0.5 + 1.8 / np.sqrt(size)):
-        check = blocked_auc(*in_order, view, seed) if in_order else Score(own.value, 0)
-        if check.value > 0.5 + 1.3 * check.spread:
-            status = (
-                "fails"
-                if own.value > _EASY and check.value > max(0.7, 0.5 + 3 * check.spread)
-                else "differs"
-            )
-            ease = "easily" if status == "fails" else "more often than not"
-            finding = f"A classifier tells the sample from {data} data {ease}."
-            if data == "held-out" and REAL in scores and _lead(scores[REAL], own) < 2:
-                status = "differs"
-                finding += " It tells the training data from that as well, so the data has changed."
     title = "Classifier AUC" if data == "real" else f"Classifier AUC, {data} data"
     meaning = f"How often a classifier picks the synthetic window from a pair with a {data} one."
-    return Measure(title, meaning, scores, status, finding)
+    limit = max(_NOTICEABLE, 0.5 + 1.8 / size**0.5)  # a chance AUC has a third of that as its error
+    if own and own.value > limit:
+        check = blocked_auc(*in_order, view, seed) if in_order else Score(own.value, 0)
+        if check.value <= 0.5 + 1.3 * check.spread:
+            meaning += (
+                " Here it only knows windows by their neighbours: on stretches that it never saw, "
+                f"it scores {check}."
+            )
+            return Measure(title, meaning, scores, status)
+        is_easy = own.value > _EASY and check.value > max(0.7, 0.5 + 3 * check.spread)
+        status, ease = ("fails", "easily") if is_easy else ("differs", "more often than not")
+        finding = f"A classifier tells the sample from {data} data {ease}."
+        if data == "held-out" and REAL in scores and _lead(scores[REAL], own) < 2:
+            status = "differs"
+            finding += " It tells the training data from that as well, so the data has changed."
+    return Measure(title, meaning, scores, status, finding, limit=limit if own else None)
 
 
-def against_baselines(scores: dict[str, Score]) -> str:
-    """In words, which baselines the classifier finds more or less real than the sample."""
+def against_baselines(scores: dict[str, Score], copies: dict[str, Score]) -> str:
+    """In words, which baselines the classifier finds more or less real than the sample, and which
+    of those that it does not beat owe that to their share of `copies`."""
     standings: dict[str, list[str]] = {"beats": [], "is level with": [], "loses to": []}
+    own, copiers = scores[SYNTHETIC], []
     for name, score in scores.items():
-        if name not in (SYNTHETIC, REAL) and SYNTHETIC in scores:
-            lead = _lead(scores[SYNTHETIC], score)
+        if name not in (SYNTHETIC, REAL):
+            lead, called = _lead(own, score), "the " * name.endswith(("copula", BOOTSTRAP)) + name
             standing = "beats" if lead > 2 else "loses to" if lead < -2 else "is level with"
-            article = "the " * name.endswith(("copula", BOOTSTRAP))
-            standings[standing].append(f"{article}{name} ({score.value:.2f})")
-    clauses = [f"{verb} {_listed(names)}" for verb, names in standings.items() if names]
-    caveat = " The bootstrap replays real rows, so its paths could not be shared in their place."
-    is_outdone = any(BOOTSTRAP in name for name in standings["loses to"])
+            standings[standing].append(f"{called} ({score.value:.2f})")
+            share, usual = copies[name], copies[REAL]
+            if lead <= 2 and share.value - usual.value > 2 * np.hypot(share.spread, usual.spread):
+                copiers.append(f"{share.value:.0%} of the windows of {called}")
+    clauses = [f"{verb} {listed(names)}" for verb, names in standings.items() if names]
     if not clauses:
         return ""
-    summary = f"By that measure it {'; it '.join(clauses)}.{caveat * is_outdone}"
-    if (spread := scores[SYNTHETIC].spread) > _VAGUE and standings["is level with"]:
-        summary += f" With so few windows, an AUC may be off by {2 * spread:.2f} either way."
+    summary = f"By that measure it {'; it '.join(clauses)}."
+    if copiers:
+        summary += f" But {listed(copiers)} are copies of real data, which could not be shared."
+    if own.spread > _VAGUE and standings["is level with"]:
+        summary += f" With so few windows, an AUC may be off by {2 * own.spread:.2f} either way."
     return summary
 
 
@@ -92,7 +97,3 @@ def _lead(own: Score, rival: Score) -> float:
     """How much lower `own` is, in standard errors. An AUC under 0.5 is no better than chance."""
     gap = max(rival.value, 0.5) - max(own.value, 0.5)
     return gap / max(np.hypot(own.spread, rival.spread), 1e-3)
-
-
-def _listed(items: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

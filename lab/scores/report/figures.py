@@ -14,7 +14,7 @@ from lab.scores.report.copying import HELD_OUT
 from lab.scores.report.gaps import Statistics, autocorrelations
 from lab.scores.report.measures import Panel
 from lab.scores.samples import REAL, SYNTHETIC, Side
-from lab.tables.space.marginal import significant
+from lab.tables.space.rounding import significant
 from lab.tables.stack import finite
 
 _MOST_CHARTS, _LAGS, _BINS = 12, 10, 40
@@ -80,7 +80,9 @@ def charts_of(report: Report, real_rows: bool) -> dict[str, list[Chart]]:
     found["Tails and volatility clustering"] = list(_prices(statistics, sides, series))
     for key, draw in _DRAWN_FROM_PANELS.items():
         if measure := measures.get(key):
-            found[measure.title] = [chart for panel in measure.panels[:6] for chart in draw(panel)]
+            found[measure.title] = [chart for panel in measure.panels[:6] for chart in draw(panel)][
+                :6
+            ]
     found["Copying"] = [_copying(report.closeness)]
     return {title: charts for title, charts in found.items() if charts}
 

@@ -1,11 +1,11 @@
 """Gaps between the statistics of real and rival windows, judged against real against real."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lab.scores.report.measures import Measure, Status
+from lab.scores.report.measures import Gaps, Measure
 from lab.scores.samples import REAL, SYNTHETIC
 from lab.scores.strict import MIN_WINDOWS, Score
 from lab.scores.view import View
@@ -15,8 +15,6 @@ _BLOCKS = 24
 _MAX_WINDOWS = 600
 LAGS = 5
 _HISTORY, _MAX_ROWS, _RIDGE = 3, 4000, 30.0  # of the forecast
-
-Split = tuple[np.ndarray, dict[str, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -225,120 +223,105 @@ def gap_measures(
     Real against real compares the two halves of each split, unless `rivals` has other real windows.
     `sizes` are the numbers of independent rows that the real columns are worth.
     """
-    statistics, splits = Statistics(view, real), _splits(real, rivals, rng)
+    statistics, (halves, draws) = Statistics(view, real), _splits(real, rivals, rng)
     count = min(len(real), len(rivals[SYNTHETIC]))
-    measures = {"forecast": _forecast(RidgeForecast(statistics, real), splits, count)}
+    measures = {"forecast": _forecast(RidgeForecast(statistics, real), halves, draws, count)}
     for key, gap in GAPS.items():
         names = view.price_names if gap.of_prices else [column.name for column in view.columns]
         if len(names) > (key == "cross_correlation"):
-            chance = gap.chance / np.sqrt(sizes) if gap.chance else 0
-            measures[key] = _measure(gap, getattr(statistics, key), names, splits, count, chance)
+            statistic = getattr(statistics, key)
+            found = {name: np.array([*map(statistic, drawn)]) for name, drawn in draws.items()}
+            own = np.array([*map(statistic, halves)])
+            chance = gap.chance / np.sqrt(sizes[:, None]) if gap.chance else 0
+            measures[key] = _measure(gap, names, own, found, count, chance)
+    if count < MIN_WINDOWS:
+        return {key: replace(one, status="unknown", limit=None) for key, one in measures.items()}
     return measures
 
 
 def _splits(
     real: np.ndarray, rivals: dict[str, np.ndarray], rng: np.random.Generator
-) -> list[Split]:
-    """Half of the real windows, and as many of each rival. Baselines are in the first few only.
-
-    Neighbouring windows are alike, so the halves are made of whole blocks.
-    """
+) -> tuple[list[np.ndarray], dict[str, list[np.ndarray]]]:
+    """For each split, half of the real windows, and as many of each rival. Baselines are in the
+    first few only. Neighbouring windows are alike, so the halves are made of whole blocks."""
     size = min(
         len(real) // 2, len(rivals[SYNTHETIC]), len(rivals.get(REAL, real)) // 2, _MAX_WINDOWS
     )
 
-    def halves(windows: np.ndarray) -> list[np.ndarray]:
+    def halved(windows: np.ndarray) -> list[np.ndarray]:
         blocks = np.array_split(np.arange(len(windows)), min(_BLOCKS, len(windows)))
         order = np.concatenate([blocks[index] for index in rng.permutation(len(blocks))])
         return [windows[rng.permutation(part)[:size]] for part in np.array_split(order, 2)]
 
-    splits = []
+    halves, draws = [], {SYNTHETIC: list[np.ndarray](), REAL: []}
     for _ in range(_SPLITS):
-        half, other = halves(real)
-        own = rng.choice(rivals[SYNTHETIC], size, replace=False)
-        splits.append(
-            (half, {SYNTHETIC: own, REAL: halves(rivals[REAL])[0] if REAL in rivals else other})
-        )
-    for _, drawn in splits[:_BASELINE_SPLITS]:
-        drawn |= {
-            name: rng.choice(rivals[name], size, False) for name in rivals if name not in drawn
-        }
-    return splits
+        half, other = halved(real)
+        halves.append(half)
+        draws[SYNTHETIC].append(rng.choice(rivals[SYNTHETIC], size, replace=False))
+        draws[REAL].append(halved(rivals[REAL])[0] if REAL in rivals else other)
+    for name, windows in rivals.items():
+        if name not in draws:
+            draws[name] = [rng.choice(windows, size, False) for _ in range(_BASELINE_SPLITS)]
+    return halves, draws
 
 
-def _forecast(forecast: RidgeForecast, splits: list[Split], count: int) -> Measure:
+def _forecast(
+    forecast: RidgeForecast,
+    halves: list[np.ndarray],
+    draws: dict[str, list[np.ndarray]],
+    count: int,
+) -> Measure:
     errors = {
-        name: np.array(
-            [forecast.error(rivals[name], test) for test, rivals in splits if name in rivals]
-        )
-        for name in splits[0][1]
+        name: np.array([*map(forecast.error, drawn, halves)]) for name, drawn in draws.items()
     }
-    excess = errors[SYNTHETIC] - errors[REAL]
-    status = _status(excess.mean(), excess.std(), 0.05, count)
-    finding = (
-        f"A forecaster trained on the sample errs {excess.mean() / errors[REAL].mean():.0%} more "
-        "on real data than one trained on real data."
-    )
-    return Measure(
+    scores = {name: Score.of_repeats(values) for name, values in errors.items()}
+    own, usual = np.array([[scores[SYNTHETIC].value]]), scores[REAL].value
+    noise = np.array([[np.std(errors[SYNTHETIC] - errors[REAL])]])
+    measure = Gaps([""], own, noise, 0.05, 0.15, _critical(count), usual).measure(
         "Train on synthetic, test on real",
         "The error on real data of a forecast learnt from the sample. A blind guess scores 1.",
-        {name: Score(float(e.mean()), float(e.std())) for name, e in errors.items()},
-        status,
-        finding,
+        lambda *at: (
+            f"A forecaster trained on the sample errs {own[at] / usual - 1:.0%} more on real data "
+            "than one trained on real data."
+        ),
     )
+    return replace(measure, scores=scores, by_channel={})
 
 
 def _measure(
     gap: WindowGap,
-    statistic: Callable[[np.ndarray], np.ndarray],
     names: list[str],
-    splits: list[Split],
+    own: np.ndarray,
+    found: dict[str, np.ndarray],
     count: int,
     chance: np.ndarray | float,
 ) -> Measure:
-    own = np.array([statistic(real) for real, _ in splits])
-    differences = {
-        name: np.array(
-            [
-                statistic(rivals[name]) - real
-                for real, (_, rivals) in zip(own, splits, strict=True)
-                if name in rivals
-            ]
-        )
-        for name in splits[0][1]
-    }
-    gaps = {name: gap.combine(np.abs(d), axis=2) for name, d in differences.items()}
-    worst = {name: by_channel.max(axis=1) for name, by_channel in gaps.items()}
-    scores = {name: Score(float(w.mean()), float(w.std())) for name, w in worst.items()}
-    by_channel = gaps[SYNTHETIC].mean(axis=0)
-    counted = gaps[SYNTHETIC] * (by_channel > chance)
-    excess, channel = counted.max(axis=1).mean() - scores[REAL].value, counted.sum(axis=0).argmax()
-    status = _status(excess, scores[REAL].spread, gap.matters, count)
+    """From the (splits, channels, numbers) statistic of the real halves, and of each rival."""
+    sizes = {name: gap.combine(np.abs(x - own[: len(x)]), axis=2) for name, x in found.items()}
+    scores = {name: Score.of_repeats(x[:, x.mean(axis=0).argmax()]) for name, x in sizes.items()}
+    real, drawn, usual = own.mean(axis=2), found[SYNTHETIC].mean(axis=2), scores[REAL].value
+    is_low = drawn.mean(axis=0) < real.mean(axis=0)
+
+    def finding(row: int, _: int = 0) -> str:
+        return (gap.below if is_low[row] and gap.below else gap.above).format(f"“{names[row]}”")
+
+    values = sizes[SYNTHETIC].mean(axis=0)[:, None]
+    noise, matters = np.full_like(values, scores[REAL].spread), gap.matters
+    fails = np.where(is_low[:, None], min(gap.fails_below, 3 * matters), 3 * matters)
+    gaps = Gaps(
+        names, values, noise, np.maximum(matters, chance - usual), fails, _critical(count), usual
+    )
+    scores[SYNTHETIC] = Score.of_repeats(sizes[SYNTHETIC][:, gaps.ranked[0][0]])
+    measure = replace(gaps.measure(gap.title, gap.meaning, finding), scores=scores)
 
     # A weak effect never makes a large gap, but a sample that lacks it altogether has failed.
-    real, drawn = own.mean(axis=2), (own + differences[SYNTHETIC]).mean(axis=2)
     is_lost = (real.mean(axis=0) > gap.clear) & (drawn.mean(axis=0) < real.mean(axis=0) / 5)
     is_lost &= (drawn.max(axis=0) < real.min(axis=0)) & (count >= 5 * MIN_WINDOWS)
     if is_lost.any():
-        status, channel = "fails", is_lost.argmax()
-    is_low = differences[SYNTHETIC][:, channel].mean() < 0
-    if status == "differs" and is_low and excess > gap.fails_below:
-        status = "fails"
-    finding = (gap.below if is_low and gap.below else gap.above).format(f"“{names[channel]}”")
-    return Measure(
-        gap.title,
-        gap.meaning,
-        scores,
-        status,
-        finding,
-        dict(zip(names, by_channel.tolist(), strict=True)),
-    )
+        return replace(measure, status="fails", finding=finding(is_lost.argmax()), limit=None)
+    return measure
 
 
-def _status(excess: float, noise: float, matters: float, count: int) -> Status:
-    """A fault must both stand out from the noise and be large enough to matter."""
-    if count < MIN_WINDOWS:
-        return "unknown"
-    if excess <= max((3.5 + 40 / count) * noise, matters):  # few windows understate their noise
-        return "ok"
-    return "fails" if excess > 3 * matters else "differs"
+def _critical(count: int) -> float:
+    """How many times its noise an excess must be to count. Few windows understate their noise."""
+    return 3.5 + 40 / count

@@ -1,5 +1,6 @@
 """Paths at their full length: spread against horizon, slow autocorrelation, and a price's risk."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,9 @@ from lab.scores.baselines import BOOTSTRAP, GARCH, Garch, block_rows
 from lab.scores.report.calendar import Profiles
 from lab.scores.report.joint import shared_series
 from lab.scores.report.measures import Gaps, Measure, Panel
-from lab.scores.report.rows import Channel, TableRows
+from lab.scores.report.rows import TableRows
 from lab.scores.samples import SYNTHETIC
+from lab.tables.space.analysis.levels import Channel
 from lab.tables.windows import DEFAULT_WINDOW
 
 RISKS = ("99% value at risk", "99% expected shortfall", "median drawdown")
@@ -68,21 +70,16 @@ def horizon_measures(profiles: Profiles, horizon: int) -> dict[str, Measure]:
         return {}
     lags = np.unique(np.geomspace(1, horizon, 12).round().astype(int))
     is_long = lags >= DEFAULT_WINDOW if horizon > DEFAULT_WINDOW else lags == horizon
-    spreads, memories = [], []
-    for channel in channels:
-        levels = [profiles.anomalies(rows, channel) for rows in sides]
-        spreads.append(_spread_gaps(sides, levels, channel, lags))
-        memories.append(_memory_gaps(sides, levels, channel, lags))
+    levels = [[profiles.anomalies(rows, channel) for rows in sides] for channel in channels]
 
-    def gaps(found: list, matters: float, fails: float) -> tuple[Gaps, list[Panel]]:
-        values, errors = (np.array([one[at] for one in found])[:, is_long] for at in (0, 1))
-        judged = Gaps([channel.name for channel in channels], values, errors, matters, fails)
-        return judged, [found[row][2] for row in judged.order()]
+    def judged(compare: Callable, matters: float, fails: float) -> tuple[Gaps, tuple[Panel, ...]]:
+        found = (compare(sides, *pair, lags) for pair in zip(levels, channels, strict=True))
+        values, errors, panels = zip(*found, strict=True)
+        names, figures = [c.name for c in channels], np.array([values, errors])[..., is_long]
+        return Gaps(names, figures[0], figures[1], matters, fails), panels
 
-    (spread, spread_panels), (memory, memory_panels) = (
-        gaps(spreads, 0.18, 0.3),
-        gaps(memories, 0.1, 0.2),
-    )
+    spread, spread_panels = judged(_spread_gaps, 0.18, 0.3)
+    memory, memory_panels = judged(_memory_gaps, 0.1, 0.2)
 
     def spread_finding(row: int, at: int) -> str:
         gap = spread.values[row, at]
@@ -93,7 +90,7 @@ def horizon_measures(profiles: Profiles, horizon: int) -> dict[str, Measure]:
         )
 
     def memory_finding(row: int, at: int) -> str:
-        title, _, real, own, _ = memories[row][2]
+        title, _, real, own, _ = memory_panels[row]
         return (
             f"The slow autocorrelation of “{title}” is too "
             f"{'strong' if memory.values[row, at] > 0 else 'weak'}: {own[is_long][at]:.2f} after "
@@ -213,7 +210,7 @@ def risk_measure(
     gaps = Gaps(names, values, errors, 0.22, 0.45, critical)
 
     def finding(row: int, _: int) -> str:
-        at = gaps.first_fault(row)
+        at = gaps.grades[row].argmax()
         verb = "overstates" if values[row, at] > 0 else "understates"
         return (
             f"The sample {verb} the risk of “{names[row]}” at long horizons. Its {RISKS[at]} over "
@@ -222,9 +219,8 @@ def risk_measure(
         )
 
     meaning = f"Whether losses over {horizon} steps are as deep as the real history implies."
-    return gaps.measure("Risk", meaning, finding, []), pd.concat(
-        tables, keys=names, names=["asset", "risk"]
-    )
+    losses = pd.concat(tables, keys=names, names=["asset", "risk"])
+    return gaps.measure("Risk", meaning, finding), losses
 
 
 def _risk_gaps(

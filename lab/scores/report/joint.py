@@ -62,20 +62,18 @@ def joint_measures(profiles: Profiles) -> dict[str, Measure]:
             f"time, against {real:.0%} in the real data."
         )
 
-    correlation = gaps(pairs, 0.1, 0.2)
-    worst = correlation.order()[0]
+    panels = [Panel(name, members, *matrices[row, :, 0]) for row, name in enumerate(names)]
     return {
-        "series_correlation": correlation.measure(
+        "series_correlation": gaps(pairs, 0.1, 0.2).measure(
             "Correlation between series",
             "Whether each pair of series moves together as in the real data.",
             correlation_finding,
-            [Panel(names[worst], members, matrices[worst, 0, 0], matrices[worst, 1, 0])],
+            panels,
         ),
         "joint_extremes": gaps(shares, 0.04, 0.08).measure(
             "Joint extremes",
             "Whether series crash, or leap, at the same time as often as real ones do.",
             extreme_finding,
-            [],
         ),
     }
 

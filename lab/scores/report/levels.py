@@ -8,7 +8,8 @@ import scipy
 from lab.scores.report.aggregates import shared_range
 from lab.scores.report.calendar import Profiles
 from lab.scores.report.measures import Gaps, Measure, Panel, rounded
-from lab.scores.report.rows import Channel, TableRows
+from lab.scores.report.rows import TableRows
+from lab.tables.space.analysis.levels import Channel
 from lab.tables.space.support import Support
 from lab.tables.stack import finite
 
@@ -27,7 +28,7 @@ def level_measures(profiles: Profiles) -> dict[str, Measure]:
     extent = Gaps(names, values[:, 2:], errors[:, 2:], 0.005, 0.02)
 
     def level_finding(row: int, _: int) -> str:
-        column = level.first_fault(row)
+        column = level.grades[row].argmax()
         fault = ("level", "low", "high") if column == 0 else ("range", "narrow", "wide")
         word = fault[1 + bool(values[row, column] > 0)]
         return (
@@ -35,15 +36,15 @@ def level_measures(profiles: Profiles) -> dict[str, Measure]:
         )
 
     def range_finding(row: int, _: int) -> str:
-        told = row == level.order()[0] and level.grades().max() >= 1
+        told = row == level.ranked[0][0] and level.grades.any()
         finding = f"“{names[row]}” is far outside its real range in {values[row, 2]:.1%} of rows."
         return finding if told else finding + _place(real, sample, channels[row])
 
     meaning = "Whether each channel lies as high, and spreads as widely, as in the real data."
-    measures = {"level": level.measure("Level", meaning, level_finding, [])}
+    measures = {"level": level.measure("Level", meaning, level_finding)}
     if not wanders.all():
         meaning = "The share of rows far beyond anything in the real data."
-        measures["range"] = extent.measure("Range", meaning, range_finding, [])
+        measures["range"] = extent.measure("Range", meaning, range_finding)
     return measures
 
 
@@ -169,4 +170,4 @@ def label_measures(
         )
 
     meaning = "Whether each category is as frequent as in the real data."
-    return {"labels": gaps.measure("Labels", meaning, finding, [found[i][0] for i in gaps.order()])}
+    return {"labels": gaps.measure("Labels", meaning, finding, [panel for panel, _ in found])}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from lab.scores.strict import Score
 
 Status = Literal["ok", "differs", "fails", "unknown"]
 STATUSES: tuple[Status, ...] = ("ok", "differs", "fails")
+Finding = Callable[[int, int], str]  # words for the gap in a row and a column
 _FALSE_ALARMS = 0.005  # for each measure
 _FREEDOM = 15  # a standard error comes from about a dozen blocks on each side
 
@@ -32,7 +34,8 @@ class Measure:
     """`scores` has an entry for each rival. `finding` says in words what is wrong, if anything.
 
     `by_channel` holds the sample's figure for each channel, where the measure has one, and
-    `panels` what there is to draw, the worst first.
+    `panels` what there is to draw, the worst first. The sample's figure passes up to `limit`,
+    unless a test decides instead.
     """
 
     title: str
@@ -42,6 +45,7 @@ class Measure:
     finding: str = ""
     by_channel: dict[str, float] = field(default_factory=dict)
     panels: list[Panel] = field(default_factory=list)
+    limit: float | None = None
 
     def __post_init__(self) -> None:
         if self.status in ("ok", "unknown"):
@@ -53,10 +57,12 @@ class Measure:
         return fields
 
 
-class Gaps(NamedTuple):
+@dataclass(frozen=True)
+class Gaps:
     """For each of `names`, a row of signed gaps between sample and real data, with their errors.
 
-    A gap counts if it is significant and over `matters`. It fails if it is over `fails` as well.
+    Even real data has a gap of size `usual`. An excess over that counts if it is `critical` times
+    its error, by default Bonferroni's number, and over `matters`. It fails if it is over `fails`.
     """
 
     names: Sequence[str]
@@ -64,48 +70,63 @@ class Gaps(NamedTuple):
     errors: np.ndarray
     matters: ArrayLike
     fails: ArrayLike
-    critical: ArrayLike | None = None  # in standard errors; by default Bonferroni's
+    critical: ArrayLike | None = None
+    usual: float = 0.0
 
-    def grades(self) -> np.ndarray:
-        """For each gap, its place in `STATUSES` plus a fraction that ranks gaps of one status."""
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.nan_to_num(np.abs(self.values))
+
+    @cached_property
+    def limits(self) -> np.ndarray:
+        """The size up to which each gap passes."""
         critical = self.critical
         if critical is None:
             critical = scipy.stats.t.isf(_FALSE_ALARMS / 2 / self.values.size, _FREEDOM)
-        size = np.nan_to_num(np.abs(self.values))
-        least = np.maximum(np.nan_to_num(self.errors, nan=np.inf) * critical, self.matters)
-        return (size > least) * (1 + (size > self.fails)) + size / (size + least)
+        chance = np.nan_to_num(self.errors, nan=np.inf) * critical
+        return self.usual + np.maximum(chance, self.matters)
 
-    def order(self) -> np.ndarray:
-        """The rows, from the worst to the best."""
-        return np.argsort(-self.grades().max(axis=1), kind="stable")
+    @cached_property
+    def grades(self) -> np.ndarray:
+        """Each gap's place in `STATUSES`."""
+        return (self.sizes > self.limits) * (1 + (self.sizes - self.usual > self.fails))
 
-    def first_fault(self, row: int) -> int:
-        """The first column that has the row's worst status."""
-        return int(self.grades()[row].astype(int).argmax())
+    @cached_property
+    def ranked(self) -> list[tuple[int, int]]:
+        """Each row with its worst column: the gravest row first, and among equals the largest."""
+        columns = np.argmax(self.grades + self.sizes / (self.sizes + self.limits), axis=1)
+        cells = enumerate(columns.tolist())
+        return sorted(cells, key=lambda at: (-self.grades[at], -self.sizes[at]))
 
     def measure(
-        self, title: str, meaning: str, finding: Callable[[int, int], str], panels: list[Panel]
+        self, title: str, meaning: str, finding: Finding, panels: Sequence[Panel] = ()
     ) -> Measure:
-        """The worst gap, beside the size that chance alone gives it. `finding` words a gap."""
-        grades, sizes = self.grades(), np.nan_to_num(np.abs(self.values))
-        row, column = map(int, np.unravel_index(grades.argmax(), grades.shape))
-        error = float(np.nan_to_num(self.errors[row, column], posinf=0))
+        """The worst gap, beside the size that chance alone gives it. `panels` are one to a row."""
+        worst, *rest = self.ranked
+        error, limit = float(np.nan_to_num(self.errors[worst], posinf=0)), self.limits[worst]
         # These are the mean and the standard deviation of the size of a normal error.
-        scores = {SYNTHETIC: Score(float(sizes[row, column]), error)}
+        scores = {SYNTHETIC: Score(float(self.sizes[worst]), error)}
         scores[REAL] = Score(0.8 * error, 0.6 * error)
-        worst = sizes[np.arange(len(sizes)), grades.argmax(axis=1)]
-        by_channel = dict(zip(self.names, worst.tolist(), strict=True))
-        status = STATUSES[min(int(grades[row, column]), 2)]
-        others = [
-            self.names[i] for i in self.order()[1:] if int(grades[i].max()) == int(grades.max())
-        ]
-        text = finding(row, column) + (f" The same goes for {quoted(others)}." if others else "")
-        return Measure(title, meaning, scores, status, text, by_channel, panels)
+        others = [self.names[at[0]] for at in rest if self.grades[at] == self.grades[worst]]
+        return Measure(
+            title,
+            meaning,
+            scores,
+            STATUSES[self.grades[worst]],
+            finding(*worst) + (f" The same check flags {quoted(others)}." if others else ""),
+            {self.names[at[0]]: float(self.sizes[at]) for at in sorted(self.ranked)},
+            [panels[row] for row, _ in self.ranked if panels],
+            float(limit) if np.isfinite(limit) else None,
+        )
 
 
 def quoted(names: Sequence[str], most: int = 5) -> str:
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(f"“{name}”" for name in names[:most]) + more
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
 def rounded(value: float, extent: float) -> str:

@@ -1,9 +1,7 @@
 """A table seen whole, for what no window shows, with the uncertainty that one history leaves."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,46 +9,12 @@ import pandas as pd
 from lab.scores.samples import Side
 from lab.scores.view import View
 from lab.tables.space.analysis.behaviour import effective_size
+from lab.tables.space.analysis.levels import Channel
 from lab.tables.stack import Stack, log_if
 from lab.tables.table import Table
 
 BLOCKS = 12
 _MOST_ROWS = 40_000  # at which a mean is taken
-_PRICE = re.compile(r"price|close|open|\b(bid|ask|last|mid|px|nav|spot|stock)\b|kurs|prix|preis")
-_PRICE_RANGE = 1.3  # a positive walk that stays within a smaller ratio is taken for a measurement
-
-
-class Channel(NamedTuple):
-    """A channel whose level is a matter of its own, unlike a volume or a multiple of another."""
-
-    name: str
-    column: int
-    wanders: bool
-    log: bool
-    is_constant: bool
-    is_price: bool
-    is_named_price: bool
-
-
-def followed_channels(view: View, real: Stack) -> list[Channel]:
-    parts, channels = {part.channel: part for part in view.parts}, []
-    for column, part in parts.items():
-        leader = part
-        while leader.base in parts:
-            leader = parts[leader.base]
-        values, name = real.values[:, column], view.channels[column]
-        least, most, is_constant = np.nanmin(values), np.nanmax(values), part.kind == "fixed"
-        is_linear = leader.is_level or (leader.wanders and leader.kind != "angle")
-        is_followed = is_linear if part.summed else is_constant
-        if not is_followed or least == most or (leader is not part and leader.log):
-            continue
-        log = part.wanders and part.log
-        is_named = part.kind == "bars" or bool(_PRICE.search(name.lower().replace("_", " ")))
-        is_price = leader.is_walk and (is_named or (log and most > _PRICE_RANGE * least))
-        channels.append(
-            Channel(name, column, leader.wanders, log, is_constant, is_price, is_price and is_named)
-        )
-    return channels
 
 
 @dataclass(eq=False)

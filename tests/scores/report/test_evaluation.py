@@ -72,7 +72,30 @@ def test_the_summary_places_the_sample_among_the_baselines(report):
 @pytest.mark.parametrize("spread", [0.02, 0.15])
 def test_the_summary_gives_the_margin_of_a_vague_auc(spread):
     scores = {"synthetic": Score(0.63, spread), "resampled rows": Score(0.66, spread)}
-    assert ("off by 0.30" if spread > 0.1 else "(0.66).") in against_baselines(scores)[-30:]
+    summary = against_baselines(scores, dict.fromkeys(RIVALS, Score(0, 0)))
+    assert ("off by 0.30" if spread > 0.1 else "(0.66).") in summary[-30:]
+
+
+def test_the_summary_says_how_much_the_baselines_copy_that_the_sample_does_not_beat(report):
+    copies = report.measures["copying"].scores
+    for name in ("the block bootstrap", "GARCH"):
+        share = copies[name.removeprefix("the ")].value
+        assert share > 0.5
+        assert f"{share:.0%} of the windows of {name}" in report.summary
+    assert "windows of resampled rows" not in report.summary
+
+
+def test_a_measures_figure_is_that_of_its_worst_channel_and_its_limit_explains_its_status(report):
+    smoothed = judge(WEATHER, weather(1, ROWS).rolling(2).mean().dropna())
+    for measure in [*report.measures.values(), *smoothed.measures.values()]:
+        figure = measure.scores["synthetic"].value
+        if measure.by_channel:
+            figures = measure.by_channel.values()  # a smaller gap that counts outranks a larger one
+            worst = [max(figures)] if measure.status == "ok" else figures
+            assert figure in [pytest.approx(own) for own in worst]
+        if measure.limit is not None:
+            assert (figure <= measure.limit) == (measure.status == "ok")
+    assert all(report.measures[key].limit for key in ("auc", "forecast", *GAPS))
 
 
 def test_the_baselines_do_not_change_the_samples_scores(report):

@@ -130,6 +130,21 @@ def test_a_price_may_start_anywhere_and_a_temperature_may_not():
     assert level("temperature", kelvin[0], kelvin[1] + 60).status == "fails"
 
 
+@pytest.mark.parametrize(
+    ("name", "is_price"),
+    [
+        *((name, False) for name in ("open_tickets", "days_closed", "tickets_open", "heat_index")),
+        *((name, True) for name in ("Adj Close", "PX_LAST", "closePrice", "Schlusskurs")),
+    ],
+)
+def test_only_a_name_that_leaves_no_doubt_frees_a_walk_from_its_level(name, is_price):
+    first, second = 290 + 0.1 * np.random.default_rng(0).normal(size=(2, 2000)).cumsum(axis=1)
+    tables = read_both(pd.DataFrame({name: first}), pd.DataFrame({name: second + 60}))
+    both = Samples.of(*tables, None, np.random.default_rng(0), {name: "difference"})
+    measures = level_measures(Profiles(both))
+    assert measures == {} if is_price else "too high" in measures["level"].finding
+
+
 def test_the_error_of_a_mean_allows_for_memory():
     histories = autoregression(np.random.default_rng(0), 0.98, (40, 3000))
     rows = profiles(histories[0], histories[1]).real

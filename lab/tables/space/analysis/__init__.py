@@ -11,6 +11,7 @@ from lab.errors import InputError
 from lab.tables.space.analysis import rules
 from lab.tables.space.analysis.bars import find_bars
 from lab.tables.space.analysis.kinds import KINDS, Chooser
+from lab.tables.space.analysis.levels import Channel, channels_with_levels
 from lab.tables.space.clock import Clock, TimeFunction, zone_of
 from lab.tables.space.parts import (
     Angle,
@@ -93,6 +94,11 @@ class Analysis:
         names, short = self.table.channels, self.table.short
         parts = dict.fromkeys(self._unordered_parts.values())
         return tuple(c for part in parts for c in part.scored(names, self.stack, short))
+
+    @cached_property
+    def levels(self) -> list[Channel]:
+        """The channels that have a level of their own, each with whether it is a price."""
+        return list(channels_with_levels(self.table.channels, self.parts, self.stack))
 
     @cached_property
     def time_labels(self) -> dict[str, TimeFunction]:

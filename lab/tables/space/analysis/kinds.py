@@ -153,6 +153,13 @@ class Chooser:
         return walks >= 0.6 * len(columns)
 
 
+def is_named_price(name: str) -> bool:
+    """Whether a name leaves no doubt. "Open" does so only alone, and not in "open tickets"."""
+    own = words(name).split()
+    is_quote = bool(own) and set(own) <= _PRICES | {"last", "mid", "spot"}
+    return is_quote or any(w.endswith(("price", "prices", "kurs", "preis", "prix")) for w in own)
+
+
 def _running_total(channel: int, name: str, stack: Stack) -> RunningTotal:
     column = stack.values[:, channel]
     changes = finite(stack.changes(column))
