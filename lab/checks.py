@@ -2,9 +2,11 @@
 
 import inspect
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
+from difflib import get_close_matches
+from functools import wraps
 from numbers import Integral
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, TypeVar, cast, get_args, get_type_hints
 
 from lab.errors import InputError
 
@@ -39,13 +41,31 @@ def one_of(value: Any, name: str, choices: Collection[str]) -> str:
     return value.lower()
 
 
+def known_names(names: Iterable[str], known: Collection[str], what: str) -> None:
+    """Refuse the first of `names` that is not `known`, and suggest the nearest that is."""
+    for name in names:
+        if name not in known:
+            hint = "".join(f" Did you mean `{near}`?" for near in get_close_matches(name, known, 1))
+            raise InputError(f"`{name}` is not {what}.{hint}")
+
+
 def spelled_out(function: Function) -> Function:
-    """Show `help` and Jupyter each key of `**keywords: Unpack[SomeTypedDict]`, as mypy sees it."""
+    """Make each key of `**keywords: Unpack[SomeTypedDict]` a keyword, as mypy sees it.
+
+    `help` and Jupyter show them, and any other is refused.
+    """
     signature = inspect.signature(function)
     *named, rest = signature.parameters.values()
     keywords = [
         inspect.Parameter(name, rest.KEYWORD_ONLY, default=..., annotation=kind)
         for name, kind in get_type_hints(*get_args(rest.annotation)).items()
     ]
-    vars(function)["__signature__"] = signature.replace(parameters=[*named, *keywords])
-    return function
+    signature = signature.replace(parameters=[*named, *keywords])
+
+    @wraps(function)
+    def checked(*arguments: Any, **given: Any) -> Any:
+        known_names(given, signature.parameters, f"a keyword of `{function.__name__}`")
+        return function(*arguments, **given)
+
+    vars(checked)["__signature__"] = signature
+    return cast(Function, checked)

@@ -3,13 +3,19 @@
 import platform
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from threading import Lock
 
 import torch
 
 from lab.errors import InputError
 
 Device = str | torch.device
+
+_DTYPE_LOCK = Lock()
+_outer_dtypes: list[torch.dtype] = []
 
 
 def available_devices() -> list[str]:
@@ -40,6 +46,25 @@ def float64_device(device: torch.device, work: str) -> torch.device:
         return device
     warnings.warn(f"{work} needs float64, which Apple GPUs lack; it runs on the CPU.", stacklevel=2)
     return torch.device("cpu")
+
+
+@contextmanager
+def single_precision() -> Iterator[None]:
+    """Compute in float32, whatever default dtype or autocast the caller has set.
+
+    The default dtype belongs to the process, so the last thread to leave puts it back.
+    """
+    with _DTYPE_LOCK:
+        _outer_dtypes.append(torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+    try:
+        with ExitStack() as casts:
+            for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
+                casts.enter_context(torch.autocast(kind, enabled=False))
+            yield
+    finally:
+        with _DTYPE_LOCK:
+            torch.set_default_dtype(_outer_dtypes.pop())
 
 
 def device_name(device: torch.device) -> str:

@@ -1,5 +1,6 @@
 """The manual is true: its examples run, its links lead somewhere, and its reference is current."""
 
+import inspect
 import re
 import shutil
 import sys
@@ -8,10 +9,11 @@ from types import ModuleType
 import pandas as pd
 import pytest
 import torch
+from pydantic import ValidationError
 
 from lab.datasets import stock_sample_path
 from lab.gans import Training
-from tools.api_reference import PAGES, REFERENCE, arguments, examples, public_names, reference
+from tools.api_reference import PAGES, REFERENCE, examples, public_names, reference
 
 MOST_TRAINING_STEPS = 3
 
@@ -60,12 +62,32 @@ def test_the_reference_is_what_the_code_gives():
     assert REFERENCE.read_text(encoding="utf-8") == reference(), "Run `make api`."
 
 
-def test_no_public_function_hides_its_keywords():
-    hiding = [
-        name
-        for objects in public_names().values()
-        for name, value in objects.items()
-        if callable(value) and not (isinstance(value, type) and issubclass(value, Exception))
-        if any(argument.kind is argument.VAR_KEYWORD for argument in arguments(value))
-    ]
-    assert hiding == []
+def public_callables():
+    for objects in public_names().values():
+        for name, value in objects.items():
+            if inspect.isclass(value) and issubclass(value, Exception):
+                continue
+            if callable(value):
+                yield name, value
+            for key, member in vars(value).items() if inspect.isclass(value) else ():
+                if inspect.isroutine(member) and not key.startswith(("_", "model_")):
+                    yield f"{name}.{key}", getattr(value, key)
+
+
+def test_no_public_function_swallows_a_keyword():
+    swallowing = []
+    for name, function in public_callables():
+        required = [
+            p
+            for p in inspect.signature(function).parameters.values()
+            if p.default is p.empty and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
+        ]
+        named = {p.name: None for p in required if p.kind is p.KEYWORD_ONLY}
+        try:  # the keyword must be refused before any use is made of the other arguments
+            function(*[None] * (len(required) - len(named)), **named, lenght=63)
+        except Exception as error:
+            faults = error.errors() if isinstance(error, ValidationError) else None
+            if "lenght" in str([fault["loc"] for fault in faults] if faults else error):
+                continue
+        swallowing.append(name)
+    assert swallowing == []

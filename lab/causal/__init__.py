@@ -1,16 +1,16 @@
 """The default model: a causal, invertible generator, trained by its exact likelihood.
 
-    autoregression.py  the linear core and its memory, fitted in closed form
+The model
+    generator.py       the likelihood of real rows, and the next row of a path, from these parts:
+    autoregression.py  the linear core and its state, fitted in closed form
     network.py         the networks that shape each cell's law, which mixture.py defines
-    generator.py       both together: the likelihood of real rows, and the next row of a path
-    replay.py          the memory run over real rows
-    rollout.py         whole paths: drawing them, and the exact inverse
-    starts.py          where a path without a history begins
-    particles.py       drawing the missing cells of real rows
-    finishing.py       the last stage, in which EPCFD sets the long-run spread of prices
-    copula.py          what ties the series of a joint model together
-    market.py          correlations between prices that rise and fall
+    copula.py          how series move together
+    starts.py          the law of the state, where a path without a history begins
 
-The past is a fixed set of features, so training is on shuffled single rows. Blocks of time are
-held out, and the weights that do best on them are kept.
+What is done with it
+    filtering.py       the state after real rows
+    fitting.py         its settings, and training until held-out rows stop improving
+    calibration.py     the last stage of a fit, in which EPCFD sets the long-run spread of prices
+    sampling.py        new paths, futures of a history, and the exact inverse
+    filling.py         the missing cells of real rows
 """

@@ -15,7 +15,7 @@ import scipy
 import torch
 from torch import Tensor, nn
 
-from lab.causal.market import Market
+from lab.causal.copula import Market, shrunk
 
 RATES = (0.6, 0.85, 0.95, 0.99)  # of the running means
 MEANS, LAGS = len(RATES), 24
@@ -45,7 +45,7 @@ class State(NamedTuple):
 class Forecast(NamedTuple):
     """The next row's (D, n) `profile`, expected `anomaly`, and size of error.
 
-    The size is `spread` as far as the context tells, and `unit` given the latest errors too.
+    The size is `spread` as far as the context tells. The conditional `scale` heeds past errors too.
     Given the earlier cells of its row, the share `left` of it remains. `pull` is each cell's weight
     on the market's move, if the channels have a market.
     """
@@ -53,7 +53,7 @@ class Forecast(NamedTuple):
     profile: Tensor
     anomaly: Tensor
     spread: Tensor
-    unit: Tensor
+    scale: Tensor
     left: Tensor
     pull: Tensor | None = None
 
@@ -65,8 +65,8 @@ class Forecast(NamedTuple):
 class Autoregression(nn.Module):
     """Its inputs are (context + labels, n): a row's context, then one-hot labels, now and before.
 
-    Within a row, `same[j] @ errors` is what the errors of earlier channels, in their units, tell of
-    the error of channel j. The share `left[j]` of its size remains.
+    Within a row, `same[j] @ errors` is what the errors of earlier channels, over their scales, tell
+    of the error of channel j. The share `left[j]` of its size remains.
     """
 
     profile: Tensor
@@ -75,8 +75,8 @@ class Autoregression(nn.Module):
     cross: Tensor
     by_label: Tensor
     persistence: Tensor
-    most_unit: Tensor
-    first_unit: Tensor
+    most_unit: Tensor  # the greatest conditional scale, over the spread
+    first_unit: Tensor  # the scale of a series' first row
     same: Tensor
     left: Tensor
     tied: Tensor
@@ -118,19 +118,19 @@ class Autoregression(nn.Module):
         spread = torch.addmm(self.log_spread[:, :1], self.log_spread[:, 1:], context).exp()
         anomaly = self._anomaly(state.memory).addmm(self.by_label, labels)
         size = self.persistence[0] + (self.persistence[1:] * state.sizes).sum(0)
-        unit = self.first_unit.where(state.age == 0, spread * size.minimum(self.most_unit))
+        scale = self.first_unit.where(state.age == 0, spread * size.minimum(self.most_unit))
         excess = self.market.excess(state.memory[MEANS:], self.tied[:, 0])
         if excess is None:
-            return Forecast(profile, anomaly, spread, unit, self.left)
+            return Forecast(profile, anomaly, spread, scale, self.left)
         wider, pull = self.market.update(excess)
-        unit = unit * (1 + excess * self.market.loadings.square()).rsqrt()  # variances stay
-        return Forecast(profile, anomaly, spread, unit, self.left * wider, self.left * pull)
+        scale = scale * (1 + excess * self.market.loadings.square()).rsqrt()  # variances stay
+        return Forecast(profile, anomaly, spread, scale, self.left * wider, self.left * pull)
 
     def _anomaly(self, memory: Tensor) -> Tensor:
         return (self.own * memory).sum(0).addmm(self.cross, memory[: self.shared].flatten(0, 1))
 
     def within_row(self, forecast: Forecast, errors: Tensor, cells: slice) -> Tensor:
-        """The expected errors of these cells, in their units, from the row's (D, n) errors."""
+        """The expected errors of these cells, over their scales, from the row's (D, n) errors."""
         expected = self.same[cells] @ errors
         if forecast.pull is None:
             return expected
@@ -167,7 +167,7 @@ class Autoregression(nn.Module):
         return state._replace(memory=state.memory + weights * anomaly, last=state.last + anomaly)
 
     def completed(self, errors: Tensor, rng: np.random.Generator) -> Tensor:
-        """(D, n) errors in their units, with each NaN drawn given the rest of its row.
+        """(D, n) errors over their scales, with each NaN drawn given the rest of its row.
 
         A zero in its place would make the later cells of the row look noisier than they are.
         """
@@ -272,7 +272,7 @@ class Autoregression(nn.Module):
             self.persistence[:, channel, 0] = torch.from_numpy(weights)
             self.most_unit[channel] = 1.25 * np.max(design @ weights, initial=1)
         forecast = self.expect(state, inputs)
-        errors = ((rows - forecast.location) / forecast.unit).clamp(-6, 6).double()
+        errors = ((rows - forecast.location) / forecast.scale).clamp(-6, 6).double()
         known, errors = errors.isfinite().double(), errors.nan_to_num()
         covariance = errors @ errors.T / (known @ known.T + 1)  # over the rows that have both
         correlation = shrunk(covariance, errors.shape[1])
@@ -282,22 +282,6 @@ class Autoregression(nn.Module):
         self.same.copy_(explained.tril(-1) * norms[:, None] / norms)
         self.left.copy_(factor.diag()[:, None])
         self.market.fit(correlation, factor.inverse().float(), self.tied[:, 0])
-
-
-def shrunk(products: Tensor, rows: int) -> Tensor:
-    """A positive definite correlation matrix from mean products over so many rows.
-
-    It leans toward equal correlations, the more so with fewer rows for each channel. That keeps
-    the variance of a portfolio, which leaning toward no correlation would understate.
-    """
-    size, identity = len(products), torch.eye(len(products), dtype=products.dtype)
-    values, axes = torch.linalg.eigh(products + 1e-9 * identity)
-    products = axes * values.clamp(min=1e-9) @ axes.T
-    scales = products.diag().rsqrt()
-    correlation = products * scales * scales[:, None]
-    usual = ((correlation.sum() - size) / max(size * (size - 1), 1)).clamp(0, 0.99)
-    equal = usual + (1 - usual) * identity
-    return correlation.lerp(equal, size / (size + rows)).lerp(identity, 1e-4)
 
 
 def _ridge(terms: np.ndarray, target: np.ndarray) -> np.ndarray:

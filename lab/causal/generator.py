@@ -13,17 +13,17 @@ import torch
 from torch import Tensor, nn
 
 from lab.causal.autoregression import MEANS, Autoregression, Forecast, State
-from lab.causal.copula import Copula
+from lab.causal.copula import DEGREES, Copula
+from lab.causal.filtering import Cases, one_hot
 from lab.causal.mixture import POINT, Mixture
 from lab.causal.network import (
     COMPONENTS,
-    HINTS,
     POINTS,
+    SUMMARIES,
     Dropout,
     Labeller,
     Network,
 )
-from lab.causal.replay import Cases, one_hot
 from lab.causal.starts import Starts
 from lab.tables.space.smooth import WarpTransform
 from lab.tables.space.warp import CELL
@@ -43,9 +43,9 @@ class Examples(NamedTuple):
 
     features: Tensor
     inputs: Tensor
-    hints: Tensor
+    summaries: Tensor
     centre: Tensor
-    unit: Tensor
+    scale: Tensor
     points: Tensor
     lower: Tensor
     upper: Tensor
@@ -138,7 +138,8 @@ class Generator(nn.Module):
 
     `limits` holds the least, mean, standard deviation and greatest of each feature in training.
     Features are kept within that range, so the network never has to extrapolate. `log_gain` widens
-    the law that each channel is drawn from, and finishing.py sets it.
+    the law that each channel is drawn from, and calibration.py sets it. `echo` is the name in
+    model files of the moving-average coefficients.
     """
 
     limits: Tensor
@@ -158,11 +159,25 @@ class Generator(nn.Module):
         self.register_buffer("log_gain", torch.zeros(channels, 1))
         self.register_buffer("limits", torch.zeros(4, FEATURES, channels, 1))
 
+    def is_sound(self) -> bool:
+        """Whether scales are positive and weights are a law, as every fit leaves them."""
+        linear, starts, copula = self.linear, self.starts, self.copula
+        sizes = [linear.left, linear.first_unit, linear.most_unit, linear.persistence[0]]
+        sizes += [starts.radii, self.limits[2], copula.factors.diagonal(0, 1, 2)]
+        return bool(
+            all((size > 0).all() for size in sizes)
+            and (linear.persistence >= 0).all()
+            and (self.limits[0] <= self.limits[3]).all()
+            and (starts.weights >= 0).all()
+            and (starts.weights.sum() - 1).abs() < 1e-3
+            and set(copula.degrees.tolist()) <= set(DEGREES)
+        )
+
     def raw_features(self, state: State, forecast: Forecast) -> Tensor:
         """(FEATURES, D, n). The first seven are in units of the current size of error."""
-        lags, size = state.memory[MEANS:], forecast.unit / forecast.spread
+        lags, size = state.memory[MEANS:], forecast.scale / forecast.spread
         moves = torch.cat([(state.last - forecast.location)[None], lags[:2] - lags[1:3]])
-        relative = torch.cat([moves / forecast.unit, state.errors / size])
+        relative = torch.cat([moves / forecast.scale, state.errors / size])
         relative = relative * (1 + relative.square() / 4).rsqrt().sqrt()
         levels = [forecast.location, state.last, size.log(), state.stale, 1 / (state.age + 1)]
         was_twin = (self.cells.points(state.last, state.last)[-1:] - state.last).abs() < CELL
@@ -182,16 +197,16 @@ class Generator(nn.Module):
     def examples(self, cases: Cases, codes: Tensor, rng: np.random.Generator) -> Examples:
         """`codes` is (labels, n), with -1 where a label is missing."""
         forecast, last = self.linear.expect(cases.state, cases.inputs), cases.state.last
-        errors = self.linear.completed((cases.values - forecast.location) / forecast.unit, rng)
+        errors = self.linear.completed((cases.values - forecast.location) / forecast.scale, rng)
         known, centre = cases.values.isfinite(), self._centre(forecast, errors, ALL)
-        y = cases.values.where(known, forecast.location + forecast.unit * errors)
-        unit = forecast.unit * forecast.left
+        y = cases.values.where(known, forecast.location + forecast.scale * errors)
+        scale = forecast.scale * forecast.left
         return Examples(
             self.features(cases.state, forecast),
             cases.inputs,
-            _hints(y, centre, unit, last),
+            _summaries(y, centre, scale, last),
             centre,
-            unit,
+            scale,
             self.cells.points(y, last),
             *self.cells.edges(y),
             known.float(),
@@ -202,9 +217,9 @@ class Generator(nn.Module):
         """The sum over all known cells and labels."""
         network, weights = self.network, self.network.weights()
         past = network.read(weights, rows.features, rows.inputs, dropout)
-        outputs = network.finish(weights, past, network.padded(rows.hints), ALL)
-        echo = self._echo(rows.features)
-        law = self._law(outputs, rows.centre, rows.unit, rows.points, echo, ALL)
+        outputs = network.outputs(weights, past, network.padded(rows.summaries), ALL)
+        mean = self._moving_average(rows.features)
+        law = self._law(outputs, rows.centre, rows.scale, rows.points, mean, ALL)
         total = (law.log_mass(rows.lower, rows.upper) * rows.known).sum()
         for index, flags in enumerate(rows.labelled.split(self.levels)):
             odds = self.labeller(index, rows.features[LABEL_FREE].flatten(0, 1), rows.inputs)
@@ -227,29 +242,33 @@ class Generator(nn.Module):
         """The next (D, n) row, cell by cell, and the linear forecast of it."""
         network, forecast = self.network, self.linear.expect(state, inputs)
         features, location = self.features(state, forecast), forecast.location
-        past, echo = network.read(weights, features, inputs), self._echo(features)
+        past, mean = network.read(weights, features, inputs), self._moving_average(features)
         row, errors = torch.zeros_like(location), torch.zeros_like(location)
-        hints = network.padded(row.new_zeros(len(row), HINTS, row.shape[1]))
-        units = forecast.unit * forecast.left
+        summaries = network.padded(row.new_zeros(len(row), SUMMARIES, row.shape[1]))
+        scales = forecast.scale * forecast.left
         gains = self.log_gain.exp()
         for channel in range(len(row)):
             cell = slice(channel, channel + 1)
-            centre, unit, last = self._centre(forecast, errors, cell), units[cell], state.last[cell]
-            outputs = network.finish(weights, past, hints, cell)
+            centre, scale, last = (
+                self._centre(forecast, errors, cell),
+                scales[cell],
+                state.last[cell],
+            )
+            outputs = network.outputs(weights, past, summaries, cell)
             points = self.cells.points(row, state.last, cell)
-            law = self._law(outputs, centre, unit * gains[cell], points, echo[cell], cell)
+            law = self._law(outputs, centre, scale * gains[cell], points, mean[cell], cell)
             row[cell] = y = pick(channel, law)
-            errors[cell] = (y - location[cell]) / forecast.unit[cell]
-            hints[network.neighbours + channel] = _hints(y, centre, unit, last)[0]
+            errors[cell] = (y - location[cell]) / forecast.scale[cell]
+            summaries[network.neighbours + channel] = _summaries(y, centre, scale, last)[0]
         return row, forecast
 
     def _centre(self, forecast: Forecast, errors: Tensor, cells: slice) -> Tensor:
         location = forecast.profile[cells] + forecast.anomaly[cells]
         error = self.linear.within_row(forecast, errors, cells)
-        return location.addcmul(forecast.unit[cells], error)
+        return location.addcmul(forecast.scale[cells], error)
 
-    def _echo(self, features: Tensor) -> Tensor:
-        """All that may move the mean of a tied walk: a linear echo of the last two rows' errors.
+    def _moving_average(self, features: Tensor) -> Tensor:
+        """The mean of a return beyond its drift: an MA(2) term, linear in the latest errors.
 
         Left free, a network learns that crashes rebound, and long horizons then look far too safe.
         """
@@ -259,9 +278,9 @@ class Generator(nn.Module):
         self,
         outputs: Tensor,
         centre: Tensor,
-        unit: Tensor,
+        scale: Tensor,
         points: Tensor,
-        echo: Tensor,
+        mean: Tensor,
         cells: slice,
     ) -> Mixture:
         logits, offsets, log_scales = outputs.split([COMPONENTS + POINTS, COMPONENTS, COMPONENTS])
@@ -270,17 +289,17 @@ class Generator(nn.Module):
         if tied.any():
             # The components move together, to where the whole mixture has the mean that is allowed.
             weights = log_weights.exp()
-            mean = (weights * torch.cat([offsets, (points - centre) / unit])).sum(0)
-            offsets = offsets + tied * (echo - mean) / weights[:COMPONENTS].sum(0).clamp(min=0.05)
-        scales = unit * log_scales.clamp(-5, 4).exp()
+            free = (weights * torch.cat([offsets, (points - centre) / scale])).sum(0)
+            offsets = offsets + tied * (mean - free) / weights[:COMPONENTS].sum(0).clamp(min=0.05)
+        scales = scale * log_scales.clamp(-5, 4).exp()
         return Mixture(
             log_weights,
-            torch.cat([centre.addcmul(unit, offsets), points]),
+            torch.cat([centre.addcmul(scale, offsets), points]),
             torch.cat([scales.clamp(min=2 * POINT), torch.full_like(points, POINT)]),
         )
 
 
-def _hints(y: Tensor, centre: Tensor, unit: Tensor, last: Tensor) -> Tensor:
-    """(cells, HINTS, n): each cell's surprise and its size, its value, and whether it repeats."""
-    surprise = ((y - centre) / unit).asinh()
+def _summaries(y: Tensor, centre: Tensor, scale: Tensor, last: Tensor) -> Tensor:
+    """(cells, SUMMARIES, n): a cell's surprise and its size, its value, and if it repeats."""
+    surprise = ((y - centre) / scale).asinh()
     return torch.stack([surprise, surprise.abs() - 0.8, y.clamp(-8, 8), (y == last).to(y.dtype)], 1)

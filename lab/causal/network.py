@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad, silu
 
 COMPONENTS, POINTS = 4, 3  # logistics; and point masses at the last value, the atom and the partner
-HINTS = 4  # numbers that a cell passes to the later cells of its row
+SUMMARIES = 4  # numbers that a cell passes to the later cells of its row
 HEAD = 32  # hidden units for each channel
 NEIGHBOURS = 16  # the earlier cells of its row that a cell sees, besides their linear effect
 FEW_CHANNELS = 14  # with more, each channel leans more on the weights that all channels share
@@ -37,7 +37,7 @@ class Layer(nn.Module):
 class Network(nn.Module):
     """A trunk that reads the whole past once for each row, and a small head for each channel.
 
-    A head also reads its own channel's past, and hints from the cells before it in the row.
+    A head also reads its own channel's past, and summaries from the cells before it in the row.
     """
 
     def __init__(self, channels: int, features: int, inputs: int, width: int) -> None:
@@ -51,7 +51,7 @@ class Network(nn.Module):
         self.heads = nn.ModuleList(
             [
                 Layer(channels, HEAD, features, 0.7, freedom),
-                Layer(channels, HEAD, self.neighbours * HINTS, 0.5, freedom),
+                Layer(channels, HEAD, self.neighbours * SUMMARIES, 0.5, freedom),
                 Layer(channels, HEAD, HEAD, 0.5, freedom),
                 Layer(channels, len(first), HEAD, 0.0, freedom),
             ]
@@ -71,13 +71,17 @@ class Network(nn.Module):
         hidden = _affine(self.trunk[1], dropout(hidden) if dropout else hidden)
         return hidden.unflatten(0, (-1, HEAD)).baddbmm(weights[0], features.transpose(0, 1))
 
-    def padded(self, hints: Tensor) -> Tensor:
-        """(D, HINTS, n) hints, after the blanks that stand before a row's first cell."""
-        return pad(hints, (0, 0, 0, 0, self.neighbours, 0))
+    def padded(self, summaries: Tensor) -> Tensor:
+        """(D, SUMMARIES, n) summaries, after the blanks that stand before a row's first cell."""
+        return pad(summaries, (0, 0, 0, 0, self.neighbours, 0))
 
-    def finish(self, weights: list[Tensor], past: Tensor, hints: Tensor, cells: slice) -> Tensor:
+    def outputs(
+        self, weights: list[Tensor], past: Tensor, summaries: Tensor, cells: slice
+    ) -> Tensor:
         """(outputs, cells, n) for these cells, from what `read` and `padded` give."""
-        before = hints.flatten(0, 1).unfold(0, self.neighbours * HINTS, HINTS)[:-1][cells].mT
+        before = (
+            summaries.flatten(0, 1).unfold(0, self.neighbours * SUMMARIES, SUMMARIES)[:-1][cells].mT
+        )
         hidden = silu(past[cells].baddbmm(weights[1][cells], before))
         hidden = hidden + silu(weights[2][cells].bmm(hidden))
         return self.offsets[cells].baddbmm(weights[3][cells], hidden).transpose(0, 1)

@@ -1,143 +1,254 @@
-"""Sampling from the causal generator: what each path is drawn for, and the table that comes out."""
+"""Whole paths of the causal generator: drawing them row by row, and its exact inverse."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
-import pandas as pd
+import torch
+from torch import Tensor
 
-from lab.causal import rollout
+from lab.causal.autoregression import MEANS, State
+from lab.causal.copula import market_loadings
+from lab.causal.filtering import Filter
 from lab.causal.generator import Generator
-from lab.causal.rollout import BURN_IN, Conditions
+from lab.causal.mixture import Mixture
 from lab.draws import Draws
 from lab.errors import InputError
-from lab.tables.space import ModelSpace
+from lab.tables.sample import Request, Sample
 from lab.tables.space.coordinates import Start
-from lab.tables.space.smooth import WarpTransform
-from lab.tables.table import Table
-from lab.tables.timelines import new_timeline, times_after
+from lab.tables.space.smooth import Rows, WarpTransform
 
-
-class Request(NamedTuple):
-    """The arguments of `Model.sample`, checked. `start` goes by the numbers of channels."""
-
-    n: int
-    length: int
-    history: Table | None
-    given: Mapping[str, Any] | None
-    start: Mapping[int, float]
-    start_time: Any
+BURN_IN = 16  # rows that a path without a history runs before its first
+CELLS_AT_ONCE = 20_000  # paths times channels
 
 
 @dataclass(frozen=True)
-class Sample:
-    """(paths, T, channels) `values`, with the (paths, T) `times` and `labels` of their rows.
+class Conditions:
+    """What `count` paths are drawn for.
 
-    With `series`, each run of len(series) paths is one draw of all those series.
+    `context(t, paths)` is the (len(paths), terms) context at step t, from -BURN_IN on. Path i goes
+    on from the row `ends[i]` of `history`, if there is one. `first` gives model channels their
+    first values. With `members`, each run of len(members) paths is those series of the system.
     """
 
-    values: np.ndarray
-    times: np.ndarray
-    labels: Mapping[str, np.ndarray]
-    series_column: str = "series"
-    series: tuple[str, ...] = ()
-
-    def frame(self, space: ModelSpace) -> pd.DataFrame:
-        """The long table: the path, the series if there are any, the time, channels and labels."""
-        count, length, _ = self.values.shape
-        frame = space.frame(self.values, times=self.times)
-        for name, labels in self.labels.items():
-            frame[name] = np.broadcast_to(labels, (count, length)).ravel()
-        if self.series:
-            path, member = np.divmod(np.arange(count).repeat(length), len(self.series))
-            frame.isetitem(0, path)
-            name = self.series_column + "_" * (self.series_column in frame)
-            frame.insert(1, name, pd.Index(self.series).take(member))
-        return frame
-
-
-def series_drawn(space: ModelSpace, history: Table | None) -> tuple[str, ...]:
-    """The series that each path holds, or nothing if a path is one nameless series."""
-    system = space.smooth.system if space.smooth else None
-    if history is not None and (system or len(history.series) > 1):
-        return tuple(series.name for series in history.series)
-    return system.names if system else ()
+    count: int
+    context: Callable[[int, np.ndarray], np.ndarray]
+    history: Rows | None = None
+    ends: np.ndarray | None = None
+    first: Mapping[int, float] = field(default_factory=dict)
+    members: np.ndarray | None = None
 
 
 def draw_sample(
-    generator: Generator,
-    space: ModelSpace,
-    request: Request,
-    draws: Draws,
-    rng: np.random.Generator,
+    generator: Generator, request: Request, draws: Draws, rng: np.random.Generator
 ) -> Sample:
-    """`n` draws, each of all the series that `series_drawn` names."""
-    n, length, history, given, start, start_time = request
-    smooth, names = generator.space, series_drawn(space, history)
-    per_draw = len(names) or 1
-    member = np.tile(np.arange(per_draw), n)
+    """Work out what each path is drawn for, draw it, and turn it into the data's units."""
+    space, history, member = generator.space, request.history, request.member
     if history is None:
-        members = np.arange(len(names)) if smooth.system else None
-        attributes, beginning = _new_series(smooth, member, start, given, rng)
-        timeline, offsets = new_timeline(
-            space.calendar, length, start_time, n, rng, days=smooth.seasons.days, lead=BURN_IN
-        )
-        offsets, rows, ends = offsets.repeat(per_draw), None, None
+        members = np.arange(space.joint_series) if space.system else None
+        attributes, beginning = _new_series(space, member, request.start, request.given, rng)
+        rows, ends = None, None
     else:
-        if start or given:
-            raise InputError(
-                "A history sets where paths begin and what they are, so "
-                f"`{'start' if start else 'given'}` cannot be used with it."
-            )
-        members = smooth.system.members(history) if smooth.system else None
-        rows, stack = smooth.rows(history), history.stack_of(space.channels, may_be_empty=True)
+        members = space.system.members(history) if space.system else None
+        rows, stack = space.rows(history), history.stack_of(space.names, may_be_empty=True)
         ends = (np.cumsum(stack.lengths) - 1)[member]
-        attributes = smooth.attributes.of(history)[member]
-        beginning = smooth.start_after(stack, member)
-        timelines = times_after(space.calendar, history, length, start_time, joint=space.joint)
-        timeline, offsets = np.concatenate(timelines), length * member
-
-    fixed = smooth.series_context(attributes, None if members is None else members[member])
-    terms = smooth.seasons.along(timeline)
+        attributes = space.attributes.of(history)[member]
+        beginning = space.start_after(stack, member)
+    timeline, offsets = request.timeline(rng, days=space.seasons.days, lead=BURN_IN)
+    fixed = space.series_context(attributes, None if members is None else members[member])
+    terms = space.seasons.along(timeline)
 
     def context(time: int, paths: np.ndarray) -> np.ndarray:
         return np.hstack([terms(offsets[paths] + time, beginning.step[paths] + time), fixed[paths]])
 
-    first = smooth.first_values(start)
+    first = space.first_values(request.start)
     conditions = Conditions(len(member), context, rows, ends, first, members)
-    z, codes = rollout.draw(generator, conditions, length, draws)
-    times = timeline[offsets[:, None] + np.arange(length)]
-    values = smooth.to_values(smooth.from_model_space(z), replace(beginning, times=times), rng)
-    labels = {name: text[:, None] for name, text in smooth.attributes.labels(attributes).items()}
+    z, codes = draw_paths(generator, conditions, request.length, draws)
+
+    times = timeline[offsets[:, None] + np.arange(request.length)]
+    values = space.to_values(space.from_model_space(z), replace(beginning, times=times), rng)
+    labels = {name: text[:, None] for name, text in space.attributes.labels(attributes).items()}
     if history is not None:  # a series keeps its own label, even one that the model never saw
         labels = {n: history.last_labels(n)[member, None] for n in labels if n in history.labels}
-    for index, (name, levels) in enumerate(smooth.labels.items()):
+    for index, (name, levels) in enumerate(space.labels.items()):
         labels[name] = np.array(levels, object)[codes[..., index]]
-    column = smooth.system.column if smooth.system else history and history.series_column
-    return Sample(values, times, labels, column or "series", names)
+    sample = request.answer(values, times, labels)
+    return replace(sample, series_column=space.system.column) if space.system else sample
 
 
 def _new_series(
-    smooth: WarpTransform,
+    space: WarpTransform,
     member: np.ndarray,
     start: Mapping[int, float],
     given: Mapping[str, Any] | None,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, Start]:
     """The attributes and the origins of paths that have no history."""
-    if given and smooth.system:
+    if given and space.system:
         raise InputError(
             "In a joint model each series has its own attributes, so none can be given."
         )
-    attributes = smooth.attributes.draw(len(member), rng, given)
-    if not smooth.system:
-        origins = smooth.attributes.origins(attributes)
-        return attributes, smooth.draw_start(len(member), rng, start, origins)
-    own = np.array(smooth.system.categories, float)[member]
+    attributes = space.attributes.draw(len(member), rng, given)
+    if not space.system:
+        origins = space.attributes.origins(attributes)
+        return attributes, space.draw_start(len(member), rng, start, origins)
+    own = np.array(space.system.categories, float)[member]
     attributes[:, : own.shape[1]] = np.where(np.isnan(own), attributes[:, : own.shape[1]], own)
-    origins = smooth.attributes.origins(attributes)
-    for part, ends in enumerate(np.array(smooth.system.origins, float)[member].T):
+    origins = space.attributes.origins(attributes)
+    for part, ends in enumerate(np.array(space.system.origins, float)[member].T):
         if np.isfinite(ends).any():
             origins[part] = np.where(np.isnan(ends), np.nanmedian(ends), ends)
-    return attributes, smooth.draw_start(len(member), rng, start, origins)
+    return attributes, space.draw_start(len(member), rng, start, origins)
+
+
+@torch.inference_mode()
+def draw_paths(
+    generator: Generator, conditions: Conditions, length: int, draws: Draws
+) -> tuple[np.ndarray, np.ndarray]:
+    """(count, length, channels) in model space, and (count, length, labels) codes."""
+    count, channels = conditions.count, generator.space.width
+    values = np.empty((count, length, channels), np.float32)
+    codes = np.empty((count, length, len(generator.levels)), np.int16)
+    together = 1 if conditions.members is None else len(conditions.members)
+    most, past = together * max(1, CELLS_AT_ONCE // (together * channels)), None
+    if conditions.history is not None and conditions.ends is not None:
+        filter_ = Filter(generator.linear, conditions.history, generator.levels)
+        distinct, which = np.unique(conditions.ends, return_inverse=True)
+        states, labels = filter_.after(distinct), filter_.labels(distinct)
+    for first in range(0, count, most):
+        paths = np.arange(first, min(first + most, count))
+        if conditions.history is not None:
+            chosen = torch.from_numpy(which[paths]).to(draws.device)
+            past = states.take(chosen), labels[:, chosen]
+        rows = _rows(generator, conditions, paths, past, length, draws)
+        for time, (row, flags) in enumerate(rows):
+            values[first : first + most, time] = row.T.cpu().numpy()
+            for index, own in enumerate(flags.split(generator.levels)):
+                codes[first : first + most, time, index] = own.argmax(0).cpu().numpy()
+    return values, codes
+
+
+def _rows(
+    generator: Generator,
+    conditions: Conditions,
+    paths: np.ndarray,
+    past: tuple[State, Tensor] | None,
+    length: int,
+    draws: Draws,
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield each (D, n) row of these paths, with its one-hot labels."""
+    space, linear, count, factors = generator.space, generator.linear, len(paths), None
+    if conditions.members is not None:
+        factors = generator.copula.among(conditions.members)
+        every = factors.new_ones(len(conditions.members), dtype=torch.bool)
+        walks = linear.tied.nonzero()[:, 0].tolist()
+        loadings = {walk: market_loadings(factors[walk] @ factors[walk].T, every) for walk in walks}
+    weights = generator.network.weights()
+    no_labels = linear.left.new_zeros(sum(generator.levels), count)
+    state, labels = past or (linear.blank(count), no_labels)
+    burn_in = 0 if past or space.short else BURN_IN
+
+    def pick_cell(channel: int, law: Mixture) -> Tensor:
+        if time == 0 and channel in conditions.first:
+            return torch.full_like(state.age, conditions.first[channel])
+        own = noise[..., channel, None, :]
+        drawn = law.draw(own) if factors is None else law.quantile(own)
+        return generator.cells.settle(drawn, state.last[channel, None], channel)
+
+    for time in range(-burn_in, length):
+        context = torch.from_numpy(conditions.context(time, paths)).to(draws.device).T
+        if time == -burn_in < 0:
+            state = drawn_state(generator, torch.cat([context, labels, labels]), factors, draws)
+        if time == 0 and burn_in and conditions.first:
+            shift = torch.zeros_like(state.last)
+            for channel, value in conditions.first.items():
+                shift[channel] = value - state.last[channel]
+            state = linear.moved(state, shift)
+        if factors is None:
+            noise = draws.uniform(2, space.width, count)
+        else:
+            # Starting states are drawn one by one, so they say nothing of the market.
+            markets = {w: (v, state.memory[MEANS:, w]) for w, v in loadings.items() if time >= 0}
+            noise = generator.copula.draw(factors, count // factors.shape[1], draws, markets)
+        inputs = generator.pick_labels(state, context, labels, lambda _, odds: choose(odds, draws))
+        row, forecast = generator.pick_row(state, inputs, weights, pick_cell)
+        labels, seen = inputs[len(context) :][: len(labels)], row
+        if time == 0 and space.short and not past:  # a real first row shows no change
+            seen = row.clone()
+            seen[space.changes] = torch.nan
+        state = linear.advance(state, seen, forecast)
+        if time >= 0:
+            yield row, labels
+
+
+def choose(log_odds: Tensor, draws: Draws) -> Tensor:
+    """One of the levels for each column of (levels, n) log probabilities."""
+    return (log_odds[:-1].exp().cumsum(0) < draws.uniform(log_odds.shape[1])).sum(0)
+
+
+def drawn_state(
+    generator: Generator, inputs: Tensor, factors: Tensor | None, draws: Draws
+) -> State:
+    """A state from the law of real ones, for rows with these inputs and this copula, if any."""
+    count, cells = inputs.shape[1], generator.cells
+    regimes = generator.starts.regimes(count, draws)
+    if factors is not None:  # series start in one regime about as often as they move together
+        together, likeness = factors.shape[1], factors[0].mean(0).norm()
+        common = regimes[::together].repeat_interleave(together)
+        regimes = common.where(draws.uniform(count) < likeness, regimes)
+    state = generator.starts.draw(generator.linear.blank(count), regimes, draws)
+    last = state.last + generator.linear.expect(state, inputs).profile
+    settled = [cells.settle(row[None], cells.low[c], c) for c, row in enumerate(last)]
+    return state._replace(last=torch.cat(settled))
+
+
+def reconstruct(generator: Generator, paths: Tensor) -> Tensor:
+    """G(F(X)) for (n, T, D) paths. F is the exact inverse of G, so nothing is searched for."""
+    generator = deepcopy(generator).cpu().double()  # for levels far out in a tail
+    paths = paths.cpu().double()
+    return decode(generator, encode(generator, paths), paths[:, 0])
+
+
+def encode(generator: Generator, paths: Tensor) -> Tensor:
+    """F: the uniform noise from which `decode` makes these (n, T, D) paths."""
+    noise = torch.empty_like(paths)
+
+    def observe(time: int, channel: int, law: Mixture) -> Tensor:
+        value = paths[None, :, time, channel]
+        noise[:, time, channel] = law.cdf(value)[0]
+        return value
+
+    _follow(generator, paths[:, 0], paths.shape[1], observe)
+    return noise
+
+
+def decode(generator: Generator, noise: Tensor, level: Tensor) -> Tensor:
+    """G: (n, T, D) paths from uniform noise, after a past that stood at the (n, D) `level`."""
+
+    def invert(time: int, channel: int, law: Mixture) -> Tensor:
+        return law.quantile(noise[None, :, time, channel])
+
+    return _follow(generator, level, noise.shape[1], invert)
+
+
+def _follow(
+    generator: Generator, level: Tensor, length: int, pick: Callable[[int, int, Mixture], Tensor]
+) -> Tensor:
+    """Make (n, length, D) paths with a blank context, taking each cell from `pick`."""
+    linear, weights = generator.linear, generator.network.weights()
+    rows: list[Tensor] = []
+    inputs = level.new_zeros(linear.context + 2 * sum(generator.levels), len(level))
+    state = linear.blank(len(level))
+    state = linear.advance(state, level.T, linear.expect(state, inputs))
+
+    def pick_cell(channel: int, law: Mixture) -> Tensor:
+        value = pick(len(rows), channel, law)
+        return generator.cells.snap(value, state.last[channel, None], channel)
+
+    for _ in range(length):
+        row, forecast = generator.pick_row(state, inputs, weights, pick_cell)
+        state = linear.advance(state, row, forecast)
+        rows.append(row.T)
+    return torch.stack(rows, dim=1)

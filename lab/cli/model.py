@@ -37,6 +37,9 @@ def fit(
     ] = False,
     learning_rate: Annotated[float | None, typer.Option(help="Of the networks.")] = None,
     device: Device = "auto",
+    backend: Annotated[
+        str, typer.Option(help="Of the path development: auto, numba, triton or torch.")
+    ] = "auto",
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in OUT.")] = False,
     overwrite: Overwrite = False,
     quiet: Quiet = False,
@@ -44,7 +47,7 @@ def fit(
     reading: ReadOptions,
 ) -> None:
     """Train a model of the series in DATA. Ctrl-C saves it, and --resume goes on."""
-    options: dict[str, Any] = dict(vars(reading))
+    options: dict[str, Any] = vars(reading) | {"backend": backend}
     if learning_rate is not None:
         options["learning_rate"] = learning_rate
     check_output(out, overwrite=True, inputs=data)
@@ -126,11 +129,10 @@ def sample(
     check_output(out, overwrite=overwrite, inputs=[model, *(history or [])])
     from lab.draws import checked_seed
     from lab.gans import load
-    from lab.gans.model import table_of
 
     trained, seed = load(model, device, resumable=False), checked_seed(seed)
     space, levels = trained.header.space, named_values(start, "--start")
-    past = table_of(history, vars(reading), space) if history else None
+    past = trained.read_history(history or None, vars(reading))
     drawn = trained.draw(n, length, seed, past, named_values(given, "--given"), levels, start_time)
     write_table(drawn.frame(space), out)
     for note in past.notes if past else ():
@@ -156,12 +158,11 @@ def fill(
     check_format(out)
     check_output(out, overwrite=overwrite, inputs=[model, *data])
     from lab.gans import load
-    from lab.gans.model import table_of
     from lab.tables.reading.rewriting import in_own_columns
     from lab.tables.reading.sheet import some
 
     trained = load(model, device, resumable=False)
-    table = table_of(data, vars(reading), trained.header.space)
+    table = trained.read(data, vars(reading))
     filled = trained.fill(table, seed)
     own = in_own_columns(filled, table, data, reading)
     write_table(filled if own is None else own, out)

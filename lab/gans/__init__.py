@@ -2,13 +2,14 @@
 
 from lab.draws import Draws
 from lab.gans.model import Model, load
-from lab.gans.objectives import RECIPES
+from lab.gans.objectives import MODELS, RECIPES
 from lab.gans.objectives.base import Objective, Shape, Step
 from lab.gans.recipe import Recipe
 from lab.gans.training import Training, fit
 from lab.gans.training.loop import Snapshot
 
 __all__ = [
+    "MODELS",
     "RECIPES",
     "Draws",
     "Model",

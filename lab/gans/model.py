@@ -10,22 +10,20 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from lab.causal.filling import drawn_columns, with_gaps_filled
-from lab.causal.generator import Generator
-from lab.causal.sampling import Request, Sample, draw_sample, series_drawn
 from lab.checks import spelled_out, whole
-from lab.devices import Device, resolve_device
+from lab.devices import Device, resolve_device, single_precision
 from lab.draws import Draws, checked_seed
 from lab.errors import InputError, LabError
 from lab.files import PathLike
 from lab.gans import model_file
 from lab.gans.objectives import build_objective
 from lab.gans.objectives.base import ROWS_AT_ONCE, Objective
-from lab.gans.objectives.causal import Causal
+from lab.tables.filled import with_gaps_filled
+from lab.tables.options import option
 from lab.tables.reading import Expected, ReadKeywords, ReadOptions, read_table
+from lab.tables.sample import Request, Sample
 from lab.tables.space import ModelSpace
 from lab.tables.table import Table
-from lab.tables.timelines import is_any_time
 from lab.tables.windows import Windows
 
 MOST_VALUES = 200_000_000  # in one call of `sample`: 1.6 GB of float64
@@ -35,6 +33,7 @@ SEARCH_STEPS = 500
 class Model:
     """What `lab.fit` returns and `lab.load` opens."""
 
+    @single_precision()
     def __init__(
         self,
         header: model_file.Header,
@@ -43,7 +42,9 @@ class Model:
         objective: type[Objective] | None = None,
     ) -> None:
         self.header, self.tensors, self.device = header, tensors, resolve_device(device)
-        self.objective = build_objective(header.recipe, header.shape, header.seed, objective)
+        self.objective = build_objective(
+            header.recipe, header.shape, header.seed, objective, header.space
+        )
         kept = {k.removeprefix("kept."): v for k, v in tensors.items() if k.startswith("kept.")}
         try:
             self.objective.load_state_dict(kept)
@@ -72,13 +73,18 @@ class Model:
 
     @property
     def continues(self) -> bool:
-        """Whether the model can go on from a history and fill gaps, as the default recipe can."""
-        return isinstance(self.objective, Causal)
+        """Whether the model can go on from a history, as the default recipe can."""
+        return self.objective.continues
 
     @property
     def joint(self) -> bool:
         """Whether each path holds several named series, drawn together."""
-        return self.header.space.joint
+        return bool(self.series)
+
+    @property
+    def series(self) -> tuple[str, ...]:
+        """The names of those series, or nothing if the model is not joint."""
+        return self.objective.joint_series()
 
     @spelled_out
     def sample(
@@ -104,7 +110,7 @@ class Model:
         `start_time` is the first date. By default the dates follow the data's last, and with
         "any" the paths begin at all times of the day, week and year.
         """
-        past = None if history is None else table_of(history, reading, self.header.space)
+        past = self.read_history(history, reading)
         drawn = self.draw(n, length, seed, past, given, start, start_time)
         if self.header.returns == "table":
             return drawn.frame(self.header.space)
@@ -127,9 +133,10 @@ class Model:
 
         If each path holds k series, it is (n * k, length, channels), with a path's series together.
         """
-        past = None if history is None else table_of(history, {}, self.header.space)
+        past = self.read_history(history, {})
         return self.draw(n, length, seed, past, given, start, start_time).values
 
+    @single_precision()
     def draw(
         self,
         n: int,
@@ -143,48 +150,34 @@ class Model:
         """What `sample` draws, before it becomes a table or an array."""
         n, seed, space = whole(n, "n"), checked_seed(seed), self.header.space
         length = self.header.window if length is None else whole(length, "length")
-        count = n * max(1, len(series_drawn(space, history)))
+        given = given.to_dict() if isinstance(given, pd.Series) else given
+        levels = space.starting_values(start)
+        request = Request(space, n, length, history, given, levels, start_time, self.series)
+        count = n * max(1, len(request.series))
         if (size := count * length * len(space.channels)) > MOST_VALUES:
             raise InputError(
                 f"{count:,} series of {length:,} steps are {size:,} numbers, and the limit is "
                 f"{MOST_VALUES:,}. Sample in several calls, each with its own seed."
             )
-        draws, rng = Draws(self.device).seed(seed), np.random.default_rng(seed)
-        given = given.to_dict() if isinstance(given, pd.Series) else given
-        if history is not None or given or self.continues:
-            request = Request(n, length, history, given, space.starting_values(start), start_time)
-            generator = self._generator("go on from a history" if history else "take `given`")
-            return draw_sample(generator, space, request, draws, rng)
-        start_time = None if is_any_time(start_time) else start_time  # it knows no calendar
-        times = space.calendar.following(length, start_time).to_numpy()
-        values = space.decode(self.objective.sample(n, length, draws), rng, start, start_time)
-        return Sample(values, np.broadcast_to(times, (n, length)), {})
+        return self.objective.draw_sample(request, *self._randomness(seed))
 
     @spelled_out
+    @single_precision()
     def fill(self, data: Any, seed: int | None = 0, **reading: Unpack[ReadKeywords]) -> Any:
         """`data` with a value drawn for each missing cell, given the cells on both sides of it.
 
         No observed cell changes. A DataFrame, a Series or an array comes back in its own shape, and
         a file as the table that was read from it. Each seed gives another draw.
         """
-        generator, seed = self._generator("fill gaps"), checked_seed(seed)
-        table = table_of(data, reading, self.header.space)
-        draws, rng = Draws(self.device).seed(seed), np.random.default_rng(seed)
-        columns = drawn_columns(generator, table, draws, rng)
+        table = self.read(data, reading)
+        columns = self.objective.fill_gaps(table, *self._randomness(checked_seed(seed)))
         if kind_of(data) == "table":
             return with_gaps_filled(data, table, columns)
         values = np.column_stack(list(columns.values())).reshape(data.shape)
         return _like(data, values)
 
-    def _generator(self, purpose: str) -> Generator:
-        if not isinstance(self.objective, Causal):
-            raise InputError(
-                f"A {self.header.recipe.objective!r} model cannot {purpose}. "
-                "Train one with the default recipe."
-            )
-        return self.objective.generator
-
     @spelled_out
+    @single_precision()
     def reconstruct(
         self,
         data: Any,
@@ -202,9 +195,10 @@ class Model:
         comes back with their numbers in `path`, their series and their own times.
         """
         space, kind, steps = self.header.space, kind_of(data), whole(steps, "steps", 0)
-        table = table_of(data, reading, space)
+        table = self.read(data, reading)
         as_given = kind != "table" and np.ndim(data) == 3
-        encoded = space.encode(table, np.random.default_rng(seed))
+        draws, rng = self._randomness(seed)
+        encoded = space.encode(table, rng)
         if as_given:
             length = len(encoded[0])
             starts = length * np.arange(len(encoded))
@@ -213,7 +207,7 @@ class Model:
         else:
             windows = Windows.cut(encoded, table, self.header.window, at_least=1)
             starts = windows.disjoint()
-        draws, real = Draws(self.device).seed(seed), torch.from_numpy(windows.take(starts))
+        real = torch.from_numpy(windows.take(starts))
         z = [
             self.objective.reconstruct(part.to(self.device), draws, steps).cpu()
             for part in real.split(max(1, ROWS_AT_ONCE // windows.length))
@@ -226,6 +220,29 @@ class Model:
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write one file with all that sampling needs and, if the model has that, resuming."""
         model_file.write(path, self.header, self.tensors, overwrite=overwrite)
+
+    def read(self, data: Any, reading: Mapping[str, Any]) -> Table:
+        """`data` as a table with the model's columns. Unnamed ones take its channels' names."""
+        table = table_of(data, reading, self.objective.expected_columns())
+        channels = self.header.space.channels
+        if not _is_unnamed(data):
+            return table
+        if len(channels) != len(table.channels):
+            raise InputError(
+                f"`data` has {len(table.channels)} channel(s), but the model has {len(channels)}."
+            )
+        return replace(table, channels=channels)
+
+    def read_history(self, history: Any, reading: Mapping[str, Any]) -> Table | None:
+        """Like `read`, for a history that may be absent."""
+        if history is not None:
+            return self.read(history, reading)
+        if idle := [name for name, value in reading.items() if value is not None]:
+            raise InputError(f"{option(idle[0])} says how to read a history, and none is given.")
+        return None
+
+    def _randomness(self, seed: int) -> tuple[Draws, np.random.Generator]:
+        return Draws(self.device).seed(seed), np.random.default_rng(seed)
 
 
 def history_frame(losses: np.ndarray, names: tuple[str, ...]) -> pd.DataFrame:
@@ -250,6 +267,8 @@ def load(
         losses = tensors.get("history", torch.empty(0))
         if losses.shape != (header.step, len(model.objective.losses)):
             raise InputError("Its losses do not match its header.")
+        if not model.objective.is_sound():
+            raise InputError("It is damaged: its tensors hold values that no training gives.")
     except InputError as error:
         raise InputError(f"{path} cannot be opened. {error}") from error
     return model
@@ -271,30 +290,18 @@ def _like(data: Any, values: np.ndarray) -> Any:
     return torch.from_numpy(values).to(data.device) if isinstance(data, Tensor) else values
 
 
-def table_of(data: Any, reading: Mapping[str, Any], space: ModelSpace | None = None) -> Table:
-    """Read `data`, expecting the columns of a model's `space`. Unnamed ones take their names."""
-    expected = None
-    if space and (smooth := space.smooth):
-        labels = (*smooth.labels, *smooth.attributes.names)
-        expected = Expected(space.channels, labels, smooth.series_column, smooth.sentinels)
-    table = read_table(
-        data.detach().cpu().double().numpy() if isinstance(data, Tensor) else data,
-        ReadOptions(**reading),
-        expected,
-    )
+def table_of(data: Any, reading: Mapping[str, Any], expected: Expected | None = None) -> Table:
+    """`read_table`, which here takes a tensor too."""
+    source = data.detach().cpu().double().numpy() if isinstance(data, Tensor) else data
+    return read_table(source, ReadOptions(**reading), expected)
+
+
+def _is_unnamed(data: Any) -> bool:
     sources = data if isinstance(data, list | tuple) else [data]
     is_array = kind_of(data) != "table" or all(
         isinstance(s, os.PathLike | str) and str(s).endswith(".npy") for s in sources
     )
-    is_unnamed = is_array or (isinstance(data, pd.Series) and data.name is None)
-    if space is None or not is_unnamed:
-        return table
-    channels = space.channels
-    if len(channels) != len(table.channels):
-        raise InputError(
-            f"`data` has {len(table.channels)} channel(s), but the model has {len(channels)}."
-        )
-    return replace(table, channels=channels)
+    return is_array or (isinstance(data, pd.Series) and data.name is None)
 
 
 def _with_own_labels(

@@ -41,8 +41,7 @@ class Header(BaseModel, frozen=True):
 
     @property
     def shape(self) -> Shape:
-        space, changes = self.space, tuple(self.space.changes)
-        return Shape(self.window, space.width, self.aligned, changes, space.smooth)
+        return Shape(self.window, self.space.width, self.aligned, tuple(self.space.changes))
 
     def differences(self, other: "Header") -> list[str]:
         """What makes `other` a different run. How far a run has got, or will go, does not."""

@@ -13,7 +13,7 @@ import pandas as pd
 from arch import arch_model
 from scipy import stats
 
-from lab.causal import rollout
+from lab.causal import sampling
 from lab.gans import Draws, Model
 from lab.scores.baselines import block_rows
 from lab.tables.reading import ReadOptions, read_table
@@ -145,14 +145,14 @@ def rolled_losses(model: Model, table: Table, first: int, draws: int) -> np.ndar
     rows, series = generator.space.rows(table), np.arange(len(table.series))
     days, noise = np.arange(first - 1, length - 1), Draws(model.device).seed(model.header.seed)
     ends = (days.repeat(draws)[:, None] + length * series).ravel()
-    conditions = rollout.Conditions(
+    conditions = sampling.Conditions(
         len(ends),
         lambda _, paths: rows.context[ends[paths] + 1],
         rows,
         ends,
         members=series if model.joint else None,
     )
-    drawn, _ = rollout.draw(generator, conditions, 1, noise)
+    drawn, _ = sampling.draw_paths(generator, conditions, 1, noise)
     moves = np.stack(generator.space.from_model_space(drawn), axis=-1)
     returns = np.expm1(moves).reshape(len(days), draws, -1).transpose(2, 0, 1)
     return tail_loss(np.vstack([returns.mean(axis=0)[None], returns]))

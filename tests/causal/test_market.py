@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import lab
-from lab.causal import market
+from lab.causal import copula
 
 ASSETS = 5
 EVERY = torch.ones(ASSETS, dtype=torch.bool)
@@ -20,7 +20,7 @@ def correlation(seed=0):
 
 @pytest.mark.parametrize("excess", [-0.5, 0.0, 3.0])
 def test_cell_by_cell_is_the_cholesky_factor_of_the_raised_covariance(excess):
-    usual, follower = correlation(), market.Market(ASSETS)
+    usual, follower = correlation(), copula.Market(ASSETS)
     factor = torch.linalg.cholesky(usual)
     follower.fit(usual, factor.inverse(), EVERY)
     wider, pull = follower.update(torch.tensor([[excess]]))
@@ -33,24 +33,25 @@ def test_the_mean_correlation_goes_halfway_to_the_recent_one_and_variances_stay(
     usual, paths = 0.7 * torch.eye(ASSETS) + 0.3, 40_000
     factor, generator = torch.linalg.cholesky(usual), torch.Generator().manual_seed(0)
     scores = torch.randn(paths, ASSETS, generator=generator) @ factor.T
-    as_one = torch.randn(market.ROWS + 1, 1, generator=generator).expand(-1, paths * ASSETS)
-    found = market.followed(scores, factor, as_one).T.cov()
+    as_one = torch.randn(copula.ROWS + 1, 1, generator=generator).expand(-1, paths * ASSETS)
+    loadings = copula.market_loadings(usual, EVERY)
+    found = copula.followed(scores, loadings, as_one).T.cov()
     assert found.mean().item() == pytest.approx((usual.mean().item() + 1) / 2, abs=0.02)
     torch.testing.assert_close(found.diag(), torch.ones(ASSETS), atol=0.03, rtol=0)
-    assert torch.equal(market.followed(scores, factor, 0 * as_one), scores)
+    assert torch.equal(copula.followed(scores, loadings, 0 * as_one), scores)
 
 
 @pytest.mark.parametrize("halted", [1, 2, ASSETS])
 def test_a_halted_price_is_not_taken_for_an_unrelated_one(halted):
     lags = torch.randn(24, 1, 1, generator=torch.Generator().manual_seed(0)).repeat(1, ASSETS, 1)
     usual = torch.tensor(0.5)
-    expected = market.recent_excess(lags, usual) * (halted < ASSETS)
+    expected = copula.recent_excess(lags, usual) * (halted < ASSETS)
     lags[:14, :halted] = -0.05
-    torch.testing.assert_close(market.recent_excess(lags, usual), expected)
+    torch.testing.assert_close(copula.recent_excess(lags, usual), expected)
 
 
 def test_unrelated_prices_have_no_market():
-    assert not market.market_loadings(torch.eye(ASSETS), EVERY).any()
+    assert not copula.market_loadings(torch.eye(ASSETS), EVERY).any()
 
 
 @pytest.mark.parametrize("joint", [False, True])

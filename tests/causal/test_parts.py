@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from lab.causal import rollout
+from lab.causal import sampling
 from lab.causal.autoregression import MEANS
 from lab.causal.copula import DEGREES, Copula, student_cdf
+from lab.causal.filtering import Filter
 from lab.causal.mixture import POINT, Mixture
-from lab.causal.replay import Replay
 from lab.draws import Draws
 from lab.gans import Training
 from tests.markets import autoregression, weather
@@ -84,7 +84,7 @@ def test_training_and_sampling_give_a_row_the_same_likelihood():
     training = Training(weather(0, 400), steps=30, device="cpu")
     generator = training.run(progress=False).objective.generator
     rows = generator.space.training_rows(training.table)
-    cases = Replay(generator.linear, rows, []).cases(np.array([300]), np.array([350]))
+    cases = Filter(generator.linear, rows, []).cases(np.array([300]), np.array([350]))
     masses = []
 
     def observe(channel, law):
@@ -104,8 +104,8 @@ def test_the_inverse_turns_real_paths_into_uniform_noise_and_back():
     training = Training(series, steps=150, device="cpu")
     generator = training.run(progress=False).objective.generator.double()
     paths = torch.from_numpy(training.windows.take(np.arange(0, 3960, 40))).double()
-    noise = rollout.encode(generator, paths)
+    noise = sampling.encode(generator, paths)
     assert stats.kstest(noise[:, 3:].flatten(), "uniform").statistic < 0.03
     torch.testing.assert_close(
-        rollout.decode(generator, noise, paths[:, 0]), paths, atol=2e-4, rtol=0
+        sampling.decode(generator, noise, paths[:, 0]), paths, atol=2e-4, rtol=0
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import lab
 
@@ -45,3 +46,23 @@ def test_a_released_run_resumes(name, tmp_path):
     model = lab.fit(data, steps=421, out=out, resume=True, device="cpu", progress=False)
     assert len(model.history) == (400 if name == "labelled" else 421)  # that one had stopped
     pd.testing.assert_frame_equal(model.history[: len(before)], before)
+
+
+@every_model
+@pytest.mark.parametrize("factor", [0, -1])
+def test_a_spoilt_state_tensor_is_refused_or_still_gives_varied_samples(name, factor, tmp_path):
+    model = lab.load(FOLDER / f"{name}.safetensors", "cpu", resumable=False)
+    refused, whole = set(), model.tensors
+    for key in (f"kept.generator.{key}" for key, _ in model.objective.generator.named_buffers()):
+        if key not in whole or whole[key].dtype == torch.bool:
+            continue
+        model.tensors = whole | {key: factor * whole[key]}
+        model.save(tmp_path / "spoilt", overwrite=True)
+        try:
+            values = lab.load(tmp_path / "spoilt", "cpu").sample_array(8, 2, seed=0)
+        except lab.InputError as error:
+            assert "damaged" in str(error)
+            refused.add(key.rpartition(".")[2])
+        else:
+            assert np.isfinite(values).all() and values.std(0).all(), key
+    assert {"weights", "left", "limits", "factors", "degrees"} <= refused

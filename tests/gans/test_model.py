@@ -258,3 +258,12 @@ def test_a_model_without_its_training_state_samples_alike_and_spares_its_file(wa
 def test_other_recipes_say_that_they_cannot_continue(bars):
     with pytest.raises(lab.InputError, match="cannot go on from a history"):
         fit(bars, recipe="rgan").sample(1, history=bars)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [({"lenght": 63}, "`lenght`.*Did you mean `length`"), ({"decimal": ","}, "none is given")],
+)
+def test_a_keyword_that_would_do_nothing_is_refused(keywords, message, walks):
+    with pytest.raises(lab.InputError, match=message):
+        fit(walks).sample(2, **keywords)

@@ -1,6 +1,7 @@
 """A researcher's objective, written against the public names alone."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch import nn
@@ -92,3 +93,42 @@ def test_it_can_end_its_own_run(walks):
 def test_a_slip_is_named(methods, options, message, walks):
     with pytest.raises(lab.InputError, match=message):
         fit(walks, **{"objective": type("Slip", (Moments,), methods)} | options, steps=1).sample(2)
+
+
+class Persistence(Moments):
+    """Every future repeats the last row of its past, in model space."""
+
+    continues = True
+
+    def continue_paths(self, past, length, draws):
+        self.past = past
+        return past[:, -1:].expand(-1, length, -1)
+
+
+@pytest.mark.parametrize("scaling", ["auto", "minmax", "none"])
+def test_it_goes_on_from_each_series_of_a_history_in_that_series_units(scaling, bars):
+    closes = bars[["Ticker", "Date", "Close"]]
+    model = fit(closes, Persistence, steps=1, scaling=scaling)
+    history = closes.groupby("Ticker").tail(6)
+    futures = model.sample(2, 3, seed=0, history=history)
+    assert model.continues and list(futures) == ["path", "Ticker", "Date", "Close"]
+    assert model.objective.past.shape == (4, 20, 1) and model.objective.past[:, :14].isnan().all()
+    for ticker, own in history.groupby("Ticker"):
+        before, last = own.Close.iloc[-2:]
+        growth = last / before if scaling == "auto" else 1  # there, the last return repeats
+        drawn = futures[futures.Ticker == ticker]
+        np.testing.assert_allclose(
+            drawn.Close, np.tile(last * growth ** np.arange(1, 4), 2), rtol=1e-3
+        )
+        assert drawn.Date.min() == own.Date.max() + pd.offsets.BDay()
+
+
+def test_what_it_does_not_define_is_refused(walks):
+    model = fit(walks, steps=1)
+    assert not model.continues
+    with pytest.raises(lab.InputError, match="cannot go on from a history"):
+        model.sample(1, history=walks)
+    with pytest.raises(lab.InputError, match="cannot take `given`"):
+        model.sample(1, given={"x0": 1})
+    with pytest.raises(lab.InputError, match="cannot fill gaps"):
+        model.fill(walks)

@@ -1,9 +1,9 @@
 import errno
 import os
 import random
+import re
 import subprocess
 import sys
-from dataclasses import fields
 from inspect import signature
 from unittest.mock import Mock
 
@@ -13,12 +13,12 @@ import torch
 
 import lab
 from lab.adam import Adam
+from lab.causal import fitting
 from lab.experiments.pcfgan.ou import marginal_table
 from lab.experiments.pcfgan.training import Experiment, TrainingParameters
 from lab.gans import RECIPES, Recipe, Training, networks
-from lab.gans.objectives import OBJECTIVES, causal
+from lab.gans.objectives import MODELS, OBJECTIVES
 from lab.gans.objectives.pcfgan import PaperEPCFD
-from lab.tables.reading import ReadOptions
 from tests.markets import stock
 
 SMALL = {"batch": 8, "width": 8, "n_maps": 1, "pretraining": 2, "average_from": 5}
@@ -75,9 +75,9 @@ def test_stopping_and_resuming_gives_exactly_the_unbroken_run(recipe, walks, tmp
 
 
 def test_resuming_across_reviews_and_the_last_stage_gives_the_unbroken_run(monkeypatch):
-    monkeypatch.setattr(causal, "REVIEW_EVERY", 2)
-    monkeypatch.setattr(causal, "PATIENCE", 4)
-    monkeypatch.setattr(causal, "LEAST_GAIN", -1)  # so that it does not stop by itself
+    monkeypatch.setattr(fitting, "REVIEW_EVERY", 2)
+    monkeypatch.setattr(fitting, "PATIENCE", 4)
+    monkeypatch.setattr(fitting, "LEAST_GAIN", -1)  # so that it does not stop by itself
     prices = stock(0, 200)[["Close"]]
     early = fit(prices, steps=5)
     assert early.objective.generator.log_gain.any()
@@ -86,9 +86,40 @@ def test_resuming_across_reviews_and_the_last_stage_gives_the_unbroken_run(monke
     assert_same(resumed, fit(prices, steps=9))
 
 
-def test_a_setting_that_only_the_features_recipe_has_chooses_it(walks):
-    assert Training(walks, order=4).header.recipe == RECIPES["features"].with_(order=4)
-    assert Training(walks, width=4).header.recipe == RECIPES["default"].with_(width=4)
+def test_a_keyword_never_switches_the_model_and_the_summary_names_it(walks):
+    training = Training(walks, width=4, scaling="smooth")
+    assert training.header.recipe == RECIPES["default"].with_(width=4)
+    assert "the causal generator" in training.describe()[-1]
+    assert "RGAN" in Training(walks, recipe="rgan").describe()[-1]
+
+
+@pytest.mark.parametrize("recipe", ["default", "features", "timegan"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_the_callers_default_dtype_and_autocast_change_nothing_and_are_kept(
+    recipe, dtype, tmp_path
+):
+    prices = stock(0, 80)[["Close", "Volume"]]
+
+    def results(out):
+        fit(prices, recipe=recipe, steps=2, out=tmp_path / out)
+        model = lab.load(tmp_path / out, "cpu")
+        found = [model.history, model.sample(2, 30, seed=0), model.reconstruct(prices, steps=1)]
+        if model.continues:
+            found += [model.sample(2, seed=0, history=prices), model.fill(prices.shift())]
+        return found
+
+    usual, casts = results("usual"), dtype == torch.float32
+    torch.set_default_dtype(dtype)
+    try:
+        with torch.autocast("cpu", enabled=casts):
+            assert all(a.equals(b) for a, b in zip(usual, results("other"), strict=True))
+            for _ in Training(prices, **small(recipe, steps=1)):
+                assert (torch.get_default_dtype(), torch.is_autocast_enabled("cpu")) == (
+                    dtype,
+                    casts,
+                )
+    finally:
+        torch.set_default_dtype(torch.float32)
 
 
 @pytest.mark.parametrize("recipe", ["default", "features"])
@@ -208,7 +239,12 @@ def test_a_longer_run_never_stands_in_for_a_shorter_one(walks, tmp_path):
         ({"recipe": "features", "window": 50}, "Windows of 50 steps need"),
         ({"recipe": "features", "joint": True}, "Only the default recipe"),
         ({"recipe": "default", "order": 4}, "no use for `order`"),
-        ({"recipe": RECIPES["default"].with_(scaling="none")}, "goes with the default recipe"),
+        ({"recipe": RECIPES["default"].with_(scaling="none")}, "no use for `scaling='none'`"),
+        ({"order": 4}, "no use for `order`.*recipe='features': features, kkl, paper, basic"),
+        ({"scaling": "auto"}, "recipe='features'"),
+        ({"recipe": "rgan", "scaling": "smooth"}, "recipe='default'"),
+        ({"order": 4, "pretraining": 1}, "No one recipe"),
+        ({"windwo": 3}, "Did you mean `window`"),
         ({"device": "cuda:99"}, "not available"),
         ({"resume": True}, "needs `out`"),
     ],
@@ -250,7 +286,7 @@ def test_a_recipe_takes_just_the_settings_that_change_its_model(recipe, walks):
     if recipe == "default":  # it takes no other scaling
         del others["scaling"]
     changing = {k for k, v in others.items() if not torch.equal(usual, weights(**{k: v}))}
-    assert changing == OBJECTIVES[RECIPES[recipe].objective].settings & OTHER_VALUES.keys()
+    assert changing == OBJECTIVES[RECIPES[recipe].objective].settings & others.keys()
 
 
 def test_short_series_are_learnt_whole_whatever_holds_them(walks, tmp_path):
@@ -332,11 +368,16 @@ def test_a_full_disk_ends_the_run_and_hands_back_the_model(walks, tmp_path, monk
     assert not list(tmp_path.iterdir())
 
 
-def test_the_signatures_name_every_keyword():
-    wanted = {*Recipe.model_fields, *(field.name for field in fields(ReadOptions))}
+@each_recipe
+def test_help_shows_just_a_models_own_settings_with_their_defaults(recipe):
+    shown = dict(re.findall(r"(?m)^    (\w+)=(.+?): [^\d]", MODELS[recipe].__doc__))
+    assert shown == {name: repr(getattr(RECIPES[recipe], name)) for name in MODELS[recipe].settings}
+
+
+def test_fit_has_the_arguments_of_training_and_shows_the_defaults_settings():
     of_fit, of_training = (dict(signature(one).parameters) for one in (lab.fit, Training))
-    assert wanted < of_fit.keys()
     assert of_fit == of_training | {"progress": of_fit["progress"]}
+    assert "width=128: " in lab.fit.__doc__
 
 
 def test_a_long_path_goes_through_the_lstm_in_stretches_that_cudnn_takes(monkeypatch):

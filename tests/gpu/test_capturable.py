@@ -81,7 +81,7 @@ def meta_loop(monkeypatch):
         monkeypatch.setattr(objectives.OBJECTIVES[recipe.objective], "prepare", MagicMock())
         windows = Windows(np.zeros((9, 2)), np.arange(8), 2)
         make = partial(objectives.build_objective, recipe, objectives.Shape(2, 2, True), 0)
-        return loop.Loop(make, windows, 0, META, backend)
+        return loop.Loop(make(), make(), windows, 0, META, backend)
 
     monkeypatch.setattr(backend, "triton", MagicMock())  # admits tensors that are not on CUDA
     for kernel in ("forward", "backward"):

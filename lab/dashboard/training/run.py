@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lab.causal.sampling import series_drawn
 from lab.dashboard.tables import SAMPLE, chosen_table
 from lab.dashboard.training.figures import ChannelSample, channels
 from lab.dashboard.transfers import Upload
@@ -226,7 +225,7 @@ def model_file(model: Model) -> bytes:
 
 
 def series_in_a_path(model: Model) -> int:
-    return len(series_drawn(model.header.space, None)) or 1
+    return len(model.series) or 1
 
 
 def sample_count(model: Model) -> int:

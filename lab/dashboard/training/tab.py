@@ -124,7 +124,9 @@ class TrainingTab(SteppedTab):
         for name in self.controls.keys() - {"steps", "device", "joint"}:
             self.controls[name].lock(locked)
         joint = self.controls["joint"]
-        offered = frame is None or (frame.could_be_joint and recipe is RECIPES["default"])
+        offered = frame is None or (
+            frame.could_be_joint and OBJECTIVES[recipe.objective].joins_series
+        )
         joint.lock(locked or not (offered or joint.value))
 
     def _keep(self) -> None:
@@ -154,7 +156,7 @@ def _status(frame: TrainingFrame | None, activity: Activity) -> str:
         return f"Finished {frame.step:,} steps in {took}.{why if frame.converged else ''}"
     if activity == "running":
         left = timedelta(seconds=round((frame.steps - frame.step) / now.steps_per_second))
-        limit = " at most" if frame.model and frame.model.continues else ""  # it stops by itself
+        limit = " at most" if frame.model and frame.model.objective.stops_early else ""
         return (
             f"Training: {progress} · {rounded(now.steps_per_second)} steps/s · {left} left{limit}"
         )

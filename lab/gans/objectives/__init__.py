@@ -14,8 +14,9 @@ from lab.gans.objectives.pcfgan import Autoencoder, Basic
 from lab.gans.objectives.rgan import RGAN
 from lab.gans.objectives.timegan import TimeGAN
 from lab.gans.recipe import Recipe
+from lab.tables.space import ModelSpace
 
-_BY_RECIPE: dict[str, type[Objective]] = {
+MODELS: dict[str, type[Objective]] = {
     "default": Causal,
     "features": FeatureGAN,
     "kkl": KKLGAN,
@@ -25,8 +26,8 @@ _BY_RECIPE: dict[str, type[Objective]] = {
     "timegan": TimeGAN,
     "cotgan": COTGAN,
 }
-RECIPES = {name: kind.defaults for name, kind in _BY_RECIPE.items()}
-OBJECTIVES = {kind.defaults.objective: kind for kind in _BY_RECIPE.values()}
+RECIPES = {name: kind.defaults for name, kind in MODELS.items()}
+OBJECTIVES = {kind.defaults.objective: kind for kind in MODELS.values()}
 OUTSIDE = "user:"  # marks a stored name, so that a user's class is never taken for one of ours
 
 
@@ -62,9 +63,7 @@ def choose_recipe(
     """Start from `recipe`, or else the objective's defaults, and refuse changes that do nothing."""
     named = {} if objective is None else {"objective": objective_name(objective)}
     if recipe is None:
-        # Settings such as `n_maps` or `scaling` ask for the model that has them.
-        own = FeatureGAN.settings - Causal.settings
-        recipe = objective.defaults if objective else "features" if own & {*changes} else "default"
+        recipe = objective.defaults if objective else "default"
     if not isinstance(recipe, Recipe):
         if not isinstance(recipe, str) or recipe not in RECIPES:
             raise InputError(
@@ -75,17 +74,39 @@ def choose_recipe(
     chosen = recipe.with_(**changes, **named)
     kind = objective_class(chosen, objective)
     extra = kind.defaults.extra | recipe.extra | chosen.extra
-    unused = (changes.keys() - kind.settings - {"extra"}) | (extra.keys() - kind.defaults.extra)
-    if unused:
-        raise InputError(f"This recipe has no use for `{min(unused)}`.")
-    if (chosen.scaling == "smooth") != issubclass(kind, Causal):
-        raise InputError('The scaling "smooth" goes with the default recipe, and with no other.')
+    if unknown := extra.keys() - kind.defaults.extra:
+        raise InputError(f"This recipe has no use for `{min(unknown)}`.")
+    if unused := _unused(kind, changes, chosen.scaling):
+        scaling = changes.get("scaling")
+        fitting = [name for name, other in MODELS.items() if not _unused(other, changes, scaling)]
+        raise InputError(
+            f"This recipe, {kind.title}, has no use for `{unused}`. "
+            + (
+                f"Name one that has, as in recipe={fitting[0]!r}: {', '.join(fitting)}."
+                if fitting
+                else "No one recipe takes all of these settings."
+            )
+        )
     return chosen.with_(extra=extra)
 
 
+def _unused(kind: type[Objective], changes: Mapping[str, Any], scaling: str | None) -> str | None:
+    """A setting that this model does not take, if there is one."""
+    if scaling and scaling not in kind.scalings:
+        return f"scaling={scaling!r}"
+    return min(changes.keys() - {*kind.settings, "extra"}, default=None)
+
+
 def build_objective(
-    recipe: Recipe, shape: Shape, seed: int, objective: type[Objective] | None = None
+    recipe: Recipe,
+    shape: Shape,
+    seed: int,
+    objective: type[Objective] | None = None,
+    space: ModelSpace | None = None,
 ) -> Objective:
     """A freshly initialised model, on the CPU."""
     with seeded_weights(seed):
-        return objective_class(recipe, objective)(recipe, shape)
+        built = objective_class(recipe, objective)(recipe, shape)
+        if space:
+            built.use_space(space)
+    return built

@@ -1,10 +1,11 @@
 """The interface between a model and the training loop. docs/extending.md has a full example."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -15,17 +16,40 @@ from lab.draws import Draws
 from lab.errors import InputError
 from lab.gans.recipe import Recipe
 from lab.paths.epcfd import ScaledMaps
-from lab.tables.space.smooth import Rows, WarpTransform
+from lab.tables.reading import Expected
+from lab.tables.sample import Request, Sample
+from lab.tables.space import ModelSpace
+from lab.tables.space.analysis import Analysis
+from lab.tables.table import Table
 from lab.tables.windows import Windows
 
 ROWS_AT_ONCE = 100_000  # in one pass through a network, outside training
 SEARCH_RATE, SEARCH_BETAS = 0.03, (0.9, 0.99)  # of Adam on the codes, in `reconstruct`
 
-# Groups of the recipe's fields, for `Objective.settings`.
-OPTIMISER_SETTINGS = frozenset({"learning_rate", "betas", "decay", "average_from"})
-COMMON_SETTINGS = OPTIMISER_SETTINGS | {"scaling", "steps", "batch", "width"}
-LSTM_SETTINGS = COMMON_SETTINGS | {"noise_channels", "noise_scale", "squash", "first_state"}
-MAP_SETTINGS = frozenset({"n_maps", "order", "map_learning_rate"})
+# Groups of the recipe's fields with their meanings, for `Objective.settings`.
+COMMON_SETTINGS = {
+    "scaling": 'the step to model space: "auto", "minmax" or "none"',
+    "steps": "the number of training steps",
+    "batch": "the windows in each step",
+    "width": "the hidden units in each layer",
+    "learning_rate": "Adam's, for the networks",
+    "betas": "Adam's two memories",
+    "decay": "the factor on the networks' rate, every 500 steps",
+    "average_from": "the step from which weights get a plain mean, not a running one",
+}
+LSTM_SETTINGS = COMMON_SETTINGS | {
+    "noise_channels": "of the Brownian motion that drives the generator",
+    "noise_scale": "the size of that motion's steps",
+    "squash": "whether a tanh comes before the generator's last layer",
+    "first_state": 'from "fresh" noise, as in the authors\' code, or "tied" to the noise path, '
+    "so that a sample is a function of that path, which can be undone",
+}
+CRITIC_SETTINGS = {"critic_steps": "the critic's updates for each of the generator's"}
+MAP_SETTINGS = {
+    "n_maps": "the number of maps that paths are developed by",
+    "order": "the size of each map's unitary matrices",
+    "map_learning_rate": "Adam's, for the maps",
+}
 
 
 @dataclass(frozen=True)
@@ -33,33 +57,36 @@ class Shape:
     """The windows to be learnt, in model space.
 
     `aligned` windows all start at one time, so time itself matters. `changes` lists the channels
-    that are summed over time on the way back to the data's units, such as returns. The causal
-    generator also gets its model `space`.
+    that are summed over time on the way back to the data's units, such as returns.
     """
 
     length: int
     channels: int
     aligned: bool = False
     changes: tuple[int, ...] = ()
-    space: WarpTransform | None = None
+
+
+class TrainingSet(NamedTuple):
+    """The `windows` that a model learns from, with their `amount` and `notes` for its user.
+
+    `covariates` is whatever else it learns from, so that a run on other data is told apart.
+    """
+
+    windows: Windows
+    amount: str
+    notes: list[str]
+    covariates: bytes = b""
 
 
 class Step:
     """What an objective trains with: real windows, random numbers and its own optimisers.
 
     `index` is the number of steps already done. `clock` is the same number on the device.
-    The causal generator learns from single `rows`, with their gaps, instead of from windows.
     """
 
     def __init__(
-        self,
-        windows: Windows,
-        batch: int,
-        optimisers: Mapping[str, Adam],
-        draws: Draws,
-        rows: Rows | None = None,
+        self, windows: Windows, batch: int, optimisers: Mapping[str, Adam], draws: Draws
     ) -> None:
-        self.rows = rows
         self.windows, self.batch, self.optimisers, self.draws = windows, batch, optimisers, draws
         self.index, self.clock = 0, torch.zeros((), device=draws.device)
         self._rows = torch.as_tensor(windows.rows, dtype=torch.float32, device=draws.device)
@@ -99,20 +126,32 @@ class Objective(nn.Module, ABC):
     """A generative model's networks and losses. Subclass it, and pass the class to `lab.fit`.
 
     `losses` names the values that `train_step` returns. `defaults` is the recipe to start from,
-    and `settings` names those of its fields that the model uses. All state belongs in parameters
-    and buffers, and changes in place.
+    and `settings` names those of its fields that the model uses: as a set, or as a dict with the
+    meaning of each, which `help` then shows. All state belongs in parameters and buffers, and
+    changes in place.
     """
 
+    title: ClassVar[str]  # in the summary before training; by default, the name of the class
     losses: ClassVar[tuple[str, ...]] = ("generator",)
     defaults: ClassVar[Recipe] = Recipe(scaling="auto", steps=2_000, average_from=None)
-    settings: ClassVar[frozenset[str]] = frozenset(Recipe.model_fields)
-    reconstructs: ClassVar[bool] = False
+    settings: ClassVar[Collection[str]] = frozenset(Recipe.model_fields)
+    scalings: ClassVar[tuple[str, ...]] = ("auto", "minmax", "none")
+    reconstructs: ClassVar[bool] = False  # it has `encode` and `decode`
+    continues: ClassVar[bool] = False  # it has `continue_paths`
+    joins_series: ClassVar[bool] = False  # it can learn series as one `joint` system
+    stops_early: ClassVar[bool] = False  # it has `finished`, so the recipe's steps are a limit
     capturable: ClassVar[bool] = False  # a step can be replayed as a CUDA graph
 
     def __init_subclass__(cls, **keywords: object) -> None:
         super().__init_subclass__(**keywords)
         # Not inherited: a graph would silently freeze whatever a subclass decides in Python.
         cls.capturable = vars(cls).get("capturable", False)
+        cls.title = vars(cls).get("title", cls.__name__)
+        if isinstance(cls.settings, Mapping):
+            lines = (f"{k}={getattr(cls.defaults, k)!r}: {v}" for k, v in cls.settings.items())
+            about = inspect.cleandoc(cls.__doc__ or cls.title)
+            cls.__doc__ = "\n    ".join([f"{about}\n\nSettings, as keywords of `lab.fit`:", *lines])
+            cls.settings = frozenset(cls.settings)
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
         super().__init__()
@@ -147,6 +186,17 @@ class Objective(nn.Module, ABC):
         """An optimiser for a development's maps, with a constant rate and no clipping."""
         return Adam(weights, self.recipe.map_learning_rate, self.recipe.betas, clip=None)
 
+    def use_space(self, space: ModelSpace) -> None:
+        """Build whatever needs more of the model space than its `Shape`, just after `__init__`."""
+
+    def training_set(self, analysis: Analysis, space: ModelSpace, seed: int) -> TrainingSet:
+        """What to learn from, out of `analysis.table`. By default, every complete window."""
+        table, length = analysis.table, self.shape.length
+        windows = Windows.cut(space.encode(table, np.random.default_rng(seed)), table, length)
+        unused = ", ".join(name for name in table.labels if name not in space.time_labels)
+        notes = [f"Left out, as only the default recipe models labels: {unused}."] if unused else []
+        return TrainingSet(windows, f"{len(windows.starts):,} windows of {length} steps", notes)
+
     def prepare(self, step: Step) -> None:
         """Adapt to the data, once, before the first step."""
 
@@ -165,16 +215,86 @@ class Objective(nn.Module, ABC):
         """Steps of one phase run the same operations, so one CUDA graph serves them all."""
         return 0
 
+    def is_sound(self) -> bool:
+        """Whether training could have left this state. A file for which it could not is refused."""
+        return True
+
+    def expected_columns(self) -> Expected | None:
+        """The roles that the columns of a later table keep, such as those of a short history."""
+        return None
+
+    def joint_series(self) -> tuple[str, ...]:
+        """The names of the series that each path holds, if they are drawn together."""
+        return ()
+
+    def draw_sample(self, request: Request, draws: Draws, rng: np.random.Generator) -> Sample:
+        """Answer `Model.sample`, by decoding what `sample` or `continue_paths` gives."""
+        space, history, length = request.space, request.history, request.length
+        if request.given:
+            raise self._unable("take `given`")
+        if history is None:
+            z = self.sample(request.n, length, draws)
+        else:
+            z = self._continued(space.encode(history, rng), request.member, length, draws)
+        timeline, offsets = request.timeline(rng)
+        z, times = z.astype(np.float64), timeline[offsets[:, None] + np.arange(length)]
+        if history is None:
+            values = space.transform.decode(z, rng, request.start, times[0])
+        else:
+            stack = history.stack_of(space.channels)
+            values = space.transform.decode_after(z, rng, stack, request.member, times)
+        return request.answer(values, times, {})
+
     @torch.no_grad()
     def sample(self, n: int, length: int, draws: Draws) -> np.ndarray:
         """Call `generate` on as many paths at a time as fit in memory."""
+        return self._in_batches(
+            "generate", np.arange(n), length, lambda some: self.generate(len(some), length, draws)
+        )
+
+    def continue_paths(self, past: Tensor, length: int, draws: Draws) -> Tensor:
+        """Return the (n, length, channels) rows that follow the (n, window, channels) `past`.
+
+        `past` is the end of a history in model space. It has NaN for a missing cell, and before
+        the first row of a series that is shorter than the window.
+        """
+        raise self._unable("go on from a history")
+
+    @torch.no_grad()
+    def _continued(
+        self, encoded: list[np.ndarray], member: np.ndarray, length: int, draws: Draws
+    ) -> np.ndarray:
+        window = self.shape.length
+        blank = np.full((window, self.shape.channels), np.nan, np.float32)
+        ends = np.stack([np.concatenate([blank, rows])[-window:] for rows in encoded])
+
+        def follow(series: np.ndarray) -> Tensor:
+            past = torch.as_tensor(ends[series], device=draws.device)
+            return self.continue_paths(past, length, draws)
+
+        return self._in_batches("continue_paths", member, length, follow)
+
+    def _in_batches(
+        self, name: str, paths: np.ndarray, length: int, draw: Callable[[np.ndarray], Tensor]
+    ) -> np.ndarray:
         most, parts = max(1, ROWS_AT_ONCE // length), []
-        for done in range(0, n, most):
-            wanted = min(most, n - done), length, self.shape.channels
-            parts.append(self.generate(*wanted[:2], draws).cpu().numpy())
-            if parts[-1].shape != wanted:
-                raise InputError(f"`generate` gave the shape {parts[-1].shape}, not {wanted}.")
+        for some in np.split(paths, range(most, len(paths), most)):
+            parts.append(draw(some).cpu().numpy())
+            if parts[-1].shape != (wanted := (len(some), length, self.shape.channels)):
+                raise InputError(f"`{name}` gave the shape {parts[-1].shape}, not {wanted}.")
         return np.concatenate(parts)
+
+    def fill_gaps(
+        self, table: Table, draws: Draws, rng: np.random.Generator
+    ) -> dict[str, np.ndarray]:
+        """Return each channel of `table` by name, in the data's units, with its gaps drawn."""
+        raise self._unable("fill gaps")
+
+    def _unable(self, purpose: str) -> InputError:
+        return InputError(
+            f"A {self.recipe.objective!r} model cannot {purpose}. "
+            "Train one with the default recipe."
+        )
 
     def encode(self, real: Tensor, draws: Draws) -> Tensor:
         """The code F(X) of each (B, T, channels) window, as one tensor whose first axis is B."""

@@ -1,232 +1,90 @@
-"""The default generator, handed to the trainer."""
+"""Hands the default generator, which is `lab.causal`, to the trainer and to `Model`."""
 
-from collections.abc import Iterator
-from copy import deepcopy
-from itertools import chain
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils import parameters_to_vector
 
-from lab.adam import Adam
-from lab.causal import rollout
-from lab.causal.autoregression import MEANS
-from lab.causal.finishing import finish
-from lab.causal.generator import Examples, Generator
-from lab.causal.replay import Cases, Replay
+from lab.causal import filling, sampling
+from lab.causal.fitting import Estimator, Settings
 from lab.draws import Draws
-from lab.gans.objectives.base import OPTIMISER_SETTINGS, Objective, Shape, Step
+from lab.errors import InputError
+from lab.gans.objectives.base import Objective, Step, TrainingSet
 from lab.gans.recipe import Recipe
-from lab.tables.space.smooth import Rows
-
-WARM_UP = 50  # steps; the linear core is already a good model, which large first steps would spoil
-HELD_OUT = 8  # one block of time in so many
-REVIEW_EVERY = 100  # steps
-PATIENCE = 400  # steps without a gain on held-out rows, or a third of those taken if that is more
-LEAST_GAIN = 2e-4  # in the log likelihood of a cell
-AMPLE_ROWS = 15_000  # with fewer, the networks would overfit before the first review
-MOST_CELLS = 5_000_000  # a larger table trains on stretches of it, taken at random
-PROFILE_ROWS = 150_000
-CELLS_AT_ONCE = 400_000
-REVIEWED_CELLS = 60_000
+from lab.tables.reading import Expected
+from lab.tables.sample import Request, Sample
+from lab.tables.space import ModelSpace
+from lab.tables.space.analysis import Analysis
+from lab.tables.space.smooth import WarpTransform
+from lab.tables.table import Table
+from lab.tables.windows import Windows
 
 
-class Causal(Objective):
+class Causal(Estimator, Objective):
+    """The default: a causal, invertible generator, trained by its exact likelihood."""
+
+    title = "the causal generator"
     losses = ("training", "held out")  # minus the log likelihood of a cell
-    defaults = Recipe(
-        objective="causal",
-        scaling="smooth",
-        steps=6_000,
-        batch=256,
-        width=128,
-        learning_rate=4e-3,
-        betas=(0.9, 0.99),
-        decay=0.93,
-        average_from=None,
-    )
-    settings = OPTIMISER_SETTINGS | {"steps", "batch", "width"}
-    reconstructs = True
-    _table: Tensor  # a row for each example
-    _training: Tensor
-    _held_out: Tensor
-    best_weights: Tensor
-    progress: Tensor  # the latest and the least held-out loss, the step of the last gain, and done
+    defaults = Recipe(objective="causal", **Settings().model_dump())
+    settings: ClassVar = {name: field.description for name, field in Settings.model_fields.items()}
+    scalings = ("smooth",)
+    reconstructs = continues = joins_series = stops_early = True
 
-    def __init__(self, recipe: Recipe, shape: Shape) -> None:
-        super().__init__(recipe, shape)
-        assert shape.space is not None
-        self.space = shape.space
-        self.generator = Generator(self.space, recipe.width)
-        self.register_buffer("best_weights", parameters_to_vector(self.parameters()).detach())
-        self.register_buffer("progress", torch.zeros(4))
+    def use_space(self, space: ModelSpace) -> None:
+        if not isinstance(space.transform, WarpTransform):
+            raise InputError("Its model space does not match its objective.")
+        self.build(space.transform, Settings(**self.recipe.model_dump()))
 
-    def optimisers(self) -> dict[str, Adam]:
-        generator, network = self.generator, self.generator.network
-        self._adams = {
-            "trunk": self.adam([*network.trunk.parameters(), *generator.labeller.parameters()]),
-            "heads": self.adam([*network.heads.parameters(), generator.echo]),
-            "offsets": self.adam([network.offsets]),
-        }
-        self._adams["offsets"].rate *= 5
-        for adam in self._adams.values():
-            adam.clip, adam.warm_up = 1.0, WARM_UP
-        return self._adams
+    def training_set(self, analysis: Analysis, space: ModelSpace, seed: int) -> TrainingSet:
+        """It learns from single rows, with their gaps, their context and their labels."""
+        self._rows = rows = self.space.training_rows(analysis.table)
+        told = space.describe()
+        return TrainingSet(
+            Windows.with_gaps(rows.stack, self.shape.length),
+            f"{analysis.table.rows:,} rows, until those held out stop improving",
+            [line for line in analysis.describe_labels() if line not in told],
+            rows.context.tobytes() + np.asarray(rows.stack.labels).tobytes(),
+        )
 
-    @torch.no_grad()
     def prepare(self, step: Step) -> None:
-        """Fit the linear core, and turn the table into examples. This part runs on the CPU."""
-        rows, device = step.rows, step.draws.device
-        assert rows is not None
-        rng = np.random.default_rng(step.draws.generator.initial_seed())
-        self.cpu()
-        replay = Replay(self.generator.linear, rows, self.generator.levels)
-        begins, ends = replay.stretches()
-        order = rng.permutation(len(begins))
-        cells = np.cumsum((ends - begins)[order]) * self.shape.channels
-        within = cells <= max(MOST_CELLS, cells[0])
-        cuts = np.flatnonzero(np.diff(cells[within] // CELLS_AT_ONCE))
-        batches = np.split(order[within], cuts + 1)
-        first = self._fit_linear(replay, begins[batches[0]], ends[batches[0]], rng)
-        later = (replay.cases(begins[batch], ends[batch]) for batch in batches[1:])
-        self._tabulate(rows, chain([first], later), rng)
-        self.to(device)
-        self._table = self._table.to(device)
-        self._training, self._held_out = self._training.to(device), self._held_out.to(device)
-
-        # The fewer the rows, the sooner the trunk learns them by heart.
-        scarcity = np.log10(300_000 / len(self._training))
-        self._dropout = float(np.clip(0.22 * scarcity, 0, 0.5))
-        self._adams["trunk"].weight_decay = min(15_000 / len(self._training), 3)
-        self._adams["heads"].weight_decay = self._adams["trunk"].weight_decay / 7
-        # Learning more slowly, the networks leave time for the mixture's shape to settle first.
-        for name in ("trunk", "heads"):
-            self._adams[name].rate *= np.clip(len(self._training) / AMPLE_ROWS, 0.03, 1).item()
-        self.progress[:2] = self._held_out_loss(self.generator)
-
-    def _fit_linear(
-        self, replay: Replay, begins: np.ndarray, ends: np.ndarray, rng: np.random.Generator
-    ) -> Cases:
-        """Fit all that has a closed form, on these stretches, and return their rows."""
-        space, linear, stack = self.space, self.generator.linear, replay.rows.stack
-        walks = np.array(space.walks)[space.order]
-        uses = np.ones((2, space.width, space.context_width), bool)  # in the mean, and the spread
-        for channel in range(space.width):
-            uses[:, channel, : space.seasons.width] = space.seasons.used_by(channel)
-        uses[0, walks, space.seasons.width : space.seasons.width + space.attributes.width] = False
-        known = np.isfinite(stack.values)
-        is_sparse = (known[1:] & known[:-1]).sum(axis=0) < 0.5 * known.sum(axis=0) - 1
-        linear.sparse[:, 0] = torch.from_numpy(is_sparse)
-        linear.own[MEANS, :, 0] = torch.from_numpy(~walks)  # until it is fitted, a level stays put
-        some = rng.permutation(len(stack.values))[:PROFILE_ROWS]
-        linear.fit_profile(stack.values[some], replay.rows.context[some], uses[0])
-
-        every = replay.cases(begins, ends)
-        found = every.where(stack.step[every.rows] > 0)
-        linear.fit_dynamics(found.state, found.inputs, found.values, walks.tolist())
-        linear.fit_spread(found.state, found.inputs, found.values, uses[1])
-        every = replay.cases(begins, ends)  # again, since the state holds the new fit's errors
-        found = every.where(stack.step[every.rows] > 0)
-        linear.fit_errors(found.state, found.inputs, found.values)
-        if space.short:
-            firsts = every.where(stack.step[every.rows] == 0)
-            sizes = (firsts.values - linear.expect(firsts.state, firsts.inputs).location).abs()
-            linear.first_unit[:, 0] = sizes.nanmean(1).nan_to_num(1).clamp(min=0.01)
-        else:
-            self.generator.starts.fit(found.state, stack.series[found.rows], rng)
-        self.generator.fit_limits(every if space.short else found)
-        self.generator.labeller.count(found.inputs)
-        return every
-
-    def _tabulate(self, rows: Rows, batches: Iterator[Cases], rng: np.random.Generator) -> None:
-        """Store each example as one row of a table, and hold some out."""
-        parts, indexes, errors, stack = [], [], [], rows.stack
-        assert stack.labels is not None
-        for cases in batches:
-            # Paths begin with a burn-in, unless the series are short, so first rows teach nothing.
-            is_case = cases.values.isfinite().any(0).numpy()
-            cases = cases.where(is_case & (self.space.short | (stack.step[cases.rows] > 0)))
-            examples = self.generator.examples(
-                cases, torch.from_numpy(stack.labels[cases.rows].T), rng
-            )
-            self._layout = [tensor.shape[:-1] for tensor in examples]
-            parts.append(torch.cat([tensor.flatten(0, -2).T for tensor in examples], dim=1))
-            indexes.append(cases.rows)
-            errors.append(((cases.values - examples.centre) / examples.unit).numpy())
-        index, self._table = np.concatenate(indexes), torch.cat(parts)
-        if self.space.system:
-            self.generator.copula.fit(np.hstack(errors), rows.ticks[index], stack.series[index])
-
-        # Series that share a clock share their shocks, so a time is held out of them all.
-        groups = stack.series if self.space.short else rows.ticks
-        moments = np.unique(groups[index], return_inverse=True)[1]
-        blocks = moments // (1 if self.space.short else np.clip(moments.max() // 80, 1, 200))
-        is_held = blocks % HELD_OUT == rng.integers(min(HELD_OUT, blocks.max() + 1))
-        reviewed = max(REVIEWED_CELLS // self.shape.channels, 500)
-        self._held_out = torch.from_numpy(rng.permutation(np.flatnonzero(is_held))[:reviewed])
-        self._training = torch.from_numpy(np.flatnonzero(~is_held))
-
-    def _loss(self, generator: Generator, index: Tensor, draws: Draws | None = None) -> Tensor:
-        chosen = self._table.index_select(0, index).T.contiguous()
-        fields = zip(chosen.split([s.numel() for s in self._layout]), self._layout, strict=True)
-        rows = Examples(*(field.view(*shape, len(index)) for field, shape in fields))
-
-        def dropout(hidden: Tensor) -> Tensor:
-            if draws is None or not self._dropout:
-                return hidden
-            return hidden * (draws.uniform(*hidden.shape) > self._dropout) / (1 - self._dropout)
-
-        return -generator.log_likelihood(rows, dropout) / (len(index) * self.shape.channels)
-
-    def _held_out_loss(self, generator: Generator) -> Tensor:
-        parts = self._held_out.split(2 * self.recipe.batch)
-        total = torch.stack([len(part) * self._loss(generator, part) for part in parts]).sum()
-        return total / len(self._held_out)
+        self.fit_core(self._rows, step.draws)
 
     def train_step(self, step: Step) -> tuple[Tensor, ...]:
-        chosen = self._training[step.draws.integers(len(self._training), step.batch)]
-        loss = self._loss(self.generator, chosen, step.draws)
-        step.descend(loss, *self._adams)
+        loss = self.batch_loss(step.draws)
+        step.descend(loss, *step.optimisers)
         return loss, self.progress[0]
 
-    @torch.no_grad()
     def review(self, averaged: Self, step: Step) -> None:
-        """Score the averaged weights on held-out rows. When training ends, add the last stage."""
-        if (done := step.index + 1) % REVIEW_EVERY == 0:
-            self._judge(averaged, done)
-        if self.finished() or done == self.recipe.steps > PATIENCE:
-            assert step.rows is not None
-            finish(averaged.generator, step.rows, step.draws)
-            self.generator.log_gain.copy_(averaged.generator.log_gain)
-
-    def _judge(self, averaged: Self, done: int) -> None:
-        """Remember the best weights, and go back to them when gains have stopped."""
-        latest, least, gained, _ = self.progress.split(1)
-        latest.copy_(self._held_out_loss(averaged.generator))
-        if latest < least - LEAST_GAIN:
-            least.copy_(latest)
-            gained.fill_(done)
-            self.best_weights.copy_(parameters_to_vector(averaged.parameters()))
-        elif done >= gained + max(PATIENCE, gained.item() / 3):
-            self.progress[3] = 1
-            for model in (self, averaged):
-                weights = list(model.parameters())
-                best = self.best_weights.split([weight.numel() for weight in weights])
-                for weight, values in zip(weights, best, strict=True):
-                    weight.copy_(values.view_as(weight))
+        self.validate(averaged, self._rows, step.index + 1, step.draws)
 
     def finished(self) -> bool:
-        return bool(self.progress[3])
+        return self.converged
+
+    def is_sound(self) -> bool:
+        return self.generator.is_sound()
+
+    def expected_columns(self) -> Expected:
+        space = self.space
+        labels = (*space.labels, *space.attributes.names)
+        return Expected(space.names, labels, space.series_column, space.sentinels)
+
+    def joint_series(self) -> tuple[str, ...]:
+        return self.space.system.names if self.space.system else ()
 
     def generate(self, n: int, length: int, draws: Draws) -> Tensor:
-        """Paths for a blank context. `Model.sample` gives `rollout.draw` their real one."""
+        """Paths for a blank context. `draw_sample` works out their real one."""
         blank = np.zeros((n, self.space.context_width), np.float32)
-        conditions = rollout.Conditions(n, lambda _, paths: blank[paths])
-        return torch.from_numpy(rollout.draw(self.generator, conditions, length, draws)[0])
+        conditions = sampling.Conditions(n, lambda _, paths: blank[paths])
+        return torch.from_numpy(sampling.draw_paths(self.generator, conditions, length, draws)[0])
+
+    def draw_sample(self, request: Request, draws: Draws, rng: np.random.Generator) -> Sample:
+        return sampling.draw_sample(self.generator, request, draws, rng)
+
+    def fill_gaps(
+        self, table: Table, draws: Draws, rng: np.random.Generator
+    ) -> dict[str, np.ndarray]:
+        return filling.drawn_columns(self.generator, table, draws, rng)
 
     def reconstruct(self, real: Tensor, draws: Draws, steps: int) -> Tensor:
-        """G(F(X)). F is the exact inverse of G, so there is nothing to search for."""
-        generator = deepcopy(self.generator).cpu().double()  # for levels far out in a tail
-        paths = real.cpu().double()
-        return rollout.decode(generator, rollout.encode(generator, paths), paths[:, 0])
+        return sampling.reconstruct(self.generator, real)

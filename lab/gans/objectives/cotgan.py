@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from lab.adam import Adam
 from lab.draws import Draws
 from lab.gans.networks import Recurrent, RecurrentGenerator
-from lab.gans.objectives.base import LSTM_SETTINGS, Objective, Shape, Step
+from lab.gans.objectives.base import CRITIC_SETTINGS, LSTM_SETTINGS, Objective, Shape, Step
 from lab.gans.recipe import Recipe
 
 SINKHORN_ITERATIONS = 10
@@ -30,9 +30,10 @@ def transport_cost(cost: Tensor, iterations: int = SINKHORN_ITERATIONS) -> Tenso
 
 
 class COTGAN(Objective):
+    title = "COT-GAN"
     losses = ("generator", "martingale")
     defaults = Recipe(objective="cotgan", critic_steps=1)
-    settings = LSTM_SETTINGS | {"critic_steps"}
+    settings = LSTM_SETTINGS | CRITIC_SETTINGS
     capturable = True
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:

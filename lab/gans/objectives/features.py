@@ -130,6 +130,7 @@ class Stationary(Objective):
 
 
 class FeatureGAN(Stationary):
+    title = "PCF-GAN on learnt features"
     losses = ("generator", "recovery", "regularisation")
     defaults = Recipe(
         objective="features",
@@ -145,7 +146,11 @@ class FeatureGAN(Stationary):
         decay=0.88,
         average_from=None,
     )
-    settings = COMMON_SETTINGS | MAP_SETTINGS | {"regularisation_weight"}
+    settings = (
+        COMMON_SETTINGS
+        | MAP_SETTINGS
+        | {"regularisation_weight": "of the penalty on the slope of the critic's features"}
+    )
     reconstructs = capturable = True
     blur: Tensor
 

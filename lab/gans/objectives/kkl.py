@@ -21,6 +21,7 @@ CALIBRATION_WINDOWS = 2048
 
 
 class KKLGAN(Stationary):
+    title = "a stationary generator that descends KKL"
     defaults = Recipe(
         objective="kkl",
         scaling="auto",
@@ -35,7 +36,9 @@ class KKLGAN(Stationary):
         average_from=None,
         extra={"alpha": 0.1, "bandwidth": 1.0},
     )
-    settings = COMMON_SETTINGS | MAP_SETTINGS
+    settings = (
+        COMMON_SETTINGS | MAP_SETTINGS | {"extra": "KKL's alpha, and the bandwidth of its kernel"}
+    )
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
         super().__init__(recipe, shape)

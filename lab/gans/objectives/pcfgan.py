@@ -1,5 +1,7 @@
 """The paper's two models (Lou, Li and Ni, 2023): the basic PCF-GAN, and the one with an encoder."""
 
+from typing import ClassVar
+
 import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss
@@ -7,7 +9,14 @@ from torch.nn.functional import mse_loss
 from lab.adam import Adam
 from lab.draws import Draws
 from lab.gans.networks import Recurrent, RecurrentGenerator
-from lab.gans.objectives.base import LSTM_SETTINGS, MAP_SETTINGS, Objective, Shape, Step
+from lab.gans.objectives.base import (
+    CRITIC_SETTINGS,
+    LSTM_SETTINGS,
+    MAP_SETTINGS,
+    Objective,
+    Shape,
+    Step,
+)
 from lab.gans.recipe import Recipe
 from lab.paths import EPCFD
 
@@ -28,9 +37,9 @@ class PaperEPCFD(EPCFD):
 class Basic(Objective):
     """The minimum over G, of the maximum over the maps M, of EPCFD^2_M(X, G(Z))."""
 
-    losses = ("generator",)
+    title = "the basic PCF-GAN"
     defaults = Recipe(objective="basic", critic_steps=1)
-    settings = LSTM_SETTINGS | MAP_SETTINGS | {"critic_steps"}
+    settings = LSTM_SETTINGS | MAP_SETTINGS | CRITIC_SETTINGS
     capturable = True
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
@@ -66,16 +75,23 @@ class Autoencoder(Objective):
         regularisation loss  Lreg = EPCFD^2_M'(F(X), Z)
 
     M ascends Lg; F descends -Lg + l1 Lr + l2 Lreg; G descends Lg. M' ascends Lreg in the paper's
-    text, and descended it in the authors' code until 2024: see `Recipe.noise_maps`.
+    text, and descended it in the authors' code until 2024.
     """
 
+    title = "the autoencoder PCF-GAN"
     losses = ("generator", "recovery", "regularisation")
     defaults = Recipe(objective="autoencoder", first_state="tied")
-    settings = LSTM_SETTINGS.union(
-        MAP_SETTINGS,
-        {"critic_steps", "embedding_gradient", "noise_maps"},
-        {"recovery_weight", "regularisation_weight"},
-    )
+    settings: ClassVar = {
+        **LSTM_SETTINGS,
+        **MAP_SETTINGS,
+        **CRITIC_SETTINGS,
+        "recovery_weight": "l1 above",
+        "regularisation_weight": "l2 above",
+        "embedding_gradient": 'what F adds to each new gradient: nothing ("cleared"); its last, '
+        'clipped one, as the authors\' code does ("carried"); or that and its gradient of Lg, '
+        'which steadies training ("shared")',
+        "noise_maps": 'whether the maps of Lreg "ascend" it or "descend" it',
+    }
     reconstructs = capturable = True
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:

@@ -6,7 +6,7 @@ from torch.nn.functional import softplus
 
 from lab.draws import Draws
 from lab.gans.networks import Recurrent, RecurrentGenerator
-from lab.gans.objectives.base import LSTM_SETTINGS, Objective, Shape, Step
+from lab.gans.objectives.base import CRITIC_SETTINGS, LSTM_SETTINGS, Objective, Shape, Step
 from lab.gans.recipe import Recipe
 
 
@@ -17,7 +17,7 @@ def cross_entropy(logits: Tensor, *, real: bool) -> Tensor:
 class RGAN(Objective):
     losses = ("generator", "critic")
     defaults = Recipe(objective="rgan")
-    settings = LSTM_SETTINGS | {"critic_steps"}
+    settings = LSTM_SETTINGS | CRITIC_SETTINGS
     capturable = True
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:

@@ -21,7 +21,7 @@ _GOOD_ENOUGH_CRITIC = 0.15  # below this loss the critic waits for the generator
 class TimeGAN(Objective):
     losses = ("generator", "recovery", "supervised")
     defaults = Recipe(objective="timegan")
-    settings = LSTM_SETTINGS | {"pretraining"}
+    settings = LSTM_SETTINGS | {"pretraining": "the steps of each of the two first phases"}
     reconstructs = capturable = True
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:

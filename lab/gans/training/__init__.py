@@ -7,35 +7,33 @@ import sys
 import time
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack, closing, nullcontext
-from functools import partial
-from inspect import GEN_SUSPENDED, getgeneratorstate
+from inspect import GEN_SUSPENDED, cleandoc, getgeneratorstate, signature
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 from weakref import WeakSet
 
 import numpy as np
 import pandas as pd
 
-from lab.checks import spelled_out
-from lab.devices import Device, device_name, resolve_device
+from lab.checks import known_names, whole
+from lab.devices import Device, device_name, resolve_device, single_precision
 from lab.draws import checked_seed
 from lab.errors import InputError, LabError
 from lab.files import PathLike, check_output, reserved
 from lab.gans import model_file
 from lab.gans.model import Model, history_frame, is_float32, kind_of, load, table_of
-from lab.gans.objectives import build_objective, choose_recipe
-from lab.gans.objectives.base import Objective
-from lab.gans.recipe import Recipe, RecipeKeywords
+from lab.gans.objectives import MODELS, build_objective, choose_recipe, objective_class
+from lab.gans.objectives.base import Objective, TrainingSet
+from lab.gans.recipe import Recipe
 from lab.gans.training.loop import Loop, Snapshot
 from lab.paths.backends import Backend
 from lab.progress import progress_bar
 from lab.tables import summary
-from lab.tables.reading import ReadKeywords
+from lab.tables.reading import ReadOptions
 from lab.tables.space import ModelSpace
 from lab.tables.space.analysis import Analysis
-from lab.tables.space.smooth import Rows
 from lab.tables.table import Table
-from lab.tables.windows import Windows, default_window
+from lab.tables.windows import default_window
 
 CHECKPOINT_SECONDS = 30
 
@@ -51,10 +49,6 @@ def _save_paused_runs() -> None:
                 closers.callback(snapshots.close)
 
 
-class FitKeywords(RecipeKeywords, ReadKeywords, total=False):
-    """Changes to the recipe, such as `learning_rate`, and reading options, such as `day_first`."""
-
-
 class Training:
     """A training run, with the arguments of `lab.fit`. Iterating it trains and yields snapshots.
 
@@ -62,7 +56,7 @@ class Training:
     `saved_step` is the last step that is known to be in that file.
     """
 
-    @spelled_out
+    @single_precision()
     def __init__(
         self,
         data: Any,
@@ -79,8 +73,15 @@ class Training:
         out: PathLike | None = None,
         resume: bool | Model = False,
         overwrite: bool = False,
-        **keywords: Unpack[FitKeywords],
+        **keywords: Any,
     ) -> None:
+        options = ReadOptions.__dataclass_fields__
+        known = [
+            *signature(fit).parameters.keys() - {"progress", "keywords"},
+            *Recipe.model_fields,
+            *options,
+        ]
+        known_names(keywords, known, "a setting or a reading option")
         self.out, self._overwrite, self.device = out, overwrite, resolve_device(device)
         self._file = None if out is None else Path(out).expanduser().absolute()
         earlier = resume if isinstance(resume, Model) else None
@@ -96,39 +97,37 @@ class Training:
             if recipe is None:
                 recipe, objective = earlier.header.recipe, objective or type(earlier.objective)
         changes = dict(keywords) | ({} if steps is None else {"steps": steps})
-        reading = {key: changes.pop(key) for key in ReadKeywords.__annotations__ if key in changes}
+        reading = {key: changes.pop(key) for key in options if key in changes}
         recipe, seed = choose_recipe(recipe, objective, changes), checked_seed(seed or 0)
 
         self.table = table_of(data, reading)
         window = default_window(self.table) if window is None else window
         joint = bool(earlier and earlier.joint) if joint is None else joint
-        if joint and recipe.scaling != "smooth":
+        kind = objective_class(recipe, objective)
+        if joint and not kind.joins_series:
             raise InputError("Only the default recipe can model series as one `joint` system.")
-        self._analysis = Analysis(self.table, kinds)
+        analysis = Analysis(self.table, kinds)
         same_scaling = earlier and earlier.header.recipe.scaling == recipe.scaling
         if earlier and same_scaling and earlier.joint == joint and not kinds:
             space = earlier.header.space
         else:
-            space = ModelSpace.fit(self._analysis, recipe.scaling, joint=joint)
-        rows = space.smooth.training_rows(self.table) if space.smooth else None
-        if rows:
-            self.windows = Windows.with_gaps(rows.stack, window)
-        else:
-            encoded = space.encode(self.table, np.random.default_rng(seed))
-            self.windows = Windows.cut(encoded, self.table, window)
-        self.header = model_file.Header(
+            space = ModelSpace.fit(analysis, recipe.scaling, joint=joint)
+        header = model_file.Header(
             recipe=recipe,
             space=space,
-            window=int(window),
+            window=whole(window, "window", 2),
             aligned=all(len(series.values) == window for series in self.table.series),
             returns=kind_of(data),
             float32=is_float32(data),
             seed=seed,
             step=0,
-            data=_digest(self.table, self.windows, rows),
+            data="",
         )
-        build = partial(build_objective, recipe, self.header.shape, seed, objective)
-        self.loop: Loop = Loop(build, self.windows, seed, self.device, backend, rows)
+        live, kept = (build_objective(recipe, header.shape, seed, kind, space) for _ in range(2))
+        self._set = live.training_set(analysis, space, seed)
+        self.windows = self._set.windows
+        self.header = header.model_copy(update={"data": _digest(self.table, self._set)})
+        self.loop: Loop = Loop(live, kept, self.windows, seed, self.device, backend)
         if earlier:
             self._resume(earlier, str(out) if from_file else "The model")
         self.saved_step = self.step if from_file else 0
@@ -164,21 +163,14 @@ class Training:
     def describe(self) -> list[str]:
         """How the data was read and what will be trained, a line each."""
         resumed = f", from step {self.step:,}" if self.step else ""
-        space, labels = self.header.space, []
-        amount = f"{len(self.windows.starts):,} windows of {self.header.window} steps"
-        if space.smooth:
-            amount = f"{self.table.rows:,} rows, until those held out stop improving"
-            told = space.describe()
-            labels = [line for line in self._analysis.describe_labels() if line not in told]
-        elif unused := [name for name in self.table.labels if name not in space.time_labels]:
-            labels = [f"Left out, as only the default recipe models labels: {', '.join(unused)}."]
         return [
             *summary.describe(self.table),
-            *space.describe(),
-            *labels,
+            *self.header.space.describe(),
+            *self._set.notes,
             *self.windows.notes,
             *self.loop.live.notes(),
-            f"Training on {amount}, on {device_name(self.device)}{resumed}.",
+            f"Training {self.loop.live.title} on {self._set.amount}, "
+            f"on {device_name(self.device)}{resumed}.",
         ]
 
     def model(self) -> Model:
@@ -245,7 +237,6 @@ class Training:
         return self.header.model_copy(update=done)
 
 
-@spelled_out
 def fit(
     data: Any,
     window: int | None = None,
@@ -262,7 +253,7 @@ def fit(
     resume: bool | Model = False,
     overwrite: bool = False,
     progress: bool = True,
-    **keywords: Unpack[FitKeywords],
+    **keywords: Any,
 ) -> Model:
     """Train a model of the series in `data`: a path, several paths, a DataFrame or an array.
 
@@ -270,8 +261,10 @@ def fit(
     learnt whole. `recipe` is a name in `lab.gans.RECIPES`, and `objective` is a model of your own:
     a subclass of `lab.gans.Objective`. `kinds` overrides how channels are modelled. With `joint`,
     series that share a clock are one system. The default recipe stops by itself, so for it `steps`
-    is only a limit, and `window` only the usual length of a sample. The keywords from `scaling` to
-    `extra` change the `Recipe`, and the rest are those of `ReadOptions`.
+    is only a limit, and `window` only the usual length of a sample.
+
+    Any other keyword is a field of `lab.tables.reading.ReadOptions`, such as `day_first`, or a
+    setting of the chosen model, which `help(lab.gans.MODELS[recipe])` explains.
 
     With `out`, the model is saved there every 30 seconds and when training ends, also by Ctrl-C
     or a blow-up. `resume` continues the run in that file (or a `Model` that it is given) up to
@@ -300,6 +293,9 @@ def fit(
     return training.run(progress=progress)
 
 
+fit.__doc__ = f"{cleandoc(fit.__doc__ or '')}\n\n{MODELS['default'].__doc__}"
+
+
 def _last_written(file: Path) -> int | None:
     return file.stat().st_mtime_ns if file.exists() else None
 
@@ -309,11 +305,10 @@ def _files(data: Any) -> list[PathLike]:
     return [source for source in sources if isinstance(source, str | os.PathLike)]
 
 
-def _digest(table: Table, windows: Windows, rows: Rows | None) -> str:
+def _digest(table: Table, learnt: TrainingSet) -> str:
     """Tells one set of training data from another, and gives none of it away."""
-    hashed = hashlib.sha256(windows.starts.tobytes())
+    hashed = hashlib.sha256(learnt.windows.starts.tobytes())
     for series in table.series:
         hashed.update(np.nan_to_num(series.values).tobytes())
-    if rows:
-        hashed.update(rows.context.tobytes() + np.asarray(rows.stack.labels).tobytes())
+    hashed.update(learnt.covariates)
     return hashed.hexdigest()

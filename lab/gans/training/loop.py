@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lab.devices import single_precision
 from lab.draws import Draws
 from lab.errors import DivergedError, InputError
 from lab.gans.objectives.base import Objective, Step
 from lab.gans.training.graphs import GraphedSteps
 from lab.paths.backends import LARGEST_TRITON_ORDER, Backend, resolve_backend
 from lab.paths.epcfd import ScaledMaps
-from lab.tables.space.smooth import Rows
 from lab.tables.windows import Windows
 
 # A saturated network can blow up with every loss finite, so its weights are watched too. Their
@@ -40,19 +40,19 @@ class Snapshot:
 
 
 class Loop(nn.Module):
-    """Trains `live`, and keeps its average in `kept`. `build` makes each, on the CPU."""
+    """Trains `live`, and keeps its average in `kept`. They come as two equal copies, on the CPU."""
 
     def __init__(
         self,
-        build: Callable[[], Objective],
+        live: Objective,
+        kept: Objective,
         windows: Windows,
         seed: int,
         device: torch.device,
         backend: Backend = "auto",
-        rows: Rows | None = None,
     ) -> None:
         super().__init__()
-        self.live, self.kept = build(), build()
+        self.live, self.kept = live, kept
         self.recipe, self.seed, self.device = self.live.recipe, seed, device
         for module in self.live.modules():
             if isinstance(module, ScaledMaps):
@@ -67,7 +67,7 @@ class Loop(nn.Module):
         self._log = np.empty((self.recipe.steps, len(self.live.losses)), np.float32)
         self._averaging = torch.zeros((), device=device)
 
-        self._step = Step(windows, self.recipe.batch, adams, Draws(device).seed(seed), rows)
+        self._step = Step(windows, self.recipe.batch, adams, Draws(device).seed(seed))
         self.live.prepare(self._step)
         self.kept.load_state_dict(self.live.state_dict())
         self._weights = list(zip(self.kept.parameters(), self.live.parameters(), strict=True))
@@ -131,6 +131,7 @@ class Loop(nn.Module):
         """The recipe's steps, or the step at which the objective has stopped by itself."""
         return self.step if self.live.finished() else self.recipe.steps
 
+    @single_precision()
     def _take_steps(self, first: int, last: int) -> Tensor:
         losses = []
         for index in range(first, last):

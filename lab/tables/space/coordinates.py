@@ -1,7 +1,7 @@
 """The map between a table and the coordinates of its parts, and where sampled paths begin."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Self
 
@@ -158,6 +158,18 @@ class CoordinateMap(Stored, frozen=True):
         for part in self.parts:
             part.restore_unmodelled(values, stack, starts[:, None] + np.arange(z.shape[1]))
         return values
+
+    def decode_after(
+        self,
+        z: np.ndarray,
+        rng: np.random.Generator,
+        stack: Stack,
+        series: np.ndarray,
+        times: np.ndarray,
+    ) -> np.ndarray:
+        """Decode each z[i] as the rows that follow the series series[i] of `stack`, at times[i]."""
+        start = replace(self.start_after(stack, series), times=times)
+        return self.to_values(self.from_model_space(z), start, rng)
 
     def to_values(
         self, coordinates: Sequence[np.ndarray], start: Start, rng: np.random.Generator

@@ -71,6 +71,16 @@ class Ranges(Stored, frozen=True):
         drawn = rng.integers(len(self.lows), size=(len(z), 1))
         return np.array(self.lows)[drawn] + np.array(self.spans)[drawn] * z
 
+    def decode_after(
+        self,
+        z: np.ndarray,
+        rng: np.random.Generator,
+        stack: Stack,
+        series: np.ndarray,
+        times: np.ndarray,
+    ) -> np.ndarray:
+        return self.restore(z, stack, np.flatnonzero(stack.step == 0)[series])
+
     def restore(self, z: np.ndarray, stack: Stack, starts: np.ndarray) -> np.ndarray:
         lows, spans = self._for_rows(stack, starts)
         return lows[:, None] + spans[:, None] * z

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lab.causal import rollout
+from lab.causal import sampling
 from lab.causal.generator import Generator
 from lab.draws import Draws
 from lab.paths.development import develop, random_maps
@@ -24,7 +24,7 @@ _TURN = 0.2  # radians by which a usual path turns a development, so that rare s
 
 
 @torch.no_grad()
-def finish(generator: Generator, rows: Rows, draws: Draws) -> None:
+def calibrate(generator: Generator, rows: Rows, draws: Draws) -> None:
     """Set the gain of each tied walk, by Gauss-Newton steps with common random numbers."""
     stack, walks = rows.stack, np.flatnonzero(generator.linear.tied.cpu())
     block = min(BLOCK, int(np.median(stack.lengths)) // (2 * BLOCKS))
@@ -43,12 +43,12 @@ def finish(generator: Generator, rows: Rows, draws: Draws) -> None:
     real = stack.values[:, walks][along(spaced[:, None], np.arange(length))]
     centre, spread = np.nanmean(real, axis=(0, 1)), np.nanstd(real, axis=(0, 1))
     target = _characteristic((real - centre) / spread)
-    conditions = rollout.Conditions(count, lambda t, paths: rows.context[along(begins[paths], t)])
+    conditions = sampling.Conditions(count, lambda t, paths: rows.context[along(begins[paths], t)])
 
     def miss(log_gain: Tensor) -> Tensor:
         generator.log_gain[walks, 0] = log_gain.to(generator.log_gain)
         same_noise = Draws(draws.device).seed(seed)
-        drawn, _ = rollout.draw(generator, conditions, SETTLING + length, same_noise)
+        drawn, _ = sampling.draw_paths(generator, conditions, SETTLING + length, same_noise)
         return _characteristic((drawn[:, SETTLING:, walks] - centre) / spread) - target
 
     # EPCFD^2 is the squared norm of the miss, so each step is a line's closest approach to zero.

@@ -1,4 +1,4 @@
-"""Running the generator's memory over real rows, many stretches side by side."""
+"""Filtering: the generator's state after each real row, for many segments side by side."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -11,8 +11,8 @@ from torch import Tensor
 from lab.causal.autoregression import Autoregression, State
 from lab.tables.space.smooth import Rows
 
-STRETCH = 256  # rows
-RUN_UP = 300  # rows read before a stretch; the slowest running mean keeps 5% of what came earlier
+SEGMENT = 256  # rows
+SPIN_UP = 300  # rows read before a segment; the slowest running mean keeps 5% of what came earlier
 
 
 class Cases(NamedTuple):
@@ -31,7 +31,7 @@ class Cases(NamedTuple):
         return Cases(self.rows[wanted], state, self.inputs[:, kept], self.values[:, kept])
 
 
-class Replay:
+class Filter:
     """A table in model space, ready for `linear` to read. `levels` counts each label's levels."""
 
     def __init__(self, linear: Autoregression, rows: Rows, levels: Sequence[int]) -> None:
@@ -41,9 +41,9 @@ class Replay:
         codes = pd.DataFrame(stack.labels).where(lambda codes: codes >= 0)
         self.codes = codes.groupby(stack.series).ffill().fillna(-1).to_numpy(np.int64)
 
-    def stretches(self) -> tuple[np.ndarray, np.ndarray]:
-        """The first row of each stretch, and the row after its last. They tile the table."""
-        begins = np.flatnonzero(self.rows.stack.step % STRETCH == 0)
+    def segments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first row of each segment, and the row after its last. They tile the table."""
+        begins = np.flatnonzero(self.rows.stack.step % SEGMENT == 0)
         return begins, np.append(begins[1:], len(self.firsts))
 
     def labels(self, index: np.ndarray) -> Tensor:
@@ -61,7 +61,7 @@ class Replay:
         return self.tensor(self.rows.stack.values[index].T)
 
     def cases(self, begins: np.ndarray, ends: np.ndarray) -> Cases:
-        """Every row of the stretches from `begins` up to `ends`."""
+        """Every row of the segments from `begins` up to `ends`."""
         indexes, states = [], []
         for index, state, _ in self._run(begins, ends):
             if (wanted := np.flatnonzero((begins <= index) & (index < ends))).size:
@@ -82,9 +82,9 @@ class Replay:
     def _run(
         self, begins: np.ndarray, ends: np.ndarray
     ) -> Iterator[tuple[np.ndarray, State, State]]:
-        """Yield the row that each stretch has reached, with the states before and after it."""
+        """Yield the row that each segment has reached, with the states before and after it."""
         stack, linear = self.rows.stack, self.linear
-        starts = np.maximum(begins - RUN_UP, self.firsts[begins])
+        starts = np.maximum(begins - SPIN_UP, self.firsts[begins])
         state, after_hole = linear.blank(len(starts)), ~stack.follows & (stack.step > 0)
         for offset in range((ends - starts).max()):
             index = np.minimum(starts + offset, ends - 1)

@@ -1,6 +1,6 @@
 """What the EPCFD stage does to a year's spread, where the truth is known.
 
-python -m tests.benchmarks.finishing
+python -m tests.benchmarks.calibration
 
 Each history is 2,500 days of a GJR-GARCH with Student's errors. The reference is the spread that
 its own variance implies, since its returns are uncorrelated.

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import lab
-from lab.causal.finishing import finish
+from lab.causal.calibration import calibrate
 from lab.gans import Draws
 from lab.tables.reading import read_table
 
@@ -23,5 +23,5 @@ def test_it_undoes_a_bias_in_the_size_of_moves(bias):
         return abs(moves.std() / returns.std() - 1)
 
     before, rows = error(), generator.space.training_rows(read_table(prices))
-    finish(generator, rows, Draws(torch.device("cpu")).seed(0))
+    calibrate(generator, rows, Draws(torch.device("cpu")).seed(0))
     assert error() < 0.025 < before / 2

@@ -1,0 +1,57 @@
+"""Giving a table back as it came, with drawn values in its gaps."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from lab.tables.table import Table
+
+
+def with_gaps_filled(data: Any, table: Table, columns: dict[str, np.ndarray]) -> Any:
+    """`data` with its gaps filled, if it is pandas and kept its shape in reading; else `table`."""
+    frame = table.frame()
+    gaps = {name: frame[name].isna().to_numpy() for name in columns}
+    places = [series.source_rows for series in table.series]
+    rows = np.concatenate([np.empty(0, int), *(own for own in places if own is not None)])
+    is_mapped = len(np.unique(rows)) == len(frame)
+    if is_mapped and isinstance(data, pd.Series) and len(columns) == 1:
+        return (
+            with_gaps_filled(data.to_frame(*columns), table, columns).iloc[:, 0].rename(data.name)
+        )
+    if is_mapped and isinstance(data, pd.DataFrame):
+        names = [str(name).strip().casefold() for name in data.columns]
+        found = {n: names.index(n.casefold()) for n in columns if names.count(n.casefold()) == 1}
+        if len(found) == len(columns) and all(
+            _is_plain(data.iloc[:, at], frame[name]) for name, at in found.items()
+        ):
+            filled = data.copy()
+            for name, at in found.items():
+                gap = gaps[name]
+                filled.isetitem(at, _with_values(data.iloc[:, at], rows[gap], columns[name][gap]))
+            return filled
+    for name, column in columns.items():
+        frame[name] = frame[name].mask(gaps[name], column)
+    return frame.iloc[np.argsort(rows)].reset_index(drop=True) if is_mapped else frame
+
+
+def _with_values(column: pd.Series, rows: np.ndarray, values: np.ndarray) -> pd.Series:
+    """`column` with `values` at the positions `rows`, in its own type if that can hold them."""
+    if not len(rows):
+        return column
+    cells = column.astype(object)
+    cells.iloc[rows] = values.astype(bool) if infer_dtype(column) == "boolean" else values
+    is_whole = values.dtype.kind == "f" and not (values % 1).any()
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        new = pd.Index(values).dropna().difference(column.cat.categories)
+        return cells.astype(column.cat.add_categories(new).dtype)
+    if column.dtype.kind in "iu" and not is_whole:
+        return pd.to_numeric(cells)
+    return cells.astype(column.dtype)
+
+
+def _is_plain(given: pd.Series, read: pd.Series) -> bool:
+    """Whether reading left a column's type alone, so that drawn values can go back into it."""
+    kinds = ("integer", "floating", "mixed-integer-float", "boolean", "empty")
+    return (infer_dtype(given) in kinds) == (read.dtype.kind == "f")
