@@ -69,8 +69,8 @@ def public_callables():
                 continue
             if callable(value):
                 yield name, value
-            for key, member in vars(value).items() if inspect.isclass(value) else ():
-                if inspect.isroutine(member) and not key.startswith(("_", "model_")):
+            for key in vars(value) if inspect.isclass(value) else ():
+                if not key.startswith(("_", "model_")) and callable(getattr(value, key, None)):
                     yield f"{name}.{key}", getattr(value, key)
 
 

@@ -65,4 +65,5 @@ def test_a_spoilt_state_tensor_is_refused_or_still_gives_varied_samples(name, fa
             refused.add(key.rpartition(".")[2])
         else:
             assert np.isfinite(values).all() and values.std(0).all(), key
-    assert {"weights", "left", "limits", "factors", "degrees"} <= refused
+    assert {"weights", "left", "limits", "degrees"} <= refused
+    assert ("factors" in refused) == (name == "joint")  # no other model has any
