@@ -67,7 +67,7 @@ def public_callables():
         for name, value in objects.items():
             if inspect.isclass(value) and issubclass(value, Exception):
                 continue
-            if callable(value):
+            if callable(value) and not inspect.isabstract(value):
                 yield name, value
             for key in vars(value) if inspect.isclass(value) else ():
                 if not key.startswith(("_", "model_")) and callable(getattr(value, key, None)):
