@@ -14,8 +14,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from lab import gans
-from lab.gans import draws, objectives
+from lab import draws, gans
+from lab.gans import objectives
 from lab.gans.training import loop
 from lab.tables.windows import Windows
 
