@@ -98,7 +98,7 @@ def command(
         )
     pair.write(result.particles, points_path)
     with atomic_path(page) as scratch:
-        figure = flow_animation(result, columns=pair.columns)
+        figure = flow_animation(result, columns=pair.columns, decode=pair.decode)
         figure.write_html(scratch, config={"displaylogo": False}, animation_opts=PLAYBACK)
 
     if pair.source.ndim == 2 and min(result.scale) < 1:
@@ -110,6 +110,9 @@ def command(
     method = f", by {features} random features" if features else ""
     typer.echo(f"{divergence.upper()} is {result.values[-1]:.3g}{width}{method}.")
     if max(len(pair.source), len(pair.target)) <= _JUDGED_POINTS:
-        before, after = w2(pair.source, pair.target), w2(result.particles, pair.target)
+        before, after = pair.distance(pair.source), pair.distance(result.particles)
         typer.echo(f"W2 went from {before:.3g} to {after:.3g}.")
+        if pair.target.ndim == 3 and len(goal := pair.target / pair.scale) > 1:
+            # Noisy paths are far apart even under one law, so W2 may have little room to fall.
+            typer.echo(f"Between two halves of the target it is {w2(goal[::2], goal[1::2]):.3g}.")
     typer.echo(f"Wrote {points_path} and {page}.")

@@ -92,7 +92,7 @@ def as_clouds(
         if note:
             warnings.warn(note, stacklevel=2)
     if torch.float64 in (first.dtype, second.dtype) and not is_traced():
-        check_range(first, second, f"`{names[0]}` and `{names[1]}`")
+        check_range(f"`{names[0]}` and `{names[1]}`", first, second)
     device = device or (first if isinstance(x, Tensor) else second).device
     device = float64_device(device, "A kernel divergence")
     return (
@@ -101,10 +101,12 @@ def as_clouds(
     )
 
 
-def check_range(x: Tensor, y: Tensor, subject: str) -> None:
-    """Refuse two clouds whose squared distances would overflow, or would all vanish."""
-    ends = [end.cpu() for one in (x, y) for end in one.detach().flatten(0, -2).aminmax(dim=0)]
-    low, high = torch.stack(ends).aminmax(dim=0)
+def check_range(subject: str, *clouds: Array) -> None:
+    """Refuse (..., d) clouds whose squared distances would overflow, or would all vanish."""
+    rows = (torch.as_tensor(cloud).detach().flatten(0, -2) for cloud in clouds)
+    low, high = torch.stack([end.cpu() for one in rows for end in one.aminmax(dim=0)]).aminmax(
+        dim=0
+    )
     if not (size := float(high.maximum(-low).max())) <= LARGEST:
         raise InputError(f"{subject} reach {size:.3g}, and the limit is {LARGEST:g}. Rescale them.")
     if 0 < (extent := float((high - low).max())) < SMALLEST:

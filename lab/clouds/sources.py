@@ -1,13 +1,17 @@
 """Points and paths from tables, pictures and named shapes, paired so that their columns agree."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from lab.clouds.cloud import check_range
 from lab.clouds.columns import match_columns
-from lab.clouds.flows.geometry import UNLIKE_UNITS
+from lab.clouds.distances import w2
+from lab.clouds.flows.geometry import UNLIKE_UNITS, column_scale
 from lab.clouds.shapes import (
     PATH_SHAPES,
     PICTURE_SUFFIXES,
@@ -16,13 +20,14 @@ from lab.clouds.shapes import (
     picture_points,
     shape,
 )
+from lab.clouds.table_paths import ModelCoordinates, TablePaths
 from lab.errors import InputError
 from lab.files import PathLike, atomic_path
 from lab.tables.options import ReadOptions, option
 from lab.tables.points import Points, read_points
 from lab.tables.reading import read_table
-from lab.tables.table import Table
-from lab.tables.windows import Windows, default_window
+from lab.tables.space.marginal import decimals
+from lab.tables.windows import default_window
 from lab.tables.writing import write_table
 
 _COUNT, _PATH_COUNT, _PATH_LENGTH = 240, 128, 24
@@ -31,28 +36,40 @@ _LEAST_RADIUS = 0.25  # a smaller drawing, such as the blob, is meant to be smal
 
 @dataclass(frozen=True, eq=False)
 class CloudPair:
-    """Two clouds of points (n, d) or of paths (n, T, d), with `columns` along their last axis.
+    """Two clouds of points (n, d) or of paths (n, T, d), in the coordinates in which they move.
 
-    `notes` tell the user how they were read, matched and placed. For paths, `labels` name the
-    series and the time of each of the source's n T rows.
+    `decode` gives particles in the data's units, with `columns` along their last axis. `rows` are
+    the source's own, and `notes` tell the user how the clouds were read, matched and placed.
     """
 
     source: np.ndarray
     target: np.ndarray
     columns: tuple[str, ...]
     notes: tuple[str, ...]
-    labels: pd.DataFrame | None = None
+    rows: pd.DataFrame
+    decode: Callable[[np.ndarray], np.ndarray] = np.asarray
+
+    @cached_property
+    def scale(self) -> list[float]:
+        """The `column_scale` of the coordinates."""
+        return column_scale(*(one.reshape(-1, one.shape[-1]) for one in (self.source, self.target)))
+
+    def distance(self, particles: np.ndarray) -> float:
+        """W2 to the target, in units in which every column counts."""
+        return w2(particles / self.scale, self.target / self.scale)
 
     def table(self, particles: np.ndarray) -> pd.DataFrame:
         """The moved source as a table: a row for each point, or for each step of each path."""
-        values = pd.DataFrame(particles.reshape(-1, len(self.columns)), columns=list(self.columns))
-        return values if self.labels is None else pd.concat([self.labels, values], axis=1)
+        table, values = self.rows.copy(), self.decode(particles).reshape(-1, len(self.columns))
+        for name, column in zip(self.columns, values.T, strict=True):
+            table[name] = column.astype(np.int64) if decimals(column) == 0 else column
+        return table
 
     def write(self, particles: np.ndarray, path: Path) -> None:
         """Write the moved source as .npy, or as a table in the format that the suffix names."""
         if path.suffix == ".npy":
             with atomic_path(path) as scratch:
-                np.save(scratch, particles)
+                np.save(scratch, self.decode(particles))
         else:
             write_table(self.table(particles), path)
 
@@ -66,8 +83,7 @@ def read_cloud(
     """
     if _is_table(name):
         return read_points(name, options)
-    is_picture = Path(name).is_file()
-    return Points((picture_points if is_picture else shape)(str(name), count, seed), ())
+    return Points((picture_points if Path(name).is_file() else shape)(str(name), count, seed))
 
 
 def read_pair(
@@ -82,15 +98,15 @@ def read_pair(
 ) -> CloudPair:
     """Read and pair two clouds. By default a drawing gets as many points as the table beside it.
 
-    They are read as `paths` if a `window` is given, or if either of them `holds_paths`.
+    They are read as `paths` if a `window` is given, or if either of them plainly holds paths.
     """
     names = source, target
     if count is not None and all(map(_is_table, names)):
         raise InputError(f"{option('count')} is for shapes and pictures. All of a file is used.")
     if paths is None:
-        paths = window is not None or any(holds_paths(name, options) for name in names)
+        paths = window is not None or any(_holds_paths(name, options) for name in names)
     if paths:
-        first, second = (read_paths(name, options) for name in names)
+        first, second = (_read_paths(name, options) for name in names)
         return pair_paths(first, second, window, count, seed)
     if window is not None:
         raise InputError(f"{option('window')} is for paths, not for points.")
@@ -103,10 +119,76 @@ def read_pair(
     )
 
 
-def holds_paths(name: PathLike, options: ReadOptions | None = None) -> bool:
+def pair_clouds(source: Points, target: Points) -> CloudPair:
+    """Match the columns of two tables, or place a drawing at a table's centre and scale."""
+    for cloud in source, target:
+        check_range(f"The values of {cloud.name}", cloud.values)
+    order, notes = _matched(source, target)
+    x, y = source.values, target.values
+    if source.columns and target.columns:
+        y = y[:, order]
+    elif source.columns or target.columns:
+        x, y = (x, _placed(y, x)) if source.columns else (_placed(x, y), y)
+        notes += ("The shape or picture was placed at the table's centre and scale.",)
+    return CloudPair(x, y, source.columns or target.columns or ("x", "y"), notes, source.rows)
+
+
+def pair_paths(
+    source: TablePaths | str,
+    target: TablePaths | str,
+    window: int | None = None,
+    count: int | None = None,
+    seed: int = 0,
+    most: int | None = None,
+) -> CloudPair:
+    """Cut tables into at `most` so many paths of `window` steps, and draw `count` of a named law.
+
+    Beside a table, both clouds are in its `ModelCoordinates`, and a law has by default as many
+    paths. Short series of one length are taken whole.
+    """
+    tables = [side for side in (source, target) if isinstance(side, TablePaths)]
+    if not tables:
+        size = _PATH_COUNT if count is None else count, _PATH_LENGTH if window is None else window
+        x, y = path_shape(str(source), *size, 2, seed), path_shape(str(target), *size, 2, seed + 1)
+        return CloudPair(x, y, ("x", "y"), (), _steps(x))
+    window = default_window(*(one.table for one in tables)) if window is None else window
+    cut = {table: table.cut(window).thinned(most) for table in tables}
+    first, home = tables[0], tables[-1]
+    order, notes = _matched(cut[first], cut[home])
+    coordinates = ModelCoordinates(home, cut, order)
+    z = coordinates.encoded[home]
+
+    def encoded(side: TablePaths | str, seed: int) -> np.ndarray:
+        if isinstance(side, TablePaths):
+            return coordinates.encoded[side]
+        drawn = path_shape(side, len(z) if count is None else count, window, z.shape[2], seed)
+        return _placed(drawn, z)
+
+    x, y = encoded(source, seed), encoded(target, seed + 1)
+    notes += (f"Paths move, and W2 is measured, in the model's coordinates for {home.name}.",)
+    rows = cut[first].rows if first is source else _steps(x)
+    decode = partial(coordinates.decode, matched=home is target)
+    return CloudPair(x, y, first.columns, notes, rows, decode)
+
+
+def _matched(source: Points, target: Points) -> tuple[list[int], tuple[str, ...]]:
+    """The target's column for each of the source's, and the notes on both files and on that."""
+    if (size := source.values.shape[-1]) != target.values.shape[-1]:
+        raise InputError(
+            f"The source has {_coordinates(source)} and the target has {_coordinates(target)}. "
+            f"Choose two clouds that match, or pick the columns with {option('columns')}."
+        )
+    notes = [f"{cloud.name}: {note}" for cloud in (source, target) for note in cloud.notes]
+    order, note = list(range(size)), None
+    if source.columns and target.columns:
+        order, note = match_columns(source.columns, target.columns)
+    return order, tuple(dict.fromkeys([*notes, note] if note else notes))
+
+
+def _holds_paths(name: PathLike, options: ReadOptions | None) -> bool:
     """Whether this is a named law of paths, a 3-axis array, or a table of many series in time."""
     if not _is_table(name):
-        return _is_path_shape(name)
+        return str(name).lower() in PATH_SHAPES
     if options and (options.series_column or options.time_column):
         return True
     try:
@@ -117,64 +199,16 @@ def holds_paths(name: PathLike, options: ReadOptions | None = None) -> bool:
     return table.series_column == "path" or bool(timed)
 
 
-def read_paths(name: PathLike, options: ReadOptions | None = None) -> Table | str:
+def _read_paths(name: PathLike, options: ReadOptions | None) -> TablePaths | str:
     """The series in a file, or the name of one of the `PATH_SHAPES`."""
     if _is_table(name):
-        return read_table(name, options)
-    if not _is_path_shape(name):
+        return TablePaths.read(name, options)
+    if str(name).lower() not in PATH_SHAPES:
         raise InputError(
             f"{name} gives points, which cannot be paired with paths. Use a table of series, or "
             f"one of {', '.join(PATH_SHAPES)}."
         )
     return str(name)
-
-
-def pair_paths(
-    source: Table | str,
-    target: Table | str,
-    window: int | None = None,
-    count: int | None = None,
-    seed: int = 0,
-) -> CloudPair:
-    """Cut tables into paths of `window` steps, draw `count` of any named law, and pair the two.
-
-    Short series of one length are taken whole. A named law gets the channels of the table beside
-    it, and by default as many paths.
-    """
-    sides = {0: source, 1: target}
-    tables = {at: side for at, side in sides.items() if isinstance(side, Table)}
-    if window is None:
-        window = default_window(*tables.values()) if tables else _PATH_LENGTH
-    cut = {at: _cut(table, window) for at, table in tables.items()}
-    size, _, channels = next((one.values.shape for one, _ in cut.values()), (_PATH_COUNT, 0, 2))
-    for at, side in sides.items():
-        if isinstance(side, str):
-            drawn = path_shape(side, size if count is None else count, window, channels, seed + at)
-            path, step = np.indices(drawn.shape[:2]).reshape(2, -1)
-            cut[at] = Points(drawn, ()), pd.DataFrame({"path": path, "step": step})
-    pair, labels = pair_clouds(cut[0][0], cut[1][0]), cut[0][1]
-    return replace(pair, labels=labels.drop(columns=list(pair.columns), errors="ignore"))
-
-
-def pair_clouds(source: Points, target: Points) -> CloudPair:
-    """Match the columns of two tables, or place a drawing at a table's centre and scale."""
-    x, y, notes = source.values, target.values, [*source.notes, *target.notes]
-    if x.shape[-1] != y.shape[-1]:
-        raise InputError(
-            f"The source has {_coordinates(source)} and the target has {_coordinates(target)}. "
-            f"Choose two clouds that match, or pick the columns with {option('columns')}."
-        )
-    if source.columns and target.columns:
-        order, note = match_columns(source.columns, target.columns)
-        y = y[..., order]
-    elif source.columns:
-        y, note = _placed(y, x)
-    elif target.columns:
-        x, note = _placed(x, y)
-    else:
-        note = None
-    columns = source.columns or target.columns or ("x", "y")
-    return CloudPair(x, y, columns, (*notes, note) if note else tuple(notes))
 
 
 def _is_table(name: PathLike) -> bool:
@@ -186,43 +220,21 @@ def _is_table(name: PathLike) -> bool:
     return False
 
 
-def _is_path_shape(name: PathLike) -> bool:
-    return str(name).lower() in PATH_SHAPES
+def _steps(paths: np.ndarray) -> pd.DataFrame:
+    """The rows of (n, T, d) paths that come from no table."""
+    return pd.DataFrame(list(np.ndindex(paths.shape[:2])), columns=["path", "step"])
 
 
-def _cut(table: Table, window: int) -> tuple[Points, pd.DataFrame]:
-    """A table's windows that share no row, (n, T, d), and the labels of their n T rows."""
-    windows = Windows.cut([series.values for series in table.series], table, window, at_least=1)
-    starts, stack = windows.disjoint(), table.stack
-    rows = (starts[:, None] + np.arange(window)).ravel()
-    labels, notes = {}, (*table.notes, *windows.notes)
-    if is_cut := len(rows) < table.rows or len(starts) > len(table.series):
-        notes += (
-            f"{len(rows):,} of {table.rows:,} rows were cut into {len(starts):,} paths of {window} "
-            f"steps. {option('window')} sets another length.",
-        )
-    if len(table.series) > 1:
-        names = np.array([series.name for series in table.series])
-        labels[table.series_column or "series"] = names[stack.series[rows]]
-    if is_cut:
-        labels = {"window" if "path" in labels else "path": np.arange(len(rows)) // window} | labels
-    times = [series.times for series in table.series if series.times is not None]
-    timed = len(times) == len(table.series)
-    labels[table.time_column or "step"] = (np.concatenate(times) if timed else stack.step)[rows]
-    return Points(windows.take(starts), table.channels, notes), pd.DataFrame(labels)
-
-
-def _placed(drawing: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, str]:
-    """`drawing` with the mean and the root mean square radius of `table`, and a note of that."""
+def _placed(drawing: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """`drawing` with the mean and the root mean square radius of `table`."""
     drawn, rows = (cloud.reshape(-1, cloud.shape[-1]) for cloud in (drawing, table))
     radius = max(np.linalg.norm(drawn.std(0)), _LEAST_RADIUS)
     spreads = (rows - rows[0]).std(0)
-    note = "The shape or picture was placed at the table's centre and scale"
     if table.ndim == 3 or spreads.max() > UNLIKE_UNITS * spreads.min() > 0:
-        size, note = spreads * np.sqrt(len(spreads)), f"{note}, in each column's own units"
+        size = spreads * np.sqrt(len(spreads))  # in each column's own units
     else:
         size = np.linalg.norm(spreads) or radius
-    return rows.mean(0) + (drawing - drawn.mean(0)) * size / radius, f"{note}."
+    return rows.mean(0) + (drawing - drawn.mean(0)) * size / radius
 
 
 def _coordinates(cloud: Points) -> str:

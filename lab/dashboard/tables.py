@@ -4,11 +4,10 @@ from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 
-from lab.dashboard.transfers import Upload, check_format
+from lab.dashboard.transfers import Upload, check_columns, check_format
 from lab.datasets import is_cached, load_table, ornstein_uhlenbeck, rough_volatility
-from lab.errors import InputError
 from lab.scores.samples import windows_table
-from lab.tables.options import ReadOptions, option
+from lab.tables.options import ReadOptions
 from lab.tables.reading import read_table
 from lab.tables.table import Table
 
@@ -47,9 +46,5 @@ def _load(name: str) -> Table:
 def _read_upload(path: Path, options: ReadOptions) -> Table:
     check_format(path)
     table = read_table(path, options)
-    if len(table.channels) > MAX_CHANNELS:
-        raise InputError(
-            f"{path.name} has {len(table.channels):,} channels, and the dashboard's limit is "
-            f"{MAX_CHANNELS}. Pick fewer with {option('columns')}."
-        )
+    check_columns(path, table.channels, MAX_CHANNELS)
     return table

@@ -15,16 +15,10 @@ import param
 from panel.custom import JSComponent
 
 from lab.clouds import PICTURE_SUFFIXES
-from lab.dashboard.widgets import (
-    ASSETS,
-    LOOK,
-    STYLE,
-    Menu,
-    row,
-)
+from lab.dashboard.widgets import ASSETS, LOOK, STYLE, Menu, row
 from lab.dashboard.worker import plain_message
 from lab.errors import InputError
-from lab.tables.options import ReadOptions
+from lab.tables.options import ReadOptions, option
 
 MAX_MEGABYTES = 15  # in base64, this still fits one of Bokeh's websocket messages
 MAX_BYTES = MAX_MEGABYTES * 1_000_000
@@ -96,6 +90,14 @@ def check_format(path: Path, pictures: bool = False) -> None:
         raise InputError(
             f"{path.name} cannot be used here. Upload a table (CSV or other text, Excel, Parquet "
             f"or .npy){also}."
+        )
+
+
+def check_columns(path: Path, columns: tuple[str, ...], most: int) -> None:
+    if len(columns) > most:
+        raise InputError(
+            f"{path.name} has {len(columns):,} columns of numbers, and the limit here is {most}. "
+            f"Pick fewer with {option('columns')}."
         )
 
 

@@ -1,6 +1,8 @@
 """A cloud of points from a user's file: one point a row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -9,20 +11,37 @@ from lab.errors import InputError
 from lab.files import PathLike
 from lab.tables.options import ReadOptions, option
 from lab.tables.reading.channels import read_channels
+from lab.tables.reading.sheet import plain_floats, some
 from lab.tables.reading.sources import open_sheets
+from lab.tables.space.marginal import decimals, is_discrete
 
 
 @dataclass(frozen=True)
 class Points:
-    """`values` is (n, d) float64 and finite. `notes` name the columns that were left out.
+    """`values` is finite float64: (n, d), or (n, T, d) for paths. A drawing has no `columns`.
 
-    `labels` tell a table's rows apart: a `row` number from 1, and the columns that were left out.
+    `rows` has all the columns of the file `name`, for each point or each step of a path. Its index
+    counts through the file's rows. `notes` say how the file was read.
     """
 
     values: np.ndarray
-    columns: tuple[str, ...]
+    columns: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    labels: pd.DataFrame | None = None
+    rows: pd.DataFrame = field(default_factory=pd.DataFrame)
+    name: str = ""
+
+    def thinned(self, count: int | None) -> Self:
+        """At most `count` of them, chosen at random, with a note if a table has another number."""
+        size = len(self.values)
+        if count in (None, size):
+            return self
+        kept = np.isin(np.arange(size), np.random.default_rng(0).permutation(size)[:count])
+        if not self.columns:
+            return replace(self, values=self.values[kept])
+        share = "All" if kept.all() else f"A random {count:,} of the"
+        note = f"{share} {size:,} {'points' if self.values.ndim == 2 else 'paths'} are used."
+        rows = self.rows[kept.repeat(len(self.rows) // size)]
+        return replace(self, values=self.values[kept], notes=(*self.notes, note), rows=rows)
 
 
 def read_points(path: PathLike, options: ReadOptions | None = None) -> Points:
@@ -42,7 +61,27 @@ def read_points(path: PathLike, options: ReadOptions | None = None) -> Points:
             f"Remove the row, or pick other {option('columns')}.",
             sheet.cells.index[row],
         )
-    labels = sheet.cells.drop(columns=list(columns)).reset_index(drop=True)
-    if "row" not in sheet.cells:
-        labels.insert(0, "row", labels.index + 1)
-    return Points(values, tuple(columns), tuple(sheet.notes), labels)
+    notes = (*sheet.notes, *possible_labels(columns, options))
+    rows = with_signed_numbers(sheet.cells.reset_index(drop=True))
+    return Points(values, tuple(columns), notes, rows, Path(path).name)
+
+
+def possible_labels(columns: dict[str, np.ndarray], options: ReadOptions) -> tuple[str, ...]:
+    """A note on the `columns` that hold a few whole numbers, as the numbers of classes do."""
+    labels = [name for name, one in columns.items() if is_discrete(one) and decimals(one) == 0]
+    if options.columns or not 0 < len(labels) < len(columns):
+        return ()
+    others = ",".join(name for name in columns if name not in labels)
+    return (
+        f"Moved as coordinates, though they hold only a few whole numbers: {some(labels)}. To keep "
+        f"such labels as they are, name the rest: {option('columns', others)}.",
+    )
+
+
+def with_signed_numbers(cells: pd.DataFrame) -> pd.DataFrame:
+    """Make numbers of each column with a negative one, which as text is written as '-1."""
+    numbers = {name: plain_floats(column) for name, column in cells.items()}
+    for name, column in numbers.items():
+        if column is not None and (column < 0).any():
+            cells[name] = pd.Series(column, cells.index).convert_dtypes()
+    return cells

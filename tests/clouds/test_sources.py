@@ -9,6 +9,7 @@ import lab
 from lab.clouds import path_shape, shape
 from lab.clouds.columns import match_columns
 from lab.clouds.sources import pair_clouds, read_cloud, read_pair
+from lab.tables.options import ReadOptions
 from lab.tables.points import Points
 
 SURVEY = np.random.default_rng(0).normal([5e5, 4e6], [900, 600], (50, 2))
@@ -79,9 +80,9 @@ def test_an_array_of_three_axes_is_paths_and_a_named_law_takes_its_size_and_unit
     paths = path_shape("waves", 9, 7, 3) * [1, 100, 1e4] + 5
     np.save(tmp_path / "paths.npy", paths)
     pair = read_pair("brownian", tmp_path / "paths.npy")
-    np.testing.assert_array_equal(pair.target, paths)
-    np.testing.assert_allclose(pair.source.mean((0, 1)), paths.mean((0, 1)))
-    np.testing.assert_allclose(pair.source.std((0, 1)), paths.std((0, 1)), rtol=0.4)
+    assert len(pair.source) == 9
+    np.testing.assert_allclose((pair.decode(pair.target) - paths) / [1, 100, 1e4], 0, atol=1e-5)
+    np.testing.assert_allclose(pair.decode(pair.source).std((0, 1)), paths.std((0, 1)), rtol=0.4)
     assert pair.table(pair.source).iloc[8, :2].to_dict() == {"path": 1, "step": 1}
 
 
@@ -101,3 +102,22 @@ def test_points_with_a_class_label_are_not_taken_for_series(tmp_path):
     frame = pd.DataFrame(SURVEY, columns=["x", "y"]).assign(id=np.repeat(list("abcdefghij"), 5))
     frame.to_csv(tmp_path / "a.csv", index=False)
     assert read_pair(tmp_path / "a.csv", "heart").source.shape == (50, 2)
+
+
+def test_whole_number_labels_are_named_and_the_advice_keeps_them(tmp_path):
+    frame = pd.DataFrame(SURVEY, columns=["x", "y"]).assign(kind=[-1, 1] * 25, code="007a")
+    frame.to_csv(file := tmp_path / "a.csv", index=False)
+    note = read_pair(file, file).notes[-1]
+    assert note.startswith("a.csv:") and "numbers: kind." in note and "--columns 'x,y'" in note
+    pair = read_pair(file, file, options=ReadOptions(columns="x,y"))
+    pair.write(pair.source + 0.5, tmp_path / "moved.csv")
+    assert pair.notes == ()
+    moved = frame.assign(x=frame.x + 0.5, y=frame.y + 0.5)
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "moved.csv"), moved)
+
+
+@pytest.mark.parametrize("other", ["heart", "waves"])
+def test_a_file_of_huge_values_is_refused_by_name(tmp_path, other):
+    pd.DataFrame(1e194 * SURVEY, columns=["x", "y"]).to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(lab.InputError, match=r"values of a.csv reach 4e\+200"):
+        read_pair(other, tmp_path / "a.csv")

@@ -101,7 +101,7 @@ def test_uploaded_series_keep_their_names_and_times(tab):
     np.testing.assert_allclose(
         table.sales, 100 * table.shop.str[1:].astype(int) + table.day.dt.day - 0.5
     )
-    assert "A random 5 of the 12 paths of points.csv" in tab.notes.text
+    assert "points.csv: A random 5 of the 12 paths" in tab.notes.text
 
 
 def test_an_ambiguous_number_is_settled_on_the_page_for_that_file_alone(tab):

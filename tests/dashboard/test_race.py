@@ -96,7 +96,7 @@ def test_one_lane_diverges_and_another_goes_on():
 
 
 def test_arrows_point_from_a_particle_to_its_target():
-    scene = Scene(np.array([[-1.0, 0.0]]), np.array([[1.0, 0.0]]), ("x", "y"), ())
+    scene = Scene(np.array([[-1.0, 0.0]]), np.array([[1.0, 0.0]]), ("x", "y"), (), None)
     field = scene.arrows(next(flow_steps(scene.source, scene.target, "mmd", bandwidth=1.0)), (0, 1))
     middle = field[np.abs(field[:, :2]).sum(1).argmin()]
     assert middle[2] - middle[0] > 0.05 and middle[3] == pytest.approx(0, abs=1e-9)
@@ -120,7 +120,7 @@ def test_uploads_are_matched_by_column_name_and_thinned_with_a_note():
     race = raced(1, replace(SMALL, source=source, target=target, bandwidth=None))
     scene = race.frame.moment.scene
     assert scene.target.tolist() == [[1.5, 2.5, 3.5], [4.5, 5.5, 6.5]]
-    assert "24 of the 30 points of points.csv" in scene.notes[0]
+    assert "points.csv: A random 24 of the 30 points" in scene.notes[0]
     assert list(race.frame.moment.table()) == ["divergence", "row", "a", "b", "=c"]
     with pytest.raises(InputError, match="source has 3 coordinate"):
         race.configure(replace(SMALL, source=source))

@@ -69,22 +69,25 @@ class _Panel:
 
 
 def flow_animation(
-    result: "FlowResult", frames: int = 60, columns: tuple[str, ...] = ()
+    result: "FlowResult",
+    frames: int = 60,
+    columns: tuple[str, ...] = (),
+    decode: Callable[[np.ndarray], np.ndarray] = np.asarray,
 ) -> go.Figure:
-    """The particles in motion beside the falling value. `columns` name the coordinates."""
-    trajectory, target, values = map(_numpy, (result.trajectory, result.target, result.values))
+    """The particles in motion beside the falling value, as the `columns` that `decode` gives."""
+    chosen = dense_at_start(len(result.trajectory), max(frames, 2))
+    target, *trajectory = (decode(_numpy(at)) for at in (result.target, *result.trajectory[chosen]))
+    steps, values = np.asarray(result.trajectory_steps)[chosen], _numpy(result.values)
     ours = result.divergence in DIVERGENCE_COLOURS
     name = result.divergence.upper() if ours else plain(result.divergence)
     colour = DIVERGENCE_COLOURS.get(result.divergence, PALETTE[3])
     panels = _panels(target, [plain(column) for column in columns])
-    chosen = dense_at_start(len(trajectory), max(frames, 2))
-    steps = np.asarray(result.trajectory_steps)[chosen]
     moments = [
         [
             *(panel.draw(now, colour, "particles") for panel in panels),
             _marker(step, values[step], colour),
         ]
-        for now, step in zip(trajectory[chosen], steps, strict=True)
+        for now, step in zip(trajectory, steps, strict=True)
     ]
     narrows, count = len(set(result.bandwidths)) > 1, len(panels) + 1
     titles = [panel.title for panel in panels]

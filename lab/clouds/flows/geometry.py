@@ -176,7 +176,7 @@ class PathGeometry(Geometry):
             )
         if length > _MAX_LENGTH:
             raise InputError(f"A flow takes paths of up to {_MAX_LENGTH:,} steps, not {length:,}.")
-        check_range(target, target, "The paths of `target`")  # they alone set the kernel's scale
+        check_range("The paths of `target`", target)  # they alone set the kernel's scale
         self.target, self.is_default = target, kernel is None
         if kernel is None:
             kernel = PathKernel(2 * channels, *_PATH_MAPS, seed=seed).to(target.device)

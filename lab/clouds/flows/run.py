@@ -26,7 +26,7 @@ class ParticleFlow:
     def __init__(self, source: Tensor, target: Tensor, settings: FlowSettings) -> None:
         self.settings, self.geometry = settings, settings.geometry(source, target)
         self.source, self.target = self.geometry.encode(source), self.geometry.goal
-        check_range(self.source, self.target.points, "The points, divided by `scale`,")
+        check_range("The points, divided by `scale`,", self.source, self.target.points)
         self.stages = settings.stages(self.geometry, self.source)
         self.steps, self.step = self.stages[-1].end, 0
         self.generator = torch.Generator(source.device).manual_seed(settings.seed)

@@ -40,13 +40,14 @@ class Arena(JSComponent):
             self.param.update(target=b"", particles=b"", arrows=b"")
             return
         scene, axes = frame.moment.scene, frame.axes
+        particles = scene.decode(frame.moment.positions[self.lane].particles)
         changes: dict[str, Any] = {
-            "particles": in_plane(frame.moment.positions[self.lane].particles, axes).tobytes(),
+            "particles": in_plane(particles, axes).tobytes(),
             "arrows": frame.arrows.get(self.lane, np.empty(0)).tobytes(),
         }
         if self._backdrop != (scene, axes):
             self._backdrop, (x, y) = (scene, axes), scene.axis_names(axes)
-            changes["target"] = in_plane(scene.target, axes).tobytes()
+            changes["target"] = in_plane(scene.backdrop, axes).tobytes()
             changes["scene"] = {
                 "x": x,
                 "y": "" if x == y else y,

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lab.clouds import DIVERGENCES, Snapshot, flow_steps
-from lab.dashboard.flows.scene import Axes, RaceSettings, Scene, chosen_rows, is_table
+from lab.dashboard.flows.scene import Axes, RaceSettings, Scene, is_table
 from lab.dashboard.worker import Job
 from lab.errors import DivergedError
 
@@ -38,7 +38,8 @@ class RaceLane:
         self, name: str, particles: np.ndarray, scene: Scene, options: dict[str, Any], first: int
     ) -> None:
         self.options, self._first = options, first
-        self._flow = flow_steps(particles, scene.target, name, scale=scene.scale, **options)
+        scale = scene.scale if scene.length == 1 else None
+        self._flow = flow_steps(particles, scene.target, name, scale=scale, **options)
         self._take(next(self._flow))
 
     @property
@@ -87,11 +88,14 @@ class Moment:
         return replace(self, positions=self.positions | measured)
 
     def table(self) -> pd.DataFrame:
-        """Where each lane has taken each of the source's rows, beside that row's labels."""
-        tables = [self.scene.table(position.particles) for position in self.positions.values()]
-        table, names = pd.concat(tables, ignore_index=True), list(self.positions)
-        table.insert(0, "divergence", np.repeat(names, len(tables[0])), allow_duplicates=True)
-        return table
+        """Where each lane has taken each of the source's rows. Points are numbered from 1."""
+        tables = {name: self.scene.table(at.particles) for name, at in self.positions.items()}
+        table = pd.concat(tables, names=["divergence", "row"]).rename(
+            index=lambda i: i + 1, level=1
+        )
+        if self.scene.length > 1 or "row" in table:
+            table = table.droplevel("row")
+        return table.reset_index(allow_duplicates=True)
 
 
 class History:
@@ -200,7 +204,8 @@ class Race(Job):
                 same or (recounted and not is_table(old.source))
             ):
                 return self._launch(settings, scene)
-        kept = chosen_rows(len(moment.scene.source), len(scene.source))
+        shuffled = np.random.default_rng(0).permutation(len(moment.scene.source))
+        kept = np.sort(np.resize(shuffled, len(scene.source)))
         self._lanes |= {
             name: RaceLane(name, was.particles[kept], scene, settings.options(name), moment.step)
             for name, was in moment.positions.items()

@@ -1,18 +1,18 @@
 """What a race is run on: its settings, the two clouds that they come to, and how they are seen."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
-from lab.clouds import ALPHA, LAM, Snapshot, column_scale, w2
+from lab.clouds import ALPHA, LAM, Snapshot
 from lab.clouds.sources import CloudPair, pair_clouds, pair_paths, read_cloud
-from lab.dashboard.tables import chosen_table
-from lab.dashboard.transfers import Upload, check_format
+from lab.clouds.table_paths import TablePaths
+from lab.dashboard.transfers import Upload, check_columns, check_format
 from lab.errors import InputError
-from lab.tables.options import ReadOptions, option
+from lab.tables.options import ReadOptions
 from lab.tables.points import Points
 
 MIN_COUNT, DEFAULT_COUNT, MAX_COUNT = 2, 240, 2_000
@@ -61,30 +61,28 @@ class RaceSettings:
 
 @dataclass(frozen=True, eq=False)
 class Scene(CloudPair):
-    """A race's two clouds. `scale` is each column's unit, if a table's columns need one each."""
+    """A race's two clouds. They have units if either is a table."""
 
     has_units: bool = False
-    scale: list[float] | None = None
 
     @classmethod
     def of(cls, settings: RaceSettings) -> Self:
-        most = MAX_PATHS if settings.paths else MAX_COUNT
-        if settings.count not in range(MIN_COUNT, most + 1):
+        sides, count = (settings.source, settings.target), settings.count
+        if count not in range(MIN_COUNT, (most := MAX_PATHS if settings.paths else MAX_COUNT) + 1):
             raise InputError(f"`count` must be from {MIN_COUNT} to {most:,}.")
-        pair = _pair_of_paths(settings) if settings.paths else _pair_of_points(settings)
-        if len(pair.columns) > MAX_DIMENSIONS:
-            raise InputError(
-                f"There are {len(pair.columns):,} coordinates, and the dashboard's limit is "
-                f"{MAX_DIMENSIONS}. Pick fewer with {option('columns')}."
-            )
-        has_units = any(map(is_table, (settings.source, settings.target)))
-        scale = None if settings.paths else column_scale(pair.source, pair.target)
-        return cls(**vars(pair), has_units=has_units, scale=scale)
+        if settings.paths:
+            _check_length(settings.window or 0)
+            source, target = (s if isinstance(s, str) else s.read(_read_paths) for s in sides)
+            pair = pair_paths(source, target, settings.window, count, most=count)
+            _check_length(pair.source.shape[1])
+        else:
+            pair = pair_clouds(_points(sides[0], count, seed=0), _points(sides[1], count, seed=1))
+        return cls(**vars(pair), has_units=any(map(is_table, sides)))
 
-    def distance(self, particles: np.ndarray) -> float:
-        """W2 to the target, in the units that the flows work in."""
-        unit = np.array(self.scale or 1.0)
-        return w2(particles / unit, self.target / unit)
+    @cached_property
+    def backdrop(self) -> np.ndarray:
+        """The target, in the data's units."""
+        return self.decode(self.target)
 
     @property
     def length(self) -> int:
@@ -103,7 +101,7 @@ class Scene(CloudPair):
 
     def has_equal_axes(self, axes: Axes) -> bool:
         """Whether a unit should be as long across as up. Age and income need a scale each."""
-        extents = np.ptp(in_plane(self.target, axes), axis=0)
+        extents = np.ptp(in_plane(self.backdrop, axes), axis=0)
         alike = not self.has_units or extents.max() <= _UNLIKE_EXTENTS * extents.min()
         return axes[0] is not None and bool(alike)
 
@@ -144,63 +142,28 @@ def in_plane(cloud: np.ndarray, axes: Axes) -> np.ndarray:
     return np.column_stack([x.ravel(), y.ravel()]).astype(float)
 
 
-def chosen_rows(rows: int, count: int) -> np.ndarray:
-    """`count` row numbers, in order: a random part of `rows`, or all with some repeated."""
-    return np.sort(np.resize(np.random.default_rng(0).permutation(rows), count))
-
-
 def is_table(cloud: str | Upload) -> bool:
     return isinstance(cloud, Upload) and not cloud.is_picture
-
-
-def _pair_of_points(settings: RaceSettings) -> CloudPair:
-    source = _points(settings.source, settings.count, seed=0)
-    pair = pair_clouds(source, _points(settings.target, settings.count, seed=1))
-    numbers = pd.DataFrame({"row": np.arange(len(pair.source)) + 1})
-    return replace(pair, labels=numbers if source.labels is None else source.labels)
 
 
 def _points(cloud: str | Upload, count: int, seed: int) -> Points:
     if isinstance(cloud, str):
         return read_cloud(cloud, count, seed)
-    points = cloud.read(_read_points)
-    rows, notes = len(points.values), tuple(f"{cloud}: {note}" for note in points.notes)
-    notes += _used(rows, count, f"points of {cloud}") if points.columns else ()
-    kept = chosen_rows(rows, min(count, rows))
-    labels = None if points.labels is None else points.labels.iloc[kept].reset_index(drop=True)
-    return replace(points, values=points.values[kept], notes=notes, labels=labels)
+    return cloud.read(_read_points).thinned(count)
 
 
 def _read_points(path: Path, options: ReadOptions) -> Points:
     check_format(path, pictures=True)
-    return read_cloud(path, MAX_COUNT, options=options)
+    check_columns(path, (points := read_cloud(path, MAX_COUNT, 0, options)).columns, MAX_DIMENSIONS)
+    return points
 
 
-def _pair_of_paths(settings: RaceSettings) -> CloudPair:
-    too_long = InputError(f"Paths may have up to {MAX_LENGTH} steps here. Set a shorter `window`.")
-    if (settings.window or 0) > MAX_LENGTH:
-        raise too_long
-    sides, count = (settings.source, settings.target), settings.count
-    source, target = (side if isinstance(side, str) else chosen_table(side) for side in sides)
-    pair = pair_paths(source, target, settings.window, count)
-    if (length := pair.source.shape[1]) > MAX_LENGTH:
-        raise too_long
-    notes, kept = pair.notes, []
-    for side, paths in zip(sides, (pair.source, pair.target), strict=True):
-        notes += _used(len(paths), count, f"paths of {side}")
-        kept.append(chosen_rows(len(paths), min(count, len(paths))))
-    assert pair.labels is not None
-    labels = pair.labels.iloc[(length * kept[0][:, None] + np.arange(length)).ravel()]
-    return CloudPair(
-        pair.source[kept[0]],
-        pair.target[kept[1]],
-        pair.columns,
-        notes,
-        labels.reset_index(drop=True),
-    )
+def _read_paths(path: Path, options: ReadOptions) -> TablePaths:
+    check_format(path)
+    check_columns(path, (paths := TablePaths.read(path, options)).columns, MAX_DIMENSIONS)
+    return paths
 
 
-def _used(present: int, count: int, what: str) -> tuple[str, ...]:
-    """A note, if a file has more or fewer particles than were asked for."""
-    share = f"A random {count:,} of the" if present > count else "All"
-    return () if present == count else (f"{share} {present:,} {what} are used.",)
+def _check_length(length: int) -> None:
+    if length > MAX_LENGTH:
+        raise InputError(f"Paths may have up to {MAX_LENGTH} steps here. Set a shorter `window`.")

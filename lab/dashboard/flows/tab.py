@@ -154,7 +154,7 @@ def _notes(frame: RaceFrame) -> list[str]:
         notes.append(
             f"All {len(scene.columns)} coordinates move. Across and Up choose two to draw."
         )
-    if scene.scale and set(scene.scale) != {1}:
+    if scene.length == 1 and set(scene.scale) != {1}:
         widest = scene.columns[scene.scale.index(max(scene.scale))]
         notes.append(f"Bandwidth and W2 are in units of {widest}, to which the rest are stretched.")
     if then != frame.moments[-1].settings:
