@@ -26,7 +26,7 @@ from lab.files import PathLike, atomic_path
 from lab.tables.options import ReadOptions, option
 from lab.tables.points import Points, read_points
 from lab.tables.reading import read_table
-from lab.tables.space.marginal import decimals
+from lab.tables.space.rounding import decimals
 from lab.tables.windows import default_window
 from lab.tables.writing import write_table
 

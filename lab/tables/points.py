@@ -13,7 +13,9 @@ from lab.tables.options import ReadOptions, option
 from lab.tables.reading.channels import read_channels
 from lab.tables.reading.sheet import plain_floats, some
 from lab.tables.reading.sources import open_sheets
-from lab.tables.space.marginal import decimals, is_discrete
+from lab.tables.space.rounding import decimals
+
+_MOST_CLASSES, _LEAST_IN_A_CLASS = 12, 5  # the latter on average
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,12 @@ def read_points(path: PathLike, options: ReadOptions | None = None) -> Points:
 
 def possible_labels(columns: dict[str, np.ndarray], options: ReadOptions) -> tuple[str, ...]:
     """A note on the `columns` that hold a few whole numbers, as the numbers of classes do."""
-    labels = [name for name, one in columns.items() if is_discrete(one) and decimals(one) == 0]
+    labels = [
+        name
+        for name, cells in columns.items()
+        if decimals(cells) == 0
+        and len(np.unique(cells)) <= min(_MOST_CLASSES, len(cells) // _LEAST_IN_A_CLASS)
+    ]
     if options.columns or not 0 < len(labels) < len(columns):
         return ()
     others = ",".join(name for name in columns if name not in labels)
