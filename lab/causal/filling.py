@@ -40,7 +40,7 @@ def drawn_columns(
     start = space.start_at(stack, np.flatnonzero(stack.step == 0))
     origins = np.where(np.isnan(firsts), space.origins.draw(len(table.series), rng), firsts)
     unrounded = replace(start, step=start.step[:1], pinned=True, places=[None] * len(space.names))
-    decoded, times = [], stack.split(table.times)
+    decoded, times = [], stack.split(table.local_times)
     for series, own in enumerate(stack.split(z)):
         exact = replace(unrounded, origins=origins[:, [series]], times=times[series])
         decoded.append(space.to_values(space.from_model_space(own[None]), exact, rng)[0])

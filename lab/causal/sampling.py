@@ -19,6 +19,7 @@ from lab.errors import InputError
 from lab.tables.sample import Request, Sample
 from lab.tables.space.coordinates import Start
 from lab.tables.space.smooth import Rows, WarpTransform
+from lab.tables.zones import local_times
 
 BURN_IN = 16  # rows that a path without a history runs before its first
 CELLS_AT_ONCE = 20_000  # paths times channels
@@ -58,7 +59,7 @@ def draw_sample(
         beginning = space.start_after(stack, member)
     timeline, offsets = request.timeline(rng, days=space.seasons.days, lead=BURN_IN)
     fixed = space.series_context(attributes, None if members is None else members[member])
-    terms = space.seasons.along(timeline)
+    terms = space.seasons.along(local_times(timeline))
 
     def context(time: int, paths: np.ndarray) -> np.ndarray:
         return np.hstack([terms(offsets[paths] + time, beginning.step[paths] + time), fixed[paths]])
@@ -67,14 +68,15 @@ def draw_sample(
     conditions = Conditions(len(member), context, rows, ends, first, members)
     z, codes = draw_paths(generator, conditions, request.length, draws)
 
-    times = timeline[offsets[:, None] + np.arange(request.length)]
+    places = offsets[:, None] + np.arange(request.length)
+    times = local_times(timeline)[places]
     values = space.to_values(space.from_model_space(z), replace(beginning, times=times), rng)
     labels = {name: text[:, None] for name, text in space.attributes.labels(attributes).items()}
     if history is not None:  # a series keeps its own label, even one that the model never saw
         labels = {n: history.last_labels(n)[member, None] for n in labels if n in history.labels}
     for index, (name, levels) in enumerate(space.labels.items()):
         labels[name] = np.array(levels, object)[codes[..., index]]
-    sample = request.answer(values, times, labels)
+    sample = request.answer(values, timeline[places.ravel()], labels)
     return replace(sample, series_column=space.system.column) if space.system else sample
 
 

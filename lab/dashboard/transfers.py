@@ -26,6 +26,7 @@ UPLOADS_KEPT = 5
 _OFFERS_KEPT = 8  # more than there can be frames on their way to the browser
 
 _LABELS = {"day_first": "Date order", "decimal": "Decimal mark", "missing": "Missing value"}
+_LABELS |= {"absent": "Dates with no row"}
 READING_LABELS = {
     option.name: _LABELS.get(option.name, option.name.replace("_", " ").capitalize())
     for option in fields(ReadOptions)
@@ -33,6 +34,7 @@ READING_LABELS = {
 _MENUS: dict[str, dict[str, Any]] = {
     "day_first": {"Day first": True, "Month first": False},
     "decimal": {"Point": ".", "Comma": ","},
+    "absent": {"Zero": "zero", "Missing": "missing", "Add no rows": "none"},
 }
 
 Contents = TypeVar("Contents")

@@ -1,12 +1,14 @@
 """A fan of futures: the quantiles of sampled paths, drawn after the history they go on from."""
 
+from datetime import tzinfo
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from lab.errors import InputError
-from lab.tables.reading import read_table
+from lab.tables.reading import ReadOptions, read_table
 from lab.tables.table import Table
+from lab.tables.zones import local_times
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -40,7 +42,14 @@ def fan_figure(
     from lab.style import REAL, SYNTHETIC, plain, styled, translucent
 
     paths, series = channel_paths(futures, channel, series)
-    past = channel_of(read_table(history), channel, series).iloc[-max(2 * len(paths), 50) :]
+    zone = getattr(paths.index, "tz", None)
+    paths.index = local_times(paths.index)
+
+    def shown(source: Any) -> pd.Series:
+        values = channel_of(read_table(source, ReadOptions(absent="none")), channel, series, zone)
+        return values.set_axis(local_times(values.index))
+
+    past = shown(history).iloc[-max(2 * len(paths), 50) :]
     figure, bands = go.Figure(), paths.quantile(LEVELS, axis=1).T
 
     def line(values: pd.Series, name: str, colour: str, width: float, **more: Any) -> None:
@@ -57,8 +66,9 @@ def fan_figure(
     line(bands[0.5], "median", SYNTHETIC, 2)
     line(past, "history", REAL, 2)
     if actual is not None:
-        later = channel_of(read_table(actual), channel, series)
-        line(later.loc[bands.index[0] : bands.index[-1]], "what happened", "#22303C", 2)
+        later = shown(actual)
+        is_ahead = (later.index >= bands.index[0]) & (later.index <= bands.index[-1])
+        line(later[is_ahead], "what happened", "#22303C", 2)
     figure.update_yaxes(title=plain(channel))
     subject = plain(f"{series}'s {channel}" if series else channel)
     return styled(figure, title or f"{paths.shape[1]:,} futures of {subject}")
@@ -80,10 +90,13 @@ def channel_paths(
     return futures.pivot(index=time, columns=path, values=channel), series
 
 
-def channel_of(table: Table, channel: str, series: str | None) -> pd.Series:
-    """The known values of one channel of one series, by their times."""
+def channel_of(
+    table: Table, channel: str, series: str | None, zone: tzinfo | None = None
+) -> pd.Series:
+    """The known values of one channel of one series, by their stamps in `zone` or their own."""
+    stamps = table.zone.stamps(pd.Index(table.times), zone) if table.zone else table.stamps
     names = [one.name for one in table.series]
     if series not in names and len(names) > 1:
         raise InputError(f"Choose `series` from those of the table: {', '.join(names[:20])}.")
     own = table.stack.series == (names.index(series) if series in names else 0)
-    return pd.Series(table.stack_of([channel]).values[own, 0], table.times[own]).dropna()
+    return pd.Series(table.stack_of([channel]).values[own, 0], stamps[own]).dropna()

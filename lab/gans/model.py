@@ -223,7 +223,8 @@ class Model:
 
     def read(self, data: Any, reading: Mapping[str, Any]) -> Table:
         """`data` as a table with the model's columns. Unnamed ones take its channels' names."""
-        table = table_of(data, reading, self.objective.expected_columns())
+        expected = self.objective.expected_columns() or Expected()
+        table = table_of(data, reading, replace(expected, calendar=self.header.space.calendar))
         channels = self.header.space.channels
         if not _is_unnamed(data):
             return table
@@ -308,8 +309,7 @@ def _with_own_labels(
     space: ModelSpace, values: np.ndarray, table: Table, starts: np.ndarray
 ) -> pd.DataFrame:
     rows = (starts[:, None] + np.arange(values.shape[1])).ravel()
-    times = [series.times for series in table.series if series.times is not None]
-    frame = space.frame(values, times=np.concatenate(times)[rows] if times else None)
+    frame = space.frame(values, times=None if table.series[0].times is None else table.stamps[rows])
     if len(table.series) > 1:
         names = np.repeat([s.name for s in table.series], [len(s.values) for s in table.series])
         frame.insert(1, table.series_column or "series", names[rows], allow_duplicates=True)

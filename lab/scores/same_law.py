@@ -176,8 +176,6 @@ def _disjoint_windows(table: Table, name: str, channels: tuple[str, ...], length
             f"{MIN_WINDOWS}: {MIN_WINDOWS * length} complete rows. Use a shorter window."
         )
     if not table.short:  # histories side by side, such as tickers, move together
-        times = [one.times for one in table.series if one.times is not None]
-        clock = np.concatenate(times) if len(times) == len(table.series) else stack.step
-        starts = starts[np.argsort(clock[starts], kind="stable")]
+        starts = starts[np.argsort(table.times[starts], kind="stable")]
     notes = [f"In {name}: {note}" for note in windows.notes]
     return _Side(table, windows.take(starts), stack.series[starts], notes)

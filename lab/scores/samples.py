@@ -10,7 +10,7 @@ import numpy as np
 from lab.errors import InputError
 from lab.scores.baselines import SIMPLE_BASELINES
 from lab.scores.view import View
-from lab.tables.reading import ReadOptions, read_table
+from lab.tables.reading import Expected, ReadOptions, read_table
 from lab.tables.space.analysis import Analysis
 from lab.tables.table import Series, Table
 from lab.tables.windows import Windows, default_window
@@ -125,7 +125,8 @@ def read_both(real: Any, synthetic: Any, options: ReadOptions | None = None) -> 
 
 
 def read_like(source: Any, other: Table, options: ReadOptions | None = None) -> Table:
-    return _named_like(read_table(source, options), source, other)
+    table = read_table(source, options, Expected(calendar=other.calendar))
+    return _named_like(table, source, other)
 
 
 def _named_like(table: Table, source: Any, other: Table) -> Table:

@@ -9,13 +9,21 @@ import scipy
 from pydantic import BaseModel
 
 from lab.errors import InputError
+from lab.tables.zones import Zone
 
 SECOND = 10**6  # dates are handled as microseconds since a Monday
 DAY = 86_400 * SECOND
-WEEK = 7 * DAY
+WEEK, MONTH = 7 * DAY, 30.44 * DAY
 _MONDAY = np.datetime64("1970-01-05", "us")
 LONGEST_HOLIDAY = 7  # working days; the lunar new year closes some exchanges for that long
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+
+
+class Absence(BaseModel, frozen=True):
+    """What a time without a row meant. The `carried` channels kept their last value instead."""
+
+    meaning: Literal["zero", "missing"]
+    carried: tuple[str, ...] = ()
 
 
 class Calendar(BaseModel, frozen=True):
@@ -23,6 +31,7 @@ class Calendar(BaseModel, frozen=True):
 
     If the clock rests, as at night or on weekends, `sessions` holds the [first, last) ticks of
     the week at which it runs. Up to `tolerance` ticks may be missing between neighbouring rows.
+    `zone` and `absence` are the table's, so that a model reads a history as it read its data.
     """
 
     unit: Literal["row", "number", "time", "month"] = "row"
@@ -32,6 +41,8 @@ class Calendar(BaseModel, frozen=True):
     month_rule: str = "MS"
     day_of_month: int = 1
     tolerance: int = 0
+    zone: Zone | None = None
+    absence: Absence | None = None
 
     @property
     def is_dated(self) -> bool:
@@ -41,6 +52,16 @@ class Calendar(BaseModel, frozen=True):
     def on_working_days(self) -> bool:
         """Whether the clock ticks once a day, from Monday to Friday."""
         return self.step == DAY and self.sessions == ((0, 5),)
+
+    @property
+    def pace(self) -> float:
+        """The mean length of a tick, as a plain number or in microseconds."""
+        return self.step * (MONTH if self.unit == "month" else 1)
+
+    @property
+    def last_instant(self) -> pd.Timestamp:
+        end = _dates(np.array([int(self.end)]))
+        return (self.zone.instants(end) if self.zone else end)[0]
 
     @classmethod
     def fit(cls, indexes: Sequence[pd.Index]) -> Self:
@@ -57,7 +78,7 @@ class Calendar(BaseModel, frozen=True):
         if not isinstance(indexes[0], pd.DatetimeIndex):
             fields |= {"unit": "number", "step": float(f"{step:.10g}")}
         elif (step >= 28 * DAY and np.mean(after - before == step) < 0.9) or step == 365 * DAY:
-            fields |= {"unit": "month", "step": round(step / DAY / 30.44), **_month_rule(stamps)}
+            fields |= {"unit": "month", "step": round(step / MONTH), **_month_rule(stamps)}
         else:
             if DAY < step < 6 * DAY and np.mean(after - before == step) < 0.9:
                 fields["step"] = DAY  # some days of each week, such as Monday and Thursday
@@ -69,30 +90,85 @@ class Calendar(BaseModel, frozen=True):
             fields["tolerance"] = int(min(20, 3 * (np.quantile(missing, 0.9) + 1)))
         return cls(**fields)
 
-    def holes(self, times: pd.Index) -> np.ndarray:
+    def finest(self, times: np.ndarray, follows: np.ndarray) -> "Calendar":
+        """The slowest clock that ticks at all `times`, of which some `follows` the one before."""
+        gaps = np.diff(_numbers(times))[follows[1:]]
+        monthly = self.model_copy(update={"step": 1})
+        if self.unit == "month" and monthly.ticks_at(times):
+            return self.model_copy(
+                update={"step": int(np.gcd.reduce(np.rint(gaps / MONTH).astype(int)))}
+            )
+        is_dated = times.dtype.kind == "M"
+        step = int(np.gcd.reduce(gaps.astype(np.int64))) or (DAY if is_dated else 1)
+        sessions = _sessions(_numbers(times), step) if is_dated else ()
+        return Calendar(
+            unit="time" if is_dated else "number", step=step, end=self.end, sessions=sessions
+        )
+
+    def ticks_at(self, times: np.ndarray) -> bool:
+        index = pd.Index(times)
+        return bool(index.isin(self.between(index.min(), index.max())).all())
+
+    def ticks_within(self, first: Any, last: Any) -> int:
+        """At least as many as the ticks from `first` to `last`."""
+        return int(np.ptp(_numbers(pd.Index([first, last]))) / self.pace) + 2
+
+    def between(self, first: Any, last: Any) -> pd.Index:
+        ticks = self.ticks(self.ticks_within(first, last), first)
+        return ticks[ticks <= last]
+
+    def skipped(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """The number of ticks between the times of neighbouring rows."""
+        before, after = _numbers(before), _numbers(after)
+        if self.sessions:
+            return self._count(after) - self._count(before) - 1
+        return np.round((after - before) / self.pace) - 1
+
+    def holes(self, times: pd.Index | np.ndarray) -> np.ndarray:
         """For each row but the first: whether a hole lies between it and the row before."""
         stamps = _numbers(times)
         return self._missing(stamps[:-1], stamps[1:]) > self.tolerance
 
-    def following(self, length: int, start: Any = None) -> pd.Index:
-        """`length` stamps, from the first tick at or after `start`, or else after the data."""
-        ticks = np.arange(length)
+    def following(self, length: int, start: Any = None, lead: int = 0) -> pd.Index:
+        """`length` stamps in the data's zone, from the first tick at or after a user's `start`, or
+        else after the data. The `lead` stamps before those come first."""
         try:
-            if self.unit in ("row", "number"):
-                first = self.end + self.step if start is None else float(start)
-                whole = float(first).is_integer() and float(self.step).is_integer()
-                numbers = first + self.step * ticks
-                return pd.Index(numbers.astype(np.int64) if whole else numbers.round(12))
-            given = None if start is None else pd.Timestamp(str(start)).tz_localize(None)
-            if self.unit == "month":
-                return self._months(length, given)
-            return _dates(self._times(ticks, given))
+            zone, first = self._beginning(start)
+            times = self.ticks(length, first)
+            if lead:  # look far enough back, even if the market is shut for most of a week
+                reach = 7 * lead * self.pace + WEEK * bool(self.sessions)
+                earlier = self.between(times[0] - pd.Timedelta(microseconds=reach), times[0])
+                times = earlier[earlier < times[0]][-lead:].append(times)
+            return zone.stamps(times) if zone else times
         except (ValueError, TypeError, OverflowError) as error:
-            wanted = "a number" if self.unit in ("row", "number") else "a date, as in 2030-01-31"
+            wanted = "a date, as in 2030-01-31" if self.is_dated else "a number"
             raise InputError(
                 f"Cannot lay out {length} steps from {start or 'the end of the data'}: {error}. "
                 f"The start must be {wanted}."
             ) from error
+
+    def ticks(self, length: int, first: Any = None) -> pd.Index:
+        """`length` times as a table keeps them, from `first` on, or else after the data."""
+        if self.unit == "month":
+            return self._months(length, first)
+        if self.unit == "time":
+            return _dates(self._times(np.arange(length), first))
+        first = self.end + self.step if first is None else float(first)
+        whole = float(first).is_integer() and float(self.step).is_integer()
+        numbers = first + self.step * np.arange(length)
+        return pd.Index(numbers.astype(np.int64) if whole else numbers.round(12))
+
+    def _beginning(self, start: Any) -> tuple[Zone | None, Any]:
+        """The zone of stamps that begin at `start`, and its time as a table keeps it."""
+        if start is None or not self.is_dated:
+            return self.zone, start
+        stamp = pd.DatetimeIndex([pd.Timestamp(str(start))])
+        local = stamp.tz_localize(None)
+        if self.zone is None:
+            return None, local[0]
+        own = stamp.tz and Zone.fit(local, stamp.tz_convert(None), np.zeros(1, int))
+        zone, times = self.zone.adopt(local, own, self.last_instant)
+        return zone.onward(), times[0]
 
     def describe(self) -> str:
         if self.unit in ("row", "number"):
@@ -132,8 +208,7 @@ class Calendar(BaseModel, frozen=True):
 
     def _missing(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """The number of ticks that should lie between neighbouring rows. Holidays count as 0."""
-        size = self.step * 30.44 * DAY if self.unit == "month" else self.step
-        elapsed = np.round((after - before) / size)
+        elapsed = np.round((after - before) / self.pace)
         if not self.sessions:
             return elapsed - 1
         working = self._count(after) - self._count(before)
@@ -161,10 +236,10 @@ class Calendar(BaseModel, frozen=True):
         return (dates[1:] if start is None else dates[dates >= start])[:length]
 
 
-def _numbers(times: pd.Index) -> np.ndarray:
-    if isinstance(times, pd.DatetimeIndex):
-        return (times.to_numpy().astype("datetime64[us]") - _MONDAY).astype(np.int64)
-    return times.to_numpy(np.float64)
+def _numbers(times: pd.Index | np.ndarray) -> np.ndarray:
+    if times.dtype.kind == "M":
+        return (np.asarray(times, "datetime64[us]") - _MONDAY).astype(np.int64)
+    return np.asarray(times, np.float64)
 
 
 def _dates(stamps: np.ndarray) -> pd.DatetimeIndex:

@@ -37,6 +37,9 @@ class ReadOptions:
     channel_column: str | None = _unset(
         "NAME", "The column that names each row's channel, or 'none'."
     )
+    absent: str | None = _unset(
+        "WORD", "What a date with no row means: 'zero' or 'missing'; 'none' adds no rows."
+    )
 
     @property
     def guess_missing(self) -> bool:
@@ -45,6 +48,10 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise InputError(f"{option('decimal')} must be '.' or ',', not {self.decimal!r}.")
+        if self.absent not in (None, "zero", "missing", "none"):
+            raise InputError(
+                f"{option('absent')} must be 'zero', 'missing' or 'none', not {self.absent!r}."
+            )
         if self.separator not in (None, "tab", "\\t", "space") and len(self.separator or "") != 1:
             raise InputError(f"{option('separator')} must be one character, 'tab' or 'space'.")
         if (self.header_line or 0) < 0:
@@ -69,6 +76,7 @@ class ReadKeywords(TypedDict, total=False):
     sheet: str | None
     encoding: str | None
     channel_column: str | None
+    absent: str | None
 
 
 def option(keyword: str, value: object = None) -> str:

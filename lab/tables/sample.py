@@ -15,13 +15,13 @@ from lab.tables.timelines import new_timeline, times_after
 
 @dataclass(frozen=True)
 class Sample:
-    """(paths, T, channels) `values`, with the (paths, T) `times` and `labels` of their rows.
+    """(paths, T, channels) `values`, with their rows' (paths, T) `labels` and flat `times`.
 
     With `series`, each run of len(series) paths is one draw of all those series.
     """
 
     values: np.ndarray
-    times: np.ndarray
+    times: pd.Index
     labels: Mapping[str, np.ndarray]
     series_column: str = "series"
     series: tuple[str, ...] = ()
@@ -77,19 +77,19 @@ class Request:
 
     def timeline(
         self, rng: np.random.Generator, *, days: float = 0, lead: int = 0
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Times, and the place among them of each path's first row, as from `new_timeline`."""
+    ) -> tuple[pd.Index, np.ndarray]:
+        """Stamps, and the place among them of each path's first row, as from `new_timeline`."""
         calendar, length, first = self.space.calendar, self.length, self.start_time
         if self.history is None:
             times, offsets = new_timeline(
                 calendar, length, first, self.n, rng, days=days, lead=lead
             )
             return times, offsets.repeat(len(self.series) or 1)
-        timelines = times_after(calendar, self.history, length, first, joint=bool(self.system))
-        return np.concatenate(timelines), length * self.member
+        times = times_after(calendar, self.history, length, first, joint=bool(self.system))
+        return times, length * self.member
 
     def answer(
-        self, values: np.ndarray, times: np.ndarray, labels: Mapping[str, np.ndarray]
+        self, values: np.ndarray, times: pd.Index, labels: Mapping[str, np.ndarray]
     ) -> Sample:
         """The sample with these rows, and with the series that were asked for."""
         column = self.history and self.history.series_column

@@ -1,5 +1,6 @@
 """Shows how a table was read: in a few lines, or as data."""
 
+from datetime import timezone
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ def describe(table: Table) -> list[str]:
         else f"Time: {table.time_column}, from {start} to {end}",
         f"Channels: {some(table.channels, 20)}",
     ]
+    lines += [f"Zone: {table.zone.tz}"] if table.zone else []
     lines += [f"Label {name}: {some(levels)}" for name, levels in table.labels.items()]
     missing = sum(np.isnan(series.values).sum(axis=0) for series in table.series)
     counts = zip(table.channels, np.atleast_1d(missing), strict=True)
@@ -45,6 +47,7 @@ def summarize(table: Table) -> dict[str, Any]:
         "channels": dict(zip(table.channels, map(_figures, values.T), strict=True)),
         "labels": {name: list(levels) for name, levels in table.labels.items()},
         "clock": None if start is None else table.calendar.describe(),
+        "zone": table.zone and str(table.zone.tz),
         "time_column": table.time_column,
         "series_column": table.series_column,
         "series_names": [series.name for series in table.series],
@@ -68,6 +71,11 @@ def _span(table: Table) -> tuple[Any, Any]:
     start, end = min(index[0] for index in times), max(index[-1] for index in times)
     if not isinstance(start, pd.Timestamp):
         return start.item(), end.item()
-    if all(index.is_normalized for index in times):
+    if pd.Index(table.local_times).is_normalized:
         return start.date().isoformat(), end.date().isoformat()
-    return start.isoformat(), end.isoformat()
+    if table.zone is None:
+        return start.isoformat(), end.isoformat()
+    instants = table.zone.instants(pd.Index([start, end]))
+    ends = zip(table.zone.local_at(instants), instants, strict=True)
+    start, end = (local.tz_localize(timezone(local - utc)).isoformat() for local, utc in ends)
+    return start, end

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from lab.errors import InputError
-from lab.tables.calendar import Calendar
+from lab.tables.calendar import Absence, Calendar
 from lab.tables.stack import Stack
+from lab.tables.zones import Zone
 
 MANY_SERIES = 8
 LONGEST_SHORT_SERIES = 64
@@ -39,7 +40,8 @@ class Table:
 
     `labels` maps each column of categories, such as a wind direction, to its sorted levels.
     `sentinels` has the customary codes, such as -200, that stood for a channel's missing cells.
-    With `is_system`, the series are named histories side by side, however short.
+    With `is_system`, the series are named histories side by side, however short. `zone` says what
+    the times mean, if they came with one, and `absence` how times without a row were given one.
     What follows from the rows, such as the calendar, is worked out once, on first use.
     """
 
@@ -51,6 +53,8 @@ class Table:
     labels: dict[str, tuple[str, ...]] = field(default_factory=dict)
     sentinels: dict[str, tuple[float, ...]] = field(default_factory=dict)
     is_system: bool = False
+    zone: Zone | None = None
+    absence: Absence | None = None
 
     @property
     def rows(self) -> int:
@@ -58,14 +62,32 @@ class Table:
 
     @cached_property
     def calendar(self) -> Calendar:
-        return Calendar.fit([series.times for series in self.series if series.times is not None])
+        calendar = Calendar.fit([one.times for one in self.series if one.times is not None])
+        return calendar.model_copy(update={"zone": self.zone, "absence": self.absence})
 
     @cached_property
     def times(self) -> np.ndarray:
-        """The time of every row, with the series laid end to end, or else its step."""
+        """The time of every row, with the series laid end to end, or else its step.
+
+        These order and align the rows. For the hour or the date, see `local_times`.
+        """
         if any(series.times is None for series in self.series):
             return self.stack.step
         return np.concatenate([series.times for series in self.series])
+
+    @cached_property
+    def local_times(self) -> np.ndarray:
+        """`times` as the local clock showed them, on which an autumn hour may come twice."""
+        return self.zone.local(pd.Index(self.times)).to_numpy() if self.zone else self.times
+
+    @property
+    def stamps(self) -> pd.Index:
+        """`times` as they are given back to the user, with their zone."""
+        return self.zone.stamps(pd.Index(self.times)) if self.zone else pd.Index(self.times)
+
+    @property
+    def is_sample(self) -> bool:
+        return (self.series_column or "").partition(" ")[0] == "path"
 
     @property
     def short(self) -> bool:
@@ -87,9 +109,8 @@ class Table:
         firsts = np.cumsum(lengths) - lengths
         step = np.arange(lengths.sum()) - np.repeat(firsts, lengths)
         follows = step > 0
-        for first, series in zip(firsts, self.series, strict=True):
-            if series.times is not None and len(series.times) > 1:
-                follows[first + 1 : first + len(series.times)] = ~self.calendar.holes(series.times)
+        if all(series.times is not None for series in self.series) and follows.any():
+            follows[1:] &= ~self.calendar.holes(self.times)
         values = np.concatenate([series.values for series in self.series], dtype=np.float64)
         values[np.isinf(values)] = np.nan
         codes = [series.labels for series in self.series if series.labels is not None]
@@ -125,7 +146,7 @@ class Table:
             names = pd.Index([series.name for series in self.series])
             columns[self.series_column or "series"] = names.take(stack.series)
         if self.series[0].times is not None:
-            columns[self.time_column or "time"] = self.times
+            columns[self.time_column or "time"] = self.stamps
         columns |= zip(self.channels, stack.values.T, strict=True)
         labels = () if stack.labels is None else stack.labels.T
         for codes, (name, levels) in zip(labels, self.labels.items(), strict=True):

@@ -18,6 +18,7 @@ from lab.gans.futures import channel_paths
 from lab.scores import evaluate
 from lab.tables.options import ReadOptions
 from lab.tables.table import Series, Table
+from lab.tables.zones import local_times
 
 DEFAULT_PATHS = 200
 
@@ -109,6 +110,9 @@ def _forecast(chosen: Model | Upload, settings: ForecastSettings) -> Fan:
     except InputError as error:
         samples, origin, fault = draw(), None, str(error)
     paths, _ = channel_paths(samples, channel, series.name if model.joint and not fault else None)
+    if table.zone and getattr(paths.index, "tz", None):  # the charts use the table's own times
+        paths.index = table.zone.times_of(paths.index)
+    paths.index = local_times(paths.index)
     return Fan(model, table, series, channel, origin, samples, paths, fault)
 
 

@@ -125,7 +125,7 @@ def _status(frame: Fan | None, activity: Activity) -> str:
 
 def _notes(frame: Fan) -> list[str]:
     notes = list(frame.table.notes)
-    after_training = frame.model.header.space.calendar.following(1)
+    after_training = frame.model.header.space.calendar.ticks(1)
     comparable = (
         frame.origin is not None and after_training.dtype.kind == frame.paths.index.dtype.kind
     )

@@ -22,6 +22,7 @@ from lab.tables.space import ModelSpace
 from lab.tables.space.analysis import Analysis
 from lab.tables.table import Table
 from lab.tables.windows import Windows
+from lab.tables.zones import local_times
 
 ROWS_AT_ONCE = 100_000  # in one pass through a network, outside training
 SEARCH_RATE, SEARCH_BETAS = 0.03, (0.9, 0.99)  # of Adam on the codes, in `reconstruct`
@@ -237,13 +238,14 @@ class Objective(nn.Module, ABC):
         else:
             z = self._continued(space.encode(history, rng), request.member, length, draws)
         timeline, offsets = request.timeline(rng)
-        z, times = z.astype(np.float64), timeline[offsets[:, None] + np.arange(length)]
+        places = offsets[:, None] + np.arange(length)
+        z, times = z.astype(np.float64), local_times(timeline)[places]
         if history is None:
             values = space.transform.decode(z, rng, request.start, times[0])
         else:
             stack = history.stack_of(space.channels)
             values = space.transform.decode_after(z, rng, stack, request.member, times)
-        return request.answer(values, times, {})
+        return request.answer(values, timeline[places.ravel()], {})
 
     @torch.no_grad()
     def sample(self, n: int, length: int, draws: Draws) -> np.ndarray:

@@ -34,14 +34,9 @@ class TableRows:
         return self.table.stack_of(self.view.channels)
 
     @cached_property
-    def clock(self) -> np.ndarray:
-        """Each row's time, or else its step."""
-        times = [one.times.to_numpy() for one in self.table.series if one.times is not None]
-        return np.concatenate(times) if len(times) == len(self.table.series) else self.stack.step
-
-    @cached_property
     def dates(self) -> pd.DatetimeIndex | None:
-        return pd.DatetimeIndex(self.clock) if self.clock.dtype.kind == "M" else None
+        times = self.table.local_times
+        return pd.DatetimeIndex(times) if times.dtype.kind == "M" else None
 
     @cached_property
     def names(self) -> list[str]:
@@ -59,7 +54,7 @@ class TableRows:
     @cached_property
     def moment(self) -> np.ndarray:
         """Numbers the distinct pairs of path and time, in order."""
-        ticks = pd.factorize(self.clock, sort=True)[0]
+        ticks = pd.factorize(self.table.times, sort=True)[0]
         return pd.factorize(self.path * (ticks.max() + 1) + ticks, sort=True)[0]
 
     @property

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from lab.scores.report.measures import Measure, Status, quoted
-from lab.scores.report.rows import TableRows
 from lab.scores.samples import REAL, SYNTHETIC, Samples
 from lab.scores.strict import Score
 
@@ -46,7 +45,7 @@ def _breaches(samples: Samples) -> Iterator[tuple[str, float, np.ndarray, np.nda
     for rule in samples.analysis.rules:
         fault = f"break the rule that {rule.describe([f'“{name}”' for name in names])}"
         yield fault, rule.slack, rule.broken(stacks[0]), rule.broken(stacks[1])
-    clocks = [TableRows(side.table, samples.view).clock for side in sides]
+    clocks = [side.table.local_times for side in sides]
     for part in samples.view.parts:
         is_alike = sides[0].table.time_column and len({c.dtype.kind == "M" for c in clocks}) == 1
         if part.kind == "dated" and is_alike:

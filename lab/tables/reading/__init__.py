@@ -12,10 +12,12 @@ import pandas as pd
 
 from lab.errors import InputError
 from lab.tables.options import Names, ReadKeywords, ReadOptions, option
+from lab.tables.reading.absent import with_absent_rows
 from lab.tables.reading.layout import sheet_table
 from lab.tables.reading.names import PERSONAL_KEY, distinct, is_called
 from lab.tables.reading.sheet import Expected, Sheet, some
 from lab.tables.reading.sources import open_sheets
+from lab.tables.reading.zoning import in_zone_of, on_one_clock
 from lab.tables.table import Table
 
 __all__ = ["Expected", "ReadKeywords", "ReadOptions", "read_table"]
@@ -27,19 +29,30 @@ def read_table(
     """Read a file, a folder, a DataFrame, a pandas Series, an array, or a list of these.
 
     An array has shape (T,), (T, d) or (B, T, d). A `Table` is already read, so only `columns`
-    applies to it. Columns that are `expected` keep their roles, however few the rows.
+    and `absent` apply to it. Columns that are `expected` keep their roles, however few the rows,
+    and times take the zone and the meaning of absent rows that the expected calendar has.
     """
-    options = options or ReadOptions()
+    options, expected = options or ReadOptions(), expected or Expected()
     if isinstance(source, Table):
-        return _select(source, options.columns) if options.columns else source
+        table = _select(source, options.columns) if options.columns else source
+    else:
+        table = _read(source, options, expected)
+    if expected.calendar:
+        table = in_zone_of(expected.calendar, table)
+    is_settled = isinstance(source, Table) and not (expected.calendar and expected.calendar.absence)
+    return with_absent_rows(
+        table, options.absent or ("none" if is_settled else None), expected.calendar
+    )
+
+
+def _read(source: Any, options: ReadOptions, expected: Expected) -> Table:
     sources, tables = [], []
     for sheet in open_sheets(source, options):
-        if expected:
-            sheet.expect(expected)
+        sheet.expect(expected)
         sources.append(sheet.source)
         tables.append(sheet_table(sheet, options))
     table = _combine(sources, tables)
-    is_settled = options.columns or sheet.is_array or expected
+    is_settled = options.columns or sheet.is_array or expected.channels
     return table if is_settled else _without_identifiers(table)
 
 
@@ -121,14 +134,22 @@ def _combine(sources: list[str], tables: list[Table]) -> Table:
     names = distinct([one.name for one in series])
     series = [replace(one, name=name) for one, name in zip(series, names, strict=True)]
     sentinels = {name: codes for table in tables for name, codes in table.sentinels.items()}
-    return replace(
+    table = replace(
         tables[0],
         series=tuple(series),
         channels=tuple(shared),
         notes=tuple(notes),
         labels=labels,
         sentinels=sentinels,
+        zone=None,
     )
+    zoned = [(one.zone, pd.Index(one.times)) for one in tables if one.zone]
+    if len(zoned) < len(tables):
+        return table
+    local = pd.Index(np.concatenate([one.local_times for one in tables]))
+    instants = pd.Index(np.concatenate([zone.instants(times) for zone, times in zoned]))
+    zones = {zone.name and zone.name.key for zone, _ in zoned}
+    return on_one_clock(table, local, instants, zones.pop() if len(zones) == 1 else None)
 
 
 def _position(table: Table, name: str) -> int | None:

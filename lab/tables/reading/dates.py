@@ -2,7 +2,9 @@
 
 import re
 from contextlib import suppress
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from zoneinfo import available_timezones
 
 import numpy as np
 import pandas as pd
@@ -56,27 +58,34 @@ _DAYS = (
 DAY = rf"(?i:'?(?:[a-z]{{2,9}}\.?,? )?(?:{'|'.join(_DAYS)})(?:\D.*)?)"
 CLOCK = (
     r"(?P<time>\d\d?:\d\d(?::\d\d?(?:[.,]\d+)?)?) ?(?P<half>[AaPp]\.?[Mm]\.?)?"
-    r" ?(?P<zone>[A-Z]{1,4})? ?(?P<offset>[-+]\d\d?:?(?:\d\d)?)?(?: [A-Z]{3,4}| ?[(\[].*)?"
+    r" ?(?P<zone>[A-Z]{1,4})? ?(?P<offset>[-+]\d\d?:?(?:\d\d)?)?"
+    r"(?: [A-Z]{3,4}| ?\[(?P<place>.*)\]| ?[(\[].*)?"
 )
 DOTTED_CLOCK = r"(\d\d?)\.(\d\d)\.(\d\d)"
-SUMMER_ZONES = r"(?:[A-Z]{1,2}DT|[CEWM]EST|BST|MESZ)"
+# Hours east of UTC. Summer time, such as EDT or CEST, is an hour more.
+_STANDARD = {"UTC": 0, "Z": 0, "GMT": 0, "WET": 0, "CET": 1, "MEZ": 1, "MET": 1, "EET": 2, "JST": 9}
+_STANDARD |= {"ACST": 9.5, "AEST": 10, "NZST": 12, "AKST": -9, "PST": -8, "MST": -7, "CST": -6}
+_STANDARD |= {"EST": -5, "AST": -4, "NST": -3.5}
+ZONE_HOURS = {"BST": 1, "WEST": 1, "CEST": 2, "MESZ": 2, "MEST": 2, "EEST": 3} | _STANDARD
+ZONE_HOURS |= {name[:-2] + "DT": hours + 1 for name, hours in _STANDARD.items() if "ST" in name}
 
 PACKED = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 UNIX_UNITS = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nanoseconds": 10**9}
 
 
-class Times(NamedTuple):
-    """Wall-clock stamps or plain numbers, and each stamp's offset from UTC in seconds."""
+@dataclass(frozen=True)
+class Times:
+    """Numbers or local stamps, perhaps with `offsets` from UTC in seconds and a named `zone`."""
 
     values: pd.Series
     offsets: np.ndarray | None = None
+    zone: str | None = None
 
-    @property
+    @cached_property
     def instants(self) -> np.ndarray:
         """The values in UTC, so that an hour which the clocks repeat is not taken for one time."""
         values = self.values.to_numpy()
-        zoned = self.offsets is not None and values.dtype.kind == "M" and self.offsets.any()
-        return values - duration(self.offsets) if zoned else values
+        return values if self.offsets is None else values - duration(self.offsets)
 
 
 def duration(seconds: np.ndarray | pd.Series) -> np.ndarray:
@@ -115,11 +124,13 @@ def read_stamps(sheet: Sheet, column: pd.Series, options: ReadOptions) -> Times:
         return Times(column.dt.to_timestamp())
     if column.dtype.kind == "m":
         return Times(column.dt.total_seconds())
-    if isinstance(column.dtype, pd.DatetimeTZDtype):
-        wall = column.dt.tz_localize(None)
-        return Times(wall, (wall - column.dt.tz_convert(None)).dt.total_seconds().to_numpy())
-    if pd.api.types.is_datetime64_dtype(column.dtype) and isinstance(column.dtype, np.dtype):
-        return Times(column)
+    if column.dtype.kind == "M":
+        stamps = pd.Series(pd.DatetimeIndex(pa.array(column).to_pandas()), column.index)
+        if stamps.dt.tz is None:
+            return Times(stamps)
+        local = stamps.dt.tz_localize(None)
+        offsets = (local - stamps.dt.tz_convert(None)).dt.total_seconds().to_numpy()
+        return Times(local, offsets, _known_zone(pa.array(stamps[:1]).type.tz))
     text = as_text(column)
     with suppress(pa.ArrowInvalid):  # plain ISO stamps need no taking apart
         pc.cast(pa.array(spread(text)), pa.timestamp("us"))
@@ -133,7 +144,11 @@ def read_stamps(sheet: Sheet, column: pd.Series, options: ReadOptions) -> Times:
     day = text.str.replace(r"(?:[T_]|,? (?:at |- )?)\d\d?:\d\d.*", "", regex=True)
     clock = _clock(_after(text, day))
     days = _read_days(sheet, day, options)
-    return Times(days + duration(clock.values.where(clock.values <= 86_400)), clock.offsets)
+    return replace(clock, values=days + duration(clock.values.where(clock.values <= 86_400)))
+
+
+def _known_zone(name: str) -> str | None:
+    return name if name in available_timezones() else None
 
 
 def _after(text: pd.Series, day: pd.Series) -> pd.Series:
@@ -147,17 +162,23 @@ def _clock(text: pd.Series) -> Times:
     """Seconds from midnight, and offsets from UTC. Each distinct spelling is parsed once."""
     codes, spellings = pd.factorize(text)
     found = pc.extract_regex(pa.array(spellings.astype(TEXT)), f"^{CLOCK}$")
-    time, half, zone, offset = (pd.Series(part, dtype=TEXT).fillna("") for part in found.flatten())
+    time, half, zone, offset, place = (
+        pd.Series(part, dtype=TEXT).fillna("") for part in found.flatten()
+    )
     time = time.str.replace(",", ".").str.replace(r"^(\d+:\d+)$", r"\1:00", regex=True)
     time = time.mask(time.str.contains(r":[6-9]\d"))  # pandas would carry 75 minutes over
     seconds = pd.to_timedelta(time, errors="coerce").dt.total_seconds()
     seconds = seconds.mask(half != "", seconds % 43_200 + 43_200 * half.str.match("[Pp]"))
     shifts = {one: pd.Timestamp(f"2000-01-01 00:00{one}").utcoffset() for one in offset.unique()}
     offsets = pd.to_timedelta(offset.map(shifts)).dt.total_seconds()
-    offsets = offsets.fillna(3600.0 * zone.str.fullmatch(SUMMER_ZONES))
-    return Times(
-        pd.Series(seconds.to_numpy(float)[codes], text.index), offsets.to_numpy(float)[codes]
-    )
+    if set(zone) not in ({"CST"}, {"AST"}):  # without their summers, these are also Asian
+        offsets = offsets.fillna(3600 * zone.map(ZONE_HOURS).astype(float))
+    values = pd.Series(seconds.to_numpy(float)[codes], text.index)
+    if offsets.isna().all():
+        return Times(values)
+    nearest = pd.Series(offsets.to_numpy(float)[codes]).ffill().bfill()  # for a bare midnight
+    name = _known_zone(place[0]) if place[0] and place.nunique() == 1 else None
+    return Times(values, nearest.to_numpy(), name)
 
 
 def _read_days(sheet: Sheet, text: pd.Series, options: ReadOptions) -> pd.Series:

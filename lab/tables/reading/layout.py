@@ -13,7 +13,7 @@ from lab.tables.reading.channels import (
     read_labels,
     repeats_time,
 )
-from lab.tables.reading.dates import Times, duration
+from lab.tables.reading.dates import Times
 from lab.tables.reading.names import PARTS, SERIES, distinct, is_called
 from lab.tables.reading.reshaping import (
     names_channels,
@@ -24,6 +24,7 @@ from lab.tables.reading.reshaping import (
 from lab.tables.reading.series import find_series, series_names
 from lab.tables.reading.sheet import Sheet
 from lab.tables.reading.times import find_counter, find_times
+from lab.tables.reading.zoning import on_one_clock
 from lab.tables.table import Series, Table
 
 Parts = list[tuple[str, np.ndarray, np.ndarray]]  # name, positions in the sheet, values
@@ -96,18 +97,21 @@ def _table(
         parts = [(name, rows[~off[rows]], values[~off[rows]]) for name, rows, values in parts]
     empty = {name for name, _, values in parts if np.isnan(values).all()}
     leave_out(sheet, sorted(empty), "series without values")
-    stamps, offsets = (None, None) if times is None else (times.values.to_numpy(), times.offsets)
-    series = [_ordered(sheet, *part, stamps, offsets) for part in parts if part[0] not in empty]
+    series = [_ordered(sheet, *part, times) for part in parts if part[0] not in empty]
     if labels:
         codes = np.column_stack([column.codes for column in labels.values()]).astype(np.int64)
         series = [replace(one, labels=codes[one.source_rows]) for one in series]
-    if sheet.reshaped:
-        series = [replace(one, source_rows=None) for one in series]
     levels = {name: tuple(column.categories) for name, column in labels.items()}
     notes = tuple(dict.fromkeys(sheet.notes))
-    return Table(
+    table = Table(
         tuple(series), tuple(channels), notes=notes, labels=levels, sentinels=sheet.sentinels
     )
+    if series and times is not None and times.offsets is not None:
+        local = times.values.to_numpy()[np.concatenate([one.source_rows for one in series])]
+        table = on_one_clock(table, pd.Index(local), pd.Index(table.times), times.zone)
+    if sheet.reshaped:
+        table = replace(table, series=tuple(replace(one, source_rows=None) for one in table.series))
+    return table
 
 
 def _bars_asked_for(
@@ -172,47 +176,47 @@ def _ordered(
     name: str,
     rows: np.ndarray,
     values: np.ndarray,
-    times: np.ndarray | None,
-    offsets: np.ndarray | None,
+    times: Times | None,
 ) -> Series:
-    """`rows` are the series' positions in the sheet; `times` and `offsets` cover the sheet."""
+    """`rows` are the series' positions in the sheet, which `times` covers. Stamps go to UTC."""
     if times is None:
         return Series(name, values, source_rows=rows)
-    times = times[rows]
-    if offsets is not None and np.ptp(offsets[rows]):
-        times = _across_clock_changes(sheet, times, offsets[rows])
-    if (times[1:] > times[:-1]).all():
-        return Series(name, values, pd.Index(times), source_rows=rows)
-    if (times[1:] < times[:-1]).any():
+    instants = times.instants[rows]
+    if (instants[1:] > instants[:-1]).all():
+        return Series(name, values, pd.Index(instants), source_rows=rows)
+    if (instants[1:] < instants[:-1]).any():
         sheet.notes.append("Rows were put in time order.")
-    order = np.argsort(times, kind="stable")
-    times, values, rows = times[order], values[order], rows[order]
-    again = np.flatnonzero(times[1:] == times[:-1]) + 1
+    order = np.argsort(instants, kind="stable")
+    instants, values, rows = instants[order], values[order], rows[order]
+    again = np.flatnonzero(instants[1:] == instants[:-1]) + 1
     first, second = values[again - 1], values[again]
     differs = ((first != second) & ~(np.isnan(first) & np.isnan(second))).any(axis=1)
     if differs.any():
         at = again[differs.argmax()]
         one, other = sheet.cells.index[rows[[at - 1, at]]]
-        when = str(pd.Index(times)[at]).removesuffix(" 00:00:00")
+        when = str(times.values.iloc[rows[at]]).removesuffix(" 00:00:00")
+        advice = f"Remove one. If they belong to different series, set {option('series_column')}"
+        if times.offsets is None and _is_clock_change(pd.Index(instants), again[differs]):
+            advice = (
+                "That hour comes twice at the autumn clock change, when daylight saving time ends. "
+                "Write the times in UTC or with their offsets (in pandas, `tz_localize` with "
+                'ambiguous="infer" adds them)'
+            )
         raise sheet.error(
             f"{sheet.row_word}s {one} and {other} give different values for {name!r} at {when}. "
-            f"Remove one. If they belong to different series, set {option('series_column')}; "
-            f"to take the rows as they come, set {option('time_column', 'none')}."
+            f"{advice}; to take the rows as they come, set {option('time_column', 'none')}."
         )
     if len(again):
         sheet.notes.append("Rows that repeat another row exactly were dropped.")
     kept = np.delete(np.arange(len(rows)), again)
-    return Series(name, values[kept], pd.Index(times[kept]), source_rows=rows[kept])
+    return Series(name, values[kept], pd.Index(instants[kept]), source_rows=rows[kept])
 
 
-def _across_clock_changes(sheet: Sheet, wall: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Keep local time, unless rows run through a change and would show a false hole or repeat."""
-    instants = wall - duration(offsets)
-    order = np.argsort(instants, kind="stable")
-    changes = np.diff(offsets[order]) != 0
-    steps, wall_steps = np.diff(instants[order]), np.diff(wall[order])
-    paused = steps[changes] >= np.timedelta64(12, "h")
-    if (paused | (wall_steps[changes] == np.median(wall_steps))).all():
-        return wall
-    sheet.notes.append("The clock changes within the data, so all times keep its commonest offset.")
-    return instants + duration(pd.Series(offsets).mode().to_numpy()[:1])
+def _is_clock_change(times: pd.Index, again: np.ndarray) -> bool:
+    """Whether the first repeats fill at most an hour of a night, in either hemisphere's autumn."""
+    if not isinstance(times, pd.DatetimeIndex) or times.is_normalized:
+        return False
+    first = times[again[0]]
+    last = times[again][times[again] < first + pd.Timedelta(days=100)].max()
+    is_night = first.hour in (23, 0, 1, 2, 3) and first.month in (2, 3, 4, 9, 10, 11)
+    return is_night and last - first <= pd.Timedelta(hours=1)

@@ -34,11 +34,13 @@ def in_own_columns(
         if (own := spelt.get(name, spelt.get(name.casefold()))) is None:
             return None
         cells[own] = frame[name]
-    # Reading may drop a zone or shift the clock, so only plain stamps go back as they were read.
+    # Reading gives all stamps one zone, so only plain stamps go back as they were read.
     time = table.time_column
     if time in cells and cells[time].dtype == TEXT:
         read, written = frame[time], as_text(cells[time])
-        is_plain = read.dtype.kind == "M" and matches(written, _PLAIN_STAMP).all()
+        is_plain = (
+            read.dtype.kind == "M" and not table.zone and matches(written, _PLAIN_STAMP).all()
+        )
         if is_plain and (pd.to_datetime(written, format="ISO8601", errors="coerce") == read).all():
             cells[time] = read
     return cells

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lab.errors import InputError
+from lab.tables.calendar import Calendar
 from lab.tables.options import Names, listed, option
 
 TEXT = pd.StringDtype("pyarrow")
@@ -25,12 +26,13 @@ _Result = TypeVar("_Result")
 
 @dataclass(frozen=True)
 class Expected:
-    """What a model's training data showed of its columns, and a few later rows could not."""
+    """What a model's training data showed, and a few later rows could not."""
 
     channels: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     series_column: str | None = None
     sentinels: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    calendar: Calendar | None = None
 
 
 @dataclass

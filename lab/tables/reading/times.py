@@ -38,7 +38,8 @@ def find_times(sheet: Sheet, options: ReadOptions) -> tuple[list[str], Times | N
         columns, clocks = columns[:1], []
     for name in clocks:
         clock = _time_of_day(sheet, name, options)
-        times = Times(times.values + duration(clock.values), clock.offsets)
+        zoned = times if clock.offsets is None else clock
+        times = replace(zoned, values=times.values + duration(clock.values))
     if times.values.isna().any():
         row = times.values.isna().idxmax()
         cell = " ".join(as_text(sheet.cells.loc[row, columns])).strip()

@@ -20,6 +20,7 @@ from lab.tables.space.smooth import WarpTransform
 from lab.tables.space.stored import Stored
 from lab.tables.space.support import MIN_HOLDERS
 from lab.tables.table import Table
+from lab.tables.zones import local_times
 
 SCALINGS = ("auto", "smooth", "minmax", "none")
 
@@ -129,7 +130,7 @@ class ModelSpace(Stored, frozen=True):
         Columns that restate the time agree with the dates that `frame` gives for `start_time`.
         """
         z = self._checked(z)
-        times = self.calendar.following(z.shape[1], start_time).to_numpy()
+        times = local_times(self.calendar.following(z.shape[1], start_time))
         return self.transform.decode(z, rng, self.starting_values(start), times)
 
     def starting_values(self, start: Mapping[str, float] | None) -> dict[int, float]:
@@ -158,26 +159,26 @@ class ModelSpace(Stored, frozen=True):
         return self.transform.restore(self._checked(z), table.stack_of(self.channels), starts)
 
     def frame(
-        self, values: np.ndarray, start_time: Any = None, times: np.ndarray | None = None
+        self, values: np.ndarray, start_time: Any = None, times: pd.Index | None = None
     ) -> pd.DataFrame:
         """(n, T, channels) as a long table: the path's number, the time, then the channels.
 
-        Dates begin at `start_time`, or else just after the data's end, unless the (n, T) `times`
-        are given.
+        Dates begin at `start_time`, or else just after the data's end, unless the `times` of all
+        n * T rows are given.
         """
         count, length, _ = values.shape
         if times is None:
-            times = np.tile(self.calendar.following(length, start_time), count)
+            times = self.calendar.following(length, start_time)[np.tile(range(length), count)]
         time_name = _unused(self.time_column or "step", self.channels)
         columns = {
             _unused("path", (*self.channels, time_name)): np.repeat(np.arange(count), length),
-            time_name: np.ravel(times),
+            time_name: times,
         }
         for index, name in enumerate(self.channels):
             column = values[..., index].ravel()
             whole = self.integer[index] and np.all(np.abs(column) < 2**63)
             columns[name] = column.round().astype(np.int64) if whole else column
-        labels = {name: of(columns[time_name]) for name, of in self.time_labels.items()}
+        labels = {name: of(local_times(times)) for name, of in self.time_labels.items()}
         return pd.DataFrame(columns | labels)
 
     def _checked(self, z: np.ndarray) -> np.ndarray:

@@ -167,7 +167,7 @@ def _following(cycle: Cycle, period: float, table: Table, rows: np.ndarray) -> t
         moments, now, before = stack.step[some], rows[some], rows[some - 1, :, None]
     else:
         days, centred = (
-            days_since_monday(table.times),
+            days_since_monday(table.local_times),
             rows - stack.per_series(rows, "mean")[stack.series],
         )
         periods = np.floor(days / period + (0.5 if period > 27 else 1e-6))

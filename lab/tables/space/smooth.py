@@ -227,7 +227,8 @@ class WarpTransform(CoordinateMap, frozen=True):
             codes = np.full((len(stack.values), len(self.labels)), -1)
         members = self.system.members(table) if self.system else None
         own = self.series_context(self.attributes.of(table), members)[stack.series]
-        times, ticks = np.unique(table.times, return_inverse=True)
+        _, first, ticks = np.unique(table.times, return_index=True, return_inverse=True)
+        times = table.local_times[first]
         if self.seasons.days and not np.issubdtype(times.dtype, np.datetime64):
             raise InputError(
                 "This model follows the calendar, so the data needs a column of dates."

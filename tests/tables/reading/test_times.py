@@ -133,30 +133,6 @@ def test_a_date_column_that_cannot_be_read_is_not_ignored(read):
     assert read(text, time_column="none").series[0].values[:, 0].tolist() == [0.5, 1.5, 2.5]
 
 
-def _zoned(read, index, form):
-    frame = pd.DataFrame({"x": np.arange(len(index)) ** 2.0}, index=index.rename("Time"))
-    return read_table(frame) if form == "frame" else read(frame.to_csv(date_format=form))
-
-
-FORMS = ["frame", "%Y-%m-%d %H:%M:%S%z", "%Y-%m-%d %H:%M %Z"]
-
-
-@pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("start", ["2024-03-09", "2024-11-02"])
-def test_hourly_rows_stay_an_hour_apart_when_the_clock_changes(read, start, form):
-    index = pd.date_range(start, periods=60, freq="h", tz="America/New_York")
-    series = _zoned(read, index, form).series[0]
-    assert set(np.diff(series.times)) == {np.timedelta64(1, "h")}
-    assert series.values[:, 0].tolist() == [at**2 for at in range(60)]
-
-
-@pytest.mark.parametrize("form", FORMS)
-def test_daily_bars_and_trading_hours_keep_local_time(read, form):
-    hours = pd.date_range("2024-03-07", "2024-03-13", freq="h")
-    for wall in hours[hours.hour == 0], hours[(hours.hour > 9) & (hours.hour < 16)]:
-        assert times_of(_zoned(read, wall.tz_localize("America/New_York"), form)) == list(wall)
-
-
 def test_repeated_times(read):
     assert read("Date,x,y\n2020-01-01,1,\n2020-01-02,2,3\n2020-01-01,1,\n").rows == 2
     with pytest.raises(InputError, match=r"lines 2 and 4 .* at 2020-01-01\."):

@@ -171,7 +171,7 @@ class Analysis:
         """The table's clock, and also a local one if a column gives the hour in another zone."""
         if any(series.times is None for series in self.table.series):
             return []
-        times = self.table.times
+        times = self.table.local_times
         zone = zone_of(times, self.stack.values)
         return [Clock(times, zone), Clock(times)] if zone else [Clock(times)]
 

@@ -1,0 +1,47 @@
+"""Puts all the series of a table on one clock, whatever offsets their stamps were written with."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from lab.tables.calendar import DAY, Calendar
+from lab.tables.table import Table
+from lab.tables.zones import Zone
+
+
+def on_one_clock(table: Table, local: pd.Index, instants: pd.Index, name: str | None) -> Table:
+    """`table` in one zone, given the `local` times and the `instants` of its rows, end to end."""
+    lengths = [len(series.values) for series in table.series]
+    zone = Zone.fit(local, instants, np.repeat(np.arange(len(lengths)), lengths), name)
+    if local.is_normalized:  # daily bars are of their dates, wherever their midnights fall
+        return _with_times(table, zone, local)
+    local = zone.local_at(instants)
+    calendar = _with_times(table, zone, local).calendar
+    tick = pd.Timedelta(microseconds=max(1, min(calendar.step, DAY)))
+    by_local, by_instant = ((t - t.floor(tick)).nunique() for t in (local, instants))
+    if calendar.unit != "time" or by_local != by_instant:
+        steady = calendar.unit == "time" and by_instant < by_local
+    else:  # both keep the beat, so it depends on whether rows run when clocks are changed
+        is_awake = not calendar.sessions or ((local.day_of_week == 6) & (local.hour == 2)).any()
+        steady = calendar.step < DAY and is_awake
+    zone = zone.for_rows(instants, steady=steady)
+    return _with_times(table, zone, zone.times_at(instants))
+
+
+def in_zone_of(calendar: Calendar, table: Table) -> Table:
+    """`table` on the clock of another one, such as a model's training data."""
+    if calendar.zone is None or table.times.dtype.kind != "M":
+        return table
+    # A sample keeps one offset throughout, even at dates when the data had another.
+    end = pd.Timestamp.min if table.is_sample else calendar.last_instant
+    return _with_times(table, *calendar.zone.adopt(pd.Index(table.times), table.zone, end))
+
+
+def _with_times(table: Table, zone: Zone, times: pd.Index) -> Table:
+    ends = np.cumsum([len(series.values) for series in table.series])
+    series = (
+        replace(one, times=times[end - len(one.values) : end])
+        for one, end in zip(table.series, ends, strict=True)
+    )
+    return replace(table, series=tuple(series), zone=zone)
