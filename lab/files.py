@@ -74,6 +74,12 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
             scratch.unlink()
 
 
+def write_atomically(path: PathLike, content: str | bytes) -> None:
+    """Replace `path` in one step. Text is written as UTF-8."""
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
 @contextmanager
 def reserved(path: PathLike) -> Iterator[None]:
     """Keep other runs from writing `path` during the block. A process that dies lets go of it."""

@@ -21,7 +21,7 @@ from lab.batch import execution
 from lab.batch.execution import CHECKPOINT_FILE, POLL_SECONDS, Outcome
 from lab.batch.plan import NotebookRun
 from lab.errors import LabError
-from lab.files import atomic_path
+from lab.files import write_atomically
 
 MAX_LOSSES = 3  # workers in a row, with no new checkpoint, before the run itself is blamed
 
@@ -37,7 +37,7 @@ class _Task:
         """Store the newest checkpoint that has arrived, and say whether there was one."""
         arrived = self.checkpoints.get(batch=True)
         if arrived:
-            _store(self.folder / CHECKPOINT_FILE, arrived[-1])
+            write_atomically(self.folder / CHECKPOINT_FILE, arrived[-1])
         return bool(arrived)
 
     def outcome(self) -> Outcome:
@@ -46,7 +46,7 @@ class _Task:
         except Exception as error:  # whatever the worker raised, such as a missing package
             return Outcome(f"On the worker: {type(error).__name__}: {error}")
         for name, content in files.items():
-            _store(self.folder / name, content)
+            write_atomically(self.folder / name, content)
         return outcome
 
 
@@ -133,8 +133,3 @@ def _work(
 
 def _stamp(path: Path) -> tuple[int, int] | None:
     return (path.stat().st_ino, path.stat().st_mtime_ns) if path.exists() else None
-
-
-def _store(path: Path, content: bytes) -> None:
-    with atomic_path(path) as scratch:
-        scratch.write_bytes(content)

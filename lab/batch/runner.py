@@ -22,7 +22,7 @@ from lab.batch.execution import ERROR_FILE, NOTEBOOK_FILE, Outcome, run_locally
 from lab.batch.plan import CHECKPOINT, NotebookRun
 from lab.errors import LabError
 from lab.experiments.notebook import RECORD_MIME, Record
-from lab.files import atomic_path, check_output
+from lab.files import check_output, write_atomically
 from lab.tables.writing import write_table
 
 RECORD_FILE, INPUTS_FILE = "record.json", "inputs.json"
@@ -88,8 +88,7 @@ def reproduce(
             except (LabError, ValueError) as error:
                 failures[str(run)] = str(error)
                 say(f"FAILED    {run}: {error}\n          See {folder}")
-                with atomic_path(folder / ERROR_FILE) as scratch:
-                    scratch.write_text(f"{error}\n", encoding="utf-8")
+                write_atomically(folder / ERROR_FILE, f"{error}\n")
                 continue
             (folder / ERROR_FILE).unlink(missing_ok=True)
             say(f"finished  {run} in {record.seconds:,.0f} s{', resumed' * outcome.resumed}")
@@ -124,9 +123,7 @@ def _data_sets(run: NotebookRun) -> list[str]:
 def _note_inputs(folder: Path, names: list[str]) -> None:
     """Store a digest of each input. The first digest stands, since the run may have read that."""
     digests = {name: digest for name in names if (digest := _content_digest(name))}
-    digests |= _noted_inputs(folder)
-    with atomic_path(folder / INPUTS_FILE) as scratch:
-        scratch.write_text(json.dumps(digests))
+    write_atomically(folder / INPUTS_FILE, json.dumps(digests | _noted_inputs(folder)))
 
 
 def _noted_inputs(folder: Path) -> dict[str, str]:

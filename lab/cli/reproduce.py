@@ -1,17 +1,11 @@
 """`lab reproduce`: run the notebooks in batch."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from lab.errors import LabError
-
-
-class Profile(StrEnum):
-    quick = "quick"
-    paper = "paper"
 
 
 def command(
@@ -23,7 +17,8 @@ def command(
         ),
     ] = None,
     profile: Annotated[
-        Profile | None, typer.Option(help="quick (the default) takes seconds; paper takes hours.")
+        Literal["quick", "paper"] | None,
+        typer.Option(help="quick (the default) takes seconds; paper takes hours."),
     ] = None,
     parameter: Annotated[
         list[str] | None,

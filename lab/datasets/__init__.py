@@ -1,13 +1,13 @@
 """The PCF-GAN paper's data sets by name: as tables in their own units, and as scaled windows."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from lab.checks import whole
+from lab.checks import one_of, whole
 from lab.datasets import downloads, stocks
 from lab.datasets.simulators import fractional_brownian, ornstein_uhlenbeck, rough_volatility
 from lab.datasets.stocks import stock_sample_path
@@ -42,13 +42,12 @@ _LOADERS: dict[str, Callable[[], Table]] = {
 
 def data_files(name: str) -> list[Path]:
     """The files that the data set `name` is read from. A simulated one has none."""
-    _check_name(name, NAMES)
     return {
         "sample": [stock_sample_path()],
         "stocks": [file.path for file in stocks.FILES.values()],
         "air": [downloads.AIR.path],
         "eeg": [downloads.EEG.path],
-    }.get(name, [])
+    }.get(one_of(name, "name", NAMES), [])
 
 
 def is_cached(name: str) -> bool:
@@ -61,8 +60,7 @@ def load_table(name: str) -> Table:
 
     All but the sample are downloaded on first use.
     """
-    _check_name(name, _LOADERS)
-    return _LOADERS[name]()
+    return _LOADERS[one_of(name, "name", _LOADERS)]()
 
 
 def paper_windows(
@@ -74,7 +72,7 @@ def paper_windows(
     or keeps a random choice of the real ones. `process` holds arguments of a simulator, such as
     `{"hurst": 0.1}`.
     """
-    _check_name(name, NAMES)
+    name = one_of(name, "name", NAMES)
     if name in _SIMULATORS:
         simulate, usual, channels = _SIMULATORS[name]
         # BLAS rounds by its number of threads, and a checkpoint resumes only on the same values.
@@ -108,8 +106,3 @@ def _disjoint_windows(series: list[np.ndarray], length: int) -> np.ndarray:
 def _to_unit_interval(values: np.ndarray) -> np.ndarray:
     rows = values.reshape(-1, values.shape[-1])
     return (values - rows.min(axis=0)) / np.ptp(rows, axis=0)
-
-
-def _check_name(name: str, known: Collection[str]) -> None:
-    if name not in known:
-        raise InputError(f"There is no data set {name!r} here. Choose from: {', '.join(known)}.")

@@ -3,7 +3,6 @@
 These experiments are the lab's own, and are in neither paper.
 """
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,7 +14,7 @@ from plotly.subplots import make_subplots
 from lab.clouds import DIVERGENCES, flow, kale, kkl, mmd, path_shape, w2
 from lab.clouds.flows.animation import curves, dense_at_start, playback_controls, spread
 from lab.devices import resolve_device
-from lab.experiments.notebook import Parameters, StepParameters
+from lab.experiments.notebook import Parameters, StepParameters, work_clock
 from lab.style import DIVERGENCE_COLOURS, MUTED, styled
 
 _MEASURED, _FRAMES, _DRAWN = 36, 12, 16
@@ -53,10 +52,8 @@ def path_race(parameters: StepParameters) -> PathRace:
         path_shape(name, count, seed=3 * parameters.seed + at)
         for at, name in enumerate(["brownian", "circles", "circles"])
     )
-    # Processor time is not stretched by other programs, but it does not see a GPU.
-    clock = time.process_time if resolve_device(parameters.device).type == "cpu" else time.time
     mmd(source, target)  # compiles the development, which no flow should be timed for
-    lanes = {}
+    lanes, clock = {}, work_clock(parameters.device)
     for name in DIVERGENCES:
         start = clock()
         result = flow(

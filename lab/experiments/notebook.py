@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, 
 
 from lab.devices import device_name, resolve_device
 from lab.errors import InputError
-from lab.files import atomic_path, bundled
+from lab.files import bundled, write_atomically
 
 RECORD_MIME = "application/vnd.divergence-lab.record+json"
 _INJECTED_HEADER = "# Parameters\n"
@@ -35,6 +35,10 @@ class Parameters(BaseModel):
     def varied(self) -> dict[str, Any]:
         """The parameters that make this another experiment than the profile's own."""
         return self.model_dump(exclude_defaults=True, exclude=_INCIDENTAL)
+
+    def given(self, names: set[str]) -> dict[str, Any]:
+        """Those of the named parameters that this class has, and that are not None."""
+        return self.model_dump(include=names, exclude_none=True)
 
     def describe(self) -> str:
         """The profile, the seed and whatever was varied."""
@@ -92,8 +96,7 @@ class Record(BaseModel):
     details: dict[str, Any] = {}
 
     def save(self, path: Path) -> None:
-        with atomic_path(path) as scratch:
-            scratch.write_text(self.model_dump_json() + "\n", encoding="utf-8")
+        write_atomically(path, self.model_dump_json() + "\n")
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
         # Batch runs collect the record from the executed notebook, so they need no shared disk.

@@ -11,7 +11,7 @@ from pydantic import Field, PositiveInt
 
 from lab.datasets import stock_sample_path
 from lab.experiments.notebook import StepParameters
-from lab.files import PathLike, atomic_path, check_output
+from lab.files import PathLike, check_output, write_atomically
 from lab.gans import Model
 from lab.gans.futures import channel_of, fan_bands, fan_figure
 from lab.scores import Report
@@ -138,5 +138,4 @@ def save_results(
         fan.to_html(full_html=False, include_plotlyjs=number == 0, config={"displaylogo": False})
         for number, fan in enumerate(fans)
     )
-    with atomic_path(futures) as scratch:
-        scratch.write_text(_PAGE.format("\n".join(figures)), encoding="utf-8")
+    write_atomically(futures, _PAGE.format("\n".join(figures)))

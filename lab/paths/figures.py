@@ -24,6 +24,8 @@ def sample_grid(
     *,
     count: int = 30,
     title: str | None = None,
+    colours: Sequence[str] = PALETTE,
+    opacity: float = 0.55,
 ) -> go.Figure:
     """A column for each sample, and a row for each channel in `shown`, on a common scale."""
     shown = shown or channels
@@ -38,7 +40,7 @@ def sample_grid(
     )
     for column, paths in enumerate(samples.values(), 1):
         some = paths[np.linspace(0, len(paths) - 1, min(count, len(paths))).astype(int)]
-        colour = translucent(PALETTE[(column - 1) % len(PALETTE)], 0.55)
+        colour = translucent(colours[(column - 1) % len(colours)], opacity)
         for row, name in enumerate(shown, 1):
             trace = bundle(some[..., list(channels).index(name)], colour, hoverinfo="y")
             figure.add_trace(trace, row, column)
@@ -78,15 +80,15 @@ def reconstructions(
     *,
     count: int = 4,
     title: str = "Unseen windows and their reconstructions",
+    colours: Sequence[str] = PALETTE,
 ) -> go.Figure:
     """A column for each of the first `count` windows, and a row for each channel in `shown`."""
     figure = make_subplots(len(shown), count, shared_xaxes=True, vertical_spacing=0.06)
+    lines = {"real": real, **rebuilt}
     for row, channel in enumerate(shown, 1):
         figure.update_yaxes(title=plain(channel), row=row, col=1)
         for index in range(count):
-            for (name, paths), colour in zip(
-                ({"real": real} | dict(rebuilt)).items(), PALETTE, strict=False
-            ):
+            for (name, paths), colour in zip(lines.items(), colours, strict=False):
                 path = paths[index : index + 1, :, list(channels).index(channel)]
                 trace = bundle(path, colour, name=name, showlegend=(row, index) == (1, 0))
                 figure.add_trace(trace, row, index + 1)

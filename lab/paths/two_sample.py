@@ -14,9 +14,9 @@ from lab.checks import whole
 from lab.devices import Device, resolve_device
 from lab.errors import InputError
 from lab.paths.backends import Backend
-from lab.paths.development import develop_unchecked
 from lab.paths.epcfd import EPCFD, padded_with_last_point, with_time_and_origin
 from lab.paths.histories import disjoint_windows, steps_grow_with_level, wanders
+from lab.paths.operators import develop_real
 from lab.paths.permutations import Relabelling, labellings, pvalue
 
 Maps = Literal["random", "optimised"]
@@ -108,8 +108,7 @@ def two_sample_test(
         distance = EPCFD(view.shape[2], n_maps, order, scale=1, seed=maps_seed, backend=backend)
         distance.to(place)
         if maps == "optimised":
-            for _ in ascend(distance, training[0], training[1], steps, random, rate=0.05):
-                pass
+            ascend(distance, training[0], training[1], steps, random, rate=0.05)
         lifted = features(distance, tested)
         if blocks:
             lifted = torch.stack([run.mean(0) for run in lifted.split(units_x + units_y)])
@@ -132,24 +131,21 @@ def two_sample_test(
 @torch.no_grad()
 def features(distance: EPCFD, paths: Tensor) -> Tensor:
     """(B, 2 k m^2) real features: `distance` is the squared distance between their means."""
-    maps = distance.maps
-    developments = develop_unchecked(with_time_and_origin(paths), maps, distance.backend)
-    return torch.view_as_real(developments).flatten(1) / len(maps) ** 0.5
+    developments = develop_real(with_time_and_origin(paths), distance.weight, distance.backend)
+    return developments.flatten(1) / distance.n_maps**0.5
 
 
+@torch.enable_grad()
 def ascend(
     distance: EPCFD, x: Tensor, y: Tensor, steps: int, random: np.random.Generator, *, rate: float
-) -> Iterator[Tensor]:
-    """Train the maps to tell x from y, by Adam on batches of 128. Yields each step's distance."""
+) -> None:
+    """Train the maps to tell x from y, by Adam on batches of 128."""
     optimiser = torch.optim.Adam(distance.parameters(), rate, betas=(0.0, 0.9), maximize=True)
     for _ in range(steps):
         batches = (z[random.choice(len(z), min(len(z), _BATCH), replace=False)] for z in (x, y))
         optimiser.zero_grad()
-        with torch.enable_grad():
-            value = distance.unchecked(*batches)
-            value.backward()
+        distance.unchecked(*batches).backward()
         optimiser.step()
-        yield value.detach()
 
 
 def _as_sample(sample: Any, lengths: Array | None, name: str) -> tuple[Tensor, bool]:

@@ -68,7 +68,7 @@ class Development:
         self.scale, self.distance = scale, lab.EPCFD(CHANNELS, scale=1, seed=0)
         if law:
             samples = scale * walks(normal(2000)), scale * law(2000)
-            list(ascend(self.distance, *samples, 100, rng, rate=0.03))
+            ascend(self.distance, *samples, 100, rng, rate=0.03)
         self.distance.requires_grad_(False)
 
     def gram(self, paths):

@@ -59,7 +59,7 @@ def test_the_air_table_keeps_its_units_and_gaps():
 
 @pytest.mark.parametrize("call", [is_cached, load_table, paper_windows])
 def test_an_unknown_name_lists_the_known_ones(call):
-    with pytest.raises(InputError, match=r"'stock' here.*stocks, air, eeg"):
+    with pytest.raises(InputError, match=r"stocks, air, eeg, but it is 'stock'"):
         call("stock")
 
 

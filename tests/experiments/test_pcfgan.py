@@ -1,7 +1,5 @@
 """The parts of notebooks 02 and 03: their recipes, and what they set a model beside."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from scipy.stats import norm
@@ -17,7 +15,7 @@ def test_the_gap_to_the_exact_law_is_that_of_two_gaussians(stretch):
     experiment = Experiment("ou", "no_embedding", ou.OuParameters(device="cpu", **process))
     paths = ornstein_uhlenbeck(40_000, seed=1, **process)
     paths = paths.mean(0) + stretch * (paths - paths.mean(0))
-    table = ou.marginal_table(experiment, SimpleNamespace(sample_array=lambda n, seed: paths))
+    table = ou.marginal_table(experiment, paths)
 
     x = np.linspace(0, 4, 400)
     gap = (norm.cdf(x) - norm.cdf(x / stretch)).max()

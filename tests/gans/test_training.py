@@ -323,7 +323,7 @@ def test_a_short_run_of_the_basic_model_learns_the_ou_marginals():
     experiment = Experiment("ou", "no_embedding", TrainingParameters(device="cpu"))
 
     def gaps(model):
-        return marginal_table(experiment, model)["CDF gap"]
+        return marginal_table(experiment, model.sample_array(4000, seed=0))["CDF gap"]
 
     assert gaps(experiment.untrained).max() > 0.8
     assert gaps(experiment.training.run(progress=False)).max() < 0.2

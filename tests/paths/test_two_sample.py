@@ -88,7 +88,7 @@ def test_ascent_separates_fresh_paths_better_than_the_random_maps_did():
     random, distance = np.random.default_rng(0), lab.EPCFD(1, 2, 5, scale=1, seed=0)
     x, y = (torch.tensor(s * walks(random, (2000, 6, 1))).float() for s in (0.02, 0.05))
     before = distance(x[1000:], y[1000:])
-    list(ascend(distance, x[:1000], y[:1000], 40, random, rate=0.1))
+    ascend(distance, x[:1000], y[:1000], 40, random, rate=0.1)
     assert distance(x[1000:], y[1000:]) > 3 * before
 
 

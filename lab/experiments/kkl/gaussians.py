@@ -28,7 +28,7 @@ def gaussian_descents(parameters: DescentParameters) -> tuple[Figures, int]:
     """The three figures' curves, and how many runs diverged. Those keep their last value."""
     runs, steps, runs_in_w2 = (20, 100, 10) if parameters.profile == "paper" else (2, 30, 2)
     steps = parameters.steps or steps
-    chosen = parameters.model_dump(include={"bandwidth", "step_size", "device"}, exclude_none=True)
+    chosen = parameters.given({"bandwidth", "step_size", "device"})
     statuses = []
 
     def descend(x: np.ndarray, y: np.ndarray, steps: int, **settings: Any) -> Any:

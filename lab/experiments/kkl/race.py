@@ -45,7 +45,7 @@ class RaceParameters(StepParameters):
         for label, settings in methods.items():
             names = {"kkl": {"alpha"}, "kale": {"lam"}, "mmd": set()}[settings["divergence"]]
             names |= {"bandwidth"} if label.endswith("paper") else set()
-            chosen = self.model_dump(include=names, exclude_none=True)
+            chosen = self.given(names)
             changed[label.replace("paper", "varied") if chosen else label] = settings | chosen
         return changed
 

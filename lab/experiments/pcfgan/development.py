@@ -38,9 +38,7 @@ def figure_of_eight(twist: float, points: int = 120) -> np.ndarray:
 
 def pole_track(path: np.ndarray, scale: float = 1.0) -> np.ndarray:
     """The north pole's (T, 3) track under the development of each prefix of a (T, 2) path."""
-    steps = np.arange(len(path))
-    prefixes = path[np.minimum(steps, steps[:, None])]  # padded with their last point
-    return develop(prefixes, scale * ROLLING)[:, 0, :, 2].real
+    return develop(path[None], scale * ROLLING, prefixes=True)[0, :, 0, :, 2].real
 
 
 def random_walks(n: int, length: int, channels: int, generator: torch.Generator) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import plotly.express as px
 import plotly.graph_objects as go
 import torch
 from plotly.subplots import make_subplots
@@ -71,8 +72,7 @@ class FbmParameters(StepParameters):
         study = replace(study, pool=max(study.pool, 5 * self.sample_size))
         if self.hurst:
             study = replace(study, hursts=tuple(sorted({self.hurst, 0.5})))
-        chosen = self.model_dump(include={"steps", "rate", "pool"}, exclude_none=True)
-        return replace(study, **chosen)
+        return replace(study, **self.given({"steps", "rate", "pool"}))
 
 
 def compare_tests(hurst: float, parameters: FbmParameters) -> pd.DataFrame:
@@ -95,8 +95,7 @@ def compare_tests(hurst: float, parameters: FbmParameters) -> pd.DataFrame:
     def rows() -> Iterator[dict[str, object]]:
         trained = fresh_maps()
         first, second = (simulate(study.training_paths, index) for index in (0.5, hurst))
-        for _ in ascend(trained, first, second, study.steps, random, rate=study.rate):
-            pass
+        ascend(trained, first, second, study.steps, random, rate=study.rate)
         pools = simulate(study.pool, 0.5), simulate(study.pool, hurst)
         optimised = [features(trained, pool) for pool in pools]
         for _ in range(study.runs):
@@ -133,9 +132,7 @@ def summarise(runs: pd.DataFrame, hurst: float | None = None) -> dict[str, float
 
 def as_details(runs: pd.DataFrame) -> dict[str, Any]:
     """`runs` as plain lists, for a record. `pd.DataFrame` turns them back."""
-    return {
-        str(name): column.replace({np.nan: None}).tolist() for name, column in runs.round(3).items()
-    }
+    return runs.round(3).replace({np.nan: None}).to_dict("list")
 
 
 def _flattened_features(frequencies: Tensor, paths: Tensor) -> Tensor:
@@ -188,23 +185,14 @@ def power_curves(runs: pd.DataFrame, level: float, title: str) -> go.Figure:
 
     `runs` has the columns hurst, test, power, overlap and false_alarms.
     """
-    figure = make_subplots(1, 3, shared_yaxes=True, subplot_titles=list(MEASURES.values()))
-    for (test, rows), colour in zip(runs.groupby("test", sort=False), PALETTE, strict=False):
-        for column, measure in enumerate(MEASURES, start=1):
-            values = rows[measure].astype(float).groupby(rows.hurst).agg(["mean", "sem"])
-            figure.add_scatter(
-                x=values.index,
-                y=values["mean"],
-                error_y={"array": values["sem"], "thickness": 1, "width": 2},
-                mode="lines+markers",
-                line_color=colour,
-                name=test,
-                legendgroup=test,
-                showlegend=column == 1,
-                row=1,
-                col=column,
-            )
+    long = runs.rename(columns=MEASURES).melt(["hurst", "test"], list(MEASURES.values()))
+    values = long.groupby(["variable", "test", "hurst"], sort=False).value.agg(["mean", "sem"])
+    layout = {"facet_col": "variable", "color": "test", "color_discrete_sequence": PALETTE}
+    figure = px.line(values.reset_index(), "hurst", "mean", error_y="sem", markers=True, **layout)
+    figure.for_each_annotation(lambda title: title.update(text=title.text.partition("=")[2]))
+    figure.update_traces(error_y={"thickness": 1, "width": 2})
     for column in (1, 3):
         figure.add_hline(level, line={"color": MUTED, "dash": "dot"}, row=1, col=column)
-    figure.update_xaxes(title="Hurst index").update_yaxes(range=[-0.04, 1.04])
-    return styled(figure.update_layout(legend={"orientation": "h", "y": -0.22}), title, height=420)
+    figure.update_xaxes(title="Hurst index").update_yaxes(title=None, range=[-0.04, 1.04])
+    figure.update_layout(legend={"title": None, "orientation": "h", "y": -0.22}, margin_t=None)
+    return styled(figure, title, height=420)

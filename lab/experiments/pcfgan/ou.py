@@ -7,7 +7,6 @@ from scipy.stats import ks_2samp, kstest
 
 from lab.datasets.simulators import ornstein_uhlenbeck_moments
 from lab.experiments.pcfgan.training import PROCESS_SETTINGS, Experiment, TrainingParameters
-from lab.gans import Model
 
 SHOWN_STEPS = (10, 20, 30, 40, 50, 60)
 JUDGED_PATHS = 4000
@@ -21,19 +20,13 @@ class OuParameters(TrainingParameters):
     sigma: PositiveFloat | None = None
 
 
-def both_sides(experiment: Experiment, model: Model) -> tuple[np.ndarray, np.ndarray]:
-    """The (B, T) real paths that were held out, and generated ones."""
-    generated = model.sample_array(JUDGED_PATHS, seed=experiment.parameters.seed)
-    return experiment.held_out[..., 0], generated[..., 0]
-
-
-def marginal_table(experiment: Experiment, model: Model) -> pd.DataFrame:
-    """At each shown step, both sides' moments and the largest gap between their CDFs.
+def marginal_table(experiment: Experiment, generated: np.ndarray) -> pd.DataFrame:
+    """At each shown step, the held-out and (B, T, 1) generated paths' moments and largest CDF gap.
 
     "real against real" is that gap with training paths in place of the generated ones. The last
     two columns are the gaps of those two samples to the process's own Gaussian law.
     """
-    x, y = (side[:, SHOWN_STEPS] for side in both_sides(experiment, model))
+    x, y = experiment.held_out[:, SHOWN_STEPS, 0], generated[:, SHOWN_STEPS, 0]
     seen = experiment.seen[:JUDGED_PATHS, SHOWN_STEPS, 0]
     process = experiment.parameters.given(PROCESS_SETTINGS)
     mean, spread = ornstein_uhlenbeck_moments(np.array(SHOWN_STEPS), **process)

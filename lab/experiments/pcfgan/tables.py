@@ -1,6 +1,6 @@
 """The PCF-GAN paper's tables and figures, from the recorded runs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -21,7 +21,7 @@ from lab.experiments.pcfgan.training import (
 )
 from lab.gans import Training
 from lab.paths.figures import reconstructions, sample_grid
-from lab.style import MUTED, PALETTE, translucent
+from lab.style import MUTED, PALETTE
 
 NOTEBOOKS = {
     "rough_volatility": "04_rough_volatility_pcfgan",
@@ -50,9 +50,6 @@ MOMENTS = {
     "cross_correlation_lag5": "cross-correlation, lag 5",
     "marginal": "marginal",
 }
-_COLOURS = dict(
-    zip(["real", *(MODEL_TITLES[name] for name in MODELS[::-1])], PALETTE, strict=False)
-)
 
 
 class TimingParameters(StepParameters):
@@ -121,17 +118,14 @@ def recorded_figures() -> Iterator[go.Figure]:
             windows = paper_windows(data)[0]
             samples = {"real": np.random.default_rng(0).permutation(windows)[:KEPT_PATHS]} | samples
         title = f"Recorded runs on {DATA_TITLES[data]}"
-        figure = sample_grid(samples, channels, shown, count=10, title=title)
-        for trace, name in zip(figure.data, samples, strict=True):
-            trace.line.color = translucent(_COLOURS.get(name, MUTED), 0.7)
-        yield figure
+        yield sample_grid(
+            samples, channels, shown, count=10, title=title, colours=_colours(samples), opacity=0.7
+        )
         if is_cached(data):
             unseen, rebuilt = split(windows, seed=0)[1], recorded_arrays(data, "reconstructions")
             title = f"Unseen windows of {DATA_TITLES[data]}, rebuilt in one pass"
-            figure = reconstructions(unseen, rebuilt, channels, shown, title=title)
-            for trace in figure.data:
-                trace.line.color = _COLOURS.get(trace.name, MUTED)
-            yield figure
+            colours = _colours(["real", *rebuilt])
+            yield reconstructions(unseen, rebuilt, channels, shown, title=title, colours=colours)
 
 
 def step_times(parameters: TimingParameters) -> dict[str, float]:
@@ -139,7 +133,7 @@ def step_times(parameters: TimingParameters) -> dict[str, float]:
     times, windows = {}, paper_windows("sample")[0]
     steps = parameters.steps or (10 if parameters.profile == "quick" else 200)
     seed, device, clock = parameters.seed, parameters.device, work_clock(parameters.device)
-    sizes = parameters.model_dump(include={"batch", "order", "n_maps"})
+    sizes = parameters.given({"batch", "order", "n_maps"})
     for model in MODELS:
         recipe = paper_recipe("sample", model).with_(pretraining=0, **sizes)
         start = partial(Training, windows, seed=seed, recipe=recipe, device=device)
@@ -148,6 +142,12 @@ def step_times(parameters: TimingParameters) -> dict[str, float]:
         list(training)
         times[model] = 1000 * (clock() - began) / steps
     return times
+
+
+def _colours(titles: Iterable[str]) -> list[str]:
+    """A model keeps its colour from figure to figure. A varied run is grey."""
+    usual = ["real", *(MODEL_TITLES[name] for name in MODELS[::-1])]
+    return [PALETTE[usual.index(title)] if title in usual else MUTED for title in titles]
 
 
 def _title(run: Record) -> str:

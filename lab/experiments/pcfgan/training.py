@@ -101,9 +101,6 @@ class TrainingParameters(StepParameters):
     batch: PositiveInt | None = None
     learning_rate: PositiveFloat | None = None
 
-    def given(self, names: set[str]) -> dict[str, Any]:
-        return self.model_dump(include=names, exclude_none=True)
-
 
 class GanParameters(TrainingParameters):
     """Each score takes `draws` windows a side, `repeats` times."""
@@ -166,7 +163,6 @@ class Experiment:
         settings["steps"] = steps
         self._start = partial(Training, self.seen, seed=seed, recipe=recipe, **settings)
         self.training = self._start(out=checkpoint, resume=resume)
-        self._untrained = None if resume else self.training.model()
 
     @property
     def is_quick(self) -> bool:
@@ -180,7 +176,7 @@ class Experiment:
 
     @property
     def untrained(self) -> Model:
-        return self._untrained or self._start().model()
+        return self._start().model()
 
     def moment_gap(self, model: Model) -> float:
         """The mean absolute error of a model's means and spreads, over steps and channels."""
@@ -280,9 +276,7 @@ def figure_data(experiment: Experiment, model: Model) -> dict[str, Any]:
 
 
 def _summary(windows: np.ndarray) -> dict[str, float]:
-    summary: dict[str, float] = dict(
-        zip(("windows", "steps", "channels"), windows.shape, strict=True)
-    )
+    summary = dict[str, float](zip(("windows", "steps", "channels"), windows.shape, strict=True))
     centred = windows - windows.mean((0, 1))
     for lag in (1, 5):
         memory = (centred[:, lag:] * centred[:, :-lag]).mean((0, 1)) / centred.var((0, 1))
