@@ -17,6 +17,9 @@ NOTEBOOK_DATA = {"05_air_quality_pcfgan": "air", "06_eeg_pcfgan": "eeg"}
 
 def pytest_configure(config):
     os.environ["PLOTLY_RENDERER"] = "plotly_mimetype"
+    # A child process finds this checkout from any folder, whether or not it is installed.
+    paths = [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     config.option.nbval_current_env = True
     config.option.nbval_sanitize_with = str(Path(__file__).parent / "tests" / "nbval.cfg")
 

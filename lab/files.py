@@ -93,14 +93,16 @@ def reserved(path: PathLike) -> Iterator[None]:
         raise InputError(
             f"Another run is writing {path}. Wait for it to end, or choose another name."
         ) from None
+    holder = os.getpid()
     try:
         for scratch in path.parent.glob(_hidden_beside(path, "*.partial*").name):
             scratch.unlink(missing_ok=True)  # left by a run that was killed while it saved
         yield
     finally:
-        with suppress(OSError):
-            Path(lock.lock_file).unlink()
-        lock.release()
+        if os.getpid() == holder:  # a forked child leaves the block too, when it exits
+            with suppress(OSError):
+                Path(lock.lock_file).unlink()
+            lock.release()
 
 
 def _hidden_beside(path: Path, ending: str) -> Path:

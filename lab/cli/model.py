@@ -160,11 +160,13 @@ def fill(
     from lab.gans import load
     from lab.tables.reading.rewriting import in_own_columns
     from lab.tables.reading.sheet import some
+    from lab.tables.reading.sources import open_sheets
 
     trained = load(model, device, resumable=False)
-    table = trained.read(data, vars(reading))
+    sheets = list(open_sheets(data, reading))
+    table = trained.read(sheets, vars(reading))
     filled = trained.fill(table, seed)
-    own = in_own_columns(filled, table, data, reading)
+    own = in_own_columns(filled, table, sheets, reading)
     write_table(filled if own is None else own, out)
     gaps, left = (int(frame.isna().to_numpy().sum()) for frame in (table.frame(), filled))
     lines = [*table.notes, f"Filled {gaps - left:,} of {gaps:,} missing cells, in {out}."]

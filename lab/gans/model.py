@@ -21,6 +21,7 @@ from lab.gans.objectives.base import ROWS_AT_ONCE, Objective
 from lab.tables.filled import with_gaps_filled
 from lab.tables.options import option
 from lab.tables.reading import Expected, ReadKeywords, ReadOptions, read_table
+from lab.tables.reading.sheet import Sheet
 from lab.tables.sample import Request, Sample
 from lab.tables.space import ModelSpace
 from lab.tables.table import Table
@@ -300,7 +301,10 @@ def table_of(data: Any, reading: Mapping[str, Any], expected: Expected | None = 
 def _is_unnamed(data: Any) -> bool:
     sources = data if isinstance(data, list | tuple) else [data]
     is_array = kind_of(data) != "table" or all(
-        isinstance(s, os.PathLike | str) and str(s).endswith(".npy") for s in sources
+        s.is_array
+        if isinstance(s, Sheet)
+        else isinstance(s, os.PathLike | str) and str(s).endswith(".npy")
+        for s in sources
     )
     return is_array or (isinstance(data, pd.Series) and data.name is None)
 

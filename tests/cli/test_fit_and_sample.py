@@ -14,7 +14,8 @@ from typer.testing import CliRunner
 import lab
 from lab.cli import app
 from lab.gans.objectives.causal import Causal
-from lab.tables.reading import read_table
+from lab.paths import torch_backend
+from lab.tables.reading import read_table, sources
 
 INPUTS = Path(__file__).parents[1] / "inputs"
 
@@ -139,6 +140,28 @@ def test_fill_names_the_channels_that_it_cannot_draw():
     result = run("fill", "model.safetensors", "wider.csv", "--out", "filled.parquet")
     assert "The model draws nothing for Yield." in result.stdout
     assert pd.read_parquet("filled.parquet").Date.dtype.kind == "M"
+
+
+def test_fill_opens_its_file_once(monkeypatch):
+    run("fit", INPUTS / "clean.csv", "--steps", 2)
+    monkeypatch.setattr(sources, "_contents", opened := Mock(wraps=sources._contents))
+    run("fill", "model.safetensors", INPUTS / "clean.csv", "--out", "filled.csv")
+    assert opened.call_count == 1
+    assert pd.read_csv("filled.csv").equals(pd.read_csv(INPUTS / "clean.csv"))
+
+
+def test_fill_gives_an_array_file_the_models_channels():
+    run("fit", INPUTS / "clean.csv", "--steps", 2, "--columns", "Open,Close")
+    np.save("rows.npy", pd.read_csv(INPUTS / "clean.csv")[["Open", "Close"]].shift().to_numpy())
+    assert "Filled 2 of 2" in run("fill", "model.safetensors", "rows.npy", "--out", "a.csv").stdout
+
+
+def test_fit_hands_its_back_end_to_the_development(monkeypatch):
+    monkeypatch.setattr(torch_backend, "forward", used := Mock(wraps=torch_backend.forward))
+    run("fit", INPUTS / "clean.csv", "--recipe", "basic", "--steps", 1, "--backend", "torch")
+    assert used.called
+    with pytest.raises(lab.InputError, match="`backend` must be"):
+        run("fit", INPUTS / "clean.csv", "--backend", "fast", "--overwrite")
 
 
 def test_a_run_that_stops_by_itself_says_so_and_its_progress_ends_full(monkeypatch):

@@ -153,12 +153,13 @@ def test_ctrl_c_in_mid_step_saves_the_last_whole_step(walks, tmp_path, monkeypat
 def test_a_script_that_ends_with_paused_runs_saves_each_that_it_can(tmp_path):
     script = """
 import os
+from functools import partial
 import numpy as np
 from lab.gans import Training
 walks = np.random.default_rng(0).normal(size=(64, 8, 2))
-plain = iter(Training(walks, recipe="rgan", out="plain"))
-with_bar = Training(walks, recipe="rgan", out="with_bar").with_progress_bar(quiet=True)
-blocked = [iter(Training(walks, recipe="rgan", out=f"blocked{n}")) for n in range(4)]
+paused = partial(Training, walks, recipe="rgan", device="cpu")  # a GPU takes 25 steps at a time
+plain, with_bar = iter(paused(out="plain")), paused(out="with_bar").with_progress_bar(quiet=True)
+blocked = [iter(paused(out=f"blocked{n}")) for n in range(4)]
 next(plain), next(with_bar), next(with_bar)
 for n, run in enumerate(blocked):
     next(run), os.mkdir(f"blocked{n}")
@@ -168,6 +169,39 @@ os.chdir("blocked0")
     assert ended.returncode == 0, ended.stderr.decode()
     assert b"InputError" in ended.stderr
     assert [lab.load(tmp_path / name).header.step for name in ("plain", "with_bar")] == [1, 2]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_that_exits_leaves_its_parents_run_alone(tmp_path):
+    script = """
+import os, sys
+import numpy as np
+import lab
+from lab.gans import Training
+walks = np.random.default_rng(0).normal(size=(64, 8, 2))
+first, second = (Training(walks, recipe="rgan", device="cpu", out="model") for _ in range(2))
+next(paused := iter(first))
+if not os.fork():
+    sys.exit()
+assert os.wait()[1] == 0 and not os.path.exists("model")
+try:
+    next(iter(second))
+except lab.InputError as error:
+    print(error)
+"""
+    command = [sys.executable, "-c", script]
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert ended.returncode == 0, ended.stderr
+    assert "Another run is writing" in ended.stdout
+    assert lab.load(tmp_path / "model").header.step == 1
+
+
+@pytest.mark.parametrize("spoil", [torch.zeros_like, torch.flatten])
+def test_a_run_with_a_damaged_state_is_not_resumed(spoil, walks):
+    early, name = fit(walks, steps=1), "live.generator.linear.left"
+    early.tensors[name] = spoil(early.tensors[name])
+    with pytest.raises(lab.InputError, match="is damaged"):
+        fit(walks, steps=2, resume=early)
 
 
 def test_overwrite_spares_a_model_that_was_saved_after_training_began(walks, tmp_path):

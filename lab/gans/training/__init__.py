@@ -75,12 +75,8 @@ class Training:
         overwrite: bool = False,
         **keywords: Any,
     ) -> None:
-        options = ReadOptions.__dataclass_fields__
-        known = [
-            *signature(fit).parameters.keys() - {"progress", "keywords"},
-            *Recipe.model_fields,
-            *options,
-        ]
+        options, named = ReadOptions.__dataclass_fields__, signature(Training).parameters
+        known = {*named, *Recipe.model_fields, *options} - {"keywords"}
         known_names(keywords, known, "a setting or a reading option")
         self.out, self._overwrite, self.device = out, overwrite, resolve_device(device)
         self._file = None if out is None else Path(out).expanduser().absolute()
@@ -143,7 +139,12 @@ class Training:
             )
         if earlier.tensors.keys() != self.loop.tensors().keys():
             raise InputError(f"{name} can sample, but lacks the state that resuming needs.")
-        self.loop.resume(earlier.tensors, found.seconds, found.cpu_seconds)
+        try:
+            self.loop.resume(earlier.tensors, found.seconds, found.cpu_seconds)
+        except RuntimeError as error:
+            raise InputError(f"{name} is damaged: its tensors do not match its header.") from error
+        if not self.loop.live.is_sound():
+            raise InputError(f"{name} is damaged: its tensors hold values that no training gives.")
 
     @property
     def step(self) -> int:
@@ -211,13 +212,14 @@ class Training:
                 raise
 
     def _checkpointed(self) -> Iterator[Snapshot]:
-        saved = time.monotonic()
+        saved, self._trainer = time.monotonic(), os.getpid()
         try:
             for snapshot in self.loop.run():
                 if time.monotonic() - saved > CHECKPOINT_SECONDS:
                     self._save()
                     saved = time.monotonic()
                 yield snapshot
+                self._trainer = os.getpid()
         finally:
             try:
                 self._save()
@@ -226,7 +228,8 @@ class Training:
                 raise
 
     def _save(self) -> None:
-        if self._file and self.step > self.saved_step:
+        # A forked child closes its copy of a paused run when it exits. It saves only if it trained.
+        if self._file and self.step > self.saved_step and os.getpid() == self._trainer:
             # `overwrite` covers the file that training found, and none that was saved since.
             overwrite = self._overwrite and _last_written(self._file) == self._found
             self.model().save(self._file, overwrite=overwrite)

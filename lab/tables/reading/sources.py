@@ -8,6 +8,7 @@ import os
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
+from copy import deepcopy
 from pathlib import Path
 from typing import IO, Any
 
@@ -32,10 +33,13 @@ OTHER_FORMATS = {".pkl", ".pickle", ".npz", ".ods", ".xlsb", ".h5", ".feather", 
 def open_sheets(source: Any, options: ReadOptions) -> Iterator[Sheet]:
     if isinstance(source, str | os.PathLike):
         yield from _path_sheets(Path(source).expanduser(), options)
+    elif isinstance(source, Sheet):  # opened already, and kept as it was for its next reader
+        yield deepcopy(source)
     elif isinstance(source, pd.DataFrame | pd.Series):
         yield frame_sheet(source, "the DataFrame", "series")
     elif isinstance(source, list | tuple) and all(
-        isinstance(part, str | os.PathLike | pd.Series) or getattr(part, "ndim", None) in (1, 2)
+        isinstance(part, str | os.PathLike | pd.Series | Sheet)
+        or getattr(part, "ndim", None) in (1, 2)
         for part in source
     ):
         if not source:

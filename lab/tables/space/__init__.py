@@ -25,7 +25,7 @@ from lab.tables.zones import local_times
 SCALINGS = ("auto", "smooth", "minmax", "none")
 
 
-class ModelSpace(Stored, frozen=True):
+class ModelSpace(Stored, frozen=True, extra="forbid"):
     """Maps a table to (rows, width) model channels and back. It holds no row of the table.
 
     `short` says that the series were separate draws of one short path, as in a (B, T, d) array.
