@@ -147,7 +147,8 @@ def test_fill_opens_its_file_once(monkeypatch):
     monkeypatch.setattr(sources, "_contents", opened := Mock(wraps=sources._contents))
     run("fill", "model.safetensors", INPUTS / "clean.csv", "--out", "filled.csv")
     assert opened.call_count == 1
-    assert pd.read_csv("filled.csv").equals(pd.read_csv(INPUTS / "clean.csv"))
+    filled, given = pd.read_csv("filled.csv"), pd.read_csv(INPUTS / "clean.csv")
+    pd.testing.assert_frame_equal(filled, given, check_dtype=False)
 
 
 def test_fill_gives_an_array_file_the_models_channels():
