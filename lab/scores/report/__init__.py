@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack
@@ -20,7 +20,7 @@ from lab.scores.report.gaps import gap_measures
 from lab.scores.report.horizons import horizon_measures, longest_horizon, risk_measure
 from lab.scores.report.joint import joint_measures, shared_series
 from lab.scores.report.levels import label_measures, level_measures
-from lab.scores.report.measures import Measure, Status, listed
+from lab.scores.report.measures import Measure, listed
 from lab.scores.report.rows import TableRows
 from lab.scores.report.rules import rules_measure
 from lab.scores.samples import (
@@ -142,11 +142,6 @@ class Report:
         from lab.scores.report.figures import charts_of, combined
 
         return {title: combined(charts) for title, charts in charts_of(self, real_rows).items()}
-
-    def status_of(self, keys: Collection[str]) -> Status:
-        """The gravest status of these measures, as far as the report has them."""
-        found = {measure.status for key, measure in self.measures.items() if key in keys}
-        return "fails" if "fails" in found else "differs" if "differs" in found else "ok"
 
     def __str__(self) -> str:
         return "\n".join([self.headline, *(f"- {text}" for text in self.findings), self.summary])

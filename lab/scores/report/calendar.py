@@ -176,6 +176,7 @@ class Profiles:
         self.real = real = TableRows(samples.real.table, samples.view)
         self.sample = TableRows(samples.synthetic.table, samples.view)
         self.channels = samples.analysis.levels
+        self.varying = [channel for channel in self.channels if not channel.is_constant]
         self._sample_starts = samples.synthetic.starts
         self._names, rows, values = self._quantities(real)
         self._fit = None
@@ -280,13 +281,13 @@ class Profiles:
         """The names of the levels, moves and log volumes, the picked rows that have them all, and
         their values there."""
         found = {}
-        for channel in self.channels:
+        for channel in self.varying:
             if channel.wanders:
                 changes = rows.changes(channel)[rows.picked]
                 found[f"size of the moves of {channel.name}"] = np.abs(changes)
                 if not channel.is_price and np.nanmin(self.real.changes(channel)) < 0:
                     found[f"change of {channel.name}"] = changes
-            elif not channel.is_constant:
+            else:
                 found[channel.name] = rows.level(channel)[rows.picked]
         for index in rows.view.where("volume"):
             column = rows.view.columns[index]

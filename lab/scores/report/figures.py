@@ -34,6 +34,7 @@ class Chart(NamedTuple):
     def figure(self) -> go.Figure:
         """The chart by itself, with neither title nor legend."""
         figure = go.Figure(self.traces, {"xaxis": self.xaxis, "yaxis": self.yaxis})
+        figure.update_xaxes(title_font_size=13, title_standoff=2)
         margin = {"t": 8, "b": 30, "l": 45, "r": 12}
         return style.styled(figure, height=220).update_layout(showlegend=False, margin=margin)
 
@@ -42,13 +43,16 @@ def combined(charts: list[Chart]) -> go.Figure:
     """The charts in a grid, as one figure."""
     width = min(len(charts), 3 if len(charts) % 3 == 0 else 2)
     rows, titles = -(-len(charts) // width), [style.plain(chart.title) for chart in charts]
-    figure = make_subplots(rows, width, subplot_titles=titles, vertical_spacing=0.35 / rows)
+    figure = make_subplots(rows, width, subplot_titles=titles, vertical_spacing=0.38 / rows)
     for number, chart in enumerate(charts):
         place = {"row": number // width + 1, "col": number % width + 1}
         for trace in chart.traces:
             is_new = trace.name in _COLOURS.keys() - {drawn.name for drawn in figure.data}
             figure.add_trace(trace.update(showlegend=is_new, legendgroup=trace.name), **place)
         figure.update_xaxes(chart.xaxis, **place).update_yaxes(chart.yaxis, **place)
+    figure.update_xaxes(title_font_size=13, title_standoff=2)
+    figure.update_yaxes(showticklabels=False, selector={"type": "category"})
+    figure.update_yaxes(showticklabels=True, col=1)
     return style.styled(figure, height=220 * rows + 90)
 
 
@@ -67,22 +71,25 @@ def charts_of(report: Report, real_rows: bool) -> dict[str, list[Chart]]:
         found["Whole paths"] = list(_examples(report, sides, report.horizon + 1))
     if real_rows:
         found["Example windows"] = list(_examples(report, sides, samples.window))
+    viewed = {side: own.viewed for side, own in sides.items()}
     found["Marginals"] = [
-        _marginal(
-            name, {side: _pooled(s.viewed[..., at], series[side]) for side, s in sides.items()}
-        )
+        _marginal(name, {side: _pooled(viewed[side][..., at], series[side]) for side in sides})
         for at, name in _worst(report, "distribution")
     ]
-    found["Autocorrelation"] = _memory(statistics, sides, _worst(report, "autocorrelation"))
+    curves = np.array([autocorrelations(statistics.clipped(x), _LAGS) for x in viewed.values()])
+    scale = {"range": [min(curves.min(), 0) - 0.1, max(curves.max(), 0.2) + 0.1]}
+    found["Autocorrelation"] = [
+        _by_lag(name, curves[0, at], curves[1, at], scale)
+        for at, name in _worst(report, "autocorrelation")
+    ]
     if len(names := [column.name for column in samples.view.columns]) > 1:
-        real, synthetic = (statistics.cross_correlation(side.viewed) for side in sides.values())
+        real, synthetic = map(statistics.cross_correlation, viewed.values())
         found["Cross-correlation"] = _heat_maps(Panel("", names, real, synthetic))
-    found["Tails and volatility clustering"] = list(_prices(statistics, sides, series))
-    for key, draw in _DRAWN_FROM_PANELS.items():
-        if measure := measures.get(key):
-            found[measure.title] = [chart for panel in measure.panels[:6] for chart in draw(panel)][
-                :6
-            ]
+    found["Tails and volatility clustering"] = list(_prices(statistics, viewed, series))
+    for key, measure in measures.items():
+        draw = {"labels": _bars, "series_correlation": _heat_maps}.get(key, _curves)
+        if charts := [chart for panel in measure.panels[:6] for chart in draw(panel)]:
+            found[measure.title] = charts[:6]
     found["Copying"] = [_copying(report.closeness)]
     return {title: charts for title, charts in found.items() if charts}
 
@@ -142,7 +149,7 @@ def _marginal(name: str, sides: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> 
     is_quantised = 1 < len(distinct) < min(200, len(real) / 2)
     tick = significant(np.median(np.diff(distinct)), 3) if is_quantised else significant(size, 1)
     size = tick * max(round(size / tick), 1)
-    grid = size * (low // size + np.arange((high - low) // size + 4)) - tick / 2
+    grid = size * (low // size + np.arange((high - low) // size + 4)) - is_quantised * tick / 2
     lines = []
     for side, (values, series) in sides.items():
         if len(edges := shared_edges(values, series, grid)):
@@ -153,44 +160,32 @@ def _marginal(name: str, sides: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> 
     return Chart(name, lines, None, _SHARES)
 
 
-def _by_lag(title: str, curves: Mapping[str, np.ndarray], yaxis: dict[str, Any]) -> Chart:
-    lines = [_line(side, np.arange(len(y)) + 1, y, **_DOTS) for side, y in curves.items()]
-    return Chart(title, lines, {"title": "lag"}, yaxis)
-
-
-def _memory(
-    statistics: Statistics, sides: Mapping[str, Side], columns: list[tuple[int, str]]
-) -> list[Chart]:
-    curves = np.array(
-        [autocorrelations(statistics.clipped(s.viewed), _LAGS) for s in sides.values()]
-    )
-    yaxis = {"range": [min(curves.min(), 0) - 0.1, max(curves.max(), 0.2) + 0.1]}
-    return [
-        _by_lag(name, dict(zip(sides, curves[:, at], strict=True)), yaxis) for at, name in columns
-    ]
+def _by_lag(title: str, real: np.ndarray, synthetic: np.ndarray, yaxis: dict[str, Any]) -> Chart:
+    (chart,) = _curves(Panel(title, np.arange(len(real)) + 1, real, synthetic))
+    return chart._replace(yaxis=yaxis)
 
 
 def _prices(
-    statistics: Statistics, sides: Mapping[str, Side], series: Mapping[str, np.ndarray]
+    statistics: Statistics, viewed: Mapping[str, np.ndarray], series: Mapping[str, np.ndarray]
 ) -> Iterator[Chart]:
     view = statistics.view
     for at, name in enumerate(view.price_names[:3]):
-        tails, spells = [], {}
-        for side, own in sides.items():
-            sizes, holders = _pooled(np.abs(view.price_returns(own.viewed)[..., at]), series[side])
+        tails = []
+        for side, windows in viewed.items():
+            sizes, holders = _pooled(np.abs(view.price_returns(windows)[..., at]), series[side])
             grid = np.linspace(0, significant(shared_range(sizes, holders)[1], 1), _BINS + 1)
             edges = shared_edges(sizes, holders, grid)[:-1]
             tails.append(_line(side, edges, np.mean(sizes[:, None] >= edges, axis=0)))
-            spells[side] = statistics.clustering(own.viewed, _LAGS)[at]
         yaxis = {"type": "log", "dtick": 1, "tickformat": "~%"}
         yield Chart(f"{name}: share of moves over a size", tails, {"title": "size"}, yaxis)
-        yield _by_lag(f"{name}: autocorrelation of their sizes", spells, {"rangemode": "tozero"})
+        real, own = (statistics.clustering(windows, _LAGS)[at] for windows in viewed.values())
+        yield _by_lag(f"{name}: autocorrelation of their sizes", real, own, {"rangemode": "tozero"})
 
 
 def _curves(panel: Panel) -> list[Chart]:
     """Curves over the bins of a cycle, such as the months, or over numbers of steps."""
     title, x, real, synthetic, band = panel
-    xaxis = {"nticks": 5, "tickangle": 0}
+    xaxis: dict[str, Any] = {"nticks": 5, "tickangle": 0}
     if isinstance(x, list):
         x = np.array([label[:3] if label.isalpha() else label for label in x])
     else:
@@ -241,12 +236,3 @@ def _copying(closeness: Mapping[str, np.ndarray]) -> Chart:
     copies.update(marker_color=style.translucent(style.MUTED, 0.15))
     title = "Share of windows, by their distance to the nearest real one"
     return Chart(title, [copies, *lines], {"title": "distance, where under 1 is a copy"}, _SHARES)
-
-
-_DRAWN_FROM_PANELS = {
-    "calendar": _curves,
-    "labels": _bars,
-    "series_correlation": _heat_maps,
-    "spread": _curves,
-    "slow_autocorrelation": _curves,
-}

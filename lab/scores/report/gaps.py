@@ -181,34 +181,29 @@ def _log_ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return np.log(np.maximum(top / np.maximum(bottom, 1e-300), 1e-3))[:, None]
 
 
-class RidgeForecast:
-    """Ridge regression of the next step's values and sizes on those of the last three steps."""
+def _forecast_error(statistics: Statistics, real: np.ndarray) -> Callable[..., float]:
+    """The squared error on `test` of a ridge regression fitted on `train`, of the next step's
+    values and sizes on those of the last three steps. Guessing the `real` mean scores 1."""
+    from sklearn.linear_model import Ridge
 
-    def __init__(self, statistics: Statistics, real: np.ndarray) -> None:
-        self._statistics = statistics
-        clipped = statistics.clipped(real)
-        self._mean, spread = clipped.mean(axis=(0, 1)), clipped.std(axis=(0, 1))
-        self._spread = np.where(spread > 0, spread, 1)
-        self._usual = self._states(real).mean(axis=(0, 1))
+    clipped = statistics.clipped(real)
+    mean, spread = clipped.mean(axis=(0, 1)), clipped.std(axis=(0, 1))
+    usual_size = np.abs(standardised(clipped)).mean(axis=(0, 1))
 
-    def error(self, train: np.ndarray, test: np.ndarray) -> float:
-        """The squared error on `test` after fitting `train`. Guessing the real mean scores 1."""
-        from sklearn.linear_model import Ridge
+    def examples(windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values = statistics.clipped(windows[:: windows[..., 0].size // _MAX_ROWS + 1]) - mean
+        values /= np.where(spread > 0, spread, 1)
+        states = np.concatenate([values, np.abs(values) - usual_size], axis=-1)
+        history = min(_HISTORY, states.shape[1] - 1)
+        past = np.dstack([states[:, history - lag : -lag] for lag in range(1, history + 1)])
+        return past.reshape(-1, past.shape[2]), states[:, history:].reshape(-1, states.shape[2])
 
-        inputs, targets = self._examples(test)
-        misses = Ridge(_RIDGE).fit(*self._examples(train)).predict(inputs) - targets
+    def error(train: np.ndarray, test: np.ndarray) -> float:
+        inputs, targets = examples(test)
+        misses = Ridge(_RIDGE).fit(*examples(train)).predict(inputs) - targets
         return float(np.sum(misses**2) / max(np.sum(targets**2), 1e-300))
 
-    def _states(self, windows: np.ndarray) -> np.ndarray:
-        values = (self._statistics.clipped(windows) - self._mean) / self._spread
-        return np.concatenate([values, np.abs(values)], axis=-1)
-
-    def _examples(self, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        states = self._states(windows[:: windows[..., 0].size // _MAX_ROWS + 1]) - self._usual
-        history = min(_HISTORY, states.shape[1] - 1)
-        past = [states[:, history - lag : -lag] for lag in range(1, history + 1)]
-        inputs = np.concatenate(past, axis=-1)
-        return inputs.reshape(-1, inputs.shape[2]), states[:, history:].reshape(-1, states.shape[2])
+    return error
 
 
 def gap_measures(
@@ -225,7 +220,9 @@ def gap_measures(
     """
     statistics, (halves, draws) = Statistics(view, real), _splits(real, rivals, rng)
     count = min(len(real), len(rivals[SYNTHETIC]))
-    measures = {"forecast": _forecast(RidgeForecast(statistics, real), halves, draws, count)}
+    error = _forecast_error(statistics, real)
+    errors = {name: np.array([*map(error, drawn, halves)]) for name, drawn in draws.items()}
+    measures = {"forecast": _forecast(errors, count)}
     for key, gap in GAPS.items():
         names = view.price_names if gap.of_prices else [column.name for column in view.columns]
         if len(names) > (key == "cross_correlation"):
@@ -265,15 +262,7 @@ def _splits(
     return halves, draws
 
 
-def _forecast(
-    forecast: RidgeForecast,
-    halves: list[np.ndarray],
-    draws: dict[str, list[np.ndarray]],
-    count: int,
-) -> Measure:
-    errors = {
-        name: np.array([*map(forecast.error, drawn, halves)]) for name, drawn in draws.items()
-    }
+def _forecast(errors: dict[str, np.ndarray], count: int) -> Measure:
     scores = {name: Score.of_repeats(values) for name, values in errors.items()}
     own, usual = np.array([[scores[SYNTHETIC].value]]), scores[REAL].value
     noise = np.array([[np.std(errors[SYNTHETIC] - errors[REAL])]])

@@ -64,8 +64,7 @@ class Spread(NamedTuple):
 
 
 def horizon_measures(profiles: Profiles, horizon: int) -> dict[str, Measure]:
-    sides = profiles.real, profiles.sample
-    channels = [channel for channel in profiles.channels if not channel.is_constant]
+    sides, channels = (profiles.real, profiles.sample), profiles.varying
     if not channels:
         return {}
     lags = np.unique(np.geomspace(1, horizon, 12).round().astype(int))

@@ -25,8 +25,7 @@ def shared_series(real: TableRows, sample: TableRows) -> list[str]:
 
 def joint_measures(profiles: Profiles) -> dict[str, Measure]:
     """Both measures are of one-step changes, which forget their past quickly."""
-    channels = [channel for channel in profiles.channels if not channel.is_constant]
-    members = shared_series(profiles.real, profiles.sample)
+    channels, members = profiles.varying, shared_series(profiles.real, profiles.sample)
     if not members or not channels:
         return {}
     correlations, extremes = [], []

@@ -56,7 +56,7 @@ def _place(real: TableRows, sample: TableRows, channel: Channel) -> str:
     low, high = shared_range(own, real.stack.series)
     if not low < high:
         return ""
-    percent = np.ceil(100 * max(0.01, np.mean(finite(own) < low), np.mean(finite(own) > high)))
+    percent = np.ceil(100 * np.max([0.01, np.mean(finite(own) < low), np.mean(finite(own) > high)]))
     levels = [percent / 100, 1 - percent / 100]
     drawn = np.nanquantile(sample.stack.values[:, channel.column], levels)
     seen = np.nanquantile(own, levels).clip(low, high)

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from functools import partial
 
@@ -190,6 +191,11 @@ def test_the_notebook_view_is_light_and_names_stay_text(report):
     assert MARKUP not in report.to_html(real_rows=True)
 
 
+def test_the_page_defines_its_channels_and_its_baselines(report):
+    terms = " ".join(re.findall("<dt>(.*?)</dt>", report.to_html()))
+    assert all(word in terms for word in ("gap", "body", "wick", "log volume", *RIVALS[1:]))
+
+
 @pytest.mark.browser
 def test_the_page_draws_every_figure_offline(report, tmp_path):
     from playwright.sync_api import sync_playwright
@@ -198,13 +204,14 @@ def test_the_page_draws_every_figure_offline(report, tmp_path):
     report.to_html(path)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page()
+        page = browser.new_page(viewport={"width": 390, "height": 800})
         page.on("pageerror", events.append)
         page.on("request", lambda request: events.append(request.url))
         page.goto(path.as_uri())
         page.wait_for_selector("#copying .main-svg")
         assert page.inner_text("body").startswith("Is the synthetic data like the real data?")
         assert page.inner_text(".verdict").startswith("Good: ")
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
         assert MARKUP in page.text_content("#marginals")
     assert [event for event in events if not str(event).startswith("data:")] == [path.as_uri()]
 

@@ -196,6 +196,12 @@ def test_a_file_of_joint_paths_is_read_as_paths_of_named_series(names, tmp_path)
     assert panel.synthetic[pairs].mean() == pytest.approx(0.3**2, abs=0.05)
 
 
+def test_a_fair_verdict_names_what_differs_and_joint_paths_are_counted_as_paths():
+    report = judge(MARKET.history(0), MARKET.paths(1, 40, loading=0.6))
+    assert report.headline.endswith("but differs in “Correlation between series”.")
+    assert "25,200 rows in 20 paths of 5 series" in report.to_html()
+
+
 def test_held_out_data_is_scored_against_and_shows_memorising():
     real, holdout = PRICE.history(0)[:1200], PRICE.history(2)[:1200]
     fresh = judge(real, PRICE.history(1)[:1200], holdout=holdout)
