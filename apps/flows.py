@@ -172,10 +172,9 @@ def dashboard() -> Viewable:
     session = Session([flows, training, futures], switch)
     session.serve()
     title = words("Divergence Lab", "white", size=18, weight=600)
-    title.align = "center"
-    banner = row(
-        title, column(device.widget, flex="0 1 320px"), background="#22303c", padding="8px 16px"
-    )
+    left = column(title, flex="999 1 150px", padding="3px 0")
+    right = column(device.widget, flex="1 1 320px")
+    banner = wrapped(left, right, gap=6, background="#22303c", padding="8px 16px")
     return column(banner, switch, session.marker, gap=2, **PAGE)
 
 

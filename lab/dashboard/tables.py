@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lab.dashboard.transfers import Upload, check_columns, check_format
 from lab.datasets import is_cached, load_table, ornstein_uhlenbeck, rough_volatility
+from lab.gans import Model
 from lab.scores.samples import windows_table
 from lab.tables.options import ReadOptions
 from lab.tables.reading import read_table
@@ -33,9 +34,15 @@ def built_in() -> dict[str, Callable[[], Table]]:
     }
 
 
-def chosen_table(choice: str | Upload) -> Table:
-    """The same choice always gives the same object, so a table is read and analysed once."""
-    return choice.read(_read_upload) if isinstance(choice, Upload) else _load(choice)
+def chosen_table(choice: str | Upload, model: Model | None = None) -> Table:
+    """The same choice always gives the same object, so a table is read and analysed once.
+
+    For a `model`, an upload's columns have the roles that they had in its training data.
+    """
+    if isinstance(choice, str):
+        return _load(choice)
+    roles = model and (model.header.space.channels, model.objective.expected_columns())
+    return choice.read(partial(_read_upload, model), key=repr(roles))
 
 
 @cache
@@ -43,8 +50,8 @@ def _load(name: str) -> Table:
     return built_in()[name]()
 
 
-def _read_upload(path: Path, options: ReadOptions) -> Table:
+def _read_upload(model: Model | None, path: Path, options: ReadOptions) -> Table:
     check_format(path)
-    table = read_table(path, options)
+    table = model.read(path, vars(options)) if model else read_table(path, options)
     check_columns(path, table.channels, MAX_CHANNELS)
     return table

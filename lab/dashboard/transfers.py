@@ -64,22 +64,25 @@ class Upload:
             given["header_line"] = int(line) if line.strip().isdecimal() else -1  # -1 is refused
         return ReadOptions(**given | {k: _MENUS[k][given[k]] for k in given.keys() & _MENUS})
 
-    def read(self, reader: Callable[[Path, ReadOptions], Contents]) -> Contents:
-        """What `reader` makes of the file, worked out once. Nothing of it stays on disk."""
+    def read(self, reader: Callable[[Path, ReadOptions], Contents], key: str = "") -> Contents:
+        """What `reader` makes of the file. Nothing of it stays on disk.
+
+        It is worked out once for each reader, or for each `key` if readers come and go.
+        """
         if self.size > MAX_BYTES:
             raise InputError(
                 f"{self.name} is larger than {MAX_MEGABYTES} MB, the limit for an upload. "
                 "The command line takes larger files."
             )
-        if reader not in self._contents:
+        if (job := key or reader) not in self._contents:
             with TemporaryDirectory() as folder:
                 path = Path(folder) / re.sub(r"[\\/:\x00]", "_", self.name)[-60:]
                 path.write_bytes(self.content)
                 try:
-                    self._contents[reader] = reader(path, self.options)
+                    self._contents[job] = reader(path, self.options)
                 except InputError as error:
                     raise InputError(str(error).replace(folder + os.sep, "")) from error
-        return self._contents[reader]
+        return self._contents[job]
 
 
 def check_format(path: Path, pictures: bool = False) -> None:
@@ -87,6 +90,8 @@ def check_format(path: Path, pictures: bool = False) -> None:
     kind = mimetypes.guess_type(path)[0] or ""
     if pictures and path.suffix.lower() in PICTURE_SUFFIXES:
         return
+    if path.suffix.lower() == ".safetensors":
+        raise InputError(f"{path.name} is a model. Upload it under Model, on the Futures tab.")
     if kind.startswith(("image/", "video/", "audio/", "application/pdf")):
         also = f", or a picture ({', '.join(PICTURE_SUFFIXES)})" if pictures else ""
         raise InputError(

@@ -75,6 +75,23 @@ class TextBox(Control):
     def __init__(self, label: str, text: str = "", placeholder: str = "automatic") -> None:
         box = TextInput(title=label, value=text, placeholder=text or placeholder, **LOOK)
         super().__init__(label, box)
+        self._typing = False
+        box.on_change("value_input", self._keyed)
+
+    def show(self, value: object) -> None:
+        if not self._typing:  # or it would replace what has not been entered yet
+            super().show(value)
+
+    def set(self, value: object) -> None:
+        self._typing = False
+        super().set(value)
+
+    def _keyed(self, attribute: str, old: object, new: object) -> None:
+        self._typing = new != self.widget.value
+
+    def _changed(self, attribute: str, old: object, new: object) -> None:
+        self._typing = False
+        super()._changed(attribute, old, new)
 
     @property
     def value(self) -> Any:
@@ -139,6 +156,10 @@ def button(label: str, press: Callable[[], None], kind: Any = "default") -> Butt
 def rounded(number: float, digits: int = 3) -> str:
     """`number` for reading: 2,790 rather than 2.79e+03."""
     return f"{float(f'{number:.{digits}g}'):,g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def words(text: str, colour: str = "#5a6875", size: int = 12, weight: int = 400) -> pn.pane.HTML:

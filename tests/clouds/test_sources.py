@@ -105,7 +105,7 @@ def test_points_with_a_class_label_are_not_taken_for_series(tmp_path):
 
 
 def test_whole_number_labels_are_named_and_the_advice_keeps_them(tmp_path):
-    frame = pd.DataFrame(SURVEY, columns=["x", "y"]).assign(kind=[-1, 1] * 25, code="007a")
+    frame = pd.DataFrame(SURVEY, columns=["x", "y"]).assign(kind=[-1, 1] * 25, code="ring")
     frame.to_csv(file := tmp_path / "a.csv", index=False)
     note = read_pair(file, file).notes[-1]
     assert note.startswith("a.csv:") and "numbers: kind." in note and "--columns 'x,y'" in note

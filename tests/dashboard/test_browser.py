@@ -177,9 +177,14 @@ def test_a_table_becomes_futures_a_download_and_a_report(visitor, tmp_path):
     visitor.sees(re.compile("steps from 2020-0[34]"))
     origin = pd.Timestamp(visitor.control("From").input_value())
     assert visitor.column("bands", "0.5")[0] == table.set_index("day")[MARKUP][origin]
+    chart = visitor.page.locator(".bk-Figure").filter(visible=True).last
+    chart.dblclick(position={"x": 200, "y": 60})  # which only undoes a zoom
+    visitor.page.wait_for_timeout(500)
+    visitor.enter("Length", 21)
+    visitor.sees(f"21 steps from {origin.date()}")
 
     futures = pd.read_csv(visitor.download("Download futures", tmp_path / "futures.csv"))
-    assert len(futures) == 30 * 20 and pd.Timestamp(futures.day[0]) - origin == pd.Timedelta("1D")
+    assert len(futures) == 30 * 21 and pd.Timestamp(futures.day[0]) - origin == pd.Timedelta("1D")
     with visitor.page.expect_popup() as report:
         visitor.press("Open the report")
     report.value.get_by_text("Is the synthetic data like the real data?").wait_for()

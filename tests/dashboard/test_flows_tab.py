@@ -8,6 +8,7 @@ import pytest
 from lab.clouds import flow_steps, shape
 from lab.dashboard.flows.tab import FlowsTab
 from lab.dashboard.transfers import READING_LABELS
+from lab.datasets import stock_sample_path
 from lab.tables.options import option
 from tests.dashboard.tabs import cpu, settled, upload
 
@@ -60,6 +61,32 @@ def test_settings_chosen_while_looking_back_are_checked_and_drawn(tab):
     assert "20 particles and the target rings" in tab.notes.text
 
 
+def test_two_changes_at_once_lose_no_step(tab):
+    stepped(tab, 3)
+    settled(tab, count=5000, target="moons")
+    assert settled(tab, count=12) == ("Paused at step 3.", "")
+    settled(tab, target="heart")
+    tab.timeline.widget.value = 2
+    settled(tab)
+    assert stepped(tab, 1) == ("Paused at step 3.", "")
+    assert [len(moment.scene.source) for moment in tab.job.frame.moments] == [20, 20, 12, 12]
+
+
+def test_a_number_that_is_being_typed_is_left_alone(tab):
+    box = tab.controls["count"].widget
+    box.value_input = "3"
+    tab.source.receive(upload("x,y\n0.5,1.5\n1.5,0.5\n"))
+    settled(tab)
+    assert box.value == "20"
+    settled(tab, count=30)
+    assert box.value == "2"
+
+
+def test_a_model_in_place_of_a_table_is_told_where_it_goes(tab):
+    tab.source.receive(upload(bytes(range(256)), "model.safetensors"))
+    assert "is a model. Upload it under Model" in settled(tab)[1]
+
+
 def test_particles_says_how_many_move(tab):
     settled(tab, count=60)
     tab.source.receive(upload("x,y\n" + "".join(f"{i}.5,{i % 7}.5\n" for i in range(50))))
@@ -102,6 +129,16 @@ def test_uploaded_series_keep_their_names_and_times(tab):
         table.sales, 100 * table.shop.str[1:].astype(int) + table.day.dt.day - 0.5
     )
     assert "points.csv: A random 5 of the 12 paths" in tab.notes.text
+
+
+def test_paths_are_drawn_and_downloaded_in_the_tables_units_and_within_its_rules(tab):
+    tab.target.receive(upload(stock_sample_path().read_bytes(), "stocks.csv"))
+    settled(tab, paths="Paths", count=8)
+    tab.up.widget.value = "Low"
+    assert stepped(tab, 2) == ("Paused at step 2.", "")
+    table = tab.job.frame.moment.table()
+    assert (table.High >= table.Low).all() and (table.Low > 0).all()
+    assert drawn(tab, "particles")[:, 1].tolist() == table.query("divergence == 'kkl'").Low.tolist()
 
 
 def test_an_ambiguous_number_is_settled_on_the_page_for_that_file_alone(tab):

@@ -63,13 +63,19 @@ def test_futures_are_the_librarys_from_the_rows_up_to_the_date(tab):
 def test_a_click_chooses_the_nearest_date_and_a_late_one_is_the_last(tab):
     tab.choose(positions(DAYS)[40] + 1e6)
     assert "from 2020-02-10" in settled(tab)[0]
-    settled(tab, origin="2031-01-01")
+    tab.choose(positions(DAYS)[-1] + 1e10)
+    settled(tab)
     assert tab.controls["origin"].widget.value == "2020-04-29"
     assert "went on past it" not in tab.notes.text
 
 
 @pytest.mark.parametrize(
-    ("name", "text"), [("origin", "soon"), ("origin", "1999-01-01"), ("n", "0"), ("length", "1e7")]
+    ("name", "text"),
+    [
+        *(("origin", text) for text in ("soon", "1999-01-01", "2031-01-01")),
+        ("n", "0"),
+        ("length", "1e7"),
+    ],
 )
 def test_a_bad_setting_names_its_control_and_draws_nothing(tab, name, text):
     before = tab.controls[name].asked
@@ -85,9 +91,24 @@ def test_a_saved_model_is_used_the_same_way(tab):
     assert settled(other, length=5, n=30)[1].startswith("notes.safetensors is not a model")
     other.model.receive(upload(model_file(tab.job.frame.model), "saved.safetensors"))
     status, alert = settled(other)
-    assert "fresh samples" in status and "'price'" in alert and "“History”" in alert
+    assert "Not ready" in status and "'price'" in alert and "“History”" in alert
+    assert not len(other.fan.plot.select_one({"name": "bands"}).data["time"])
     other.history.receive(upload(TABLE.to_csv(index=False), "prices.csv"))
     assert settled(other)[1] == "" and downloaded(other).equals(downloaded(tab))
+
+
+@pytest.mark.parametrize(
+    "history",
+    [TABLE.rename(columns=str.upper)[:120], TABLE[:3], TABLE[:120].drop(columns="ticker")],
+)
+def test_a_history_is_read_as_the_library_reads_it(tab, tmp_path, history):
+    history.to_csv(file := tmp_path / "later.csv", index=False)
+    model, other = tab.job.frame.model, FuturesTab(cpu(), TrainingTab(cpu(), "100px"))
+    other.model.receive(upload(model_file(model), "saved.safetensors"))
+    other.history.receive(upload(file.read_bytes(), file.name))
+    status, alert = settled(other, length=2, n=1, origin=DAYS[len(history) - 1].date())
+    assert alert == "" and status.startswith("1 future of 2 steps")
+    np.testing.assert_allclose(downloaded(other).price, model.sample(1, 2, 0, history=file).price)
 
 
 def test_a_joint_model_continues_every_series():
@@ -106,4 +127,4 @@ def test_another_recipe_gives_fresh_samples_and_says_so():
     tab = opened(recipe="RGAN")
     status, alert = settled(tab)
     assert status.startswith("30 fresh samples") and "cannot go on from a history" in alert
-    assert len(downloaded(tab)) == 150
+    assert len(downloaded(tab)) == 150 and tab.caption.text == "price of fresh samples"

@@ -197,12 +197,11 @@ class Race(Job):
         old, scene = moment.settings, moment.scene
         if old.clouds != settings.clouds:
             scene, every_lane = Scene.of(settings), True
+            if old.source != settings.source:
+                return self._launch(settings, scene)
             # A shape's particles can be dropped or split, but a table's each stand for a row.
-            recounted = replace(old, count=settings.count).clouds == settings.clouds
-            same = np.array_equal(scene.source, moment.scene.source)
-            if old.source != settings.source or not (
-                same or (recounted and not is_table(old.source))
-            ):
+            alike = scene if is_table(old.source) else Scene.of(replace(settings, count=old.count))
+            if not np.array_equal(alike.source, moment.scene.source):
                 return self._launch(settings, scene)
         shuffled = np.random.default_rng(0).permutation(len(moment.scene.source))
         kept = np.sort(np.resize(shuffled, len(scene.source)))

@@ -16,6 +16,14 @@ from lab.style import MUTED, REAL, SYNTHETIC
 
 _MOST_POINTS = 5_000  # in the whole series' line; a longer series is thinned
 _PAST = 2  # the close view looks back this many times as far as it looks ahead
+# Solid tints, widest first. Translucent bands add up in the chart, but not in its legend.
+_BANDS = {(0.01, 0.99): "#FBEBDD", (0.05, 0.95): "#F4CBAA", (0.25, 0.75): "#E9A06A"}
+# A double click begins with a tap, which counts only if Bokeh's 300 ms pass without a second.
+_ON_CLICK = """
+clearTimeout(mark.pending)
+if (cb_obj.event_name == "tap")
+  mark.pending = setTimeout(() => { mark.tags = [cb_obj.x, Date.now()] }, 350)
+"""
 
 
 def positions(times: pd.Index) -> np.ndarray:
@@ -34,7 +42,10 @@ class SeriesChart(Chart):
         self.line = self.plot.line("time", "value", source=self._real, color=REAL, line_width=1.5)
         self._mark = Span(dimension="height", line_color=MUTED, line_dash="dashed", visible=False)
         self.plot.add_layout(self._mark)
-        self.plot.on_event("tap", lambda event: choose(event.x))
+        on_click = models.CustomJS(args={"mark": self._mark}, code=_ON_CLICK)
+        for event in "tap", "doubletap":
+            self.plot.js_on_event(event, on_click)
+        self._mark.on_change("tags", lambda attr, old, new: choose(new[0]))
 
     def draw(self, forecast: Fan | None) -> None:
         real = forecast.real if forecast else pd.Series([], dtype=float)
@@ -60,14 +71,13 @@ class FanChart(SeriesChart):
         super().__init__("around the origin", choose)
         self._bands = source("bands", "time", *map(str, LEVELS))
         self._paths = source("futures", "time", "value")
-        plot, below = self.plot, {"source": self._bands, "color": SYNTHETIC, "level": "underlay"}
+        plot, below = self.plot, {"source": self._bands, "level": "underlay"}
         shown = {"Real": self.line}
-        for low, high in ((0.25, 0.75), (0.05, 0.95), (0.01, 0.99)):
-            band = plot.varea(
-                "time", str(low), str(high), alpha=0.36 - 0.26 * (high - low), **below
+        for (low, high), tint in _BANDS.items():
+            shown[f"{high - low:.0%}"] = plot.varea(
+                "time", str(low), str(high), color=tint, **below
             )
-            shown[f"{high - low:.0%}"] = band
-        shown["Median"] = plot.line("time", "0.5", line_width=2, **below)
+        shown["Median"] = plot.line("time", "0.5", color=SYNTHETIC, line_width=2, **below)
         shown["A few futures"] = plot.line(
             "time", "value", source=self._paths, color="#7A3500", alpha=0.45
         )

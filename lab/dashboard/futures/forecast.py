@@ -1,7 +1,7 @@
 """Drawing futures from a model and a history, as a worker's job."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,6 @@ from lab.gans.futures import channel_paths
 from lab.scores import evaluate
 from lab.tables.options import ReadOptions
 from lab.tables.table import Series, Table
-from lab.tables.zones import local_times
 
 DEFAULT_PATHS = 200
 
@@ -42,8 +41,8 @@ class ForecastSettings:
 class Fan:
     """`samples` is all that was drawn, and `paths` its part on show: a column for each path.
 
-    The paths go on from row `origin` of `series`. If the model could not do that, `origin` is
-    None, `fault` says why, and they are fresh samples.
+    The paths go on from row `origin` of `series`. If the model is of a kind that cannot do that,
+    `origin` is None and they are fresh samples.
     """
 
     model: Model
@@ -53,7 +52,6 @@ class Fan:
     origin: int | None
     samples: pd.DataFrame
     paths: pd.DataFrame
-    fault: str = ""
 
     @property
     def real(self) -> pd.Series:
@@ -92,7 +90,7 @@ def _forecast(chosen: Model | Upload, settings: ForecastSettings) -> Fan:
     model = Model(
         saved.header.model_copy(update={"returns": "table"}), saved.tensors, settings.device
     )
-    table, channels = chosen_table(settings.history), model.header.space.channels
+    table, channels = chosen_table(settings.history, model), model.header.space.channels
     series = next((one for one in table.series if one.name == settings.series), table.series[0])
     channel = settings.channel if settings.channel in channels else _main_channel(channels)
     length = model.header.window if settings.length is None else settings.length
@@ -102,18 +100,15 @@ def _forecast(chosen: Model | Upload, settings: ForecastSettings) -> Fan:
             f"That is {values:,} numbers, and the limit here is {5 * MOST_VALUES:,}. "
             "Lower `n` or `length`."
         )
-    row = _row_at(clock(series), settings.origin, length)
-    history = _until(replace(table, series=group), clock(series)[row])
-    draw = partial(model.sample, settings.n, length, settings.seed)
+    row = _row_at(clock(series), settings.origin, length) if model.continues else None
+    history = None if row is None else _until(replace(table, series=group), clock(series)[row])
     try:
-        samples, origin, fault = draw(history=history), row, ""
+        samples = model.sample(settings.n, length, settings.seed, history=history)
     except InputError as error:
-        samples, origin, fault = draw(), None, str(error)
-    paths, _ = channel_paths(samples, channel, series.name if model.joint and not fault else None)
-    if table.zone and getattr(paths.index, "tz", None):  # the charts use the table's own times
-        paths.index = table.zone.times_of(paths.index)
-    paths.index = local_times(paths.index)
-    return Fan(model, table, series, channel, origin, samples, paths, fault)
+        advice = "" if "`" in str(error) else " Choose another `history`, `origin` or `model`."
+        raise InputError(f"{error}{advice}") from error
+    paths, _ = channel_paths(samples, channel, series.name if model.joint else None)
+    return Fan(model, table, series, channel, row, samples, paths)
 
 
 def _main_channel(channels: tuple[str, ...]) -> str:
@@ -124,15 +119,13 @@ def _row_at(times: pd.Index, typed: str | None, length: int) -> int:
     """The last row up to the time that is `typed`. By default, `length` real rows follow it."""
     if typed is None:
         return int(max(len(times) - 1 - max(length, 0), len(times) // 2))
+    dated = isinstance(times, pd.DatetimeIndex)
+    with suppress(ValueError, TypeError):
+        time = pd.Timestamp.fromisoformat(typed) if dated else float(typed)
+        if times[0] <= time <= times[-1]:
+            return int(np.sum(times <= time)) - 1
     span = f"from {written(times, 0)} to {written(times, -1)}"
-    try:
-        dated = isinstance(times, pd.DatetimeIndex)
-        row = np.sum(times <= (pd.Timestamp.fromisoformat(typed) if dated else float(typed))) - 1
-    except (ValueError, TypeError):
-        row = -1
-    if row < 0:
-        raise InputError(f"`origin` must be a time {span}, written in that way, not {typed!r}.")
-    return int(row)
+    raise InputError(f"`origin` must be a time {span}, written in that way, not {typed!r}.")
 
 
 def _until(table: Table, last: object) -> Table:

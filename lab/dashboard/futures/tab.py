@@ -17,7 +17,7 @@ from lab.dashboard.tab import Activity, Tab
 from lab.dashboard.tables import built_in
 from lab.dashboard.training.tab import TrainingTab
 from lab.dashboard.transfers import Picker
-from lab.dashboard.widgets import LOOK, Menu, NumberBox, Text, TextBox
+from lab.dashboard.widgets import LOOK, Menu, NumberBox, Text, TextBox, counted
 from lab.tables.writing import csv_text
 
 _TRAINED, _TRAINING_DATA = "From the Training tab", "The Training tab's data"
@@ -73,7 +73,7 @@ class FuturesTab(Tab):
     def describe(self, frame: Fan | None, activity: Activity) -> None:
         self.status.text = _status(frame, activity)
         self.notes.text = self.reword("\n".join(_notes(frame))) if frame else ""
-        self.caption.text = f"{frame.channel} of {frame.series.name}" if frame else ""
+        self.caption.text = _caption(frame) if frame else ""
         if activity == "preparing":
             return
         self.sample_download.offer((lambda: csv_text(frame.samples)) if frame else None)
@@ -87,8 +87,8 @@ class FuturesTab(Tab):
             controls["origin"].show(origin)
 
     def faults(self, frame: Fan | None) -> list[str]:
-        fresh = "So the fan is of fresh samples. Choose another `model` or `history` for futures."
-        return [frame.fault, fresh] if frame and frame.fault else []
+        advice = "This `model` cannot go on from a history, so the fan is of fresh samples."
+        return [advice] if frame and frame.origin is None else []
 
     def _from_training(self) -> dict[str, Any]:
         """The settings that are at present taken from the Training tab."""
@@ -108,6 +108,10 @@ class FuturesTab(Tab):
             self.configure()
 
 
+def _caption(frame: Fan) -> str:
+    return f"{frame.channel} of {'fresh samples' if frame.origin is None else frame.series.name}"
+
+
 def _status(frame: Fan | None, activity: Activity) -> str:
     if activity == "preparing":
         return "Drawing…"
@@ -116,10 +120,10 @@ def _status(frame: Fan | None, activity: Activity) -> str:
     if frame is None:
         return "There is no model yet. Train one on the Training tab, or upload a saved one."
     length, count = frame.paths.shape
-    what = f"{count:,} fresh samples of {length:,} steps"
+    what = f"{counted(count, 'fresh sample')} of {counted(length, 'step')}"
     if frame.origin is not None:
         start = written(clock(frame.series), frame.origin)
-        what = f"{count:,} futures of {length:,} steps from {start}"
+        what = f"{counted(count, 'future')} of {counted(length, 'step')} from {start}"
     return f"{what}, by the model at training step {frame.model.header.step:,}."
 
 

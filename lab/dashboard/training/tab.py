@@ -15,7 +15,17 @@ from lab.dashboard.training.run import (
     sample_file,
 )
 from lab.dashboard.transfers import Picker
-from lab.dashboard.widgets import Menu, NumberBox, button, column, heading, rounded, row, wrapped
+from lab.dashboard.widgets import (
+    Menu,
+    NumberBox,
+    button,
+    column,
+    counted,
+    heading,
+    rounded,
+    row,
+    wrapped,
+)
 from lab.gans import RECIPES
 from lab.gans.objectives import OBJECTIVES
 
@@ -153,7 +163,7 @@ def _status(frame: TrainingFrame | None, activity: Activity) -> str:
     if frame.finished:
         why = " The held-out loss stopped falling, so more would not help. See the Futures tab."
         took = timedelta(seconds=round(now.seconds))
-        return f"Finished {frame.step:,} steps in {took}.{why if frame.converged else ''}"
+        return f"Finished {counted(frame.step, 'step')} in {took}.{why if frame.converged else ''}"
     if activity == "running":
         left = timedelta(seconds=round((frame.steps - frame.step) / now.steps_per_second))
         limit = " at most" if frame.model and frame.model.objective.stops_early else ""
