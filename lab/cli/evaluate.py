@@ -11,7 +11,7 @@ from lab.files import check_output
 from lab.tables.options import ReadOptions
 
 
-@reading_options()
+@reading_options
 def command(
     real: Annotated[Path, typer.Argument(help="The real data: a file, or a folder of files.")],
     synthetic: Annotated[Path, typer.Argument(help="The sample, as `lab sample` writes it.")],

@@ -17,7 +17,7 @@ _CLOUD = (
 _JUDGED_POINTS = 2000  # exact W2 is slow beyond this
 
 
-@reading_options()
+@reading_options
 def command(
     source: Annotated[str, typer.Argument(help=f"What to move. {_CLOUD}")],
     target: Annotated[str, typer.Argument(help="Where to move it, given in the same way.")],

@@ -10,7 +10,7 @@ from lab.cli.options import Kinds, named_values, reading_options
 from lab.tables.options import ReadOptions
 
 
-@reading_options()
+@reading_options
 def command(
     data: Annotated[list[Path], typer.Argument(help="A table, several, or a folder of them.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,

@@ -18,7 +18,7 @@ ModelFile = Annotated[Path, typer.Argument(help="A file from `lab fit`.")]
 TableOut = Annotated[Path, typer.Option(help="A .csv, .tsv, .parquet or .xlsx file.")]
 
 
-@reading_options()
+@reading_options
 def fit(
     data: Annotated[list[Path], typer.Argument(help="A table, several tables, or a folder.")],
     out: Annotated[Path, typer.Option(help="The model file.")] = Path("model.safetensors"),
@@ -94,7 +94,7 @@ def train(training: "Training", quiet: bool) -> "Model":
         raise typer.Exit(INTERRUPTED) from None
 
 
-@reading_options()
+@reading_options
 def sample(
     model: ModelFile,
     out: TableOut,
@@ -141,7 +141,7 @@ def sample(
     typer.echo(f"Wrote {n:,} {paths} {drawn.values.shape[1]:,} steps to {out} (seed {seed}).")
 
 
-@reading_options()
+@reading_options
 def fill(
     model: ModelFile,
     data: Annotated[list[Path], typer.Argument(help="A table with missing cells.")],

@@ -14,22 +14,18 @@ from lab.tables.options import Names, ReadOptions
 Command = Callable[..., None]
 
 
-def reading_options(*only: str) -> Callable[[Command], Command]:
-    """Offer all the reading options, or `only` these. The command gets them as `reading`."""
-    offered = [field for field in fields(ReadOptions) if not only or field.name in only]
+def reading_options(command: Command) -> Command:
+    """Offer all the reading options. The command gets them as `reading`."""
 
-    def decorate(command: Command) -> Command:
-        @wraps(command)
-        def run(**arguments: Any) -> None:
-            reading = ReadOptions(**{field.name: arguments.pop(field.name) for field in offered})
-            command(**arguments, reading=reading)
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        given = {field.name: arguments.pop(field.name) for field in fields(ReadOptions)}
+        command(**arguments, reading=ReadOptions(**given))
 
-        own = [one for one in signature(command).parameters.values() if one.name != "reading"]
-        parameters = [*own, *map(_parameter, offered)]
-        vars(run)["__signature__"] = signature(command).replace(parameters=parameters)
-        return run
-
-    return decorate
+    own = [one for one in signature(command).parameters.values() if one.name != "reading"]
+    parameters = [*own, *map(_parameter, fields(ReadOptions))]
+    vars(run)["__signature__"] = signature(command).replace(parameters=parameters)
+    return run
 
 
 def _parameter(field: Field) -> Parameter:

@@ -20,7 +20,7 @@ class MapChoice(StrEnum):
     optimised = "optimised"
 
 
-@reading_options()
+@reading_options
 def command(
     a: Annotated[Path, typer.Argument(metavar="A", help="A table, or a folder of them.")],
     b: Annotated[Path, typer.Argument(metavar="B", help="Another. Channels are matched by name.")],

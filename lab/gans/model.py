@@ -313,8 +313,8 @@ def _with_own_labels(
     space: ModelSpace, values: np.ndarray, table: Table, starts: np.ndarray
 ) -> pd.DataFrame:
     rows = (starts[:, None] + np.arange(values.shape[1])).ravel()
-    frame = space.frame(values, times=None if table.series[0].times is None else table.stamps[rows])
+    frame = space.frame(values, times=table.stamps[rows] if table.has_times else None)
     if len(table.series) > 1:
-        names = np.repeat([s.name for s in table.series], [len(s.values) for s in table.series])
+        names = np.repeat([s.name for s in table.series], table.lengths)
         frame.insert(1, table.series_column or "series", names[rows], allow_duplicates=True)
     return frame

@@ -91,7 +91,7 @@ class Calendar(BaseModel, frozen=True):
         return cls(**fields)
 
     def finest(self, times: np.ndarray, follows: np.ndarray) -> "Calendar":
-        """The slowest clock that ticks at all `times`, of which some `follows` the one before."""
+        """The slowest clock that ticks at all `times`, where each row `follows` the last or not."""
         gaps = np.diff(_numbers(times))[follows[1:]]
         monthly = self.model_copy(update={"step": 1})
         if self.unit == "month" and monthly.ticks_at(times):
@@ -117,12 +117,11 @@ class Calendar(BaseModel, frozen=True):
         ticks = self.ticks(self.ticks_within(first, last), first)
         return ticks[ticks <= last]
 
-    def skipped(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-        """The number of ticks between the times of neighbouring rows."""
-        before, after = _numbers(before), _numbers(after)
-        if self.sessions:
-            return self._count(after) - self._count(before) - 1
-        return np.round((after - before) / self.pace) - 1
+    def skipped(self, times: np.ndarray) -> np.ndarray:
+        """For each row but the first: the number of ticks between it and the row before."""
+        stamps = _numbers(times)
+        steps = np.diff(self._count(stamps)) if self.sessions else np.diff(stamps) / self.pace
+        return np.round(steps) - 1
 
     def holes(self, times: pd.Index | np.ndarray) -> np.ndarray:
         """For each row but the first: whether a hole lies between it and the row before."""

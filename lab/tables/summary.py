@@ -24,8 +24,7 @@ def describe(table: Table) -> list[str]:
     ]
     lines += [f"Zone: {table.zone.tz}"] if table.zone else []
     lines += [f"Label {name}: {some(levels)}" for name, levels in table.labels.items()]
-    missing = sum(np.isnan(series.values).sum(axis=0) for series in table.series)
-    counts = zip(table.channels, np.atleast_1d(missing), strict=True)
+    counts = zip(table.channels, np.isnan(table.stack.values).sum(axis=0), strict=True)
     if holes := [f"{count:,} in {name}" for name, count in counts if count]:
         lines.append(f"Missing cells: {some(holes)}")
     return lines + list(table.notes)
@@ -38,13 +37,12 @@ def summarize(table: Table) -> dict[str, Any]:
     series laid end to end.
     """
     start, end = _span(table)
-    values = np.concatenate([series.values for series in table.series])
     return {
         "rows": table.rows,
         "series": len(table.series),
         "start": start,
         "end": end,
-        "channels": dict(zip(table.channels, map(_figures, values.T), strict=True)),
+        "channels": dict(zip(table.channels, map(_figures, table.stack.values.T), strict=True)),
         "labels": {name: list(levels) for name, levels in table.labels.items()},
         "clock": None if start is None else table.calendar.describe(),
         "zone": table.zone and str(table.zone.tz),
@@ -63,19 +61,17 @@ def _figures(values: np.ndarray) -> dict[str, float]:
     return dict(zip(("first", "last", "mean"), figures, strict=True))
 
 
-def _span(table: Table) -> tuple[Any, Any]:
+def _span(table: Table) -> tuple[Any, ...]:
     """The earliest and latest time: ISO dates, with the time of day if there is one, or numbers."""
-    times = [series.times for series in table.series if series.times is not None]
-    if not times:
+    if not table.has_times:
         return None, None
-    start, end = min(index[0] for index in times), max(index[-1] for index in times)
-    if not isinstance(start, pd.Timestamp):
-        return start.item(), end.item()
+    rows = [table.times.argmin(), table.times.argmax()]
+    ends = pd.Index(table.local_times[rows])
+    if not isinstance(ends, pd.DatetimeIndex):
+        return tuple(ends)
     if pd.Index(table.local_times).is_normalized:
-        return start.date().isoformat(), end.date().isoformat()
-    if table.zone is None:
-        return start.isoformat(), end.isoformat()
-    instants = table.zone.instants(pd.Index([start, end]))
-    ends = zip(table.zone.local_at(instants), instants, strict=True)
-    start, end = (local.tz_localize(timezone(local - utc)).isoformat() for local, utc in ends)
-    return start, end
+        return tuple(end.date().isoformat() for end in ends)
+    if table.zone:
+        offsets = ends - table.zone.instants(pd.Index(table.times[rows]))
+        ends = map(pd.Timestamp.tz_localize, ends, map(timezone, offsets))
+    return tuple(end.isoformat() for end in ends)

@@ -56,14 +56,23 @@ class Table:
     zone: Zone | None = None
     absence: Absence | None = None
 
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return np.array([len(series.values) for series in self.series], int)
+
     @property
     def rows(self) -> int:
-        return sum(len(series.values) for series in self.series)
+        return int(self.lengths.sum())
+
+    @property
+    def has_times(self) -> bool:
+        return all(series.times is not None for series in self.series)
 
     @cached_property
     def calendar(self) -> Calendar:
         calendar = Calendar.fit([one.times for one in self.series if one.times is not None])
-        return calendar.model_copy(update={"zone": self.zone, "absence": self.absence})
+        zone = self.zone if calendar.is_dated else None
+        return calendar.model_copy(update={"zone": zone, "absence": self.absence})
 
     @cached_property
     def times(self) -> np.ndarray:
@@ -71,9 +80,7 @@ class Table:
 
         These order and align the rows. For the hour or the date, see `local_times`.
         """
-        if any(series.times is None for series in self.series):
-            return self.stack.step
-        return np.concatenate([series.times for series in self.series])
+        return np.concatenate([s.times for s in self.series]) if self.has_times else self.stack.step
 
     @cached_property
     def local_times(self) -> np.ndarray:
@@ -96,8 +103,7 @@ class Table:
 
     @cached_property
     def has_short_series(self) -> bool:
-        lengths = [len(series.values) for series in self.series]
-        undated = self.series[0].times is None or self.series_column == "path"
+        lengths, undated = self.lengths, not self.has_times or self.series_column == "path"
         return len(lengths) >= MANY_SERIES and bool(
             np.median(lengths) <= LONGEST_SHORT_SERIES or (undated and len(set(lengths)) == 1)
         )
@@ -105,11 +111,10 @@ class Table:
     @cached_property
     def stack(self) -> Stack:
         """All rows in one array, in which an infinite cell counts as missing."""
-        lengths = np.array([len(series.values) for series in self.series])
-        firsts = np.cumsum(lengths) - lengths
-        step = np.arange(lengths.sum()) - np.repeat(firsts, lengths)
+        lengths = self.lengths
+        step = np.arange(self.rows) - np.repeat(np.cumsum(lengths) - lengths, lengths)
         follows = step > 0
-        if all(series.times is not None for series in self.series) and follows.any():
+        if self.has_times and follows.any():
             follows[1:] &= ~self.calendar.holes(self.times)
         values = np.concatenate([series.values for series in self.series], dtype=np.float64)
         values[np.isinf(values)] = np.nan
@@ -145,7 +150,7 @@ class Table:
         if self.series_column or len(self.series) > 1:
             names = pd.Index([series.name for series in self.series])
             columns[self.series_column or "series"] = names.take(stack.series)
-        if self.series[0].times is not None:
+        if self.has_times:
             columns[self.time_column or "time"] = self.stamps
         columns |= zip(self.channels, stack.values.T, strict=True)
         labels = () if stack.labels is None else stack.labels.T

@@ -60,7 +60,7 @@ def times_after(
             "give the first date to draw as `start_time`."
         )
     else:
-        lasts = list(history.stack.lengths - 1)
+        lasts = list(history.lengths - 1)
     if joint:
         lasts = [max(lasts)] * len(lasts)
     following = {}

@@ -22,8 +22,7 @@ def default_window(*tables: Table) -> int:
     """
     windows = []
     for table in tables:
-        lengths = [len(series.values) for series in table.series]
-        typical, whole = int(np.median(lengths)), table.short and len(set(lengths)) == 1
+        typical, whole = int(np.median(table.lengths)), table.short and not np.ptp(table.lengths)
         windows.append(typical if whole else min(typical, DEFAULT_WINDOW))
     return min(windows)
 

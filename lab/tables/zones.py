@@ -52,7 +52,8 @@ class Zone(BaseModel, frozen=True):
         middles = (after - (after - before) / 2).ceil("h")
         since = instants[rows[:1]].ceil("7D").append(middles.where(middles < after, after))
         own = offsets[rows[[0, *changes]]].tolist()
-        return cls.model_validate({"name": name, "offsets": own, "since": list(since)})
+        zone = cls.model_validate({"name": name, "offsets": own, "since": list(since)})
+        return zone.onward() if name else zone
 
     @property
     def tz(self) -> ZoneInfo | timezone:

@@ -90,6 +90,13 @@ def test_daily_bars_stay_on_their_dates_whatever_their_offsets():
     assert str(table.calendar.following(1, "2025-01-06 00:00-05:00")[0].date()) == "2025-01-06"
 
 
+@pytest.mark.parametrize("last", ["2024-04-26", "2024-05-10"])
+def test_a_day_whose_midnight_is_skipped_is_still_a_date(last):
+    days = pd.date_range("2024-04-01", last)
+    table = read_table(spelt(load(days.tz_localize("Africa/Cairo", nonexistent="shift_forward"))))
+    assert list(table.times) == list(days) and table.calendar.following(3).is_normalized
+
+
 @pytest.mark.parametrize("apart", [False, True], ids=["one table", "two tables"])
 @pytest.mark.parametrize("other", [NEW_YORK, "Europe/London"])
 def test_the_same_instants_are_one_clock(other, apart):

@@ -12,7 +12,7 @@ import pandas as pd
 
 from lab.errors import InputError
 from lab.tables.options import Names, ReadKeywords, ReadOptions, option
-from lab.tables.reading.absent import with_absent_rows
+from lab.tables.reading.absent import checked_for_absences, with_absent_rows
 from lab.tables.reading.layout import sheet_table
 from lab.tables.reading.names import PERSONAL_KEY, distinct, is_called
 from lab.tables.reading.sheet import Expected, Sheet, some
@@ -37,12 +37,11 @@ def read_table(
         table = _select(source, options.columns) if options.columns else source
     else:
         table = _read(source, options, expected)
-    if expected.calendar:
-        table = in_zone_of(expected.calendar, table)
-    is_settled = isinstance(source, Table) and not (expected.calendar and expected.calendar.absence)
-    return with_absent_rows(
-        table, options.absent or ("none" if is_settled else None), expected.calendar
-    )
+    known = expected.calendar
+    table = with_absent_rows(in_zone_of(known, table) if known else table, options.absent, known)
+    # If a model learnt from uneven rows as they came, it takes a history in the same way.
+    is_settled = isinstance(source, Table) or options.absent or (known and known.tolerance)
+    return table if is_settled else checked_for_absences(table)
 
 
 def _read(source: Any, options: ReadOptions, expected: Expected) -> Table:
@@ -148,7 +147,7 @@ def _combine(sources: list[str], tables: list[Table]) -> Table:
         return table
     local = pd.Index(np.concatenate([one.local_times for one in tables]))
     instants = pd.Index(np.concatenate([zone.instants(times) for zone, times in zoned]))
-    zones = {zone.name and zone.name.key for zone, _ in zoned}
+    zones = {zone.name.key if zone.name else None for zone, _ in zoned}
     return on_one_clock(table, local, instants, zones.pop() if len(zones) == 1 else None)
 
 
@@ -160,7 +159,6 @@ def _position(table: Table, name: str) -> int | None:
 
 
 def _timing(table: Table) -> str:
-    times = table.series[0].times
-    if times is None:
+    if not table.has_times:
         return "no times"
-    return "dates" if times.dtype.kind == "M" else "numbered steps"
+    return "dates" if table.times.dtype.kind == "M" else "numbered steps"

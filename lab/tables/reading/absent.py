@@ -19,23 +19,21 @@ _MOST_TICKS = 1000  # for each row, beyond which the times are on no grid
 
 
 def with_absent_rows(table: Table, meaning: str | None, known: Calendar | None) -> Table:
-    """Give a row to every tick that lacks one, as `meaning` says or else the `known` calendar.
-
-    If neither says what such a tick means, a table in which that matters is refused.
-    """
-    if known and (table.times.dtype.kind == "M") != known.is_dated:
-        known = None
+    """Give a row to every tick that lacks one, as `meaning` says or else the `known` calendar."""
     if table.absence or meaning == "none":
         return table
+    if known and not (table.has_times and (table.times.dtype.kind == "M") == known.is_dated):
+        known = None
     if known and known.absence and meaning in (None, known.absence.meaning):
-        has_times = table.series[0].times is not None
-        return _filled(table, known, known.absence) if has_times else table
+        return _filled(table, known, known.absence)
     if meaning is None:
-        return table if known and known.tolerance else _checked(table)
-    if table.series[0].times is None or (table.times.dtype.kind == "f" and (table.times % 1).any()):
+        return table
+    if not table.has_times or (table.times.dtype.kind == "f" and (table.times % 1).any()):
         raise InputError(f"{option('absent')} needs a time column of dates or of whole numbers.")
     grid = table.calendar.finest(table.times, table.stack.step > 0)
-    if grid.sessions and (meaning == "zero" or not grid.ticks_at(table.times)):
+    if known and known.is_dated and not known.tolerance:
+        grid = known
+    elif grid.sessions and (meaning == "zero" or not grid.ticks_at(table.times)):
         grid = grid.model_copy(update={"sessions": ()})
     carried = _standing(table) if meaning == "zero" else []
     return _filled(table, grid, Absence.model_validate({"meaning": meaning, "carried": carried}))
@@ -88,14 +86,14 @@ def _filled(table: Table, grid: Calendar, absence: Absence) -> Table:
     return replace(table, series=series, notes=notes, absence=absence)
 
 
-def _checked(table: Table) -> Table:
+def checked_for_absences(table: Table) -> Table:
     """Refuse a table of amounts that lacks many scattered ticks. Of any other, only say so."""
     calendar = table.calendar
-    if not calendar.is_dated or not (calendar.tolerance or calendar.sessions):
+    if table.absence or not calendar.is_dated or not (calendar.tolerance or calendar.sessions):
         return table
     stack = table.stack
     grid = calendar.finest(table.times, stack.step > 0)
-    skipped = np.where(stack.step > 0, grid.skipped(np.roll(table.times, 1), table.times), 0)
+    skipped = np.r_[0, grid.skipped(table.times)] * (stack.step > 0)
     gaps = np.bincount(stack.series, skipped > 0)
     rows = (gaps >= np.maximum(_FEWEST_GAPS, _MOST_HOLIDAYS * stack.lengths))[stack.series]
     is_log = grid.unit == "time" and grid.step < DAY / 24

@@ -58,14 +58,14 @@ _DAYS = (
 DAY = rf"(?i:'?(?:[a-z]{{2,9}}\.?,? )?(?:{'|'.join(_DAYS)})(?:\D.*)?)"
 CLOCK = (
     r"(?P<time>\d\d?:\d\d(?::\d\d?(?:[.,]\d+)?)?) ?(?P<half>[AaPp]\.?[Mm]\.?)?"
-    r" ?(?P<zone>[A-Z]{1,4})? ?(?P<offset>[-+]\d\d?:?(?:\d\d)?)?"
+    r" ?(?P<zone>[A-Z]{1,4})? ?(?P<offset>[-+][01]?\d:?(?:[0-5]\d)?)?"
     r"(?: [A-Z]{3,4}| ?\[(?P<place>.*)\]| ?[(\[].*)?"
 )
 DOTTED_CLOCK = r"(\d\d?)\.(\d\d)\.(\d\d)"
 # Hours east of UTC. Summer time, such as EDT or CEST, is an hour more.
-_STANDARD = {"UTC": 0, "Z": 0, "GMT": 0, "WET": 0, "CET": 1, "MEZ": 1, "MET": 1, "EET": 2, "JST": 9}
-_STANDARD |= {"ACST": 9.5, "AEST": 10, "NZST": 12, "AKST": -9, "PST": -8, "MST": -7, "CST": -6}
-_STANDARD |= {"EST": -5, "AST": -4, "NST": -3.5}
+_STANDARD = {"AKST": -9, "PST": -8, "MST": -7, "CST": -6, "EST": -5, "AST": -4, "NST": -3.5}
+_STANDARD |= {"UTC": 0, "Z": 0, "GMT": 0, "WET": 0, "CET": 1, "MEZ": 1, "MET": 1, "EET": 2}
+_STANDARD |= {"JST": 9, "ACST": 9.5, "AEST": 10, "NZST": 12}
 ZONE_HOURS = {"BST": 1, "WEST": 1, "CEST": 2, "MESZ": 2, "MEST": 2, "EEST": 3} | _STANDARD
 ZONE_HOURS |= {name[:-2] + "DT": hours + 1 for name, hours in _STANDARD.items() if "ST" in name}
 

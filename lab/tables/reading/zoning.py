@@ -12,10 +12,12 @@ from lab.tables.zones import Zone
 
 def on_one_clock(table: Table, local: pd.Index, instants: pd.Index, name: str | None) -> Table:
     """`table` in one zone, given the `local` times and the `instants` of its rows, end to end."""
-    lengths = [len(series.values) for series in table.series]
-    zone = Zone.fit(local, instants, np.repeat(np.arange(len(lengths)), lengths), name)
-    if local.is_normalized:  # daily bars are of their dates, wherever their midnights fall
-        return _with_times(table, zone, local)
+    zone = Zone.fit(local, instants, np.repeat(np.arange(len(table.series)), table.lengths), name)
+    # Daily bars are of their dates, wherever their midnights fall. Some clocks skip a midnight.
+    days, offsets = local.normalize(), local - instants
+    skipped = np.diff(offsets, prepend=offsets[:1]).clip(min=np.timedelta64(0))
+    if ((local == days) | (local == days + skipped)).all():
+        return _with_times(table, zone, days)
     local = zone.local_at(instants)
     calendar = _with_times(table, zone, local).calendar
     tick = pd.Timedelta(microseconds=max(1, min(calendar.step, DAY)))
@@ -39,9 +41,8 @@ def in_zone_of(calendar: Calendar, table: Table) -> Table:
 
 
 def _with_times(table: Table, zone: Zone, times: pd.Index) -> Table:
-    ends = np.cumsum([len(series.values) for series in table.series])
     series = (
         replace(one, times=times[end - len(one.values) : end])
-        for one, end in zip(table.series, ends, strict=True)
+        for one, end in zip(table.series, table.lengths.cumsum(), strict=True)
     )
     return replace(table, series=tuple(series), zone=zone)

@@ -7,7 +7,7 @@ from pandas.tseries.holiday import USFederalHolidayCalendar
 
 import lab
 from lab.errors import InputError
-from lab.tables.reading import ReadOptions, read_table
+from lab.tables.reading import Expected, ReadOptions, read_table
 
 DAYS = pd.date_range("2021-01-04", periods=700)
 
@@ -70,6 +70,9 @@ def test_weekends_are_zero_but_are_not_missing():
         read(export(whole))
     assert list(read(export(whole), "missing").stamps) == list(whole.date)
     assert read(export(whole), "zero").rows == 726
+    complete = Expected(calendar=read(whole).calendar)  # a model's data, with its zeros written
+    history = read_table(export(whole), ReadOptions(absent="zero"), complete)
+    assert list(history.stamps) == list(whole.date)
 
 
 def ordinary_tables():
