@@ -42,7 +42,8 @@ def drawn_columns(
     unrounded = replace(start, step=start.step[:1], pinned=True, places=[None] * len(space.names))
     decoded, times = [], stack.split(table.local_times)
     for series, own in enumerate(stack.split(z)):
-        exact = replace(unrounded, origins=origins[:, [series]], times=times[series])
+        origin, scaling = origins[:, [series]], start.scalings[..., [series]]
+        exact = replace(unrounded, origins=origin, scalings=scaling, times=times[series])
         decoded.append(space.to_values(space.from_model_space(own[None]), exact, rng)[0])
     values = space.filled(stack, np.concatenate(decoded), start.places)
 

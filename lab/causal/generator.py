@@ -188,7 +188,11 @@ class Generator(nn.Module):
     def fit_limits(self, cases: Cases) -> None:
         raw = self.raw_features(cases.state, self.linear.expect(cases.state, cases.inputs))
         spread = raw.std(-1, correction=0).clamp(min=0.2)
-        self.limits[..., 0] = torch.stack([raw.amin(-1), raw.mean(-1), spread, raw.amax(-1)])
+        least, mean, most = raw.amin(-1), raw.mean(-1), raw.amax(-1)
+        if self.space.typical:  # among many series, an exact extreme is one series' own value
+            least = mean + spread * ((least - mean) / spread).floor()
+            most = mean + spread * ((most - mean) / spread).ceil()
+        self.limits[..., 0] = torch.stack([least, mean, spread, most])
 
     def features(self, state: State, forecast: Forecast) -> Tensor:
         least, mean, spread, most = self.limits

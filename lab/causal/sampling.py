@@ -56,7 +56,7 @@ def draw_sample(
         rows, stack = space.rows(history), history.stack_of(space.names, may_be_empty=True)
         ends = (np.cumsum(stack.lengths) - 1)[member]
         attributes = space.attributes.of(history)[member]
-        beginning = space.start_after(stack, member)
+        beginning = space.start_after(stack, member, members)
     timeline, offsets = request.timeline(rng, days=space.seasons.days, lead=BURN_IN)
     fixed = space.series_context(attributes, None if members is None else members[member])
     terms = space.seasons.along(local_times(timeline))

@@ -9,7 +9,6 @@ from typing import Self
 
 import numpy as np
 
-from lab.errors import InputError
 from lab.tables.space.analysis import Analysis
 from lab.tables.space.parts import Column, Kind, Part
 from lab.tables.stack import Stack
@@ -29,10 +28,6 @@ class View:
     @classmethod
     def fit(cls, real: Table | Analysis) -> Self:
         analysis = real if isinstance(real, Analysis) else Analysis(real)
-        if not analysis.columns:
-            raise InputError(
-                "Every channel of the real data is constant: there is nothing to score."
-            )
         return cls(analysis.table.channels, analysis.parts, analysis.columns)
 
     def __call__(self, windows: np.ndarray) -> np.ndarray:

@@ -32,6 +32,7 @@ from lab.tables import summary
 from lab.tables.reading import ReadOptions
 from lab.tables.space import ModelSpace
 from lab.tables.space.analysis import Analysis
+from lab.tables.space.outliers import without_outliers
 from lab.tables.table import Table
 from lab.tables.windows import default_window
 
@@ -102,7 +103,9 @@ class Training:
         kind = objective_class(recipe, objective)
         if joint and not kind.joins_series:
             raise InputError("Only the default recipe can model series as one `joint` system.")
-        analysis = Analysis(self.table, kinds)
+        # A joint model is about its named series, and "none" asks for the data as it is.
+        learnt = self.table if joint or recipe.scaling == "none" else without_outliers(self.table)
+        analysis, self._withheld = Analysis(learnt, kinds), learnt.notes[len(self.table.notes) :]
         same_scaling = earlier and earlier.header.recipe.scaling == recipe.scaling
         if earlier and same_scaling and earlier.joint == joint and not kinds:
             space = earlier.header.space
@@ -122,7 +125,7 @@ class Training:
         live, kept = (build_objective(recipe, header.shape, seed, kind, space) for _ in range(2))
         self._set = live.training_set(analysis, space, seed)
         self.windows = self._set.windows
-        self.header = header.model_copy(update={"data": _digest(self.table, self._set)})
+        self.header = header.model_copy(update={"data": _digest(learnt, self._set)})
         self.loop: Loop = Loop(live, kept, self.windows, seed, self.device, backend)
         if earlier:
             self._resume(earlier, str(out) if from_file else "The model")
@@ -166,6 +169,7 @@ class Training:
         resumed = f", from step {self.step:,}" if self.step else ""
         return [
             *summary.describe(self.table),
+            *self._withheld,
             *self.header.space.describe(),
             *self._set.notes,
             *self.windows.notes,

@@ -1,7 +1,7 @@
 """The map between a table and the coordinates of its parts, and where sampled paths begin."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Self
 
@@ -11,6 +11,7 @@ from pydantic import NonNegativeInt, model_validator
 from lab.errors import InputError
 from lab.tables.space.analysis import Analysis, describe
 from lab.tables.space.marginal import Marginal
+from lab.tables.space.outliers import Typical
 from lab.tables.space.parts import Gap, Part, Paths
 from lab.tables.space.rules import Grid, Rule, Sum
 from lab.tables.space.stored import Stored, require
@@ -23,6 +24,7 @@ class Start:
     start of its series, and `places` gives the decimal places of each channel.
 
     `times` are the rows' stamps, (T,) or (n, T). Columns that restate the time are 0 without them.
+    `scalings` is (coordinates, 2, n): the offsets and factors of `Typical`, if the model has that.
     """
 
     origins: np.ndarray
@@ -30,6 +32,7 @@ class Start:
     pinned: bool
     places: Sequence[int | None]
     times: np.ndarray | None = None
+    scalings: np.ndarray = field(default_factory=lambda: np.empty((0, 2, 1)))
 
 
 class Origins(Stored, frozen=True):
@@ -61,7 +64,8 @@ class Origins(Stored, frozen=True):
 class CoordinateMap(Stored, frozen=True):
     """Turns a table's channels into coordinates in the data's own units, and back.
 
-    A subclass adds the warp that makes these coordinates easy for a model to learn.
+    A subclass adds the warp that makes these coordinates easy for a model to learn. If no part has
+    a coordinate, as in a constant table, there is an idle one, which is always 0.
     """
 
     names: tuple[str, ...]
@@ -72,6 +76,7 @@ class CoordinateMap(Stored, frozen=True):
     positive: tuple[bool, ...]
     repaired_bars: int
     rules: tuple[Rule, ...] = ()
+    typical: tuple[Typical, ...] = ()
 
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
@@ -82,6 +87,7 @@ class CoordinateMap(Stored, frozen=True):
         require(sorted(restored) == channels, "its parts do not cover each channel once")
         ruled = {channel for rule in self.rules for channel in rule.channels}
         require(ruled <= {*channels}, "a rule is about a channel that it lacks")
+        require(len(self.typical) in (0, len(self.owners)), "some coordinates have no typical size")
         return self
 
     @staticmethod
@@ -102,17 +108,31 @@ class CoordinateMap(Stored, frozen=True):
     @property
     def owners(self) -> list[int]:
         """For each coordinate, the number of its part."""
-        return [index for index, part in enumerate(self.parts) for _ in part.summed]
+        return [index for index, part in enumerate(self.parts) for _ in part.summed] or [0]
 
     @property
     def summed(self) -> list[bool]:
         """For each coordinate, whether it is a change that is summed over time."""
-        return [flag for part in self.parts for flag in part.summed]
+        return [flag for part in self.parts for flag in part.summed] or [False]
 
     @property
     def walks(self) -> list[bool]:
         """For each coordinate, whether it is the step of a walk, such as a return."""
-        return [flag and part.is_walk for part in self.parts for flag in part.summed]
+        pairs = zip(self.owners, self.summed, strict=True)
+        return [is_summed and self.parts[owner].is_walk for owner, is_summed in pairs]
+
+    @property
+    def order(self) -> list[int]:
+        """The coordinate of each model channel. A subclass defines it."""
+        raise NotImplementedError
+
+    @property
+    def width(self) -> int:
+        return len(self.order)
+
+    @property
+    def changes(self) -> list[int]:
+        return np.flatnonzero(np.array(self.summed)[self.order]).tolist()
 
     def describe(self) -> list[str]:
         origins = [
@@ -130,10 +150,23 @@ class CoordinateMap(Stored, frozen=True):
 
     def to_coordinates(self, stack: Stack) -> list[np.ndarray]:
         """A (rows,) array for each coordinate, with NaN where a cell that it needs is missing."""
-        return [column for part in self.parts for column in part.coordinates(stack)]
+        columns = self._unscaled(stack)
+        for index, scaling in enumerate(self._scalings(stack)):
+            offsets, factors = scaling[:, stack.series]
+            columns[index] = (columns[index] - offsets) / factors
+        return columns
 
-    def varying_coordinates(self, stack: Stack) -> list[np.ndarray]:
-        """The coordinates of training data, which must leave something to learn."""
+    def _unscaled(self, stack: Stack) -> list[np.ndarray]:
+        columns = [column for part in self.parts for column in part.coordinates(stack)]
+        return columns or [np.zeros(len(stack.values))]
+
+    def _scalings(self, stack: Stack) -> np.ndarray:
+        each = zip(self.typical, self._unscaled(stack), self.walks, strict=False)
+        scalings = [typical.scaling(column, stack, is_step) for typical, column, is_step in each]
+        return np.reshape(scalings, (-1, 2, len(stack.lengths)))
+
+    def training_coordinates(self, stack: Stack) -> list[np.ndarray]:
+        """The coordinates of training data, each of which must be known in some row."""
         columns = self.to_coordinates(stack)
         for owner, column in zip(self.owners, columns, strict=True):
             if np.isnan(column).all():
@@ -141,10 +174,6 @@ class CoordinateMap(Stored, frozen=True):
                 raise InputError(
                     f"{name!r} has no two values in consecutive rows, so it shows no change."
                 )
-        if not any(np.nanmin(column) < np.nanmax(column) for column in columns):
-            raise InputError(
-                "Every channel is constant or a straight line: there is nothing to learn."
-            )
         return columns
 
     def from_model_space(self, z: np.ndarray) -> list[np.ndarray]:
@@ -177,7 +206,8 @@ class CoordinateMap(Stored, frozen=True):
         """(n, T, channels) that keep the data's rounding and rules, from (n, T) coordinates."""
         values = np.full((*coordinates[0].shape, len(self.names)), np.nan)
         paths = Paths(values, start.step, start.pinned, rng, start.times)
-        remaining = iter(coordinates)
+        scaled = zip(coordinates, start.scalings[..., None], strict=False)
+        remaining = iter([offset + factor * x for x, (offset, factor) in scaled] or coordinates)
         for part, origin in zip(self.parts, start.origins, strict=True):
             part.restore(list(islice(remaining, len(part.summed))), origin, paths)
             for channel in part.channels:
@@ -287,22 +317,37 @@ class CoordinateMap(Stored, frozen=True):
         # A row with none before it is no change from itself.
         own = [part.origins(stack, pinned=True)[rows] for part in self.parts]
         origins = np.where(np.isnan(origins), own, origins)
-        return Start(origins, stack.step[rows], self.short, self._places_for(stack))
+        places, scalings = self._places_for(stack), self._scalings(stack)[..., stack.series[rows]]
+        return Start(origins, stack.step[rows], self.short, places, scalings=scalings)
 
-    def start_after(self, stack: Stack, series: np.ndarray) -> Start:
-        """The start of paths that go on from the last known values of each of these series."""
-        ends = [stack.per_series(part.next_origins(stack), "last")[series] for part in self.parts]
-        for part, end in zip(self.parts, ends, strict=True):
-            name = self.names[part.channel]
+    def start_after(
+        self, stack: Stack, series: np.ndarray, members: np.ndarray | None = None
+    ) -> Start:
+        """The start of paths that go on from the last known values of each of these series.
+
+        A price that a series lacks is placed by one that follows it, or else where it usually is.
+        """
+        ends = {p.channel: stack.per_series(p.next_origins(stack), "last") for p in self.parts}
+        usual = self.usual_origins(members)
+        for part, origin in reversed(list(zip(self.parts, usual, strict=True))):
+            end = ends[part.channel]
             if part.wanders and part.log and (end <= 0).any():
+                name, least = self.names[part.channel], np.nanmin(end)
                 raise InputError(
-                    f"{name!r} is a price, but a series of the history ends at {np.nanmin(end):g}."
+                    f"{name!r} is a price, but a series of the history ends at {least:g}."
                 )
-            if part.wanders and np.isnan(end).any():
-                raise InputError(f"A series of the history has no value of {name!r} to go on from.")
-        usual = np.array([[law.from_scores(np.zeros(()))] for law in self.origins.laws])
-        origins = np.where(np.isnan(ends), usual, ends)
-        return Start(origins, stack.lengths[series], False, self._places_for(stack))
+            ends[part.channel] = np.where(np.isnan(end), origin, end)
+            if part.base is not None:
+                last = stack.per_series(stack.values[:, part.channel], "last")
+                base = ends[part.base]
+                ends[part.base] = np.where(np.isnan(base), part.base_for(last, origin), base)
+        origins, places = np.array([*ends.values()])[:, series], self._places_for(stack)
+        scalings = self._scalings(stack)[..., series]
+        return Start(origins, stack.lengths[series], False, places, scalings=scalings)
+
+    def usual_origins(self, members: np.ndarray | None) -> np.ndarray:
+        """(parts, 1) origins, or (parts, members) for these series of a joint model."""
+        return np.array([law.from_scores(np.zeros(1)) for law in self.origins.laws])
 
     def _places_for(self, stack: Stack) -> list[int | None]:
         """Enough decimal places for both the training data and `stack`."""

@@ -30,36 +30,30 @@ class Normalising(CoordinateMap, frozen=True):
     @classmethod
     def fit(cls, analysis: Analysis) -> Self:
         stack, plain = analysis.stack, CoordinateMap.of(analysis)
-        columns = zip(plain.owners, plain.varying_coordinates(stack), strict=True)
+        columns = zip(plain.owners, plain.training_coordinates(stack), strict=True)
         coordinates = tuple(_coordinate(owner, column, stack) for owner, column in columns)
         return cls(**dict(plain), coordinates=coordinates)
 
     @property
-    def width(self) -> int:
-        return sum(not coordinate.law.is_constant for coordinate in self.coordinates)
-
-    @property
-    def changes(self) -> list[int]:
-        varies = [not coordinate.law.is_constant for coordinate in self.coordinates]
-        return np.flatnonzero(np.array(self.summed)[varies]).tolist()
+    def order(self) -> list[int]:
+        """The coordinate of each model channel. If none varies, the first stands in."""
+        return [i for i, c in enumerate(self.coordinates) if not c.law.is_constant] or [0]
 
     def encode(self, stack: Stack, rng: np.random.Generator) -> np.ndarray:
         columns = self.to_coordinates(stack)
         firsts = np.flatnonzero((stack.step == 0) & np.roll(stack.follows, -1))
         donors = firsts + rng.integers(1, stack.lengths[stack.series[firsts]])
-        encoded, unknown = [], np.zeros(len(stack.values), bool)
-        for coordinate, column in zip(self.coordinates, columns, strict=True):
-            if self.short:
-                # A first row has no change, and decoding ignores it. It borrows a later row's,
-                # so that a series of T rows still makes a window of T.
-                needy = np.isnan(column[firsts]) & np.isfinite(stack.values[firsts]).all(axis=1)
-                column = column.copy()
-                column[firsts[needy]] = column[donors[needy]]
-            if coordinate.law.is_constant:
-                unknown |= np.isnan(column)
-            else:
-                encoded.append(coordinate.law.to_scores(column, rng).astype(np.float32))
-        return np.where(unknown[:, None], np.float32("nan"), np.stack(encoded, axis=1))
+        for index, column in enumerate(columns if self.short else ()):
+            # A first row has no change, and decoding ignores it. It borrows a later row's, so
+            # that a series of T rows still makes a window of T.
+            needy = np.isnan(column[firsts]) & np.isfinite(stack.values[firsts]).all(axis=1)
+            columns[index] = column.copy()
+            columns[index][firsts[needy]] = column[donors[needy]]
+        order = self.order
+        scores = [self.coordinates[c].law.to_scores(columns[c], rng) for c in order]
+        encoded = np.stack(scores, axis=1, dtype=np.float32)
+        encoded[np.isnan(np.delete(columns, order, axis=0)).any(axis=0)] = np.nan
+        return encoded
 
     def decode(
         self, z: np.ndarray, rng: np.random.Generator, start: Mapping[int, float], times: np.ndarray
@@ -79,8 +73,8 @@ class Normalising(CoordinateMap, frozen=True):
 
     def _scores(self, z: np.ndarray) -> list[np.ndarray]:
         """A view of `z` for each coordinate, or zeros for a constant one that it leaves out."""
-        channels, zeros = iter(np.moveaxis(z, -1, 0)), np.zeros(z.shape[:2])
-        return [zeros if c.law.is_constant else next(channels) for c in self.coordinates]
+        channels = dict(zip(self.order, np.moveaxis(z, -1, 0), strict=True))
+        return [channels.get(c, np.zeros(z.shape[:2])) for c in range(len(self.coordinates))]
 
 
 def _coordinate(part: int, column: np.ndarray, stack: Stack) -> Coordinate:

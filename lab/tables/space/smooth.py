@@ -13,9 +13,11 @@ from lab.errors import InputError
 from lab.tables.space.analysis import Analysis
 from lab.tables.space.attributes import Attributes
 from lab.tables.space.coordinates import CoordinateMap
+from lab.tables.space.outliers import Typical
 from lab.tables.space.parts import Fixed, Track
 from lab.tables.space.seasons import Seasons
 from lab.tables.space.stored import Stored, require
+from lab.tables.space.support import MIN_HOLDERS
 from lab.tables.space.warp import CELL, Warp
 from lab.tables.stack import Stack
 from lab.tables.table import Table
@@ -130,9 +132,11 @@ class WarpTransform(CoordinateMap, frozen=True):
             kinds = dict.fromkeys(levels, "level") | {**(analysis.kinds or {})}
             analysis = replace(analysis, kinds=kinds)
         table, stack, plain = analysis.table, analysis.stack, CoordinateMap.of(analysis)
-        columns, attributes = plain.varying_coordinates(stack), Attributes.fit(analysis)
+        columns, attributes = plain.training_coordinates(stack), Attributes.fit(analysis)
+        is_population = len(table.series) > MIN_HOLDERS and not joint
+        typical = tuple(Typical.fit(column, stack) for column in columns if is_population)
         draft = cls(
-            **dict(plain),
+            **dict(plain) | {"typical": typical},
             warps=tuple(
                 Warp.fit(column, stack, is_walk)
                 for column, is_walk in zip(columns, plain.walks, strict=True)
@@ -151,17 +155,9 @@ class WarpTransform(CoordinateMap, frozen=True):
 
     @property
     def order(self) -> list[int]:
-        """The coordinate of each model channel."""
+        """The coordinate of each model channel. If none varies, the first stands in."""
         varying, walks = (c for c, w in enumerate(self.warps) if not w.is_constant), self.walks
-        return sorted(varying, key=lambda coordinate: not walks[coordinate])
-
-    @property
-    def width(self) -> int:
-        return len(self.order)
-
-    @property
-    def changes(self) -> list[int]:
-        return np.flatnonzero(np.array(self.summed)[self.order]).tolist()
+        return sorted(varying, key=lambda coordinate: not walks[coordinate]) or [0]
 
     @property
     def context_width(self) -> int:
@@ -208,6 +204,11 @@ class WarpTransform(CoordinateMap, frozen=True):
     ) -> np.ndarray:
         beginning = replace(self.draw_start(len(z), rng, start), times=times)
         return self.to_values(self.from_model_space(z), beginning, rng)
+
+    def usual_origins(self, members: np.ndarray | None) -> np.ndarray:
+        usual = super().usual_origins(members)
+        own = np.array(self.system.origins, float)[members].T if self.system else usual
+        return np.where(np.isnan(own), usual, own)
 
     def first_values(self, start: Mapping[int, float]) -> dict[int, float]:
         """What model channels must begin with, for levels to start at the given values."""

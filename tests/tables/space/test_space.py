@@ -219,7 +219,6 @@ def test_kinds_override_the_choice():
         (weather(0), {"kinds": {"rain": "level"}, "scaling": "none"}, "need the scaling"),
         (weather(0), {"scaling": "zscore"}, "one of auto"),
         (weather(0).assign(snow=np.nan), {}, "'snow'"),
-        (pd.DataFrame({"x": [3.0] * 50}), {}, "nothing to learn"),
     ],
 )
 def test_bad_input_is_refused_by_name(frame, choices, message):

@@ -93,7 +93,10 @@ class Analysis:
         """What the scores look at: returns where the data wanders, and levels where it does not."""
         names, short = self.table.channels, self.table.short
         parts = dict.fromkeys(self._unordered_parts.values())
-        return tuple(c for part in parts for c in part.scored(names, self.stack, short))
+        found = tuple(c for part in parts for c in part.scored(names, self.stack, short))
+        # Constants and straight lines are scored only if there is nothing else.
+        plain = (Track(channel=part.channel, moves=part.wanders) for part in parts)
+        return found or tuple(c for part in plain for c in part.scored(names, self.stack, short))
 
     @cached_property
     def levels(self) -> list[Channel]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from lab.tables.space.parts.base import BasePart, Breach, Column, Paths, walk
 from lab.tables.space.rounding import decimals
@@ -41,7 +42,10 @@ class Bars(BasePart, frozen=True):
         return (True, True, False, False)
 
     def next_origins(self, stack: Stack) -> np.ndarray:
-        return stack.values[:, self.channel]
+        """The close, or in a series that has none, the middle of the other prices."""
+        prices = pd.DataFrame(stack.values[:, self.channels])
+        has_close = stack.per_series(stack.values[:, self.channel], "count")[stack.series] > 0
+        return np.where(has_close, stack.values[:, self.channel], prices.median(axis=1))
 
     def origins(self, stack: Stack, pinned: bool) -> np.ndarray:
         if pinned:

@@ -149,6 +149,10 @@ class BasePart(Stored, frozen=True):
             return value
         return value / base if self.log else value - base
 
+    def base_for(self, value: np.ndarray, origin: np.ndarray) -> np.ndarray:
+        """About where the base channel stands if this one is at `value`, given its usual origin."""
+        return value / np.where(origin, origin, 1) if self.log else value - origin
+
     def first_coordinate(self, given: Mapping[int, float]) -> float | None:
         """The coordinate's first value, if the channels are to start at the `given` ones."""
         return given.get(self.channel) if self.is_level else None

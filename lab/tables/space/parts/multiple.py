@@ -40,6 +40,9 @@ class Multiple(BasePart, frozen=True):
     def origin_for(self, value: float, name: str, base: np.ndarray | None) -> np.ndarray | float:
         return value if base is None else value / base
 
+    def base_for(self, value: np.ndarray, origin: np.ndarray) -> np.ndarray:
+        return value / np.where(origin, origin, 1)
+
     def restore(self, coordinates: list[np.ndarray], origin: np.ndarray, paths: Paths) -> None:
         base, factor = paths.values[..., self.base], origin[:, None]
         if self.jumps is not None:

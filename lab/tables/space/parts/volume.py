@@ -25,8 +25,10 @@ class Volume(BasePart, frozen=True):
         return True
 
     def origins(self, stack: Stack, pinned: bool) -> np.ndarray:
-        means = stack.per_series(log_if(True, stack.values[:, self.channel]), "mean")
-        return np.exp(np.nan_to_num(means))[stack.series]
+        column = stack.values[:, self.channel]
+        means = stack.per_series(log_if(True, column), "mean")
+        is_known = stack.per_series(column, "count") > 0
+        return np.where(is_known, np.exp(np.nan_to_num(means)), np.nan)[stack.series]
 
     def origin_law(self, stack: Stack, short: bool) -> Marginal:
         law = super().origin_law(stack, short)
