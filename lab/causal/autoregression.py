@@ -318,7 +318,7 @@ def _best_subset(design: Tensor, weights: Tensor, choices: list[list[int]]) -> t
     """
     rows, row_weights = design.shape[1], weights
     best, explained = design.new_zeros(len(design) - 1), 0.0
-    for _ in range(2 if rows >= 10 else 0):
+    for _ in range(2 if rows >= 10 and design[-1].abs().max() > 1e-6 else 0):
         gram, least = design * row_weights @ design.T, np.inf
         total = gram[-1, -1] + 1e-12
         for subset in (subset for subset in choices if len(subset) <= rows / 5):

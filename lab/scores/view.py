@@ -10,7 +10,8 @@ from typing import Self
 import numpy as np
 
 from lab.tables.space.analysis import Analysis
-from lab.tables.space.parts import Column, Kind, Part
+from lab.tables.space.parts import Part
+from lab.tables.space.parts.base import Column, Kind
 from lab.tables.stack import Stack
 from lab.tables.table import Table
 

@@ -12,7 +12,8 @@ from lab.errors import InputError
 from lab.tables.space.analysis import Analysis, describe
 from lab.tables.space.marginal import Marginal
 from lab.tables.space.outliers import Typical
-from lab.tables.space.parts import Gap, Part, Paths
+from lab.tables.space.parts import Gap, Part
+from lab.tables.space.parts.base import Paths
 from lab.tables.space.rules import Grid, Rule, Sum
 from lab.tables.space.stored import Stored, require
 from lab.tables.stack import Stack

@@ -31,8 +31,8 @@ def without_outliers(table: Table) -> Table:
         column[_outlying(stack.changes(column), stack)] = np.nan
         if withheld := known - np.isfinite(column).sum():
             notes.append(
-                f"{name}: not learnt from {withheld:,} of its values, which lie so far from those "
-                "of all other series that the model would give them away."
+                f"{name}: not learnt from {withheld:,} of its values, which lie so far from all "
+                "other series that the model would give them away. A joint model keeps them."
             )
     if not notes:
         return table

@@ -44,6 +44,13 @@ def test_constants_and_lines_go_on_exactly(name, tmp_path):
     assert report.to_html()
 
 
+def test_a_label_is_learnt_beside_a_constant():
+    sky = np.random.default_rng(0).choice(["rain", "sun"], ROWS, p=[0.2, 0.8])
+    drawn = fit(dated({"sold": np.zeros(ROWS), "sky": sky})).sample(50, AHEAD, 0)
+    assert set(drawn["sold"]) == {0}
+    assert np.mean(drawn["sky"] == "rain") == pytest.approx(np.mean(sky == "rain"), abs=0.1)
+
+
 @pytest.mark.parametrize("recipe", ["features", "rgan"])
 def test_other_recipes_take_a_constant(recipe):
     model = fit(dated(EXACT["constant"]), recipe=recipe)

@@ -53,6 +53,15 @@ def test_the_file_is_the_same_whatever_the_outlier_weighs(kind, rows, choices):
     assert one.sample(50, seed=0)["weight"].max() < 300
 
 
+def test_no_limit_of_a_feature_is_one_series_exact_extreme():
+    weight, _ = patients("level", 80, 0)
+    model = fit(panel(weight=weight))
+    extremes = model.header.space.transform.warps[0].encode(weight[:, :-1]).ravel()
+    limits = next(tensor for name, tensor in model.tensors.items() if name.endswith(".limits"))
+    for extreme in (extremes.min(), extremes.max()):
+        assert not np.isclose(limits, extreme, rtol=1e-5).any()
+
+
 @pytest.mark.parametrize("count", [8, 24, 200])
 @pytest.mark.parametrize("kind", ["level", "walk", "attribute", "spike"])
 def test_only_the_outlying_values_are_withheld(kind, count):

@@ -16,7 +16,6 @@ from lab.tables.space.clock import Clock, TimeFunction, zone_of
 from lab.tables.space.parts import (
     Angle,
     Change,
-    Column,
     Dated,
     Fixed,
     Gap,
@@ -27,6 +26,7 @@ from lab.tables.space.parts import (
     Track,
     Volume,
 )
+from lab.tables.space.parts.base import Column
 from lab.tables.space.rules import Accumulates, Bound, Monotone, Order, Rule, Sum
 from lab.tables.space.support import Support
 from lab.tables.stack import Stack

@@ -12,7 +12,6 @@ from pydantic import Field
 
 from lab.tables.space.parts.angle import Angle
 from lab.tables.space.parts.bars import Bars
-from lab.tables.space.parts.base import Column, Kind, Paths
 from lab.tables.space.parts.computed import Change, Dated, Total
 from lab.tables.space.parts.fixed import Fixed
 from lab.tables.space.parts.gap import Gap
@@ -20,24 +19,6 @@ from lab.tables.space.parts.multiple import Multiple
 from lab.tables.space.parts.running_total import RunningTotal
 from lab.tables.space.parts.track import Track
 from lab.tables.space.parts.volume import Volume
-
-__all__ = [
-    "Angle",
-    "Bars",
-    "Change",
-    "Column",
-    "Dated",
-    "Fixed",
-    "Gap",
-    "Kind",
-    "Multiple",
-    "Part",
-    "Paths",
-    "RunningTotal",
-    "Total",
-    "Track",
-    "Volume",
-]
 
 Part = Annotated[
     Fixed | Track | Gap | RunningTotal | Angle | Volume | Multiple | Total | Change | Dated | Bars,

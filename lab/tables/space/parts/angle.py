@@ -37,10 +37,6 @@ class Angle(BasePart, frozen=True):
             return [tied((stack.changes(column) + half) % self.period - half)]
         return [tied((column - self.cut) % self.period)]
 
-    def origins(self, stack: Stack, pinned: bool) -> np.ndarray:
-        column = stack.values[:, self.channel]
-        return stack.previous(column) if self.moves and not pinned else column
-
     def origin_law(self, stack: Stack, short: bool) -> Marginal:
         if not self.moves:
             return Marginal.constant(0)

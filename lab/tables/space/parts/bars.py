@@ -48,9 +48,7 @@ class Bars(BasePart, frozen=True):
         return np.where(has_close, stack.values[:, self.channel], prices.median(axis=1))
 
     def origins(self, stack: Stack, pinned: bool) -> np.ndarray:
-        if pinned:
-            return stack.values[:, self.open]
-        return stack.previous(stack.values[:, self.channel])
+        return stack.values[:, self.open] if pinned else super().origins(stack, pinned)
 
     def coordinates(self, stack: Stack) -> list[np.ndarray]:
         open_, high, low, close = log_if(self.log, stack.values[:, self.channels]).T

@@ -117,9 +117,14 @@ class BasePart(Stored, frozen=True):
         """One value for each row and coordinate, or NaN where the data does not give it."""
         return []
 
+    def level(self, stack: Stack) -> np.ndarray:
+        """For each row, the value that an origin stands for."""
+        return stack.values[:, self.channel]
+
     def origins(self, stack: Stack, pinned: bool) -> np.ndarray:
         """For each row, the origin of a path that begins there."""
-        return stack.values[:, self.channel]
+        level = self.level(stack)
+        return stack.previous(level) if self.wanders and not pinned else level
 
     def next_origins(self, stack: Stack) -> np.ndarray:
         """For each row, the origin of a path that begins in the row after it."""

@@ -60,7 +60,7 @@ class Change(Computed, frozen=True):
     def needs(self) -> tuple[int, ...]:
         return (self.of,)
 
-    def origins(self, stack: Stack, pinned: bool) -> np.ndarray:
+    def level(self, stack: Stack) -> np.ndarray:
         return stack.values[:, self.of] - stack.values[:, self.channel]
 
     def next_origins(self, stack: Stack) -> np.ndarray:

@@ -25,7 +25,7 @@ class Multiple(BasePart, frozen=True):
     rate: Share = 0.0
     jumps: Marginal | None = None
 
-    def origins(self, stack: Stack, pinned: bool) -> np.ndarray:
+    def level(self, stack: Stack) -> np.ndarray:
         own, base = stack.values[:, self.channel], stack.values[:, self.base]
         return np.divide(own, base, out=np.full(len(own), self.limits[0]), where=base != 0)
 
@@ -34,7 +34,7 @@ class Multiple(BasePart, frozen=True):
             return Marginal.constant(self.limits[0])
         if short:
             return super().origin_law(stack, short)
-        factors = np.exp(log_if(True, self.origins(stack, pinned=True)).round(3))
+        factors = np.exp(log_if(True, self.level(stack)).round(3))
         return Marginal.fit(factors, stack.series)
 
     def origin_for(self, value: float, name: str, base: np.ndarray | None) -> np.ndarray | float:
@@ -53,7 +53,7 @@ class Multiple(BasePart, frozen=True):
         paths.values[..., self.channel] = base * factor
 
     def restore_unmodelled(self, values: np.ndarray, stack: Stack, rows: np.ndarray) -> None:
-        values[..., self.channel] = values[..., self.base] * self.origins(stack, True)[rows]
+        values[..., self.channel] = values[..., self.base] * self.level(stack)[rows]
 
     def describe(self, names: Sequence[str]) -> str:
         if self.limits == (1, 1):
@@ -64,7 +64,7 @@ class Multiple(BasePart, frozen=True):
         return ""
 
     def breaches(self, raw: np.ndarray, real: np.ndarray, names: Sequence[str]) -> Iterator[Breach]:
-        factor = self.origins(Stack.of_windows(raw), pinned=True).reshape(raw.shape[:2])
+        factor = self.level(Stack.of_windows(raw)).reshape(raw.shape[:2])
         jumps = np.abs(np.diff(factor, prepend=factor[:, :1])) > 1e-3 * np.abs(factor)
         strays = (factor / self.limits[0] < 0.5) | (factor / self.limits[1] > 2)
         fault = f"break the tie of “{names[self.channel]}” to “{names[self.base]}”"

@@ -46,10 +46,6 @@ class RunningTotal(BasePart, frozen=True):
         sizes = self.sign * stack.changes(stack.values[:, self.channel])
         return [tied(np.where(sizes < 0, np.nan, sizes))] * len(self.summed)  # a reset is no step
 
-    def origins(self, stack: Stack, pinned: bool) -> np.ndarray:
-        column = stack.values[:, self.channel]
-        return column if pinned else stack.previous(column)
-
     def origin_law(self, stack: Stack, short: bool) -> Marginal:
         """A history goes on from the next round number past its end, so as not to turn back."""
         if short:

@@ -46,10 +46,6 @@ class Track(BasePart, frozen=True):
         base = stack.values[:, self.base]
         return own / np.where(base > 0, base, np.nan) if self.log else own - base
 
-    def origins(self, stack: Stack, pinned: bool) -> np.ndarray:
-        level = self.level(stack)
-        return stack.previous(level) if self.moves and not pinned else level
-
     def origin_law(self, stack: Stack, short: bool) -> Marginal:
         return super().origin_law(stack, short) if self.moves else Marginal.constant(0)
 

@@ -24,7 +24,7 @@ class Volume(BasePart, frozen=True):
     def scales(self) -> bool:
         return True
 
-    def origins(self, stack: Stack, pinned: bool) -> np.ndarray:
+    def level(self, stack: Stack) -> np.ndarray:
         column = stack.values[:, self.channel]
         means = stack.per_series(log_if(True, column), "mean")
         is_known = stack.per_series(column, "count") > 0
@@ -35,7 +35,7 @@ class Volume(BasePart, frozen=True):
         return law if short else Marginal.constant(significant(law.values[0], 2))
 
     def coordinates(self, stack: Stack) -> list[np.ndarray]:
-        return [stack.values[:, self.channel] / self.origins(stack, pinned=False)]
+        return [stack.values[:, self.channel] / self.level(stack)]
 
     def restore(self, coordinates: list[np.ndarray], origin: np.ndarray, paths: Paths) -> None:
         paths.values[..., self.channel] = coordinates[0] * origin[:, None]
