@@ -68,7 +68,7 @@ class Attributes(Stored, frozen=True):
             sizes = [(len(self.weights), len(category.levels)) for category in self.categories]
             require([*map(np.shape, self.shares)] == sizes, "its shares do not match its levels")
             covariance = np.reshape(self.covariance, (len(self.numbers),) * 2)
-            require((np.linalg.eigvalsh(covariance) > 0).all(), "its covariance is not positive")
+            require(all(np.linalg.eigvalsh(covariance) > 0), "its covariance is not positive")
         return self
 
     @classmethod

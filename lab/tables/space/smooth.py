@@ -136,7 +136,7 @@ class WarpTransform(CoordinateMap, frozen=True):
         is_population = len(table.series) > MIN_HOLDERS and not joint
         typical = tuple(Typical.fit(column, stack) for column in columns if is_population)
         draft = cls(
-            **dict(plain) | {"typical": typical},
+            **dict(plain.model_copy(update={"typical": typical})),
             warps=tuple(
                 Warp.fit(column, stack, is_walk)
                 for column, is_walk in zip(columns, plain.walks, strict=True)

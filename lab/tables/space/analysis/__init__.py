@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from typing import Literal
 
 import numpy as np
 
@@ -309,7 +310,7 @@ class Analysis:
         if np.nanstd(np.diff(pair)) > 1.5 * np.nanstd(pair, axis=0).min():
             return  # they are too far apart to meet often, and are learnt better each by itself
         has_floor = lower in self._bounds and self._bounds[lower].low is not None
-        ways = [(upper, lower, 1), (lower, upper, -1)]
+        ways: list[tuple[int, int, Literal[1, -1]]] = [(upper, lower, 1), (lower, upper, -1)]
         for channel, base, sign in ways if has_floor or lower < upper else ways[::-1]:
             is_steady = not any(parts[c].wanders for c in _needed(base, parts))
             can_follow = parts[channel].is_level and self._is_open(channel) and is_steady
