@@ -85,6 +85,13 @@ def test_an_outlying_series_leaves_no_trace_in_the_histogram_or_the_level():
     assert near_the_outlier(reports[0].to_html(real_rows=True))
 
 
+def test_series_with_no_values_in_common_give_no_histogram_and_the_page_says_why():
+    real, sample = (patients(seed, 300)[: 2 * DAYS] for seed in (0, 1))
+    page = save(real, sample)
+    assert "Marginals 1" not in charts(page)
+    assert "too few series share any range" in page
+
+
 def test_a_few_extreme_moves_are_not_in_the_tails():
     moves = np.random.default_rng(0).normal(0, 0.01, (2, 1200))
     moves[0, [105, 410, 707, 1009]] = 0.31, -0.32, 0.33, -0.34
