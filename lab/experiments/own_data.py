@@ -68,7 +68,9 @@ class Backtest:
     horizon: int
 
     @classmethod
-    def of(cls, table: Table, channel: str | None = None, horizon: int = HORIZON) -> Self:
+    def of(
+        cls, table: Table, channel: str | None = None, horizon: int = HORIZON, fans: int = MOST_FANS
+    ) -> Self:
         """Hold back at most a quarter of a usual series. `channel` is the close, or the last."""
         closes = [name for name in table.channels if name.lower() == "close"]
         channel = channel or (closes or table.channels)[-1]
@@ -81,7 +83,7 @@ class Backtest:
             for series, cut in zip(table.series, is_cut, strict=True)
         ]
         has_past = [own[:-horizon].any() for own in table.stack.split(observed)]
-        shown = np.flatnonzero(is_cut & has_past)[:MOST_FANS]
+        shown = np.flatnonzero(is_cut & has_past)[:fans]
         training = tuple(pasts)
         if table.short:  # cutting them all would hide how such series end
             shown = shown[: len(pasts) // 8]

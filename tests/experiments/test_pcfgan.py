@@ -31,8 +31,10 @@ def test_an_ablation_differs_from_the_whole_model_by_one_weight(data, loss):
 
 
 def test_futures_take_the_days_on_which_the_market_was_open():
-    history, later = stocks.held_back(load_table("sample"), days=63)
-    weekdays = np.busday_offset(history.Date.max().date(), 1 + np.arange(63)).astype("M8[ns]")
+    prices = load_table("sample")
+    bars, first = prices.frame(), np.unique(prices.times)[-63]
+    later = bars[bars.Date >= first]
+    weekdays = np.busday_offset(first.astype("M8[D]"), np.arange(63)).astype("M8[ns]")
     futures = later.assign(Date=np.tile(weekdays, later.Ticker.nunique()))
     assert futures.Date.max() < later.Date.max()
-    assert stocks.on_trading_days(futures, later).equals(later)
+    assert stocks.on_trading_days(futures, prices).equals(later)

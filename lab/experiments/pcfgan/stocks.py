@@ -7,7 +7,6 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from lab.experiments.pcfgan.training import GanParameters
-from lab.gans.futures import fan_bands
 from lab.style import styled
 from lab.tables.table import Table
 
@@ -28,27 +27,16 @@ def closing_prices(prices: Table) -> go.Figure:
     return styled(figure, "Closing prices, adjusted for splits", 340)
 
 
-def outcome_lines(history: pd.DataFrame, futures: pd.DataFrame, later: pd.DataFrame) -> list[str]:
-    """For each stock: its last close, where 90% of the futures end, and where it really ended."""
-    lines = []
-    for ticker, rows in later.groupby("Ticker", observed=True):
-        last = history.Close[history.Ticker == ticker].iloc[-1]
-        low, high = fan_bands(futures, "Close", str(ticker)).iloc[-1][[0.05, 0.95]]
-        lines.append(
-            f"{ticker:5} from ${last:.0f}: 90% of futures end between ≈ {low:.0f} and "
-            f"≈ {high:.0f} dollars; it ended at ${rows.Close.iloc[-1]:.0f}"
-        )
-    return lines
+def outcome_lines(outcomes: pd.DataFrame) -> list[str]:
+    """A line for each stock in `Backtest.outcomes`."""
+    return [
+        f"{ticker:5} from ${last:.0f}: 90% of futures end between ≈ {low:.0f} and "
+        f"≈ {high:.0f} dollars; it ended at ${end:.0f}"
+        for ticker, last, low, _, high, end in outcomes.itertuples()
+    ]
 
 
-def held_back(prices: Table, days: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The bars before the last `days` trading days, and the bars of those days."""
-    bars = prices.frame()
-    is_late = bars.Date >= np.unique(bars.Date)[-days]
-    return bars[~is_late], bars[is_late]
-
-
-def on_trading_days(futures: pd.DataFrame, later: pd.DataFrame) -> pd.DataFrame:
-    """The futures with the dates of `later`. Their own are weekdays, which include holidays."""
-    days = dict(zip(np.unique(futures.Date), np.unique(later.Date), strict=True))
+def on_trading_days(futures: pd.DataFrame, prices: Table) -> pd.DataFrame:
+    """The futures with the last dates of `prices`. Their own are weekdays, holidays included."""
+    days = dict(zip(np.unique(futures.Date)[::-1], np.unique(prices.times)[::-1], strict=False))
     return futures.assign(Date=futures.Date.map(days))
