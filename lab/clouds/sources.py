@@ -1,7 +1,7 @@
 """Points and paths from tables, pictures and named shapes, paired so that their columns agree."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -100,7 +100,7 @@ def read_pair(
 
     They are read as `paths` if a `window` is given, or if either of them plainly holds paths.
     """
-    names = source, target
+    names, options = (source, target), options or ReadOptions()
     if count is not None and all(map(_is_table, names)):
         raise InputError(f"{option('count')} is for shapes and pictures. All of a file is used.")
     if paths is None:
@@ -185,21 +185,20 @@ def _matched(source: Points, target: Points) -> tuple[list[int], tuple[str, ...]
     return order, tuple(dict.fromkeys([*notes, note] if note else notes))
 
 
-def _holds_paths(name: PathLike, options: ReadOptions | None) -> bool:
+def _holds_paths(name: PathLike, options: ReadOptions) -> bool:
     """Whether this is a named law of paths, a 3-axis array, or a table of many series in time."""
     if not _is_table(name):
         return str(name).lower() in PATH_SHAPES
-    if options and (options.series_column or options.time_column):
+    if options.series_column or options.time_column:
         return True
     try:
-        table = read_table(name, options)
+        table = read_table(name, replace(options, absent=options.absent or "none"))
     except InputError:  # many a table of points makes no sense as series
         return False
-    timed = table.series_column and table.time_column and table.short
-    return table.series_column == "path" or bool(timed)
+    return table.is_sample or bool(table.series_column and table.time_column and table.short)
 
 
-def _read_paths(name: PathLike, options: ReadOptions | None) -> TablePaths | str:
+def _read_paths(name: PathLike, options: ReadOptions) -> TablePaths | str:
     """The series in a file, or the name of one of the `PATH_SHAPES`."""
     if _is_table(name):
         return TablePaths.read(name, options)

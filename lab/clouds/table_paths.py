@@ -9,8 +9,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 import scipy
+import torch
 
 from lab.clouds.cloud import check_range
+from lab.clouds.distances import squared_distances
 from lab.errors import InputError
 from lab.files import PathLike
 from lab.tables.options import ReadOptions, option
@@ -38,13 +40,14 @@ class TablePaths:
     def read(cls, path: PathLike, options: ReadOptions | None = None) -> Self:
         options = options or ReadOptions()
         table = read_table(path, options)
-        rows, places = table.frame(), [series.source_rows for series in table.series]
-        if all(own is not None for own in places):
+        rows = table.frame()
+        places = [series.source_rows for series in table.series if series.source_rows is not None]
+        if len(places) == len(table.series):
             order = np.concatenate(places).argsort()
             own = in_own_columns(rows.iloc[order].reset_index(drop=True), table, path, options)
             if own is not None:
                 rows = with_signed_numbers(own).set_axis(order).sort_index()
-        if table.series[0].times is None and "step" not in rows:
+        if not table.has_times and "step" not in rows:
             rows.insert(rows.columns.get_loc(table.channels[0]), "step", table.stack.step)
         return cls(Path(path).name, table, rows, options)
 
@@ -137,7 +140,6 @@ class ModelCoordinates:
 
 def _matches(paths: np.ndarray, others: np.ndarray) -> np.ndarray:
     """For each of `paths`, its partner among `others` under optimal transport."""
-    x, y = (one.reshape(len(one), -1) for one in (paths, others))
-    parts = np.array_split(x, -(-len(x) // min(len(y), _MATCHED_AT_ONCE)))
-    costs = (scipy.spatial.distance.cdist(part, y, "sqeuclidean") for part in parts)
+    x, y = (torch.from_numpy(one).flatten(1) for one in (paths, others))
+    costs = (squared_distances(part, y) for part in x.split(min(len(y), _MATCHED_AT_ONCE)))
     return np.concatenate([scipy.optimize.linear_sum_assignment(cost)[1] for cost in costs])

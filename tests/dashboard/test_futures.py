@@ -117,6 +117,24 @@ def test_a_joint_model_continues_every_series():
     assert downloaded(tab).groupby("ticker").size().to_dict() == {"A": 150, "B": 150}
 
 
+def test_a_table_with_a_zone_is_shown_and_typed_in_local_time():
+    hours = pd.date_range("2024-03-29", periods=120, freq="h", tz="Europe/Berlin")
+    tab = opened(TABLE[:120].assign(day=hours))
+    status, alert = settled(tab, origin="2024-03-30 23:00")
+    assert alert == "" and "from 2024-03-30 23:00:00" in status
+    assert pd.Timestamp(downloaded(tab).day[0]) == hours[48]
+    bands = tab.fan.plot.select_one({"name": "bands"}).data
+    assert list(pd.to_datetime(bands["time"], unit="ms").hour) == [23, 0, 1, 3, 4, 5]
+    assert bands["0.5"][0] == TABLE.price[47]
+
+
+def test_a_repeated_date_is_not_blamed_on_a_column_with_the_files_name():
+    training = TrainingTab(cpu(), "100px")
+    twice = TABLE[:120].drop(columns="ticker").replace({"day": {DAYS[5]: DAYS[4]}})
+    training.data.receive(upload(twice.to_csv(index=False), "prices.csv"))
+    assert "lines 6 and 7 give different values at 2020-01-05" in settled(training)[1]
+
+
 def test_a_table_without_times_is_continued_by_its_steps():
     tab = opened(TABLE[["price"]][:120])
     assert settled(tab, origin=50)[1] == ""

@@ -50,8 +50,8 @@ class SeriesChart(Chart):
     def draw(self, forecast: Fan | None) -> None:
         real = forecast.real if forecast else pd.Series([], dtype=float)
         self._draw_real(real.iloc[:: len(real) // _MOST_POINTS + 1], forecast)
-        if forecast and len(real):
-            self._frame(real.index, real.to_numpy(), (id(forecast.series), forecast.channel))
+        if forecast:
+            self._frame(real.index, real.to_numpy(), (id(forecast.table), forecast.name, real.name))
 
     def _draw_real(self, real: pd.Series, forecast: Fan | None) -> None:
         fill(self._real, time=positions(real.index), value=real.to_numpy())
@@ -96,7 +96,8 @@ class FanChart(SeriesChart):
             return self._draw_real(real, None)
         times, paths = forecast.paths.index, forecast.paths.to_numpy(float).T
         if (origin := forecast.origin) is not None:
-            real = forecast.real.iloc[max(0, origin - _PAST * len(times)) :].loc[: times[-1]]
+            real = forecast.real.iloc[max(0, origin - _PAST * len(times)) :]
+            real = real[real.index <= times[-1]]
             # The fan opens from the last row that the model saw.
             times = times.insert(0, forecast.real.index[origin])
             paths = np.pad(

@@ -17,7 +17,8 @@ from lab.gans import Model, load
 from lab.gans.futures import channel_paths
 from lab.scores import evaluate
 from lab.tables.options import ReadOptions
-from lab.tables.table import Series, Table
+from lab.tables.table import Table
+from lab.tables.zones import local_times
 
 DEFAULT_PATHS = 200
 
@@ -41,25 +42,17 @@ class ForecastSettings:
 class Fan:
     """`samples` is all that was drawn, and `paths` its part on show: a column for each path.
 
-    The paths go on from row `origin` of `series`. If the model is of a kind that cannot do that,
-    `origin` is None and they are fresh samples.
+    `real` is that channel of the series `name`, or NaN if the table lacks it. Both are by local
+    time. The paths go on from row `origin`, or are fresh samples if the model cannot go on.
     """
 
     model: Model
     table: Table
-    series: Series
-    channel: str
+    name: str
+    real: pd.Series
     origin: int | None
     samples: pd.DataFrame
     paths: pd.DataFrame
-
-    @property
-    def real(self) -> pd.Series:
-        """The channel on show, over the whole series. It is empty if the table lacks it."""
-        if self.channel not in self.table.channels:
-            return pd.Series([], dtype=float)
-        values = self.series.values[:, self.table.channels.index(self.channel)]
-        return pd.Series(values, clock(self.series))
 
     def report(self) -> str:
         """The page that judges the model's fresh samples against the table."""
@@ -72,10 +65,6 @@ class Forecaster(Job):
 
     def configure(self, settings: ForecastSettings) -> None:
         self.frame = None if settings.model is None else _forecast(settings.model, settings)
-
-
-def clock(series: Series) -> pd.Index:
-    return pd.RangeIndex(len(series.values)) if series.times is None else series.times
 
 
 def written(times: pd.Index, row: int) -> str:
@@ -91,7 +80,8 @@ def _forecast(chosen: Model | Upload, settings: ForecastSettings) -> Fan:
         saved.header.model_copy(update={"returns": "table"}), saved.tensors, settings.device
     )
     table, channels = chosen_table(settings.history, model), model.header.space.channels
-    series = next((one for one in table.series if one.name == settings.series), table.series[0])
+    at = next((at for at, one in enumerate(table.series) if one.name == settings.series), 0)
+    series, own = table.series[at], table.stack.series == at
     channel = settings.channel if settings.channel in channels else _main_channel(channels)
     length = model.header.window if settings.length is None else settings.length
     group = table.series if model.joint else (series,)
@@ -100,15 +90,20 @@ def _forecast(chosen: Model | Upload, settings: ForecastSettings) -> Fan:
             f"That is {values:,} numbers, and the limit here is {5 * MOST_VALUES:,}. "
             "Lower `n` or `length`."
         )
-    row = _row_at(clock(series), settings.origin, length) if model.continues else None
-    history = None if row is None else _until(replace(table, series=group), clock(series)[row])
+    cells = pd.DataFrame(series.values, table.local_times[own], table.channels)
+    real = cells.reindex(columns=[channel])[channel]
+    row = _row_at(real.index, settings.origin, length) if model.continues else None
+    history = None if row is None else _until(replace(table, series=group), table.times[own][row])
     try:
         samples = model.sample(settings.n, length, settings.seed, history=history)
     except InputError as error:
         advice = "" if "`" in str(error) else " Choose another `history`, `origin` or `model`."
         raise InputError(f"{error}{advice}") from error
     paths, _ = channel_paths(samples, channel, series.name if model.joint else None)
-    return Fan(model, table, series, channel, row, samples, paths)
+    if table.zone and table.zone.steady and getattr(paths.index, "tz", None):
+        paths.index = table.zone.local_at(paths.index.tz_convert(None))
+    paths.index = local_times(paths.index)
+    return Fan(model, table, series.name, real, row, samples, paths)
 
 
 def _main_channel(channels: tuple[str, ...]) -> str:
@@ -131,8 +126,8 @@ def _row_at(times: pd.Index, typed: str | None, length: int) -> int:
 def _until(table: Table, last: object) -> Table:
     """The rows up to the time `last`."""
     kept = []
-    for series in table.series:
-        rows = int(np.sum(clock(series) <= last))
+    for series, times in zip(table.series, table.stack.split(table.times), strict=True):
+        rows = int(np.sum(times <= last))
         by_row = {k: v for k, v in vars(series).items() if isinstance(v, np.ndarray | pd.Index)}
         cut: dict[str, Any] = {name: part[:rows] for name, part in by_row.items()}
         kept.append(replace(series, **cut))

@@ -5,20 +5,14 @@ from typing import Any
 import numpy as np
 
 from lab.dashboard.futures.figures import FanChart, SeriesChart, positions
-from lab.dashboard.futures.forecast import (
-    DEFAULT_PATHS,
-    Fan,
-    Forecaster,
-    ForecastSettings,
-    clock,
-    written,
-)
+from lab.dashboard.futures.forecast import DEFAULT_PATHS, Fan, Forecaster, ForecastSettings, written
 from lab.dashboard.tab import Activity, Tab
 from lab.dashboard.tables import built_in
 from lab.dashboard.training.tab import TrainingTab
 from lab.dashboard.transfers import Picker
 from lab.dashboard.widgets import LOOK, Menu, NumberBox, Text, TextBox, counted
 from lab.tables.writing import csv_text
+from lab.tables.zones import local_times
 
 _TRAINED, _TRAINING_DATA = "From the Training tab", "The Training tab's data"
 
@@ -81,9 +75,9 @@ class FuturesTab(Tab):
         if frame:
             controls, names = self.controls, [series.name for series in frame.table.series]
             controls["series"].offer(names)
-            controls["channel"].offer(frame.model.header.space.channels, frame.channel)
+            controls["channel"].offer(frame.model.header.space.channels, frame.real.name)
             controls["length"].widget.placeholder = str(frame.model.header.window)
-            origin = "" if frame.origin is None else written(clock(frame.series), frame.origin)
+            origin = "" if frame.origin is None else written(frame.real.index, frame.origin)
             controls["origin"].show(origin)
 
     def faults(self, frame: Fan | None) -> list[str]:
@@ -102,14 +96,14 @@ class FuturesTab(Tab):
     def choose(self, position: float) -> None:
         """Start the futures at the row nearest to a position on the time axis."""
         if (frame := self.job.frame) is not None:
-            times = clock(frame.series)
+            times = frame.real.index
             row = int(np.abs(positions(times) - position).argmin())
             self.controls["origin"].set(written(times, row))
             self.configure()
 
 
 def _caption(frame: Fan) -> str:
-    return f"{frame.channel} of {'fresh samples' if frame.origin is None else frame.series.name}"
+    return f"{frame.real.name} of {'fresh samples' if frame.origin is None else frame.name}"
 
 
 def _status(frame: Fan | None, activity: Activity) -> str:
@@ -122,14 +116,14 @@ def _status(frame: Fan | None, activity: Activity) -> str:
     length, count = frame.paths.shape
     what = f"{counted(count, 'fresh sample')} of {counted(length, 'step')}"
     if frame.origin is not None:
-        start = written(clock(frame.series), frame.origin)
+        start = written(frame.real.index, frame.origin)
         what = f"{counted(count, 'future')} of {counted(length, 'step')} from {start}"
     return f"{what}, by the model at training step {frame.model.header.step:,}."
 
 
 def _notes(frame: Fan) -> list[str]:
     notes = list(frame.table.notes)
-    after_training = frame.model.header.space.calendar.ticks(1)
+    after_training = local_times(frame.model.header.space.calendar.following(1))
     comparable = (
         frame.origin is not None and after_training.dtype.kind == frame.paths.index.dtype.kind
     )

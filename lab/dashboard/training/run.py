@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -130,23 +129,9 @@ class TrainingJob(Job):
             self.frame = replace(self.frame, reconstructed=channels(self._view, windows))
 
     def _set_up(self, settings: TrainingSettings, resume: Model | bool = False) -> Training:
-        rate: dict[str, Any] = {}
-        if settings.learning_rate is not None:
-            rate["learning_rate"] = settings.learning_rate
-        self._training, self._snapshots = (
-            Training(
-                chosen_table(settings.data),
-                settings.window,
-                settings.seed,
-                steps=settings.steps,
-                recipe=settings.recipe,
-                joint=settings.joint,
-                device=settings.device,
-                resume=resume,
-                **rate,
-            ),
-            None,
-        )
+        given = {name: value for name, value in vars(settings).items() if value is not None}
+        self._training = Training(chosen_table(given.pop("data")), resume=resume, **given)
+        self._snapshots = None
         return self._training
 
     def _prepare(self, settings: TrainingSettings) -> None:

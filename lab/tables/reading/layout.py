@@ -202,8 +202,9 @@ def _ordered(
                 "Write the times in UTC or with their offsets (in pandas, `tz_localize` with "
                 'ambiguous="infer" adds them)'
             )
+        whose = "" if name == sheet.name else f" for the series {name!r}"
         raise sheet.error(
-            f"{sheet.row_word}s {one} and {other} give different values for {name!r} at {when}. "
+            f"{sheet.row_word}s {one} and {other} give different values{whose} at {when}. "
             f"{advice}; to take the rows as they come, set {option('time_column', 'none')}."
         )
     if len(again):
