@@ -41,7 +41,10 @@ def chosen_table(choice: str | Upload, model: Model | None = None) -> Table:
     """
     if isinstance(choice, str):
         return _load(choice)
-    roles = model and (model.header.space.channels, model.objective.expected_columns())
+    if model is None:
+        return choice.read(partial(_read_upload, None), key="no model")
+    space = model.header.space
+    roles = space.channels, space.calendar, model.objective.expected_columns()
     return choice.read(partial(_read_upload, model), key=repr(roles))
 
 

@@ -178,6 +178,20 @@ def test_date_order_belongs_to_one_upload(tab):
     assert tab.data.widget.value == SAMPLE and tab.data.form.filename == ""
 
 
+def test_the_form_settles_what_a_date_with_no_row_means(tab):
+    rng = np.random.default_rng(0)
+    rows = (
+        f"2021-{month:02}-{day:02},{rng.integers(1, 6)}"
+        for month in range(1, 13)
+        for day in (1, 2, 9, 20)
+    )
+    tab.data.receive(upload("\n".join(["date,sold", *rows]), "sales.csv"))
+    assert "“Dates with no row”" in settled(tab)[1]
+    tab.data.reread(absent="Zero")
+    assert settled(tab)[1] == "" and "306 times without a row were read as zero" in tab.notes.text
+    settled(tab, data=SAMPLE)
+
+
 def test_the_reconstruction_follows_the_real_paths():
     frame = trained(TrainingSettings(steps=1, device="cpu")).frame
     rebuilt = frame.reconstructed["Close"].paths
