@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, Field, NaiveDatetime, model_validator
 
-from lab.errors import InputError
-
 _SHORTEST_SEASON = pd.Timedelta(days=7)  # no place changes its clocks twice within this
 _CLOCK_CHANGE = pd.Timedelta(hours=1)
 
@@ -143,12 +141,8 @@ class Zone(BaseModel, frozen=True):
         if not self.steady:
             return self, local
         stamps = local.tz_localize(self.name, True, "NaT")
-        if stamps.hasnans:
-            raise InputError(
-                f"{local[stamps.isna()][0]} has no zone, and is no time in {self.name}, where the "
-                "clocks skip that hour. Give the times their zone or their offset from UTC."
-            )
-        return self, self.times_at(stamps.tz_convert(None))
+        # Times that run through the hour which local clocks skip are all at one offset.
+        return self, local if stamps.hasnans else self.times_at(stamps.tz_convert(None))
 
 
 def local_times(stamps: pd.Index) -> np.ndarray:

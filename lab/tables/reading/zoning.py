@@ -35,6 +35,9 @@ def in_zone_of(calendar: Calendar, table: Table) -> Table:
     """`table` on the clock of another one, such as a model's training data."""
     if calendar.zone is None or table.times.dtype.kind != "M":
         return table
+    if table.zone is None and calendar.zone.steady:
+        note = f"The times have no zone, so they were taken to be in {calendar.zone.tz}."
+        table = replace(table, notes=(*table.notes, note))
     # A sample keeps one offset throughout, even at dates when the data had another.
     end = pd.Timestamp.min if table.is_sample else calendar.last_instant
     return _with_times(table, *calendar.zone.adopt(pd.Index(table.times), table.zone, end))
