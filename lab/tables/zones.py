@@ -86,11 +86,6 @@ class Zone(BaseModel, frozen=True):
             return times.tz_localize(tz or self.tz, True, "shift_forward")
         return self.instants(times).tz_localize("UTC").tz_convert(tz or self.tz)
 
-    def times_of(self, stamps: pd.Index) -> pd.Index:
-        """The inverse of `stamps`."""
-        is_dates = not self.steady and stamps.is_normalized
-        return stamps.tz_localize(None) if is_dates else self.times_at(stamps.tz_convert(None))
-
     def until(self, instant: pd.Timestamp) -> Self:
         """The zone without the offsets that came after `instant`."""
         count = 1 + sum(change <= instant for change in self.since[1:])

@@ -146,12 +146,3 @@ def test_another_recipe_gives_fresh_samples_and_says_so():
     status, alert = settled(tab)
     assert status.startswith("30 fresh samples") and "cannot go on from a history" in alert
     assert len(downloaded(tab)) == 150 and tab.caption.text == "price of fresh samples"
-
-
-def test_futures_of_zoned_rows_are_drawn_beside_the_rows_that_followed():
-    hours = pd.date_range("2024-03-28", periods=120, freq="h", tz="Europe/Berlin")
-    tab = opened(pd.DataFrame({"time": hours, "load": STEPS[0]}))
-    assert settled(tab, origin="2024-03-30 12:00")[1] == ""
-    fan = tab.job.frame
-    assert list(fan.paths.index) == list(fan.real.index[fan.origin + 1 :][:5])
-    assert list(pd.to_datetime(downloaded(tab).time[:5])) == list(hours[fan.origin + 1 :][:5])
