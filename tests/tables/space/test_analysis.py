@@ -124,3 +124,24 @@ def test_paths_go_on_from_the_last_known_values_of_a_history():
     values = transform.to_values([np.zeros((2, 1))] * len(transform.summed), start, rng)
     closes = [history.series[0].values[-1, 3], history.series[1].values[-2, 3]]
     assert values[:, 0, 3].tolist() == closes
+
+
+@pytest.mark.parametrize(
+    ("scale", "cell", "message"),
+    [
+        *((1, cell, "'x' has the value .* usual size") for cell in (1e307, -1e200, 1e45)),
+        *((scale, 0, "values of 'x' reach .* Rescale") for scale in (1e-320, 1e-80, 1e140)),
+    ],
+)
+def test_values_that_floating_point_cannot_model_are_named(scale, cell, message):
+    walk = scale * np.random.default_rng(0).normal(size=300).cumsum()
+    walk[5] = cell
+    with pytest.raises(InputError, match=message):
+        ModelSpace.fit(series(walk), "smooth")
+
+
+@pytest.mark.parametrize("scale", [1e-65, 1e40, 1e65])
+def test_a_walk_is_modelled_alike_in_any_unit(scale):
+    walk = np.random.default_rng(0).normal(size=300).cumsum()
+    plain, scaled = (sample(series(walk * s), 20, 5, scaling="smooth") for s in (1, scale))
+    np.testing.assert_allclose(scaled / scale, plain, rtol=1e-3)

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from lab.errors import InputError
+from lab.tables.options import option
 from lab.tables.space.analysis import rules
 from lab.tables.space.analysis.bars import find_bars
 from lab.tables.space.analysis.kinds import KINDS, Chooser
@@ -32,6 +33,9 @@ from lab.tables.space.rules import Accumulates, Bound, Monotone, Order, Rule, Su
 from lab.tables.space.support import Support
 from lab.tables.stack import Stack
 from lab.tables.table import Table
+
+_LARGEST = 1e70  # float64 holds the fourth power of this, and of its inverse
+_WIDEST_RATIO = 1e30  # of a cell to the usual ones, which a model sees in float32
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,10 @@ class Analysis:
 
     @cached_property
     def stack(self) -> Stack:
-        return self.table.stack_of(self.table.channels)
+        stack = self.table.stack_of(self.table.channels)
+        for name, column in zip(self.table.channels, stack.values.T, strict=True):
+            _check_size(name, column)
+        return stack
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
@@ -337,6 +344,22 @@ def describe(
         for clause, group in clauses.items()
     )
     return lines + [f"Rule: {sentence}." for sentence in subjects]
+
+
+def _check_size(name: str, column: np.ndarray) -> None:
+    sizes = np.abs(column)
+    largest = np.nanmax(sizes)
+    if np.sum(sizes > largest / _WIDEST_RATIO) < 0.1 * np.sum(sizes > 0):
+        cell = f"{column[np.nanargmax(sizes)]:g}"
+        raise InputError(
+            f"{name!r} has the value {cell}, over {_WIDEST_RATIO:g} times its usual size. "
+            f"Correct it or, if it marks a missing cell, name it with {option('missing')}."
+        )
+    if largest and not 1 / _LARGEST <= largest <= _LARGEST:
+        raise InputError(
+            f"The values of {name!r} reach {largest:.3g}, which must be between "
+            f"{1 / _LARGEST:g} and {_LARGEST:g}. Rescale them."
+        )
 
 
 def _needed(channel: int, parts: Mapping[int, Part]) -> list[int]:

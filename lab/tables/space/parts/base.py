@@ -65,7 +65,8 @@ def walk(
 
 def tied(differences: np.ndarray) -> np.ndarray:
     """Through float32, equal differences that differ only by rounding become ties."""
-    return differences.astype(np.float32).astype(np.float64)
+    mantissas, exponents = np.frexp(differences)  # the exponents may be beyond float32's
+    return np.ldexp(mantissas.astype(np.float32).astype(np.float64), exponents)
 
 
 class BasePart(Stored, frozen=True):
