@@ -135,6 +135,8 @@ def test_a_price_may_start_anywhere_and_a_temperature_may_not():
     [
         *((name, False) for name in ("open_tickets", "days_closed", "tickets_open", "heat_index")),
         *((name, True) for name in ("Adj Close", "PX_LAST", "closePrice", "Schlusskurs")),
+        *((name, True) for name in ("AAPL_Close", "btc_close", "Bid.IBM", "MSFT Adj Close")),
+        *((name, False) for name in ("close_calls", "days_to_close", "ICU_open", "UV_index")),
     ],
 )
 def test_only_a_name_that_leaves_no_doubt_frees_a_walk_from_its_level(name, is_price):

@@ -1,5 +1,6 @@
 """The channels that have a level of their own, and which of those are prices."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,9 @@ from lab.tables.space.parts import Part
 from lab.tables.stack import Stack
 
 _PRICE_RANGE = 1.3  # a positive walk that stays within a smaller ratio is taken for a measurement
+# A ticker's quote, such as "aapl_close" or "Bid_IBM", but not "close_calls" or "days_to_close".
+_QUOTE = r"(?i:(adj.?)?(close|bid|ask))"
+_TICKER_QUOTE = re.compile(rf"\^?[A-Za-z\d]+[\W_]{_QUOTE}|{_QUOTE}[\W_][A-Z]+")
 
 
 class Channel(NamedTuple):
@@ -42,6 +46,7 @@ def channels_with_levels(
         if not has_level or least == most or (leader is not part and leader.log):
             continue
         log = part.wanders and part.log
-        is_named = leader.is_walk and (part.kind == "bars" or is_named_price(name))
+        is_quote = part.kind == "bars" or bool(_TICKER_QUOTE.fullmatch(name))
+        is_named = leader.is_walk and (is_quote or is_named_price(name))
         is_price = is_named or (leader.is_walk and log and most > _PRICE_RANGE * least)
         yield Channel(name, column, leader.wanders, log, is_constant, is_price, is_named)
