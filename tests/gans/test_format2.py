@@ -67,3 +67,16 @@ def test_a_spoilt_state_tensor_is_refused_or_still_gives_varied_samples(name, fa
             assert np.isfinite(values).all() and values.std(0).all(), key
     assert {"weights", "left", "limits", "degrees"} <= refused
     assert ("factors" in refused) == (name == "joint")  # no other model has any
+
+
+def test_a_run_from_before_zones_resumes_at_the_commonest_offset():
+    times = pd.date_range("2024-03-10", periods=900, freq="h", tz="Europe/Berlin")
+    load = 3 * np.sin(2 * np.pi * times.hour / 24) + np.random.default_rng(0).normal(size=900)
+    zoned = pd.DataFrame({"time": times, "load": load})
+    as_released = zoned.assign(time=times.tz_convert("+01:00").tz_localize(None))
+    early = lab.fit(as_released, steps=2, device="cpu", progress=False)
+    resumed, expected = (
+        lab.fit(data, steps=4, resume=early, device="cpu", progress=False)
+        for data in (zoned, as_released)
+    )
+    pd.testing.assert_frame_equal(resumed.sample(2, seed=0), expected.sample(2, seed=0))

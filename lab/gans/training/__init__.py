@@ -30,6 +30,7 @@ from lab.paths.backends import Backend
 from lab.progress import progress_bar
 from lab.tables import summary
 from lab.tables.reading import ReadOptions
+from lab.tables.reading.zoning import without_zone
 from lab.tables.space import ModelSpace
 from lab.tables.space.analysis import Analysis
 from lab.tables.space.outliers import without_outliers
@@ -98,6 +99,8 @@ class Training:
         recipe, seed = choose_recipe(recipe, objective, changes), checked_seed(seed or 0)
 
         self.table = table_of(data, reading)
+        if earlier and not earlier.header.space.calendar.zone:
+            self.table = without_zone(self.table)
         window = default_window(self.table) if window is None else window
         joint = bool(earlier and earlier.joint) if joint is None else joint
         kind = objective_class(recipe, objective)

@@ -43,7 +43,17 @@ def in_zone_of(calendar: Calendar, table: Table) -> Table:
     return _with_times(table, *calendar.zone.adopt(pd.Index(table.times), table.zone, end))
 
 
-def _with_times(table: Table, zone: Zone, times: pd.Index) -> Table:
+def without_zone(table: Table) -> Table:
+    """`table` as version 0.2.0 read it, so that its paused runs go on: rows that run through a
+    clock change keep their series' commonest offset."""
+    if not (table.zone and table.zone.steady):
+        return replace(table, zone=None) if table.zone else table
+    instants = table.zone.instants(pd.Index(table.times))
+    offsets = pd.Series(table.local_times - instants).groupby(table.stack.series)
+    return _with_times(table, None, instants + offsets.transform(lambda own: own.mode()[0]).array)
+
+
+def _with_times(table: Table, zone: Zone | None, times: pd.Index) -> Table:
     series = (
         replace(one, times=times[end - len(one.values) : end])
         for one, end in zip(table.series, table.lengths.cumsum(), strict=True)
