@@ -15,6 +15,7 @@ from lab.tables.table import Series, Table
 _MOST_HOLIDAYS = 0.15  # the share of a series' steps that holidays and outages may lengthen
 _FEWEST_GAPS = 8  # in a series, for that share to tell anything
 _FEWEST_NEIGHBOURS = 0.05  # the share of steps that are one tick long, below which rows are visits
+_MOST_REFUNDS = 0.05  # the share of an amount's rows that may be negative
 _MOST_TICKS = 1000  # for each row, beyond which the times are on no grid
 
 
@@ -106,8 +107,9 @@ def checked_for_absences(table: Table) -> Table:
     absent = skipped[rows].clip(0).sum()
     fact = f"Rows come {grid.describe()}, but {absent / (absent + rows.sum()):.0%} are absent"
     standing = _standing(table)
-    moving = [n for n in table.channels if n not in standing and not is_called(n, CALENDAR)]
     frame = pd.DataFrame(stack.values[rows], columns=table.channels)
+    flags = frame.columns[(frame.min() == 0) & (frame.nunique() <= 2)]
+    moving = [n for n in frame if n not in (*standing, *flags) and not is_called(n, CALENDAR)]
     amounts = [name for name in moving if _is_amount(frame[name], stack.series[rows])]
     if not amounts or 2 * len(amounts) < len(moving):
         note = f"{fact}. If they stand for 0, set {option('absent', 'zero')}."
@@ -121,7 +123,13 @@ def checked_for_absences(table: Table) -> Table:
 
 def _is_amount(column: pd.Series, series: np.ndarray) -> bool:
     """Whether a channel comes near 0 but is never 0, and hardly remembers the row before."""
+    if (column < 0).mean() < _MOST_REFUNDS:
+        column = column.abs()
     centred = column - column.groupby(series).transform("mean")
     memory = (centred * centred.groupby(series).shift()).sum()
-    is_near = column.min() <= centred.std() or (column.min() == 1 and not (column % 1).any())
-    return bool(is_near and column.min() > 0 and memory <= 0.5 * (centred**2).sum())
+    least = column.min()
+    if not least > 0 or memory > 0.5 * (centred**2).sum():
+        return False
+    units = (column / least).round(6)  # whole, if the least is one item or its price
+    is_counted = not (units % 1).any() and (least == 1 or units.max() > 1)
+    return bool(is_counted or least <= centred.std())

@@ -52,6 +52,22 @@ def test_an_export_is_refused_until_it_is_told_and_then_comes_back_whole(times, 
     assert read(export(whole), "none").rows == len(export(whole))
 
 
+@pytest.mark.parametrize("kind", ["refunds", "one price", "a price and a flag"])
+def test_an_export_is_refused_whatever_else_it_holds(kind):
+    rows, rng = export(sales()), np.random.default_rng(0)
+    count = len(rows)
+    columns = {
+        "refunds": {"sold": rows.sold * np.where(np.arange(count) % 50, 1, -1)},
+        "one price": {"sold": (19.99 * (1 + rng.poisson(0.3, count))).round(2)},
+        "a price and a flag": {
+            "price": rng.normal(10, 1, count),
+            "sale": rng.integers(0, 2, count),
+        },
+    }
+    with pytest.raises(InputError, match="0 in sold"):
+        read(rows.assign(**columns[kind]))
+
+
 def test_items_begin_at_their_first_sale_and_all_end_with_the_table():
     items = {"fast": sales(share=1), "late": sales(DAYS[300:], seed=1), "old": sales(DAYS[:600])}
     long = export(pd.concat(items, names=["item"]).reset_index(0))
