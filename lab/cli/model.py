@@ -153,7 +153,7 @@ def fill(
     reading: ReadOptions,
 ) -> None:
     """Write DATA with a value drawn for each missing cell. No observed cell changes."""
-    from lab.tables.writing import check_format, write_table
+    from lab.tables.writing import check_format, with_integers, write_table
 
     check_format(out)
     check_output(out, overwrite=overwrite, inputs=[model, *data])
@@ -165,7 +165,7 @@ def fill(
     trained = load(model, device, resumable=False)
     sheets = list(open_sheets(data, reading))
     table = trained.read(sheets, vars(reading))
-    filled = trained.fill(table, seed)
+    filled = with_integers(trained.fill(table, seed))
     own = in_own_columns(filled, table, sheets, reading)
     write_table(filled if own is None else own, out)
     gaps, left = (int(frame.isna().to_numpy().sum()) for frame in (table.frame(), filled))

@@ -41,6 +41,13 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
             _defused(frame).to_csv(scratch, sep="\t" if suffix == ".tsv" else ",", index=False)
 
 
+def with_integers(frame: pd.DataFrame) -> pd.DataFrame:
+    """`frame` with its columns of whole numbers as integers, which are written without a point."""
+    numbers = frame.select_dtypes(float).fillna(0)
+    is_whole = ((numbers == numbers.round()) & (numbers.abs() < 2**63)).all()
+    return frame.astype(dict.fromkeys(numbers.columns[is_whole], "Int64"))
+
+
 def csv_text(frame: pd.DataFrame) -> str:
     """What `write_table` would put in a .csv file."""
     return _defused(frame).to_csv(index=False)

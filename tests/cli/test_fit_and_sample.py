@@ -95,6 +95,7 @@ def test_fill_draws_the_gaps_and_changes_nothing_else():
     assert "Filled 4 of 4 missing cells" in run(*fill, "filled.csv").stdout
     filled = pd.read_csv("filled.csv")
     pd.testing.assert_frame_equal(filled.mask(holed.isna()), holed)
+    assert filled.Volume.dtype.kind == "i"
     assert filled.Close.between(filled.Low, filled.High).all()
     assert filled.Volume[50] > 0
     run(*fill, "other.csv", "--seed", 1)
