@@ -98,6 +98,9 @@ class Training:
         reading = {key: changes.pop(key) for key in options if key in changes}
         recipe, seed = choose_recipe(recipe, objective, changes), checked_seed(seed or 0)
 
+        if earlier and not reading.get("absent"):
+            absence = earlier.header.space.calendar.absence
+            reading["absent"] = absence.meaning if absence else "none"
         self.table = table_of(data, reading)
         if earlier and not earlier.header.space.calendar.zone:
             self.table = without_zone(self.table)

@@ -127,6 +127,12 @@ def test_bad_requests_are_named():
         read(sales(), "0")
 
 
+@pytest.mark.parametrize("absent", ["zero", "missing", "none"])
+def test_a_resumed_run_reads_its_data_as_it_did(absent):
+    early = lab.fit(export(sales()), absent=absent, steps=1, progress=False)
+    assert lab.fit(export(sales()), resume=early, steps=2, progress=False).header.step == 2
+
+
 def test_a_model_reads_a_history_as_it_read_its_data(tmp_path):
     whole = sales()
     lab.fit(export(whole), absent="zero", steps=30, seed=0, progress=False).save(tmp_path / "m.st")
