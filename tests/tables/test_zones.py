@@ -230,3 +230,15 @@ def test_a_gan_s_samples_have_the_zone_too():
     frame = load(hours("2024-10-10", "2024-10-27"))
     model = lab.fit(frame, recipe="rgan", steps=1, progress=False)
     assert list(model.sample(2, 9, 0).time) == 2 * list(hours("2024-10-27", "2024-10-28")[:9])
+
+
+def test_closes_at_one_local_hour_share_their_days():
+    closes = pd.bdate_range("2024-01-01", periods=200) + pd.Timedelta(hours=16)
+    prices = 50 + np.random.default_rng(0).normal(size=200).cumsum()
+    frame = pd.concat(
+        pd.DataFrame({"time": closes.tz_localize(zone).map(str), "ticker": zone, "Close": prices})
+        for zone in ("America/New_York", "Europe/London")
+    )
+    model = lab.fit(frame, joint=True, steps=1, progress=False)
+    futures = model.sample(1, 1, seed=0, history=frame)
+    assert list(futures.time.dt.tz_localize(None)) == [pd.Timestamp("2024-10-07 16:00")] * 2

@@ -18,7 +18,9 @@ def on_one_clock(table: Table, local: pd.Index, instants: pd.Index, name: str | 
     skipped = np.diff(offsets, prepend=offsets[:1]).clip(min=np.timedelta64(0))
     if ((local == days) | (local == days + skipped)).all():
         return _with_times(table, zone, days)
-    local = zone.local_at(instants)
+    own, local = local, zone.local_at(instants)
+    if (own - days).nunique() == 1 and (own != local).any():  # as are closes at 16:00 in each place
+        return _with_times(table, zone, own)
     calendar = _with_times(table, zone, local).calendar
     tick = pd.Timedelta(microseconds=max(1, min(calendar.step, DAY)))
     by_local, by_instant = ((t - t.floor(tick)).nunique() for t in (local, instants))
