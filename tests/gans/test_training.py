@@ -16,8 +16,8 @@ from lab.adam import Adam
 from lab.causal import fitting
 from lab.experiments.pcfgan.ou import marginal_table
 from lab.experiments.pcfgan.training import Experiment, TrainingParameters
-from lab.gans import RECIPES, Recipe, Training, networks
-from lab.gans.objectives import MODELS, OBJECTIVES
+from lab.gans import RECIPES, Recipe, Training
+from lab.gans.objectives import MODELS, OBJECTIVES, recurrent
 from lab.gans.objectives.pcfgan import PaperEPCFD
 from tests.markets import stock
 
@@ -415,10 +415,10 @@ def test_fit_has_the_arguments_of_training_and_shows_the_defaults_settings():
 
 
 def test_a_long_path_goes_through_the_lstm_in_stretches_that_cudnn_takes(monkeypatch):
-    monkeypatch.setattr(networks, "LONGEST_SEQUENCE", 4)
+    monkeypatch.setattr(recurrent, "LONGEST_SEQUENCE", 4)
     lstm, paths = torch.nn.LSTM(2, 3, 2, batch_first=True), torch.randn(2, 11, 2)
     watched = Mock(wraps=lstm)
-    torch.testing.assert_close(networks.lstm_states(watched, paths), lstm(paths)[0])
+    torch.testing.assert_close(recurrent.lstm_states(watched, paths), lstm(paths)[0])
     assert [call.args[0].shape[1] for call in watched.call_args_list] == [4, 4, 3]
 
 

@@ -38,14 +38,6 @@ COMMON_SETTINGS = {
     "decay": "the factor on the networks' rate, every 500 steps",
     "average_from": "the step from which weights get a plain mean, not a running one",
 }
-LSTM_SETTINGS = COMMON_SETTINGS | {
-    "noise_channels": "of the Brownian motion that drives the generator",
-    "noise_scale": "the size of that motion's steps",
-    "squash": "whether a tanh comes before the generator's last layer",
-    "first_state": 'from "fresh" noise, as in the authors\' code, or "tied" to the noise path, '
-    "so that a sample is a function of that path, which can be undone",
-}
-CRITIC_SETTINGS = {"critic_steps": "the critic's updates for each of the generator's"}
 MAP_SETTINGS = {
     "n_maps": "the number of maps that paths are developed by",
     "order": "the size of each map's unitary matrices",

@@ -11,25 +11,24 @@ import torch
 from torch import Tensor, nn
 
 from lab.adam import Adam
-from lab.draws import Draws
-from lab.gans.networks import Recurrent, RecurrentGenerator
-from lab.gans.objectives.base import CRITIC_SETTINGS, LSTM_SETTINGS, Objective, Shape, Step
+from lab.gans.objectives.base import Shape, Step
+from lab.gans.objectives.recurrent import CRITIC_SETTINGS, LSTM_SETTINGS, Recurrent, RecurrentGAN
 from lab.gans.recipe import Recipe
 
 SINKHORN_ITERATIONS = 10
 MARTINGALE_WEIGHT = 10.0
 
 
-def transport_cost(cost: Tensor, iterations: int = SINKHORN_ITERATIONS) -> Tensor:
+def transport_cost(cost: Tensor) -> Tensor:
     """sum(plan * cost) for the entropic plan at epsilon 1 between uniform weights: (..., n, n)."""
     columns = torch.zeros_like(cost[..., :1, :])
-    for _ in range(iterations):
+    for _ in range(SINKHORN_ITERATIONS):
         rows = -(columns - cost).logsumexp(-1, keepdim=True)
         columns = -(rows - cost).logsumexp(-2, keepdim=True)
     return ((rows + columns - cost).exp() * cost).sum((-2, -1)) / cost.shape[-1]
 
 
-class COTGAN(Objective):
+class COTGAN(RecurrentGAN):
     title = "COT-GAN"
     losses = ("generator", "martingale")
     defaults = Recipe(objective="cotgan", critic_steps=1)
@@ -38,7 +37,6 @@ class COTGAN(Objective):
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
         super().__init__(recipe, shape)
-        self.generator = RecurrentGenerator(recipe, shape.channels)
         self.h, self.m = (
             nn.Sequential(Recurrent(shape.channels, recipe.width, recipe.width), nn.Sigmoid())
             for _ in range(2)
@@ -51,13 +49,12 @@ class COTGAN(Objective):
         }
 
     def train_step(self, step: Step) -> tuple[Tensor, ...]:
-        size = 2 * self.recipe.batch, self.shape.length
         for _ in range(self.recipe.critic_steps):
             with torch.no_grad():
-                fake = self.generate(*size, step.draws)
+                fake = self.fake(step, 2)
             loss, penalty = self._losses(step.real(), step.real(), *fake.chunk(2))
             step.descend(MARTINGALE_WEIGHT * penalty - loss, "critics")
-        loss, _ = self._losses(step.real(), step.real(), *self.generate(*size, step.draws).chunk(2))
+        loss, _ = self._losses(step.real(), step.real(), *self.fake(step, 2).chunk(2))
         step.descend(loss, "generator")
         return loss, penalty
 
@@ -73,6 +70,3 @@ class COTGAN(Objective):
         w = transport_cost(squares - 2 * left @ right.mT + causal)
         drift = m_x.diff(dim=1).mean(0) / (m_x.std((0, 1)) + 1e-6)
         return w[0] + w[1] - w[2] - w[3], drift.abs().sum(1).mean()
-
-    def generate(self, n: int, length: int, draws: Draws) -> Tensor:
-        return self.generator.sample(n, length, draws)

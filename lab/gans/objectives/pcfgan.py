@@ -8,15 +8,8 @@ from torch.nn.functional import mse_loss
 
 from lab.adam import Adam
 from lab.draws import Draws
-from lab.gans.networks import Recurrent, RecurrentGenerator
-from lab.gans.objectives.base import (
-    CRITIC_SETTINGS,
-    LSTM_SETTINGS,
-    MAP_SETTINGS,
-    Objective,
-    Shape,
-    Step,
-)
+from lab.gans.objectives.base import MAP_SETTINGS, Shape, Step
+from lab.gans.objectives.recurrent import CRITIC_SETTINGS, LSTM_SETTINGS, Recurrent, RecurrentGAN
 from lab.gans.recipe import Recipe
 from lab.paths import EPCFD
 
@@ -34,7 +27,7 @@ class PaperEPCFD(EPCFD):
         return paths[..., :2, :]
 
 
-class Basic(Objective):
+class Basic(RecurrentGAN):
     """The minimum over G, of the maximum over the maps M, of EPCFD^2_M(X, G(Z))."""
 
     title = "the basic PCF-GAN"
@@ -44,7 +37,6 @@ class Basic(Objective):
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
         super().__init__(recipe, shape)
-        self.generator = RecurrentGenerator(recipe, shape.channels)
         self.distance = PaperEPCFD(recipe, shape.channels)
 
     def optimisers(self) -> dict[str, Adam]:
@@ -54,20 +46,16 @@ class Basic(Objective):
         }
 
     def train_step(self, step: Step) -> tuple[Tensor, ...]:
-        size = self.recipe.batch, self.shape.length
         for _ in range(self.recipe.critic_steps):
             with torch.no_grad():
-                fake = self.generate(*size, step.draws)
+                fake = self.fake(step)
             step.descend(-self.distance.unchecked(step.real(), fake), "maps")
-        loss = self.distance.unchecked(step.real(), self.generate(*size, step.draws))
+        loss = self.distance.unchecked(step.real(), self.fake(step))
         step.descend(loss, "generator")
         return (loss,)
 
-    def generate(self, n: int, length: int, draws: Draws) -> Tensor:
-        return self.generator.sample(n, length, draws)
 
-
-class Autoencoder(Objective):
+class Autoencoder(RecurrentGAN):
     """The embedding F is both the critic and the generator's inverse.
 
         generator loss       Lg   = EPCFD^2_M (F(X), F(G(Z)))
@@ -96,7 +84,6 @@ class Autoencoder(Objective):
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
         super().__init__(recipe, shape)
-        self.generator = RecurrentGenerator(recipe, shape.channels)
         self.embedding = Recurrent(shape.channels, recipe.width, recipe.noise_channels)
         self.distance = PaperEPCFD(recipe, recipe.noise_channels)
         self.noise_distance = PaperEPCFD(recipe, recipe.noise_channels)
@@ -115,7 +102,7 @@ class Autoencoder(Objective):
         shared = self.recipe.embedding_gradient == "shared"
         with torch.set_grad_enabled(shared):
             real = self.embedding(step.real())
-        fake = self.embedding(self.generate(self.recipe.batch, self.shape.length, step.draws))
+        fake = self.embedding(self.fake(step))
         loss = self.distance.unchecked(real, fake)
         step.descend(loss, "generator", defer=["embedding"] if shared else [])
         return loss, recovery, regularisation
@@ -140,9 +127,6 @@ class Autoencoder(Objective):
         )
         step.descend(penalty - apart, "embedding")
         return recovery, regularisation
-
-    def generate(self, n: int, length: int, draws: Draws) -> Tensor:
-        return self.generator.sample(n, length, draws)
 
     def encode(self, real: Tensor, draws: Draws) -> Tensor:
         """F(X), after the noise of a fresh first state, which the search may then move too."""

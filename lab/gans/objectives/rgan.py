@@ -4,9 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from lab.draws import Draws
-from lab.gans.networks import Recurrent, RecurrentGenerator
-from lab.gans.objectives.base import CRITIC_SETTINGS, LSTM_SETTINGS, Objective, Shape, Step
+from lab.gans.objectives.base import Shape, Step
+from lab.gans.objectives.recurrent import CRITIC_SETTINGS, LSTM_SETTINGS, Recurrent, RecurrentGAN
 from lab.gans.recipe import Recipe
 
 
@@ -14,7 +13,7 @@ def cross_entropy(logits: Tensor, *, real: bool) -> Tensor:
     return softplus(-logits if real else logits).mean()
 
 
-class RGAN(Objective):
+class RGAN(RecurrentGAN):
     losses = ("generator", "critic")
     defaults = Recipe(objective="rgan")
     settings = LSTM_SETTINGS | CRITIC_SETTINGS
@@ -22,20 +21,15 @@ class RGAN(Objective):
 
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
         super().__init__(recipe, shape)
-        self.generator = RecurrentGenerator(recipe, shape.channels)
         self.critic = Recurrent(shape.channels, recipe.width, 1)
 
     def train_step(self, step: Step) -> tuple[Tensor, ...]:
-        size = self.recipe.batch, self.shape.length
         for _ in range(self.recipe.critic_steps):
             with torch.no_grad():
-                both = torch.cat([step.real(), self.generate(*size, step.draws)])
+                both = torch.cat([step.real(), self.fake(step)])
             on_real, on_fake = self.critic(both).chunk(2)
             critic = cross_entropy(on_real, real=True) + cross_entropy(on_fake, real=False)
             step.descend(critic, "critic")
-        loss = cross_entropy(self.critic(self.generate(*size, step.draws)), real=True)
+        loss = cross_entropy(self.critic(self.fake(step)), real=True)
         step.descend(loss, "generator")
         return loss, critic
-
-    def generate(self, n: int, length: int, draws: Draws) -> Tensor:
-        return self.generator.sample(n, length, draws)

@@ -10,15 +10,15 @@ from torch.nn.functional import mse_loss
 
 from lab.adam import Adam
 from lab.draws import Draws
-from lab.gans.networks import Recurrent, RecurrentGenerator
-from lab.gans.objectives.base import LSTM_SETTINGS, Objective, Shape, Step
+from lab.gans.objectives.base import Shape, Step
+from lab.gans.objectives.recurrent import LSTM_SETTINGS, Recurrent, RecurrentGAN
 from lab.gans.objectives.rgan import cross_entropy
 from lab.gans.recipe import Recipe
 
 _GOOD_ENOUGH_CRITIC = 0.15  # below this loss the critic waits for the generator
 
 
-class TimeGAN(Objective):
+class TimeGAN(RecurrentGAN):
     losses = ("generator", "recovery", "supervised")
     defaults = Recipe(objective="timegan")
     settings = LSTM_SETTINGS | {"pretraining": "the steps of each of the two first phases"}
@@ -27,7 +27,6 @@ class TimeGAN(Objective):
     def __init__(self, recipe: Recipe, shape: Shape) -> None:
         super().__init__(recipe, shape)
         width, latent = recipe.width, shape.channels
-        self.generator = RecurrentGenerator(recipe, latent)
         self.embedder = nn.Sequential(Recurrent(shape.channels, width, latent), nn.Sigmoid())
         self.supervisor = nn.Sequential(Recurrent(latent, width, latent), nn.Sigmoid())
         self.recovery = Recurrent(latent, width, shape.channels)

@@ -5,10 +5,35 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
 from lab.draws import Draws
+from lab.gans.objectives.base import COMMON_SETTINGS, Objective, Shape, Step
 from lab.gans.recipe import Recipe
 
 LAYERS = 2
 LONGEST_SEQUENCE = 65_535  # cuDNN's LSTM refuses more steps in one call
+
+LSTM_SETTINGS = COMMON_SETTINGS | {
+    "noise_channels": "of the Brownian motion that drives the generator",
+    "noise_scale": "the size of that motion's steps",
+    "squash": "whether a tanh comes before the generator's last layer",
+    "first_state": 'from "fresh" noise, as in the authors\' code, or "tied" to the noise path, '
+    "so that a sample is a function of that path, which can be undone",
+}
+CRITIC_SETTINGS = {"critic_steps": "the critic's updates for each of the generator's"}
+
+
+class RecurrentGAN(Objective):
+    """A model whose generator is the paper's. A subclass adds the critic and the losses."""
+
+    def __init__(self, recipe: Recipe, shape: Shape) -> None:
+        super().__init__(recipe, shape)
+        self.generator = RecurrentGenerator(recipe, shape.channels)
+
+    def generate(self, n: int, length: int, draws: Draws) -> Tensor:
+        return self.generator.sample(n, length, draws)
+
+    def fake(self, step: Step, batches: int = 1) -> Tensor:
+        """Generated windows, as many as in so many of `step.real()`."""
+        return self.generate(batches * self.recipe.batch, self.shape.length, step.draws)
 
 
 def lstm_states(lstm: nn.LSTM, paths: Tensor, state: tuple[Tensor, Tensor] | None = None) -> Tensor:
