@@ -11,24 +11,16 @@ if TYPE_CHECKING:
     from lab.scores import evaluate
 
 # Names load on first use, so that `lab --help` and `lab inspect` do not wait for torch.
-_HOMES = {
-    "develop": "lab.paths",
-    "Development": "lab.paths",
-    "EPCFD": "lab.paths",
-    "PathKernel": "lab.paths",
-    "two_sample_test": "lab.paths",
-    "mmd": "lab.clouds",
-    "kale": "lab.clouds",
-    "kkl": "lab.clouds",
-    "flow": "lab.clouds",
-    "fit": "lab.gans",
-    "load": "lab.gans",
-    "evaluate": "lab.scores",
-    "LabError": "lab.errors",
-    "InputError": "lab.errors",
-    "DivergedError": "lab.errors",
+_MODULES = {
+    "clouds": ("flow", "kale", "kkl", "mmd"),
+    "datasets": (),
+    "errors": ("DivergedError", "InputError", "LabError"),
+    "experiments": (),
+    "gans": ("fit", "load"),
+    "paths": ("EPCFD", "Development", "PathKernel", "develop", "two_sample_test"),
+    "scores": ("evaluate",),
+    "tables": (),
 }
-_PACKAGES = ("clouds", "datasets", "experiments", "gans", "paths", "scores", "tables")
 __all__ = [
     "EPCFD",
     "Development",
@@ -49,11 +41,12 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name in _PACKAGES:
+    if name in _MODULES:
         return import_module(f"lab.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'lab' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"lab.{module}"), name)
+    raise AttributeError(f"module 'lab' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

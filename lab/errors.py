@@ -1,5 +1,6 @@
 """Errors meant for the user. The command line and the dashboard show them without a traceback."""
 
+from collections.abc import Iterable
 from typing import Any
 
 
@@ -22,3 +23,10 @@ class DivergedError(LabError, ArithmeticError):
 
 class WriteError(LabError, OSError):
     """The disk did not take a file. Whatever had that name before is still whole."""
+
+
+def some(names: Iterable[object], most: int = 8) -> str:
+    """A list for a message, cut short if it is long."""
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest

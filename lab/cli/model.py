@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from lab.cli.options import Device, Kinds, Overwrite, Quiet, Steps, named_values, reading_options
-from lab.errors import InputError
+from lab.errors import InputError, some
 from lab.files import check_output
 from lab.tables.options import ReadOptions
 
@@ -159,7 +159,6 @@ def fill(
     check_output(out, overwrite=overwrite, inputs=[model, *data])
     from lab.gans import load
     from lab.tables.reading.rewriting import in_own_columns
-    from lab.tables.reading.sheet import some
     from lab.tables.reading.sources import open_sheets
 
     trained = load(model, device, resumable=False)

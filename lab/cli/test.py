@@ -2,9 +2,8 @@
 
 import json
 from dataclasses import asdict
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -15,11 +14,6 @@ from lab.tables.options import ReadOptions
 _FEW_ROWS = 4000  # torch's back end develops these before the compiled kernel has loaded
 
 
-class MapChoice(StrEnum):
-    random = "random"
-    optimised = "optimised"
-
-
 @reading_options
 def command(
     a: Annotated[Path, typer.Argument(metavar="A", help="A table, or a folder of them.")],
@@ -28,8 +22,9 @@ def command(
         int | None, typer.Option(min=2, help="Steps in a window: 20, or whole short paths.")
     ] = None,
     maps: Annotated[
-        MapChoice, typer.Option(help="Optimised maps learn on half the data, and test the rest.")
-    ] = MapChoice.random,
+        Literal["random", "optimised"],
+        typer.Option(help="Optimised maps learn on half the data, and test the rest."),
+    ] = "random",
     permutations: Annotated[int, typer.Option(min=1, help="Random relabellings.")] = 999,
     level: Annotated[float, typer.Option(help="The accepted rate of false alarms.")] = 0.05,
     seed: Annotated[int, typer.Option(min=0, help="Fixes the maps and the permutations.")] = 0,
@@ -49,11 +44,11 @@ def command(
     from lab.tables.reading import read_table
 
     tables = read_table(a, reading), read_table(b, reading)
-    is_brief = maps is MapChoice.random and sum(table.rows for table in tables) <= _FEW_ROWS
+    is_brief = maps == "random" and sum(table.rows for table in tables) <= _FEW_ROWS
     test = compare_tables(
         *tables,
         window,
-        maps=maps.value,
+        maps=maps,
         permutations=permutations,
         seed=seed,
         device=device,

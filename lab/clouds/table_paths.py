@@ -41,9 +41,8 @@ class TablePaths:
         options = options or ReadOptions()
         table = read_table(path, options)
         rows = table.frame()
-        places = [series.source_rows for series in table.series if series.source_rows is not None]
-        if len(places) == len(table.series):
-            order = np.concatenate(places).argsort()
+        if table.source_rows is not None:
+            order = table.source_rows.argsort()
             own = in_own_columns(rows.iloc[order].reset_index(drop=True), table, path, options)
             if own is not None:
                 rows = with_signed_numbers(own).set_axis(order).sort_index()

@@ -15,7 +15,7 @@ from lab.files import PathLike, check_output, write_atomically
 from lab.gans import Model
 from lab.gans.futures import channel_of, fan_bands, fan_figure
 from lab.scores import Report
-from lab.tables.table import Series, Table
+from lab.tables.table import Table
 from lab.tables.writing import write_table
 
 QUICK_STEPS = 1_000
@@ -79,7 +79,7 @@ class Backtest:
         horizon = max(1, min(horizon, int(np.median(lengths)) // 4))
         is_cut = lengths > 2 * horizon
         pasts = [
-            _without_last(series, horizon) if cut else series
+            series.head(-horizon) if cut else series
             for series, cut in zip(table.series, is_cut, strict=True)
         ]
         has_past = [own[:-horizon].any() for own in table.stack.split(observed)]
@@ -113,11 +113,6 @@ class Backtest:
         return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis(
             columns=self.channel
         )
-
-
-def _without_last(series: Series, rows: int) -> Series:
-    arrays = {name: own for name, own in vars(series).items() if name != "name" and own is not None}
-    return replace(series, **{name: own[:-rows] for name, own in arrays.items()})
 
 
 def save_results(

@@ -1,6 +1,5 @@
 """A trained model, as its user sees it: samples and reconstructions in the data's own units."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal, Unpack
@@ -21,7 +20,7 @@ from lab.gans.objectives.base import ROWS_AT_ONCE, Objective
 from lab.tables.filled import with_gaps_filled
 from lab.tables.options import option
 from lab.tables.reading import Expected, ReadKeywords, ReadOptions, read_table
-from lab.tables.reading.sheet import Sheet
+from lab.tables.reading.sources import is_unnamed
 from lab.tables.sample import Request, Sample
 from lab.tables.space import ModelSpace
 from lab.tables.table import Table
@@ -224,10 +223,10 @@ class Model:
 
     def read(self, data: Any, reading: Mapping[str, Any]) -> Table:
         """`data` as a table with the model's columns. Unnamed ones take its channels' names."""
-        expected = self.objective.expected_columns() or Expected()
-        table = table_of(data, reading, replace(expected, calendar=self.header.space.calendar))
-        channels = self.header.space.channels
-        if not _is_unnamed(data):
+        channels, calendar = self.header.space.channels, self.header.space.calendar
+        expected = replace(self.objective.expected_columns() or Expected(), calendar=calendar)
+        table = read_table(data, ReadOptions(**reading), expected)
+        if not is_unnamed(data):
             return table
         if len(channels) != len(table.channels):
             raise InputError(
@@ -290,23 +289,6 @@ def is_float32(data: Any) -> bool:
 def _like(data: Any, values: np.ndarray) -> Any:
     values = values.astype(np.float32 if is_float32(data) else np.float64)
     return torch.from_numpy(values).to(data.device) if isinstance(data, Tensor) else values
-
-
-def table_of(data: Any, reading: Mapping[str, Any], expected: Expected | None = None) -> Table:
-    """`read_table`, which here takes a tensor too."""
-    source = data.detach().cpu().double().numpy() if isinstance(data, Tensor) else data
-    return read_table(source, ReadOptions(**reading), expected)
-
-
-def _is_unnamed(data: Any) -> bool:
-    sources = data if isinstance(data, list | tuple) else [data]
-    is_array = kind_of(data) != "table" or all(
-        s.is_array
-        if isinstance(s, Sheet)
-        else isinstance(s, os.PathLike | str) and str(s).endswith(".npy")
-        for s in sources
-    )
-    return is_array or (isinstance(data, pd.Series) and data.name is None)
 
 
 def _with_own_labels(

@@ -77,14 +77,14 @@ class PathKernel(ScaledMaps):
         return torch.cat([paths, travelled], dim=-1)
 
 
-def path_features(paths: Tensor, like: Tensor, bandwidth: float | Tensor = 1.0) -> Tensor:
-    """`PathKernel(d).calibrate(like).features(paths, bandwidth)`, for code that is being traced.
+def path_features(paths: Tensor, like: Tensor) -> Tensor:
+    """`PathKernel(d).calibrate(like).features(paths)`, for code that is being traced.
 
     A module cannot be built under `torch.compile` or `vmap`, so this keeps no state.
     """
     centre, scale = centre_and_scale(like, ORDER)
     weight = torch.ops.lab.default_maps(paths.shape[-1] + 1)
-    return _features((paths - centre) / scale / bandwidth, weight, "auto")
+    return _features((paths - centre) / scale, weight, "auto")
 
 
 def _features(paths: Tensor, weight: Tensor, backend: Backend) -> Tensor:

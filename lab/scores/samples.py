@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from lab.errors import InputError
 from lab.scores.baselines import SIMPLE_BASELINES
 from lab.scores.view import View
 from lab.tables.reading import Expected, ReadOptions, read_table
+from lab.tables.reading.sources import is_unnamed
 from lab.tables.space.analysis import Analysis
 from lab.tables.table import Series, Table
 from lab.tables.windows import Windows, default_window
@@ -131,9 +131,7 @@ def read_like(source: Any, other: Table, options: ReadOptions | None = None) -> 
 
 def _named_like(table: Table, source: Any, other: Table) -> Table:
     """An array has no names, so its channels take those of the `other` table, in order."""
-    is_file = isinstance(source, str | PathLike)
-    is_array = str(source).endswith(".npy") if is_file else hasattr(source, "__dlpack__")
-    if is_array and len(table.channels) == len(other.channels):
+    if is_unnamed(source) and len(table.channels) == len(other.channels):
         return replace(table, channels=other.channels)
     return table
 

@@ -13,8 +13,7 @@ def with_gaps_filled(data: Any, table: Table, columns: dict[str, np.ndarray]) ->
     """`data` with its gaps filled, if it is pandas and kept its shape in reading; else `table`."""
     frame = table.frame()
     gaps = {name: frame[name].isna().to_numpy() for name in columns}
-    places = [series.source_rows for series in table.series]
-    rows = np.concatenate([np.empty(0, int), *(own for own in places if own is not None)])
+    rows = np.empty(0, int) if table.source_rows is None else table.source_rows
     is_mapped = len(np.unique(rows)) == len(frame)
     if is_mapped and isinstance(data, pd.Series) and len(columns) == 1:
         return (

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from lab.errors import InputError
+from lab.errors import InputError, some
 from lab.files import PathLike
 from lab.tables.options import ReadOptions, option
 from lab.tables.reading.channels import read_channels
-from lab.tables.reading.sheet import plain_floats, some
+from lab.tables.reading.sheet import plain_floats
 from lab.tables.reading.sources import open_sheets
 from lab.tables.space.rounding import decimals
 

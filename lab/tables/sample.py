@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from lab.errors import InputError
+from lab.tables.calendar import DAY, Calendar
 from lab.tables.space import ModelSpace
 from lab.tables.table import Table
-from lab.tables.timelines import new_timeline, times_after
+from lab.tables.zones import local_times
 
 
 @dataclass(frozen=True)
@@ -78,15 +79,26 @@ class Request:
     def timeline(
         self, rng: np.random.Generator, *, days: float = 0, lead: int = 0
     ) -> tuple[pd.Index, np.ndarray]:
-        """Stamps, and the place among them of each path's first row, as from `new_timeline`."""
-        calendar, length, first = self.space.calendar, self.length, self.start_time
-        if self.history is None:
-            times, offsets = new_timeline(
-                calendar, length, first, self.n, rng, days=days, lead=lead
-            )
-            return times, offsets.repeat(len(self.series) or 1)
-        times = times_after(calendar, self.history, length, first, joint=bool(self.system))
-        return times, length * self.member
+        """Stamps, and the place among them of each path's first row.
+
+        `days` is the longest cycle that the model follows, over which "any" spreads the beginnings.
+        Without a history, the first `lead` times are for the rows that run before a path begins.
+        """
+        calendar, length = self.space.calendar, self.length
+        if self.history is not None:
+            return self._times_after(self.history), length * self.member
+        anywhere = isinstance(self.start_time, str) and self.start_time == "any"
+        start = None if anywhere else self.start_time
+        if not days:
+            timeline = calendar.following(length, start)
+            return timeline[:1].repeat(lead).append(timeline), np.full(len(self.member), lead)
+        step = calendar.step / DAY if calendar.unit == "time" else 31 * calendar.step
+        cycle = int(np.ceil(round(days / step, 6))) if anywhere else 0
+        timeline = calendar.following(length + cycle, start, lead)
+        times = local_times(timeline[lead:])
+        choices = max(1, np.sum(times < times[0] + pd.Timedelta(days=days))) if anywhere else 1
+        offsets = lead + rng.integers(min(choices, cycle + 1), size=self.n)
+        return timeline, offsets.repeat(len(self.series) or 1)
 
     def answer(
         self, values: np.ndarray, times: pd.Index, labels: Mapping[str, np.ndarray]
@@ -94,3 +106,49 @@ class Request:
         """The sample with these rows, and with the series that were asked for."""
         column = self.history and self.history.series_column
         return Sample(values, times, labels, column or "series", self.series)
+
+    def _times_after(self, history: Table) -> pd.Index:
+        """The stamps after each series, end to end. A system's follow the last of them all."""
+        calendar, length, start_time = self.space.calendar, self.length, self.start_time
+        lasts = [series.times[-1] for series in history.series if series.times is not None]
+        if lasts:
+            if start_time is not None:
+                raise InputError(
+                    "Paths go on from the history's last time, so leave out `start_time`."
+                )
+            calendar = _calendar_after(calendar, history, isinstance(lasts[0], pd.Timestamp))
+        elif start_time is not None:
+            return calendar.following(length, start_time)[
+                np.tile(range(length), len(history.series))
+            ]
+        elif calendar.is_dated:
+            raise InputError(
+                "The model's samples have dates, but the history has no time column. Add one, or "
+                "give the first date to draw as `start_time`."
+            )
+        else:
+            lasts = list(history.lengths - 1)
+        if self.system:
+            lasts = [max(lasts)] * len(lasts)
+        following = {}
+        for last in set(lasts):
+            times = calendar.ticks(length + 1, last)
+            following[last] = times[times > last][:length]
+        times = pd.Index(np.concatenate([following[last] for last in lasts]))
+        return history.zone.onward().stamps(times) if history.zone else times
+
+
+def _calendar_after(calendar: Calendar, history: Table, has_dates: bool) -> Calendar:
+    """The model's calendar if the history's times suit it, or else the history's own."""
+    is_dated, own = calendar.is_dated, history.calendar
+    if own.unit != "row" and not is_dated and (has_dates or calendar.unit == "row"):
+        return own
+    if is_dated != has_dates:
+        ours, theirs = ("dates", "numbers") if is_dated else ("numbers", "dates")
+        raise InputError(f"The model's times are {ours}, but the history's are {theirs}.")
+    if history.rows > 4 * len(history.series) and not 0.6 < own.pace / calendar.pace < 1.6:
+        raise InputError(
+            f"The model learnt from rows {calendar.describe()}, but the history's are "
+            f"{own.describe()}."
+        )
+    return calendar

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lab.tables.reading.sheet import some
+from lab.errors import some
 from lab.tables.table import Table
 
 

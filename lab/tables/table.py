@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,11 @@ class Series:
     times: pd.Index | None = None
     labels: np.ndarray | None = None
     source_rows: np.ndarray | None = None
+
+    def head(self, rows: int) -> Self:
+        """The first `rows` rows, or all but the last so many if that is negative."""
+        by_row: dict[str, Any] = {k: v for k, v in vars(self).items() if np.ndim(v)}
+        return replace(self, **{name: column[:rows] for name, column in by_row.items()})
 
 
 @dataclass(frozen=True)
@@ -91,6 +97,12 @@ class Table:
     def stamps(self) -> pd.Index:
         """`times` as they are given back to the user, with their zone."""
         return self.zone.stamps(pd.Index(self.times)) if self.zone else pd.Index(self.times)
+
+    @property
+    def source_rows(self) -> np.ndarray | None:
+        """Those of all series, end to end, unless reading has reshaped or added any rows."""
+        places = [one.source_rows for one in self.series if one.source_rows is not None]
+        return np.concatenate(places) if len(places) == len(self.series) else None
 
     @property
     def is_sample(self) -> bool:

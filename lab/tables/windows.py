@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from lab import checks
-from lab.errors import InputError
+from lab.errors import InputError, some
 from lab.tables.stack import Stack
 from lab.tables.table import Table
 
@@ -63,7 +63,10 @@ class Windows:
                 f"consecutive complete rows, or {at_least} series of {length + spent}. The longest "
                 f"run here has {run.max() + spent}: {advice}.{cause}"
             )
-        notes = _skipped(table, np.setdiff1d(stack.series, stack.series[starts]), length)
+        notes = []
+        if len(skipped := np.setdiff1d(stack.series, stack.series[starts])):
+            names = some((f"{table.series[i].name} ({table.lengths[i]} rows)" for i in skipped), 10)
+            notes.append(f"Skipped, for want of a complete window of {length} steps: {names}.")
         if lost > 0:
             notes.append(
                 f"{lost:,} of {lost + len(starts):,} windows are left out, because they would "
@@ -95,12 +98,3 @@ class Windows:
 def _check_length(length: int) -> None:
     if checks.whole(length, "window", 0) < 2:
         raise InputError(f"A window needs at least 2 steps, but {length} was asked for.")
-
-
-def _skipped(table: Table, numbers: np.ndarray, length: int) -> list[str]:
-    if not len(numbers):
-        return []
-    shown = [table.series[number] for number in numbers[:10]]
-    names = ", ".join(f"{series.name} ({len(series.values)} rows)" for series in shown)
-    more = f" and {len(numbers) - len(shown):,} more" if len(numbers) > len(shown) else ""
-    return [f"Skipped, for want of a complete window of {length} steps: {names}{more}."]

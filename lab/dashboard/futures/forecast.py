@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,7 @@ from lab.gans import Model, load
 from lab.gans.futures import channel_paths
 from lab.scores import evaluate
 from lab.tables.options import ReadOptions
-from lab.tables.table import Table
+from lab.tables.table import Series, Table
 from lab.tables.zones import local_times
 
 DEFAULT_PATHS = 200
@@ -125,12 +124,8 @@ def _row_at(times: pd.Index, typed: str | None, length: int) -> int:
 
 def _until(table: Table, last: object) -> Table:
     """The rows up to the time `last`."""
-    kept = []
-    for series, times in zip(table.series, table.stack.split(table.times), strict=True):
-        rows = int(np.sum(times <= last))
-        by_row = {k: v for k, v in vars(series).items() if isinstance(v, np.ndarray | pd.Index)}
-        cut: dict[str, Any] = {name: part[:rows] for name, part in by_row.items()}
-        kept.append(replace(series, **cut))
+    counts = np.bincount(table.stack.series, table.times <= last).astype(int)
+    kept = map(Series.head, table.series, counts)
     return replace(table, series=tuple(series for series in kept if len(series.values)))
 
 

@@ -21,7 +21,7 @@ from lab.draws import checked_seed
 from lab.errors import InputError, LabError
 from lab.files import PathLike, check_output, reserved
 from lab.gans import model_file
-from lab.gans.model import Model, history_frame, is_float32, kind_of, load, table_of
+from lab.gans.model import Model, history_frame, is_float32, kind_of, load
 from lab.gans.objectives import MODELS, build_objective, choose_recipe, objective_class
 from lab.gans.objectives.base import Objective, TrainingSet
 from lab.gans.recipe import Recipe
@@ -29,7 +29,7 @@ from lab.gans.training.loop import Loop, Snapshot
 from lab.paths.backends import Backend
 from lab.progress import progress_bar
 from lab.tables import summary
-from lab.tables.reading import ReadOptions
+from lab.tables.reading import ReadOptions, read_table
 from lab.tables.reading.zoning import without_zone
 from lab.tables.space import ModelSpace
 from lab.tables.space.analysis import Analysis
@@ -95,13 +95,13 @@ class Training:
             if recipe is None:
                 recipe, objective = earlier.header.recipe, objective or type(earlier.objective)
         changes = dict(keywords) | ({} if steps is None else {"steps": steps})
-        reading = {key: changes.pop(key) for key in options if key in changes}
+        reading: dict[str, Any] = {key: changes.pop(key) for key in options if key in changes}
         recipe, seed = choose_recipe(recipe, objective, changes), checked_seed(seed or 0)
 
         if earlier and not reading.get("absent"):
             absence = earlier.header.space.calendar.absence
             reading["absent"] = absence.meaning if absence else "none"
-        self.table = table_of(data, reading)
+        self.table = read_table(data, ReadOptions(**reading))
         if earlier and not earlier.header.space.calendar.zone:
             self.table = without_zone(self.table)
         window = default_window(self.table) if window is None else window

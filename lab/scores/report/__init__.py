@@ -4,14 +4,13 @@ import json
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 import pandas as pd
 
 from lab.checks import spelled_out
-from lab.files import PathLike, atomic_path, check_output
+from lab.files import PathLike, check_output, write_atomically
 from lab.scores.baselines import BOOTSTRAP, GARCH, SIMPLE_BASELINES, hard_baselines
 from lab.scores.report.calendar import Profiles
 from lab.scores.report.classifier import ENOUGH_WINDOWS, against_baselines, classifier_measure
@@ -133,8 +132,7 @@ class Report:
             check_output(path, overwrite=overwrite)
         html = page(self, real_rows)
         if path is not None:
-            with atomic_path(Path(path)) as scratch:
-                scratch.write_text(html, encoding="utf-8")
+            write_atomically(path, html)
         return html
 
     def figures(self, *, real_rows: bool = True) -> dict[str, "Figure"]:

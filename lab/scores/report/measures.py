@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
+from lab.errors import some
 from lab.scores.samples import REAL, SYNTHETIC
 from lab.scores.strict import Score
 
@@ -120,9 +121,8 @@ class Gaps:
         )
 
 
-def quoted(names: Sequence[str], most: int = 5) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(f"“{name}”" for name in names[:most]) + more
+def quoted(names: Sequence[str]) -> str:
+    return some((f"“{name}”" for name in names), 5)
 
 
 def listed(items: Sequence[str]) -> str:

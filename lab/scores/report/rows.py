@@ -42,11 +42,11 @@ class TableRows:
     def names(self) -> list[str]:
         """Each series' own name, without the number of its path."""
         names = [one.name for one in self.table.series]
-        return [name.partition(" ")[2] for name in names] if self._has_paths else names
+        return [name.partition(" ")[2] for name in names] if self.table.is_sample else names
 
     @cached_property
     def path(self) -> np.ndarray:
-        if self._has_paths:
+        if self.table.is_sample:
             numbers = np.array([one.name.partition(" ")[0] for one in self.table.series])
             return pd.factorize(numbers)[0][self.stack.series]
         return self.stack.series * self.table.short
@@ -86,7 +86,7 @@ class TableRows:
         """The table's size in words."""
         count, paths = len(self.table.series), int(self.path.max()) + 1
         parts = f"{count:,} series"
-        if self._has_paths:
+        if self.table.is_sample:
             parts = f"{paths:,} path{'s' * (paths > 1)}"
             parts += f" of {len(set(self.names)):,} series" * (count > paths)
         return f"{self.table.rows:,} rows in {parts}"
@@ -155,7 +155,3 @@ class TableRows:
             return float(np.var([block.mean(axis=0) for block in blocks], axis=0).sum())
 
         return windows[max(by_time, by_series, key=between)]
-
-    @property
-    def _has_paths(self) -> bool:
-        return (self.table.series_column or "").split(" ")[0] == "path"

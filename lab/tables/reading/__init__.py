@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lab.errors import InputError
+from lab.errors import InputError, some
 from lab.tables.options import Names, ReadKeywords, ReadOptions, option
 from lab.tables.reading.absent import checked_for_absences, with_absent_rows
 from lab.tables.reading.layout import sheet_table
 from lab.tables.reading.names import PERSONAL_KEY, distinct, is_called
-from lab.tables.reading.sheet import Expected, Sheet, some
+from lab.tables.reading.sheet import Expected, Sheet
 from lab.tables.reading.sources import open_sheets
 from lab.tables.reading.zoning import in_zone_of, on_one_clock
 from lab.tables.table import Table

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from lab.errors import InputError
+from lab.errors import InputError, some
 from lab.tables.calendar import DAY, Absence, Calendar
 from lab.tables.options import option
 from lab.tables.reading.names import CALENDAR, is_called
-from lab.tables.reading.sheet import check_shape, some
+from lab.tables.reading.sheet import check_shape
 from lab.tables.table import Series, Table
 
 _MOST_HOLIDAYS = 0.15  # the share of a series' steps that holidays and outages may lengthen

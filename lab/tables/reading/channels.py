@@ -5,11 +5,12 @@ import re
 import numpy as np
 import pandas as pd
 
+from lab.errors import some
 from lab.tables.options import ReadOptions, listed, option
 from lab.tables.reading.dates import Times, decode_stamps, stamp_kind
 from lab.tables.reading.names import COUNTER, PARTS, TIME_LIKE, clean_label, is_called
 from lab.tables.reading.numbers import is_missing, is_numeric, read_numbers
-from lab.tables.reading.sheet import TEXT, Sheet, as_text, some
+from lab.tables.reading.sheet import TEXT, Sheet, as_text
 
 # Numbers that loggers write for "no reading": nines, or the end of a binary type's range.
 MISSING_CODE = r"-?(9{2,}(\.9+)?|9\.9+e\+\d+|3276[78]|6553[56]|214748364[78]|.*e\+[23]\d)"

@@ -8,11 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.lib.stride_tricks import sliding_window_view
 
+from lab.errors import some
 from lab.tables.options import ReadOptions, option
 from lab.tables.reading.dates import looks_dated
 from lab.tables.reading.names import TIME, TIME_LIKE, TOTALS, column_names, is_called
 from lab.tables.reading.numbers import is_missing, looks_numeric
-from lab.tables.reading.sheet import TEXT, Sheet, as_text, each_column, some
+from lab.tables.reading.sheet import TEXT, Sheet, as_text, each_column
 
 EDGE_ROWS = 300  # a title or notes are looked for this far from each end
 EDGE_CELLS = 30_000  # and less far in a very wide table

@@ -107,7 +107,7 @@ def _table(
         tuple(series), tuple(channels), notes=notes, labels=levels, sentinels=sheet.sentinels
     )
     if series and times is not None and times.offsets is not None:
-        local = times.values.to_numpy()[np.concatenate([one.source_rows for one in series])]
+        local = times.values.to_numpy()[table.source_rows]
         table = on_one_clock(table, pd.Index(local), pd.Index(table.times), times.zone)
     if sheet.reshaped:
         table = replace(table, series=tuple(replace(one, source_rows=None) for one in table.series))
@@ -172,11 +172,7 @@ def _time_name(sheet: Sheet, time_columns: list[str], channels: tuple[str, ...])
 
 
 def _ordered(
-    sheet: Sheet,
-    name: str,
-    rows: np.ndarray,
-    values: np.ndarray,
-    times: Times | None,
+    sheet: Sheet, name: str, rows: np.ndarray, values: np.ndarray, times: Times | None
 ) -> Series:
     """`rows` are the series' positions in the sheet, which `times` covers. Stamps go to UTC."""
     if times is None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from lab.errors import some
 from lab.tables.options import ReadOptions, option
 from lab.tables.reading.channels import leave_out
 from lab.tables.reading.dates import MONTHS, Times
@@ -25,7 +26,7 @@ from lab.tables.reading.names import (
     words,
 )
 from lab.tables.reading.numbers import is_numeric, read_numbers, rough_numbers
-from lab.tables.reading.sheet import Sheet, as_text, check_shape, some
+from lab.tables.reading.sheet import Sheet, as_text, check_shape
 
 GAP = r"[\s._:|/-]+"
 FIELD = f"(?i:{BAR_FIELDS})"

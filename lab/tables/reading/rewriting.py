@@ -21,11 +21,10 @@ def in_own_columns(
     `frame` has the rows of `table` in the order of `source`. The result is None if reading joined
     or reshaped the source, so that its rows are no longer the table's.
     """
-    places = [series.source_rows for series in table.series if series.source_rows is not None]
-    if len(places) < len(table.series):
+    if table.source_rows is None:
         return None
     sheet, *others = open_sheets(source, options)
-    rows = np.unique(np.concatenate(places))
+    rows = np.unique(table.source_rows)
     if others or sheet.is_array or len(rows) != len(frame):
         return None
     cells = sheet.cells.iloc[rows].reset_index(drop=True)

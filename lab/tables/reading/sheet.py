@@ -1,6 +1,6 @@
 """Cells under named columns, which every source becomes first, and the limits on their size."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lab.errors import InputError
+from lab.errors import InputError, some
 from lab.tables.calendar import Calendar
 from lab.tables.options import Names, listed, option
 
@@ -80,13 +80,6 @@ class Sheet:
                         f"{some(self.cells.columns, 20)}."
                     )
         return list(dict.fromkeys(found))
-
-
-def some(names: Iterable[object], most: int = 8) -> str:
-    """A list for a message, cut short if it is long."""
-    texts = [str(name) for name in names]
-    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
-    return ", ".join(texts[:most]) + rest
 
 
 def as_text(column: pd.Series) -> pd.Series:

@@ -187,3 +187,15 @@ def array_sheet(data: Any, source: str, name: str) -> Sheet:
     if array.ndim == 3:
         cells.insert(0, "path", np.repeat(np.arange(len(array)), array.shape[1]))
     return Sheet(cells, source, name, "row", is_array=True)
+
+
+def is_unnamed(source: Any) -> bool:
+    """Whether `source` is plain numbers, whose channels can be told only by their order."""
+    if isinstance(source, list | tuple):
+        return all(map(is_unnamed, source))
+    if isinstance(source, Sheet):
+        return source.is_array
+    if isinstance(source, pd.Series):
+        return source.name is None
+    is_file = isinstance(source, str | os.PathLike)
+    return str(source).endswith(".npy") if is_file else hasattr(source, "__dlpack__")

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from lab.errors import InputError
+from lab.errors import InputError, some
 from lab.tables.options import ReadOptions, option
-from lab.tables.reading.sheet import Sheet, check_bytes, check_shape, some
+from lab.tables.reading.sheet import Sheet, check_bytes, check_shape
 
 Rows = Iterable[Sequence[object]]
 # "Strict Open XML" workbooks differ from usual ones in their namespaces, which openpyxl lacks.

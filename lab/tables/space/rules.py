@@ -4,7 +4,7 @@ The report counts the rows of a sample that break them, and the model keeps them
 """
 
 from collections.abc import Sequence
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import (
@@ -77,15 +77,13 @@ class Bound(BaseRule, frozen=True):
     low: float | None = None
     high: float | None = None
 
+    is_news: ClassVar = True
+
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
         ends = [end for end in (self.low, self.high) if end is not None]
         require(bool(ends) and ends == sorted(ends), "its limits are missing or crossed")
         return self
-
-    @property
-    def is_news(self) -> bool:
-        return True
 
     def describe(self, names: Sequence[str]) -> str:
         name = names[self.channel]
@@ -109,9 +107,7 @@ class Order(BaseRule, frozen=True):
     kind: Literal["order"] = "order"
     upper: int
 
-    @property
-    def is_news(self) -> bool:
-        return True
+    is_news: ClassVar = True
 
     @property
     def channels(self) -> tuple[int, ...]:

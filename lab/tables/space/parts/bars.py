@@ -1,7 +1,7 @@
 """Open, high, low and close."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -33,13 +33,11 @@ class Bars(BasePart, frozen=True):
     pull: Share = 0.0
     centre: float = 0.0
 
+    summed: ClassVar = (True, True, False, False)
+
     @property
     def channels(self) -> tuple[int, ...]:
         return (self.open, self.high, self.low, self.channel)
-
-    @property
-    def summed(self) -> tuple[bool, ...]:
-        return (True, True, False, False)
 
     def next_origins(self, stack: Stack) -> np.ndarray:
         """The close, or in a series that has none, the middle of the other prices."""

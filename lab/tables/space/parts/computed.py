@@ -1,7 +1,7 @@
 """Channels that a formula gives: sums, changes and functions of the time."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -16,9 +16,7 @@ from lab.tables.stack import Stack
 class Computed(BasePart, frozen=True):
     """A channel that follows exactly from others or from the time, and so has no coordinate."""
 
-    @property
-    def has_origin(self) -> bool:
-        return False
+    has_origin: ClassVar = False
 
     def origin_law(self, stack: Stack, short: bool) -> Marginal:
         return Marginal.constant(0)

@@ -1,7 +1,7 @@
 """Channels that keep to one side of another, as a dew point does of the temperature."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -22,13 +22,8 @@ class Gap(BasePart, frozen=True):
     base: int
     sign: Literal[1, -1]
 
-    @property
-    def has_origin(self) -> bool:
-        return False
-
-    @property
-    def summed(self) -> tuple[bool, ...]:
-        return (False,)
+    has_origin: ClassVar = False
+    summed: ClassVar = (False,)
 
     def coordinates(self, stack: Stack) -> list[np.ndarray]:
         own, base = stack.values[:, self.channel], stack.values[:, self.base]

@@ -1,7 +1,7 @@
 """Meters and counters."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,9 @@ class RunningTotal(BasePart, frozen=True):
     step: float | None = None
     non_negative: bool = False
 
+    wanders: ClassVar = True
+    is_walk: ClassVar = False
+
     @property
     def needs(self) -> tuple[int, ...]:
         return () if self.steps is None else (self.steps,)
@@ -33,14 +36,6 @@ class RunningTotal(BasePart, frozen=True):
     @property
     def summed(self) -> tuple[bool, ...]:
         return (True,) if self.steps is None and self.step is None else ()
-
-    @property
-    def wanders(self) -> bool:
-        return True
-
-    @property
-    def is_walk(self) -> bool:
-        return False
 
     def coordinates(self, stack: Stack) -> list[np.ndarray]:
         sizes = self.sign * stack.changes(stack.values[:, self.channel])

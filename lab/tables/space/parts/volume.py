@@ -1,7 +1,7 @@
 """Traded amounts."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -16,13 +16,8 @@ class Volume(BasePart, frozen=True):
 
     kind: Literal["volume"] = "volume"
 
-    @property
-    def summed(self) -> tuple[bool, ...]:
-        return (False,)
-
-    @property
-    def scales(self) -> bool:
-        return True
+    summed: ClassVar = (False,)
+    scales: ClassVar = True
 
     def level(self, stack: Stack) -> np.ndarray:
         column = stack.values[:, self.channel]
