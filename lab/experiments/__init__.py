@@ -1,1 +1,1 @@
-"""The papers' experiments, one to a file, each with its parameters and its figures."""
+"""What the notebooks share: their parameters, measurements, figures and records."""

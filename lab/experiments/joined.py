@@ -1,20 +1,14 @@
-"""Both papers joined: the three divergences race on paths, and train a generator on minibatches.
+"""The figures of a race on paths, which joins both papers and is in neither."""
 
-These experiments are the lab's own, and are in neither paper.
-"""
-
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import plotly.graph_objects as go
-import torch
 from plotly.subplots import make_subplots
 
-from lab.clouds import DIVERGENCES, flow, kale, kkl, mmd, path_shape, w2
+from lab.clouds import FlowResult, w2
 from lab.clouds.flows.animation import curves, dense_at_start, playback_controls, spread
-from lab.devices import resolve_device
-from lab.experiments.notebook import Parameters, StepParameters, work_clock
 from lab.style import DIVERGENCE_COLOURS, MUTED, styled
 
 _MEASURED, _FRAMES, _DRAWN = 36, 12, 16
@@ -30,6 +24,18 @@ class Lane:
     roughness: list[float]
     seconds: float
 
+    @classmethod
+    def of(cls, result: FlowResult, seconds: float) -> Self:
+        kept, target = dense_at_start(len(result.trajectory), _MEASURED), result.target
+        paths = result.trajectory[kept]
+        return cls(
+            steps=np.array(result.trajectory_steps)[kept],
+            paths=paths,
+            w2=[w2(now, target) for now in paths],
+            roughness=[roughness(now) / roughness(target) for now in paths],
+            seconds=seconds,
+        )
+
 
 @dataclass(frozen=True)
 class PathRace:
@@ -43,37 +49,6 @@ class PathRace:
 def roughness(paths: np.ndarray) -> float:
     """The root mean square second difference of (n, T, d) paths."""
     return float(np.sqrt(np.square(np.diff(paths, 2, axis=1)).mean()))
-
-
-def path_race(parameters: StepParameters) -> PathRace:
-    """Move Brownian paths in the plane onto noisy circles, with `lab.flow`'s default settings."""
-    count, steps = (128, None) if parameters.profile == "paper" else (40, 120)
-    source, target, fresh = (
-        path_shape(name, count, seed=3 * parameters.seed + at)
-        for at, name in enumerate(["brownian", "circles", "circles"])
-    )
-    mmd(source, target)  # compiles the development, which no flow should be timed for
-    lanes, clock = {}, work_clock(parameters.device)
-    for name in DIVERGENCES:
-        start = clock()
-        result = flow(
-            source,
-            target,
-            name,
-            parameters.steps or steps,
-            seed=parameters.seed,
-            device=parameters.device,
-        )
-        seconds, kept = clock() - start, dense_at_start(len(result.trajectory), _MEASURED)
-        paths = result.trajectory[kept]
-        lanes[name] = Lane(
-            steps=np.array(result.trajectory_steps)[kept],
-            paths=paths,
-            w2=[w2(now, target) for now in paths],
-            roughness=[roughness(now) / roughness(target) for now in paths],
-            seconds=seconds,
-        )
-    return PathRace(target, lanes, w2(fresh, target))
 
 
 def race_table(race: PathRace) -> str:
@@ -133,47 +108,3 @@ def race_curves(race: PathRace) -> go.Figure:
         figure.add_hline(level, row=1, col=column, line={"dash": "dot", "color": MUTED})
     figure.update_xaxes(title="step").update_yaxes(rangemode="tozero")
     return styled(figure, "The dotted lines are a fresh sample of the target's law", height=360)
-
-
-def trained_spread(
-    loss: Callable[..., torch.Tensor], dimension: int, reference: bool, parameters: Parameters
-) -> float:
-    """Train a linear generator on minibatches of a standard normal law, and return its spread.
-
-    That is the root mean square standard deviation of its coordinates. It starts at 0.5.
-    """
-    steps, batch = (400, 64) if parameters.profile == "paper" else (120, 32)
-    device = resolve_device(parameters.device)
-    random = torch.Generator().manual_seed(parameters.seed)
-    weight = (0.5 * torch.eye(dimension, device=device)).requires_grad_()
-    bias = torch.zeros(dimension, device=device, requires_grad=True)
-    optimizer = torch.optim.Adam([weight, bias], lr=0.1 / dimension**0.5)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
-    for _ in range(steps):
-        draws = torch.randn(3, batch, dimension, generator=random).to(device)
-        fake, second = draws[1:] @ weight + bias
-        optimizer.zero_grad()
-        loss(fake, draws[0], reference=second if reference else None).backward()
-        optimizer.step()
-        schedule.step()
-    return float(weight.detach().norm()) / dimension**0.5
-
-
-def spreads(parameters: Parameters) -> dict[tuple[str, int], tuple[float, float]]:
-    """For each loss and dimension, the trained spread without a `reference` and with one."""
-    dimensions = (2, 16, 128) if parameters.profile == "paper" else (2, 16)
-    return {
-        (loss.__name__.upper(), dimension): (
-            trained_spread(loss, dimension, False, parameters),
-            trained_spread(loss, dimension, True, parameters),
-        )
-        for loss in (kkl, kale, mmd)
-        for dimension in dimensions
-    }
-
-
-def spread_table(found: dict[tuple[str, int], tuple[float, float]]) -> str:
-    return "\n".join(
-        f"{name:4} in {dimension:3} dimensions: plain ≈ {plain:.2f}, corrected ≈ {corrected:.2f}"
-        for (name, dimension), (plain, corrected) in found.items()
-    )

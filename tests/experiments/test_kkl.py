@@ -8,7 +8,7 @@ import lab
 from lab.clouds import shape, w2
 from lab.errors import InputError
 from lab.experiments.kkl import Claim, averaged, cross_distance, verdicts
-from lab.experiments.kkl.concentration import ConcentrationParameters
+from lab.experiments.kkl.parameters import ConcentrationParameters
 from lab.experiments.kkl.race import race, steps_to
 
 X, Y = shape("blob", 20), shape("rings", 30)

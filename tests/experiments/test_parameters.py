@@ -1,16 +1,22 @@
 """Each of a notebook's own parameters reaches its experiment, or is refused."""
 
+import ast
+from types import ModuleType
+
+import nbformat
 import numpy as np
 import pytest
 import torch
 
+import lab
 from lab.errors import InputError
-from lab.experiments.kkl import concentration, gaussians, rings, spiral
+from lab.experiments.kkl.parameters import ConcentrationParameters, DescentParameters
 from lab.experiments.kkl.race import RaceParameters
 from lab.experiments.notebook import Parameters, recorded
 from lab.experiments.pcfgan import development, fbm, tables
 from lab.experiments.pcfgan.ou import OuParameters
 from lab.experiments.pcfgan.training import Experiment, GanParameters, RoughParameters
+from lab.files import bundled
 
 OTHER = {
     **{"alpha": 0.3, "lam": 0.3, "bandwidth": 0.7, "step_size": 0.01, "dimension": 2},
@@ -21,8 +27,23 @@ OTHER = {
 }
 
 
+def method_of(number):
+    """A notebook's imports and its cells that are tagged "method", as a module."""
+    (path,) = bundled("notebooks").glob(f"{number}_*.ipynb")
+    module = ModuleType(path.stem)
+    for cell in nbformat.read(path, as_version=4).cells:
+        for node in ast.parse(cell.source).body if cell.cell_type == "code" else ():
+            is_import = isinstance(node, ast.Import | ast.ImportFrom)
+            if is_import or "method" in cell.metadata.get("tags", []):
+                exec(ast.unparse(node), vars(module))
+    return module
+
+
+maps, concentration, gaussians, rings, spiral = map(method_of, ["01", "09", "10", "11", "12"])
+
+
 def maps_history(parameters):
-    return development.ascend_maps(parameters, torch.Generator().manual_seed(0)).to_csv()
+    return maps.ascend_maps(parameters, torch.Generator().manual_seed(0)).to_csv()
 
 
 def power(parameters):
@@ -72,10 +93,10 @@ SMALL, FEW = {"steps": 1, "sample_size": 10}, {"sample_size": 100}
 EXPERIMENTS = {
     development.DevelopmentParameters(**SMALL): maps_history,
     fbm.FbmParameters(**SMALL, pool=220, order=2, n_maps=1): power,
-    concentration.ConcentrationParameters(sample_size=50, draws=2): calls_to(
-        concentration, "kkl", concentration.concentration, 1.0
+    ConcentrationParameters(sample_size=50, draws=2): calls_to(
+        lab, "kkl", concentration.concentration, 1.0
     ),
-    gaussians.DescentParameters(**SMALL): gaussians.gaussian_descents,
+    DescentParameters(**SMALL): gaussians.gaussian_descents,
     RaceParameters(): calls_to(rings, "race", rings.three_rings, {}),
     RaceParameters(seed=1): calls_to(spiral, "race", spiral.shape_transfer, {}),
     OuParameters(**FEW): training_of("ou"),

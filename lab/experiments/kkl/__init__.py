@@ -1,4 +1,4 @@
-"""The KKL paper's experiments, and what they share: claims to test, and averaged curves."""
+"""What the notebooks on the KKL paper share: claims to test, and averaged curves."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypedDict

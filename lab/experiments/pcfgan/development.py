@@ -1,17 +1,13 @@
-"""Worked examples of the development: a rolling ball, and maps that learn which channel leads."""
+"""The notebook on the development: its parameters, and its picture of a rolling ball."""
 
 import numpy as np
-import pandas as pd
 import plotly.graph_objects as go
-import torch
 from ipywidgets import FloatSlider, VBox
 from plotly.subplots import make_subplots
 from pydantic import PositiveInt
-from torch import Tensor
 
-from lab.devices import resolve_device
 from lab.experiments.notebook import StepParameters
-from lab.paths import EPCFD, develop
+from lab.paths import develop
 from lab.style import REAL, SYNTHETIC, styled
 
 # Moving along x turns a ball about the y axis, and moving along y turns it about the x axis.
@@ -28,9 +24,9 @@ class DevelopmentParameters(StepParameters):
     sample_size: PositiveInt = 128
 
 
-def figure_of_eight(twist: float, points: int = 120) -> np.ndarray:
-    """A closed (points, 2) path: a circle at `twist` 0, and a figure of eight at 1."""
-    angle = np.linspace(0, 2 * np.pi, points)
+def figure_of_eight(twist: float) -> np.ndarray:
+    """A closed (120, 2) path: a circle at `twist` 0, and a figure of eight at 1."""
+    angle = np.linspace(0, 2 * np.pi, 120)
     return 0.6 * np.column_stack(
         [1 - np.cos(angle), (1 - twist) * np.sin(angle) + twist * np.sin(2 * angle) / 2]
     )
@@ -39,37 +35,6 @@ def figure_of_eight(twist: float, points: int = 120) -> np.ndarray:
 def pole_track(path: np.ndarray, scale: float = 1.0) -> np.ndarray:
     """The north pole's (T, 3) track under the development of each prefix of a (T, 2) path."""
     return develop(path[None], scale * ROLLING, prefixes=True)[0, :, 0, :, 2].real
-
-
-def random_walks(n: int, length: int, channels: int, generator: torch.Generator) -> Tensor:
-    return 0.1 * torch.randn(n, length, channels, generator=generator).cumsum(1)
-
-
-def leader_and_follower(n: int, generator: torch.Generator) -> Tensor:
-    """(n, 20, 2) walks whose second channel partly repeats the first one's step, one step late."""
-    steps = random_walks(n, 22, 2, generator).diff(dim=1)
-    follower = 0.5 * steps[:, :-1, 0] + 0.75**0.5 * steps[:, 1:, 1]
-    return torch.stack([steps[:, 1:, 0], follower], dim=2).cumsum(1)
-
-
-def ascend_maps(parameters: DevelopmentParameters, generator: torch.Generator) -> pd.DataFrame:
-    """Train EPCFD's maps to tell which channel leads, on fresh samples at each step."""
-    steps = parameters.steps or (100 if parameters.profile == "quick" else 1000)
-    device, size = resolve_device(parameters.device), parameters.sample_size
-    distance = EPCFD(2, parameters.n_maps, parameters.order, scale=1, seed=parameters.seed)
-    distance.to(device)
-    optimiser = torch.optim.Adam(distance.parameters(), 0.05, maximize=True)
-    rows = []
-    for _ in range(steps):
-        first, twin, other = leader_and_follower(3 * size, generator).to(device).chunk(3)
-        apart = distance(first, other.flip(2))
-        with torch.no_grad():
-            rows.append((apart.item(), distance(first, twin).item()))
-        optimiser.zero_grad()
-        apart.backward()
-        optimiser.step()
-    index = pd.RangeIndex(1, steps + 1, name="step")
-    return pd.DataFrame(rows, index, ["different laws", "the same law"])
 
 
 def rolling_figure(path: np.ndarray, scale: float = 1.0) -> go.Figure:

@@ -1,7 +1,6 @@
 """The PCF-GAN paper's tables and figures, from the recorded runs."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,17 +8,15 @@ import plotly.graph_objects as go
 from pydantic import PositiveInt
 
 from lab.datasets import is_cached, paper_windows
-from lab.experiments.notebook import Record, StepParameters, recorded, work_clock
+from lab.experiments.notebook import Record, StepParameters, recorded
 from lab.experiments.pcfgan.training import (
     DATA_TITLES,
     KEPT_PATHS,
     MODEL_TITLES,
     PROCESS_SETTINGS,
     RECIPE_SETTINGS,
-    paper_recipe,
     split,
 )
-from lab.gans import Training
 from lab.paths.figures import reconstructions, sample_grid
 from lab.style import MUTED, PALETTE
 
@@ -126,22 +123,6 @@ def recorded_figures() -> Iterator[go.Figure]:
             title = f"Unseen windows of {DATA_TITLES[data]}, rebuilt in one pass"
             colours = _colours(["real", *rebuilt])
             yield reconstructions(unseen, rebuilt, channels, shown, title=title, colours=colours)
-
-
-def step_times(parameters: TimingParameters) -> dict[str, float]:
-    """Milliseconds a step for each model, timed now on the stock sample, after a warm-up."""
-    times, windows = {}, paper_windows("sample")[0]
-    steps = parameters.steps or (10 if parameters.profile == "quick" else 200)
-    seed, device, clock = parameters.seed, parameters.device, work_clock(parameters.device)
-    sizes = parameters.given({"batch", "order", "n_maps"})
-    for model in MODELS:
-        recipe = paper_recipe("sample", model).with_(pretraining=0, **sizes)
-        start = partial(Training, windows, seed=seed, recipe=recipe, device=device)
-        start(steps=1).run(progress=False)
-        training, began = start(steps=steps), clock()
-        list(training)
-        times[model] = 1000 * (clock() - began) / steps
-    return times
 
 
 def _colours(titles: Iterable[str]) -> list[str]:
