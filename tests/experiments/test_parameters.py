@@ -39,7 +39,8 @@ def method_of(number):
     return module
 
 
-maps, concentration, gaussians, rings, spiral = map(method_of, ["01", "09", "10", "11", "12"])
+maps, power_study = method_of("01"), method_of("08")
+concentration, gaussians, rings, spiral = map(method_of, ["09", "10", "11", "12"])
 
 
 def maps_history(parameters):
@@ -61,8 +62,8 @@ def power(parameters):
         return {}
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Reached):
-        patch.setattr(fbm, "_rates", note)
-        fbm.compare_tests(parameters.study.hursts[0], parameters)
+        patch.setattr(fbm, "rates", note)
+        power_study.compare_tests(parameters.study.hursts[0], parameters)
     return seen
 
 

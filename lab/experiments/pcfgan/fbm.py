@@ -1,8 +1,7 @@
 """Figure 6 of the PCF-GAN paper: Brownian motion against fractional Brownian motion."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,16 +14,11 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from lab.datasets import fractional_brownian
-from lab.devices import resolve_device
 from lab.experiments.notebook import Fraction, StepParameters
-from lab.paths import EPCFD, two_sample_test
 from lab.paths.permutations import Relabelling, labellings, pvalue
-from lab.paths.two_sample import ascend, features
 from lab.style import MUTED, PALETTE, styled
 
-LEVEL, PERMUTATIONS, FREQUENCIES = 0.05, 500, 64
-FLATTENED, RANDOM, OPTIMISED = "flattened series", "random maps", "optimised maps"
+LEVEL, PERMUTATIONS = 0.05, 500
 DEFAULT = "lab.two_sample_test"
 MEASURES = {
     "power": "Power",
@@ -75,47 +69,6 @@ class FbmParameters(StepParameters):
         return replace(study, **self.given({"steps", "rate", "pool"}))
 
 
-def compare_tests(hurst: float, parameters: FbmParameters) -> pd.DataFrame:
-    """One row for each test and run at this Hurst index, with the columns in `MEASURES`."""
-    study, device = parameters.study, resolve_device(parameters.device)
-    channels, size = parameters.dimension, parameters.sample_size
-    random = np.random.default_rng([parameters.seed, round(hurst * 1000)])
-
-    def simulate(count: int, index: float) -> Tensor:
-        paths = fractional_brownian(count, index, channels=channels, seed=random)
-        return torch.from_numpy(paths).float().to(device)
-
-    def new_seed() -> int:
-        return int(random.integers(2**63))
-
-    def fresh_maps() -> EPCFD:
-        maps = EPCFD(channels, parameters.n_maps, parameters.order, scale=1, seed=new_seed())
-        return maps.to(device)
-
-    def rows() -> Iterator[dict[str, object]]:
-        trained = fresh_maps()
-        first, second = (simulate(study.training_paths, index) for index in (0.5, hurst))
-        ascend(trained, first, second, study.steps, random, rate=study.rate)
-        pools = simulate(study.pool, 0.5), simulate(study.pool, hurst)
-        optimised = [features(trained, pool) for pool in pools]
-        for _ in range(study.runs):
-            frequencies = random.standard_normal((pools[0][0].numel(), FREQUENCIES))
-            lifts: dict[str, Callable[[Tensor], Tensor]] = {
-                FLATTENED: partial(_flattened_features, torch.from_numpy(frequencies).to(first)),
-                RANDOM: partial(features, fresh_maps()),
-            }
-            lifted = {name: [lift(pool) for pool in pools] for name, lift in lifts.items()}
-            for name, (x, y) in {**lifted, OPTIMISED: optimised}.items():
-                yield {"test": name, **_rates(x, y, size, study.trials, random)}
-            pvalues = [
-                two_sample_test(simulate(size, 0.5), simulate(size, hurst), new_seed()).pvalue
-                for _ in range(study.trials)
-            ]
-            yield {"test": DEFAULT, "power": np.mean(np.array(pvalues) <= LEVEL)}
-
-    return pd.DataFrame(rows()).assign(hurst=hurst)[["hurst", "test", *MEASURES]]
-
-
 def summarise(runs: pd.DataFrame, hurst: float | None = None) -> dict[str, float]:
     """Each test's false alarms, and its power at `hurst` or else far from and near to H = 0.5."""
     places = {"power": [hurst]} if hurst else {"power_far": [0.2, 0.8], "power_near": [0.4, 0.6]}
@@ -135,12 +88,7 @@ def as_details(runs: pd.DataFrame) -> dict[str, Any]:
     return runs.round(3).replace({np.nan: None}).to_dict("list")
 
 
-def _flattened_features(frequencies: Tensor, paths: Tensor) -> Tensor:
-    phases = paths.flatten(1) @ frequencies
-    return torch.cat([phases.cos(), phases.sin()], dim=1) / FREQUENCIES**0.5
-
-
-def _rates(
+def rates(
     x: Tensor, y: Tensor, size: int, trials: int, random: np.random.Generator
 ) -> dict[str, float]:
     """The `MEASURES` of a test, from pools of features of Brownian (x) and fractional (y) paths.
