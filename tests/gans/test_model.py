@@ -267,3 +267,11 @@ def test_other_recipes_say_that_they_cannot_continue(bars):
 def test_a_keyword_that_would_do_nothing_is_refused(keywords, message, walks):
     with pytest.raises(lab.InputError, match=message):
         fit(walks).sample(2, **keywords)
+
+
+def test_a_list_of_arrays_takes_the_models_channels_in_order():
+    rows = np.random.default_rng(0).normal(size=(120, 2))
+    model = lab.fit(pd.DataFrame(rows, columns=["a", "b"]), recipe="rgan", steps=1, progress=False)
+    table = model.read([rows[:50], rows[50:]], {})
+    assert table.channels == ("a", "b")
+    np.testing.assert_array_equal(table.stack.values, rows)
