@@ -3,6 +3,7 @@
 The model
     generator.py       the likelihood of real rows, and the next row of a path, from these parts:
     autoregression.py  the linear core and its state, fitted in closed form
+    bank.py            the weighted Kalman filters of kalman.py, by which that core adapts
     network.py         the networks that shape each cell's law, which mixture.py defines
     copula.py          how series move together
     starts.py          the law of the state, where a path without a history begins
@@ -10,6 +11,7 @@ The model
 What is done with it
     filtering.py       the state after real rows
     fitting.py         its settings, and training until held-out rows stop improving
+    selection.py       which filters the bank keeps
     calibration.py     the last stage of a fit, in which EPCFD sets the long-run spread of prices
     sampling.py        new paths, futures of a history, and the exact inverse
     filling.py         the missing cells of real rows

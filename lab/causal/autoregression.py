@@ -8,13 +8,15 @@ in closed form, so the network has only to learn what is not linear.
 Tensors are (..., channels, paths) throughout.
 """
 
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 import torch
 from torch import Tensor, nn
 
+from lab.causal.bank import Bank, Beliefs
 from lab.causal.copula import Market, shrunk
 
 RATES = (0.6, 0.85, 0.95, 0.99)  # of the running means
@@ -23,6 +25,9 @@ FALLS = slice(1, 3)  # the rates at which falls in prices are remembered too
 SIZES = MEANS + 2
 LARGEST_ERROR = 15.0  # a larger one counts as this in the running sizes, in usual sizes
 WALK_GAIN = 0.1  # the share of a walk's variance that its past must explain, to move its mean
+_CONVINCING = 4.0  # the gain in log likelihood at which recent errors overrule the fitted size
+_FOLLOWING = 0.96  # under 1, so that a long path finds its way back to the fitted size
+_RECENT_ROWS = 22  # what the running means behind that ratio are worth
 _GAUSSIAN_SD = 1.25  # in mean absolute errors
 _SHARED_WEIGHTS = 400  # about the most weights that a channel gives to other channels
 
@@ -37,9 +42,17 @@ class State(NamedTuple):
     last: Tensor  # (D, n): the last value
     stale: Tensor  # (D, n): 1 where that was not observed
     age: Tensor  # (1, n): the number of rows seen
+    blend: Tensor  # (3, D, n): what `Bank.blend` makes of the beliefs, for the next row
+    beliefs: Beliefs | None  # they are large, and only `advance` needs them
 
-    def take(self, paths: Tensor) -> Self:
-        return type(self)(*(tensor.index_select(-1, paths) for tensor in self))
+    def map(self, function: Callable[..., Tensor], *others: "State") -> "State":
+        """The state in which each tensor is `function` of this state's and the others'."""
+        *tensors, beliefs = zip(self, *others, strict=True)
+        mapped = self.beliefs and Beliefs(*map(function, *beliefs))
+        return State._make([*(function(*same) for same in tensors), mapped])
+
+    def take(self, paths: Tensor) -> "State":
+        return self.map(lambda tensor: tensor.index_select(-1, paths))
 
 
 class Forecast(NamedTuple):
@@ -47,7 +60,8 @@ class Forecast(NamedTuple):
 
     The size is `spread` as far as the context tells. The conditional `scale` heeds past errors too.
     Given the earlier cells of its row, the share `left` of it remains. `pull` is each cell's weight
-    on the market's move, if the channels have a market.
+    on the market's move, if the channels have a market. `shared` is the autoregression's own
+    forecast of the anomaly. `novelty` rises from 0 to 1 as errors leave the sizes seen in training.
     """
 
     profile: Tensor
@@ -55,6 +69,9 @@ class Forecast(NamedTuple):
     spread: Tensor
     scale: Tensor
     left: Tensor
+    shared: Tensor
+    course: Tensor
+    novelty: Tensor
     pull: Tensor | None = None
 
     @property
@@ -77,17 +94,18 @@ class Autoregression(nn.Module):
     persistence: Tensor
     most_unit: Tensor  # the greatest conditional scale, over the spread
     first_unit: Tensor  # the scale of a series' first row
+    alertness: Tensor  # the rows of evidence that recent errors are worth, against the fitted size
     same: Tensor
     left: Tensor
     tied: Tensor
     sparse: Tensor
     rates: Tensor
 
-    def __init__(self, channels: int, context: int, labels: int) -> None:
+    def __init__(self, channels: int, context: int, labels: int, course: int = 0) -> None:
         super().__init__()
-        self.context = context
+        self.context, self.course = context, course
         self.shared = min(MEANS + 8, _SHARED_WEIGHTS // channels)  # slots that other channels see
-        self.market = Market(channels)
+        self.market, self.bank = Market(channels), Bank(channels)
         self.register_buffer("rates", torch.tensor(RATES)[:, None, None], persistent=False)
         buffers: tuple[tuple[str, tuple[int, ...], float], ...] = (
             ("profile", (channels, 1 + context), 0.0),
@@ -98,6 +116,7 @@ class Autoregression(nn.Module):
             ("persistence", (1 + SIZES, channels, 1), 1 / (1 + SIZES)),
             ("most_unit", (channels, 1), LARGEST_ERROR),
             ("first_unit", (channels, 1), 1.0),
+            ("alertness", (channels, 1), 0.0),
             ("same", (channels, channels), 0.0),
             ("left", (channels, 1), 1.0),
             ("tied", (channels, 1), False),  # a walk whose mean the past may hardly move
@@ -110,21 +129,45 @@ class Autoregression(nn.Module):
         """The state before a series' first row."""
         like = self.left.new_zeros(len(self.left), paths)
         memory, sizes, pair = (like.expand(k, -1, -1) for k in (MEANS + LAGS, SIZES, 2))
-        return State(memory, sizes + 1, pair, pair, like, like, like[:1])
+        beliefs = self.bank.blank(paths)
+        blend = self.bank.blend(beliefs)
+        return State(memory, sizes + 1, pair, pair, like, like, like[:1], blend, beliefs)
+
+    def settled(self, state: State) -> State:
+        """`state`, with the beliefs of filters that have long followed it."""
+        beliefs = self.bank.settled(state.memory[0], state.sizes[MEANS - 1])
+        return state._replace(beliefs=beliefs, blend=self.bank.blend(beliefs))
 
     def expect(self, state: State, inputs: Tensor) -> Forecast:
         context, labels = inputs[: self.context], inputs[self.context :]
         profile = torch.addmm(self.profile[:, :1], self.profile[:, 1:], context)
         spread = torch.addmm(self.log_spread[:, :1], self.log_spread[:, 1:], context).exp()
-        anomaly = self._anomaly(state.memory).addmm(self.by_label, labels)
-        size = self.persistence[0] + (self.persistence[1:] * state.sizes).sum(0)
-        scale = self.first_unit.where(state.age == 0, spread * size.minimum(self.most_unit))
+        shared = self._anomaly(state.memory).addmm(self.by_label, labels)
+        weight, adapted, doubt = state.blend
+        # A series that goes its own way has left the usual course of short series too.
+        course = self.profile[:, 1 : 1 + self.course] @ context[: self.course]
+        anomaly, spread = adapted.addcmul(weight, shared + course) - course, spread * doubt
+        size, ratio, divergence = self._sizes(state)
+        novelty = -(-((self.alertness * divergence / _CONVINCING) ** 3)).expm1()
+        scale = spread * size * ratio ** (_FOLLOWING * novelty)
+        scale = self.first_unit.where(state.age == 0, scale)
+        forecast = Forecast(profile, anomaly, spread, scale, self.left, shared, course, novelty)
         excess = self.market.excess(state.memory[MEANS:], self.tied[:, 0])
         if excess is None:
-            return Forecast(profile, anomaly, spread, scale, self.left)
+            return forecast
         wider, pull = self.market.update(excess)
         scale = scale * (1 + excess * self.market.loadings.square()).rsqrt()  # variances stay
-        return Forecast(profile, anomaly, spread, scale, self.left * wider, self.left * pull)
+        return forecast._replace(scale=scale, left=self.left * wider, pull=self.left * pull)
+
+    def _sizes(self, state: State) -> tuple[Tensor, Tensor, Tensor]:
+        """The fitted size of the next error, the ratio r of recent errors to it, and r - 1 - log r.
+
+        The last is what a row's log likelihood gains, under Laplace's law, if r is believed.
+        """
+        size = self.persistence[0] + (self.persistence[1:] * state.sizes).sum(0)
+        size = size.minimum(self.most_unit)
+        ratio = (state.sizes[1:3].mean(0) / size).clamp(min=1e-3)
+        return size, ratio, ratio - 1 - ratio.log()
 
     def _anomaly(self, memory: Tensor) -> Tensor:
         return (self.own * memory).sum(0).addmm(self.cross, memory[: self.shared].flatten(0, 1))
@@ -149,7 +192,12 @@ class Autoregression(nn.Module):
         # Tied walks fall together, as the stocks of a market or the gap and body of a bar do.
         common = (error * self.tied).sum(0) * self.tied.sum().clamp(min=1).rsqrt()
         fall = (-2 * common).clamp(min=0).where(self.tied.any(), 1).expand(2, len(row), -1)
-        size = torch.cat([error.abs().expand(MEANS, -1, -1), fall]).clamp(max=LARGEST_ERROR)
+        size = torch.cat([error.abs().expand(MEANS, -1, -1), fall])
+        size = size.minimum(LARGEST_ERROR * state.sizes[2].clamp(min=1) ** forecast.novelty)
+        assert state.beliefs is not None
+        seen, shared = row - forecast.profile + forecast.course, forecast.shared + forecast.course
+        spread = forecast.spread / state.blend[2]
+        beliefs = self.bank.advance(state.beliefs, seen, shared, spread, has_error)
         repeated = (row == state.last).to(row.dtype)
         return State(
             memory=torch.cat([means, anomaly[None], anomaly.where(first, lags[:-1])]),
@@ -159,12 +207,15 @@ class Autoregression(nn.Module):
             last=row.where(known, anomaly + forecast.profile),
             stale=(~(known | self.sparse)).to(row.dtype),
             age=state.age + 1,
+            blend=self.bank.blend(beliefs),
+            beliefs=beliefs,
         )
 
     def moved(self, state: State, anomaly: Tensor) -> State:
         """`state`, had the last LAGS rows all been higher by the (D, n) `anomaly`."""
         weights = torch.cat([1 - self.rates**LAGS, self.rates.new_ones(LAGS, 1, 1)])
-        return state._replace(memory=state.memory + weights * anomaly, last=state.last + anomaly)
+        memory = state.memory + weights * anomaly
+        return self.settled(state._replace(memory=memory, last=state.last + anomaly))
 
     def completed(self, errors: Tensor, rng: np.random.Generator) -> Tensor:
         """(D, n) errors over their scales, with each NaN drawn given the rest of its row.
@@ -185,14 +236,19 @@ class Autoregression(nn.Module):
             filled[np.ix_(gap, group)] = np.linalg.solve(precision[gap][:, gap], pull)
         return torch.from_numpy(filled)
 
-    def fit_profile(self, rows: np.ndarray, context: np.ndarray, uses: np.ndarray) -> None:
-        """Regress each channel of (N, D) `rows` on the (N, C) terms that (D, C) `uses` allows."""
+    def fit_profile(
+        self, rows: np.ndarray, context: np.ndarray, effects: np.ndarray, uses: np.ndarray
+    ) -> None:
+        """Regress each channel of (N, D) `rows` on the (N, C) terms that (D, C) `uses` allows.
+
+        The first terms have these (D, terms) `effects` already.
+        """
+        self.profile[:, 1 : 1 + effects.shape[1]] = torch.from_numpy(effects)
+        rows = rows - context[:, : effects.shape[1]] @ effects.T
         for channel, (column, used) in enumerate(zip(rows.T, uses, strict=True)):
-            known = np.isfinite(column)
-            if not known.any():
-                continue
-            weights = _ridge(context[known][:, used], column[known])
-            self.profile[channel, np.append(True, used)] = torch.from_numpy(weights).float()
+            if (known := np.isfinite(column)).any():
+                weights = _ridge(context[:, used][known], column[known])
+                self.profile[channel, np.append(True, used)] = torch.from_numpy(weights).float()
 
     def fit_dynamics(self, state: State, inputs: Tensor, rows: Tensor, walks: list[bool]) -> None:
         """Regress each anomaly of (D, n) `rows` on as much of the past as the BIC supports.
@@ -227,21 +283,25 @@ class Autoregression(nn.Module):
             regress(channel, 2)
             self.own[MEANS, channel].clamp_(-1, 1)
 
-    def _exploding(self) -> list[int]:
-        """The channels whose expected anomaly, left to itself, grows by over 1% a step."""
-        memory = torch.linspace(1, 2, len(self.left)).expand(MEANS + LAGS, -1)[..., None]
-        sizes = []
-        for _ in range(200):
+    def response(self, steps: int) -> Tensor:
+        """(steps, D): the share that is expected to remain of a lasting anomaly everywhere."""
+        first = torch.linspace(1, 2, len(self.left))  # unequal, so that no mode is missed
+        memory, anomalies = first.expand(MEANS + LAGS, -1)[..., None], []
+        for _ in range(steps):
             anomaly = self._anomaly(memory).clamp(-1e9, 1e9)
             means = memory[:MEANS].lerp(anomaly, 1 - self.rates)
             memory = torch.cat([means, anomaly[None], memory[MEANS:-1]])
-            sizes.append(anomaly[:, 0].abs())
-        early, late = torch.stack(sizes).unflatten(0, (2, -1)).amax(1)
+            anomalies.append(anomaly[:, 0])
+        return torch.stack(anomalies) / first
+
+    def _exploding(self) -> list[int]:
+        """The channels whose expected anomaly, left to itself, grows by over 1% a step."""
+        early, late = self.response(200).abs().unflatten(0, (2, -1)).amax(1)
         return torch.nonzero((late > 2.7 * early) | (late > 1e6))[:, 0].tolist()
 
     def fit_spread(self, state: State, inputs: Tensor, rows: Tensor, uses: np.ndarray) -> None:
         """Fit the logarithm of each channel's mean size of error to its terms, as a gamma GLM."""
-        sizes = (rows - self.expect(state, inputs).location).abs().numpy()
+        sizes = ((rows - self.expect(state, inputs).location).abs() / state.blend[2]).numpy()
         context = inputs[: self.context].T.numpy()
         for channel, (size, used) in enumerate(zip(sizes, uses, strict=True)):
             known = np.isfinite(size)
@@ -271,6 +331,8 @@ class Autoregression(nn.Module):
                 weights[0] = max(weights[0], 0.03)
             self.persistence[:, channel, 0] = torch.from_numpy(weights)
             self.most_unit[channel] = 1.25 * np.max(design @ weights, initial=1)
+        unusual = self._sizes(state)[2].quantile(0.99, dim=1, keepdim=True)
+        self.alertness.copy_((0.6 * _CONVINCING / unusual).clamp(max=_RECENT_ROWS))
         forecast = self.expect(state, inputs)
         errors = ((rows - forecast.location) / forecast.scale).clamp(-6, 6).double()
         known, errors = errors.isfinite().double(), errors.nan_to_num()

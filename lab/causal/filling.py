@@ -42,8 +42,7 @@ def drawn_columns(
     unrounded = replace(start, step=start.step[:1], pinned=True, places=[None] * len(space.names))
     decoded, times = [], stack.split(table.local_times)
     for series, own in enumerate(stack.split(z)):
-        origin, scaling = origins[:, [series]], start.scalings[..., [series]]
-        exact = replace(unrounded, origins=origin, scalings=scaling, times=times[series])
+        exact = replace(unrounded, origins=origins[:, [series]], times=times[series])
         decoded.append(space.to_values(space.from_model_space(own[None]), exact, rng)[0])
     values = space.filled(stack, np.concatenate(decoded), start.places)
 
@@ -88,7 +87,7 @@ def complete(generator: Generator, rows: Rows, draws: Draws) -> tuple[np.ndarray
         memory = np.nan_to_num(known.autocorr()).clip(0.01, 1) ** (1 / spacing)
         bends = bridged(np.where(gaps, np.nan, real - values[:, channel]), stack, memory)
         values[gaps, channel] += bends[gaps]
-    return np.where(missing, space.limited(np.nan_to_num(values)), stack.values), codes
+    return np.where(missing, space.bounded(np.nan_to_num(values)), stack.values), codes
 
 
 def _cross(
@@ -163,5 +162,5 @@ def _before(
     fresh = generator.linear.blank(len(rows))
     if not generator.space.short:
         fresh = drawn_state(generator, filter_.inputs(rows), None, draws)
-    state = State(*(new.where(first, old) for new, old in zip(fresh, state, strict=True)))
+    state = fresh.map(lambda new, old: new.where(first, old), state)
     return state, filter_.labels(rows - ~is_first) * ~first

@@ -12,6 +12,7 @@ from lab.causal.autoregression import Autoregression, State
 from lab.tables.space.smooth import Rows
 
 SEGMENT = 256  # rows
+SEASONS = 15  # that are read before a segment, if they are longer than the spin-up
 SPIN_UP = 300  # rows read before a segment; the slowest running mean keeps 5% of what came earlier
 
 
@@ -66,30 +67,35 @@ class Filter:
         for index, state, _ in self._run(begins, ends):
             if (wanted := np.flatnonzero((begins <= index) & (index < ends))).size:
                 indexes.append(index[wanted])
-                states.append(state.take(self.tensor(wanted)))
+                states.append(state._replace(beliefs=None).take(self.tensor(wanted)))
         index = np.concatenate(indexes)
         return Cases(index, _joined(states), self.inputs(index), self.values(index))
 
-    def after(self, rows: np.ndarray) -> State:
-        """The state after each of these rows."""
+    def after(self, rows: np.ndarray, reach: int = 0) -> State:
+        """The state after each of these rows, from `reach` rows before it, or else a spin-up."""
         paths, states = [], []
-        for index, _, state in self._run(rows, rows + 1):
+        for index, _, state in self._run(rows, rows + 1, reach):
             if (wanted := np.flatnonzero(index == rows)).size:
                 paths.append(wanted)
                 states.append(state.take(self.tensor(wanted)))
         return _joined(states).take(self.tensor(np.argsort(np.concatenate(paths))))
 
     def _run(
-        self, begins: np.ndarray, ends: np.ndarray
+        self, begins: np.ndarray, ends: np.ndarray, reach: int = 0
     ) -> Iterator[tuple[np.ndarray, State, State]]:
         """Yield the row that each segment has reached, with the states before and after it."""
         stack, linear = self.rows.stack, self.linear
-        starts = np.maximum(begins - SPIN_UP, self.firsts[begins])
+        spin_up = reach or max(SPIN_UP, SEASONS * int(linear.bank.period))
+        starts = np.maximum(begins - spin_up, self.firsts[begins])
+        skips = self.rows.skipped % int(linear.bank.period)
         state, after_hole = linear.blank(len(starts)), ~stack.follows & (stack.step > 0)
         for offset in range((ends - starts).max()):
             index = np.minimum(starts + offset, ends - 1)
             if after_hole[index].any():
                 state = state._replace(stale=state.stale.maximum(self.tensor(after_hole[index])))
+            if skips[index].any() and state.beliefs:
+                beliefs = linear.bank.skipped(state.beliefs, self.tensor(skips[index]))
+                state = state._replace(beliefs=beliefs, blend=linear.bank.blend(beliefs))
             before, forecast = state, linear.expect(state, self.inputs(index))
             state = linear.advance(state, self.values(index), forecast)
             yield starts + offset, before, state
@@ -108,4 +114,4 @@ def one_hot(codes: Tensor, levels: Sequence[int]) -> Tensor:
 
 
 def _joined(states: list[State]) -> State:
-    return State(*(torch.cat(parts, dim=-1) for parts in zip(*states, strict=True)))
+    return states[0].map(lambda *parts: torch.cat(parts, dim=-1), *states[1:])

@@ -18,7 +18,8 @@ from lab.adam import Adam
 from lab.causal.autoregression import MEANS
 from lab.causal.calibration import calibrate
 from lab.causal.filtering import Cases, Filter
-from lab.causal.generator import Examples, Generator
+from lab.causal.generator import LEAST_BEND, Examples, Generator
+from lab.causal.selection import select_filters
 from lab.draws import Draws
 from lab.tables.space.smooth import Rows, WarpTransform
 
@@ -31,6 +32,7 @@ AMPLE_ROWS = 15_000  # with fewer, the networks would overfit before the first r
 MOST_CELLS = 5_000_000  # a larger table trains on segments of it, taken at random
 PROFILE_ROWS = 150_000
 CELLS_AT_ONCE = 400_000
+SHAPE_STEPS, SHAPE_CELLS = 40, 10_000
 REVIEWED_CELLS = 60_000
 
 
@@ -96,10 +98,20 @@ class Estimator(nn.Module):
         batches = np.split(order[within], cuts + 1)
         first = self._fit_linear(filter_, begins[batches[0]], ends[batches[0]], rng)
         later = (filter_.cases(begins[batch], ends[batch]) for batch in batches[1:])
-        self._tabulate(rows, chain([first], later), rng)
-        self.to(device)
-        self._table = self._table.to(device)
-        self._training, self._held_out = self._training.to(device), self._held_out.to(device)
+        errors, index = self._tabulate(rows, chain([first], later), rng)
+        if self.space.system:
+            self.generator.copula.fit(errors, rows.ticks[index], rows.stack.series[index])
+        self._fit_shape(rng)
+        self._move_to(device)
+
+        def follow_stored_core(*_: object) -> None:
+            """A resumed run may have a core that an earlier release fitted. Its examples differ."""
+            if not torch.equal(fitted, self.cpu().generator.linear.persistence):
+                self._tabulate(rows, (filter_.cases(begins[b], ends[b]) for b in batches), rng)
+            self._move_to(device)
+
+        fitted = self.generator.linear.persistence.cpu().clone()
+        self.register_load_state_dict_post_hook(follow_stored_core)
 
         # The fewer the rows, the sooner the trunk learns them by heart.
         scarcity = np.log10(300_000 / len(self._training))
@@ -111,6 +123,28 @@ class Estimator(nn.Module):
             self._adams[name].rate *= np.clip(len(self._training) / AMPLE_ROWS, 0.03, 1).item()
         self.progress[:2] = self._held_out_loss(self.generator)
 
+    def _fit_shape(self, rng: np.random.Generator) -> None:
+        """Fit the overall law of each channel's errors, with a Gaussian prior on its offsets.
+
+        A small table has too few held-out rows to show even this gain, so it comes first.
+        """
+        offsets, count = self.generator.network.offsets, max(500, SHAPE_CELLS // self._channels)
+        rows = self._examples(torch.from_numpy(rng.permutation(self._training.numpy())[:count]))
+        adam, first = Adam([offsets], 0.0, (0.8, 0.9), clip=None), offsets.clone()
+        for rate in np.linspace(0.25, 0.02, SHAPE_STEPS):
+            with torch.enable_grad():
+                loss = (offsets - first).square().sum() / 4 - self.generator.plain_log_likelihood(
+                    rows
+                )
+                adam.rate = float(rate)
+                adam.descend(torch.autograd.grad(loss, offsets), torch.zeros(()))
+        self.best_weights.copy_(parameters_to_vector(self.parameters()))
+
+    def _move_to(self, device: torch.device) -> None:
+        self.to(device)
+        self._table = self._table.to(device)
+        self._training, self._held_out = self._training.to(device), self._held_out.to(device)
+
     def _fit_linear(
         self, filter_: Filter, begins: np.ndarray, ends: np.ndarray, rng: np.random.Generator
     ) -> Cases:
@@ -118,19 +152,23 @@ class Estimator(nn.Module):
         space, linear, stack = self.space, self.generator.linear, filter_.rows.stack
         walks = np.array(space.walks)[space.order]
         uses = np.ones((2, space.width, space.context_width), bool)  # in the mean, and the spread
-        for channel in range(space.width):
-            uses[:, channel, : space.seasons.width] = space.seasons.used_by(channel)
+        effects, uses[..., : space.seasons.width] = space.seasons.weights(space.width)
         uses[0, walks, space.seasons.width : space.seasons.width + space.attributes.width] = False
         known = np.isfinite(stack.values)
         is_sparse = (known[1:] & known[:-1]).sum(axis=0) < 0.5 * known.sum(axis=0) - 1
         linear.sparse[:, 0] = torch.from_numpy(is_sparse)
         linear.own[MEANS, :, 0] = torch.from_numpy(~walks)  # until it is fitted, a level stays put
         some = rng.permutation(len(stack.values))[:PROFILE_ROWS]
-        linear.fit_profile(stack.values[some], filter_.rows.context[some], uses[0])
+        linear.fit_profile(stack.values[some], filter_.rows.context[some], effects, uses[0])
 
         every = filter_.cases(begins, ends)
         found = every.where(stack.step[every.rows] > 0)
         linear.fit_dynamics(found.state, found.inputs, found.values, walks.tolist())
+        bends = self.generator.cells.bend[:, 0]
+        select_filters(filter_, bends * (bends > LEAST_BEND), rng)
+        if space.short:  # its spread is mostly about first rows, where the filters matter most
+            every = filter_.cases(begins, ends)
+            found = every.where(stack.step[every.rows] > 0)
         linear.fit_spread(found.state, found.inputs, found.values, uses[1])
         every = filter_.cases(begins, ends)  # again, since the state holds the new fit's errors
         found = every.where(stack.step[every.rows] > 0)
@@ -145,8 +183,13 @@ class Estimator(nn.Module):
         self.generator.labeller.count(found.inputs)
         return every
 
-    def _tabulate(self, rows: Rows, batches: Iterator[Cases], rng: np.random.Generator) -> None:
-        """Store each example as one row of a table, and hold some out."""
+    def _tabulate(
+        self, rows: Rows, batches: Iterator[Cases], rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Store each example as one row of a table, and hold some out.
+
+        Returns their (D, n) standardised errors, and the numbers of their rows.
+        """
         parts, indexes, errors, stack = [], [], [], rows.stack
         assert stack.labels is not None
         for cases in batches:
@@ -161,8 +204,6 @@ class Estimator(nn.Module):
             indexes.append(cases.rows)
             errors.append(((cases.values - examples.centre) / examples.scale).numpy())
         index, self._table = np.concatenate(indexes), torch.cat(parts)
-        if self.space.system:
-            self.generator.copula.fit(np.hstack(errors), rows.ticks[index], stack.series[index])
 
         # Series that share a clock share their shocks, so a time is held out of them all.
         groups = stack.series if self.space.short else rows.ticks
@@ -172,11 +213,15 @@ class Estimator(nn.Module):
         reviewed = max(REVIEWED_CELLS // self._channels, 500)
         self._held_out = torch.from_numpy(rng.permutation(np.flatnonzero(is_held))[:reviewed])
         self._training = torch.from_numpy(np.flatnonzero(~is_held))
+        return np.hstack(errors), index
 
-    def _loss(self, generator: Generator, index: Tensor, draws: Draws | None = None) -> Tensor:
+    def _examples(self, index: Tensor) -> Examples:
         chosen = self._table.index_select(0, index).T.contiguous()
         fields = zip(chosen.split([s.numel() for s in self._layout]), self._layout, strict=True)
-        rows = Examples(*(field.view(*shape, len(index)) for field, shape in fields))
+        return Examples(*(field.view(*shape, len(index)) for field, shape in fields))
+
+    def _loss(self, generator: Generator, index: Tensor, draws: Draws | None = None) -> Tensor:
+        rows = self._examples(index)
 
         def dropout(hidden: Tensor) -> Tensor:
             if draws is None or not self._dropout:

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from lab.causal.autoregression import MEANS, Autoregression, Forecast, State
 from lab.causal.copula import DEGREES, Copula
 from lab.causal.filtering import Cases, one_hot
-from lab.causal.mixture import POINT, Mixture
+from lab.causal.mixture import POINT, Mixture, Tail
 from lab.causal.network import (
     COMPONENTS,
     POINTS,
@@ -31,6 +31,7 @@ from lab.tables.space.warp import CELL
 FEATURES = 25  # of each channel's past
 ERRORS = slice(3, 5)  # the features that are the latest errors
 LABEL_FREE = [8, 12, 13, 15]  # the last value and running means, which the row's labels cannot move
+LEAST_BEND = 0.05
 ALL = slice(None)
 _FAR = 1000.0  # the outer edge of a cell on a channel's floor or ceiling
 
@@ -51,13 +52,18 @@ class Examples(NamedTuple):
     upper: Tensor
     known: Tensor
     labelled: Tensor
+    trust: Tensor
 
 
 class Cells(nn.Module):
-    """Each channel's grid and limits in model space. The likelihood of a value is its cell's."""
+    """Each channel's grid and bounds in model space. The likelihood of a value is its cell's.
+
+    A channel in logarithms is about exp(`bend` * y) in the data's units. Others hardly bend.
+    """
 
     shift: Tensor
     spread: Tensor
+    bend: Tensor
     tick: Tensor
     low: Tensor
     high: Tensor
@@ -83,9 +89,10 @@ class Cells(nn.Module):
             ],
             "shift": [warp.shift for warp in warps],
             "spread": [warp.spread for warp in warps],
+            "bend": [max(warp.spread * np.tanh(warp.shift), 0.01) for warp in warps],
             "tick": [warp.step / warp.scale for warp in warps],
-            "low": [warp.warp(warp.low) for warp in warps],
-            "high": [warp.warp(warp.high) for warp in warps],
+            "low": [warp.warp(warp.bounds[0]) for warp in warps],
+            "high": [warp.warp(warp.bounds[1]) for warp in warps],
             "atom": [0 if warp.atom is None else warp.warp(warp.atom) for warp in warps],
         }.items():
             self.register_buffer(name, torch.tensor(values).float()[:, None], persistent=False)
@@ -138,12 +145,14 @@ class Generator(nn.Module):
 
     `limits` holds the least, mean, standard deviation and greatest of each feature in training.
     Features are kept within that range, so the network never has to extrapolate. `log_gain` widens
-    the law that each channel is drawn from, and calibration.py sets it. `echo` is the name in
+    the law that each channel is drawn from, and calibration.py sets it. Above
+    `knee`, few real values lay. `echo` is the name in
     model files of the moving-average coefficients.
     """
 
     limits: Tensor
     log_gain: Tensor
+    knee: Tensor
 
     def __init__(self, space: WarpTransform, width: int) -> None:
         super().__init__()
@@ -151,12 +160,13 @@ class Generator(nn.Module):
         self.space = space
         self.levels = [len(levels) for levels in space.labels.values()]
         self.cells = Cells(space)
-        self.linear = Autoregression(channels, context, 2 * sum(self.levels))
+        self.linear = Autoregression(channels, context, 2 * sum(self.levels), space.seasons.course)
         self.network = Network(channels, FEATURES, context + 2 * sum(self.levels), width)
         self.labeller = Labeller(self.levels, len(LABEL_FREE) * channels, context)
         self.starts, self.copula = Starts(channels), Copula(channels, space.joint_series)
         self.echo = nn.Parameter(torch.zeros(channels, 2 * channels))
         self.register_buffer("log_gain", torch.zeros(channels, 1))
+        self.register_buffer("knee", torch.full((channels, 1), _FAR))
         self.register_buffer("limits", torch.zeros(4, FEATURES, channels, 1))
 
     def is_sound(self) -> bool:
@@ -167,6 +177,8 @@ class Generator(nn.Module):
         return bool(
             all((size > 0).all() for size in sizes)
             and (linear.persistence >= 0).all()
+            and (linear.alertness >= 0).all()
+            and linear.bank.is_sound()
             and (self.limits[0] <= self.limits[3]).all()
             and (starts.weights >= 0).all()
             and (starts.weights.sum() - 1).abs() < 1e-3
@@ -189,10 +201,12 @@ class Generator(nn.Module):
         raw = self.raw_features(cases.state, self.linear.expect(cases.state, cases.inputs))
         spread = raw.std(-1, correction=0).clamp(min=0.2)
         least, mean, most = raw.amin(-1), raw.mean(-1), raw.amax(-1)
-        if self.space.typical:  # among many series, an exact extreme is one series' own value
-            least = mean + spread * ((least - mean) / spread).floor()
-            most = mean + spread * ((most - mean) / spread).ceil()
+        # Rounded outward, since an exact extreme is one series' own value.
+        least = mean + spread * ((least - mean) / spread).floor()
+        most = mean + spread * ((most - mean) / spread).ceil()
         self.limits[..., 0] = torch.stack([least, mean, spread, most])
+        knee = cases.values.nanquantile(0.98, dim=1, keepdim=True).round(decimals=1)
+        self.knee.copy_(knee.nan_to_num(_FAR).where(self.cells.bend > LEAST_BEND, _FAR))
 
     def features(self, state: State, forecast: Forecast) -> Tensor:
         least, mean, spread, most = self.limits
@@ -215,6 +229,7 @@ class Generator(nn.Module):
             *self.cells.edges(y),
             known.float(),
             one_hot(codes, self.levels).float(),
+            self._trust(cases.state, forecast),
         )
 
     def log_likelihood(self, rows: Examples, dropout: Dropout = None) -> Tensor:
@@ -223,12 +238,18 @@ class Generator(nn.Module):
         past = network.read(weights, rows.features, rows.inputs, dropout)
         outputs = network.outputs(weights, past, network.padded(rows.summaries), ALL)
         mean = self._moving_average(rows.features)
-        law = self._law(outputs, rows.centre, rows.scale, rows.points, mean, ALL)
+        law = self._law(outputs, rows.centre, rows.scale, rows.points, mean, rows.trust, ALL)
         total = (law.log_mass(rows.lower, rows.upper) * rows.known).sum()
         for index, flags in enumerate(rows.labelled.split(self.levels)):
             odds = self.labeller(index, rows.features[LABEL_FREE].flatten(0, 1), rows.inputs)
             total = total + (odds * flags).sum()
         return total
+
+    def plain_log_likelihood(self, rows: Examples) -> Tensor:
+        """That of the cells while the network is silent, and only its offsets shape their law."""
+        outputs, mean = self.network.offsets.transpose(0, 1), torch.zeros_like(rows.centre)
+        law = self._law(outputs, rows.centre, rows.scale, rows.points, mean, rows.trust, ALL)
+        return (law.log_mass(rows.lower, rows.upper) * rows.known).sum()
 
     def pick_labels(self, state: State, context: Tensor, before: Tensor, pick: PickLabel) -> Tensor:
         """The next row's (inputs, n): its context, the labels picked for it, and those `before`."""
@@ -250,7 +271,7 @@ class Generator(nn.Module):
         row, errors = torch.zeros_like(location), torch.zeros_like(location)
         summaries = network.padded(row.new_zeros(len(row), SUMMARIES, row.shape[1]))
         scales = forecast.scale * forecast.left
-        gains = self.log_gain.exp()
+        gains, trust = self.log_gain.exp(), self._trust(state, forecast)
         for channel in range(len(row)):
             cell = slice(channel, channel + 1)
             centre, scale, last = (
@@ -260,7 +281,7 @@ class Generator(nn.Module):
             )
             outputs = network.outputs(weights, past, summaries, cell)
             points = self.cells.points(row, state.last, cell)
-            law = self._law(outputs, centre, scale * gains[cell], points, mean[cell], cell)
+            law = self._law(outputs, centre, scale * gains[cell], points, mean[cell], trust, cell)
             row[cell] = y = pick(channel, law)
             errors[cell] = (y - location[cell]) / forecast.scale[cell]
             summaries[network.neighbours + channel] = _summaries(y, centre, scale, last)[0]
@@ -278,6 +299,13 @@ class Generator(nn.Module):
         """
         return 0.2 * self.network.freedom * self.echo @ features[ERRORS].flatten(0, 1)
 
+    def _trust(self, state: State, forecast: Forecast) -> Tensor:
+        """(2, D, n): how far the network may shape a cell's law, and how far it may move its mean.
+
+        It learnt from the table's usual rows, so it gives way where a series has left them.
+        """
+        return torch.stack([1 - forecast.novelty, state.blend[0] * ~self.linear.tied])
+
     def _law(
         self,
         outputs: Tensor,
@@ -285,21 +313,25 @@ class Generator(nn.Module):
         scale: Tensor,
         points: Tensor,
         mean: Tensor,
+        trust: Tensor,
         cells: slice,
     ) -> Mixture:
+        shapes, moves = trust[:, cells]
+        outputs = self.network.plain.lerp(outputs, shapes)
         logits, offsets, log_scales = outputs.split([COMPONENTS + POINTS, COMPONENTS, COMPONENTS])
         log_weights = (logits + self.cells.barred[:, cells]).log_softmax(0)
-        tied = self.linear.tied[cells]
-        if tied.any():
-            # The components move together, to where the whole mixture has the mean that is allowed.
-            weights = log_weights.exp()
-            free = (weights * torch.cat([offsets, (points - centre) / scale])).sum(0)
-            offsets = offsets + tied * (mean - free) / weights[:COMPONENTS].sum(0).clamp(min=0.05)
+        # The components move together, to where the whole mixture has the mean that is allowed.
+        weights = log_weights.exp()
+        free = (weights * torch.cat([offsets, (points - centre) / scale])).sum(0)
+        move = (1 - moves) * (mean * self.linear.tied[cells] - free)
+        offsets = offsets + move / weights[:COMPONENTS].sum(0).clamp(min=0.05)
         scales = scale * log_scales.clamp(-5, 4).exp()
+        tail = Tail(self.knee[cells].maximum(centre + scale), self.cells.bend[cells])
         return Mixture(
             log_weights,
-            torch.cat([centre.addcmul(scale, offsets), points]),
+            torch.cat([centre.addcmul(scale, offsets), tail.restored(points)]),
             torch.cat([scales.clamp(min=2 * POINT), torch.full_like(points, POINT)]),
+            tail,
         )
 
 

@@ -14,15 +14,42 @@ _BISECTIONS = {torch.float32: 14, torch.float64: 50}
 
 
 @dataclass(frozen=True)
+class Tail:
+    """Above its `knee`, a draw y becomes knee + log(1 + rate (y - knee)) / rate.
+
+    A channel in logarithms would otherwise have a power tail in the data's units, and no variance.
+    So its tail is exponential there too. The map is invertible, and no limit.
+    """
+
+    knee: Tensor
+    rate: Tensor
+
+    def thinned(self, y: Tensor) -> Tensor:
+        excess = (y - self.knee).clamp(min=0)
+        return y.where(excess == 0, self.knee + (self.rate * excess).log1p() / self.rate)
+
+    def restored(self, y: Tensor) -> Tensor:
+        excess = (y - self.knee).clamp(min=0)
+        return y.where(
+            excess == 0, self.knee + (self.rate * excess).clamp(max=30).expm1() / self.rate
+        )
+
+
+@dataclass(frozen=True)
 class Mixture:
-    """F(y) = sum over k of w_k sigmoid((y - location_k) / scale_k). Each tensor is (K, ...)."""
+    """F(y) = sum over k of w_k sigmoid((y - location_k) / scale_k). Each tensor is (K, ...).
+
+    That is the law before the `tail` is thinned.
+    """
 
     log_weights: Tensor
     locations: Tensor
     scales: Tensor
+    tail: Tail
 
     def log_mass(self, lower: Tensor, upper: Tensor) -> Tensor:
         """log(F(upper) - F(lower)), in a form that stays exact for the narrowest cell."""
+        lower, upper = self.tail.restored(lower), self.tail.restored(upper)
         slopes = self.scales.reciprocal()
         below = logsigmoid((upper - self.locations) * slopes)
         above = logsigmoid((self.locations - lower) * slopes)
@@ -32,6 +59,7 @@ class Mixture:
         return terms.clamp(min=terms.detach().amax(0) - 30).logsumexp(0)
 
     def cdf(self, y: Tensor) -> Tensor:
+        y = self.tail.restored(y)
         return (self.log_weights.exp() * ((y - self.locations) / self.scales).sigmoid()).sum(0)
 
     def quantile(self, level: Tensor) -> Tensor:
@@ -46,10 +74,11 @@ class Mixture:
         middle = (lower + upper) / 2
         is_point = (self.scales <= POINT) & (self.log_weights > -30)
         on_point = is_point & ((self.locations - middle).abs() <= upper - lower)
-        return middle.where(~on_point.any(0), self.locations.where(on_point, -torch.inf).amax(0))
+        point = self.locations.where(on_point, -torch.inf).amax(0)
+        return self.tail.thinned(middle.where(~on_point.any(0), point))
 
     def draw(self, uniform: Tensor) -> Tensor:
         """A draw from (2, ...) uniform numbers. It is cheaper than `quantile`, but not monotone."""
         chosen = (self.log_weights[:-1].exp().cumsum(0) < uniform[0]).sum(0, keepdim=True)
         location, scale = self.locations.gather(0, chosen)[0], self.scales.gather(0, chosen)[0]
-        return location + scale * uniform[1].logit(1e-7)
+        return self.tail.thinned(location + scale * uniform[1].logit(1e-7))

@@ -201,6 +201,7 @@ def drawn_state(
         common = regimes[::together].repeat_interleave(together)
         regimes = common.where(draws.uniform(count) < likeness, regimes)
     state = generator.starts.draw(generator.linear.blank(count), regimes, draws)
+    state = generator.linear.settled(state)
     last = state.last + generator.linear.expect(state, inputs).profile
     settled = [cells.settle(row[None], cells.low[c], c) for c, row in enumerate(last)]
     return state._replace(last=torch.cat(settled))

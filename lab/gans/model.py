@@ -41,10 +41,14 @@ class Model:
         device: Device = "auto",
         objective: type[Objective] | None = None,
     ) -> None:
-        self.header, self.tensors, self.device = header, tensors, resolve_device(device)
+        self.header, self.device = header, resolve_device(device)
         self.objective = build_objective(
             header.recipe, header.shape, header.seed, objective, header.space
         )
+        later = self.objective.added_since(header.version)
+        copies = {key.partition(".")[0] for key in tensors} & {"kept", "live"}
+        tensors = {f"{c}.{k}": v.clone() for c in copies for k, v in later.items()} | tensors
+        self.tensors = tensors
         kept = {k.removeprefix("kept."): v for k, v in tensors.items() if k.startswith("kept.")}
         try:
             self.objective.load_state_dict(kept)

@@ -19,7 +19,7 @@ from lab.gans.objectives.base import Shape
 from lab.gans.recipe import Recipe
 from lab.tables.space import ModelSpace
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _KEY = "divergence-lab"
 
 

@@ -43,6 +43,7 @@ class Calendar(BaseModel, frozen=True):
     tolerance: int = 0
     zone: Zone | None = None
     absence: Absence | None = None
+    holidays: str | None = None
 
     @property
     def is_dated(self) -> bool:
@@ -57,6 +58,17 @@ class Calendar(BaseModel, frozen=True):
     def pace(self) -> float:
         """The mean length of a tick, as a plain number or in microseconds."""
         return self.step * (MONTH if self.unit == "month" else 1)
+
+    @property
+    def period(self) -> int:
+        """The ticks in the shortest cycle that has several: a day, a week or a year. Else 1."""
+        if self.sessions:
+            open_ticks = self._open_ticks()
+            days = len(np.unique(open_ticks * self.step // DAY))
+            is_daily = self.step < DAY and len(open_ticks) % days == 0
+            return len(open_ticks) // (days if is_daily else 1)
+        counts = (span / self.pace for span in (DAY, WEEK, 12 * MONTH) if self.is_dated)
+        return next((round(n) for n in counts if n > 1.5 and abs(n / round(n) - 1) < 0.005), 1)
 
     @property
     def last_instant(self) -> pd.Timestamp:
@@ -233,6 +245,11 @@ class Calendar(BaseModel, frozen=True):
         shift = np.minimum(self.day_of_month, dates.days_in_month) - 1
         dates = dates + pd.to_timedelta(shift, unit="D")
         return (dates[1:] if start is None else dates[dates >= start])[:length]
+
+
+def holiday_names(code: str | None, days: pd.DatetimeIndex) -> np.ndarray:
+    """The name of each day's holiday in this country or market, or an empty one."""
+    return np.full(len(days), "")
 
 
 def _numbers(times: pd.Index | np.ndarray) -> np.ndarray:

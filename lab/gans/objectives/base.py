@@ -208,6 +208,10 @@ class Objective(nn.Module, ABC):
         """Steps of one phase run the same operations, so one CUDA graph serves them all."""
         return 0
 
+    def added_since(self, version: int) -> dict[str, Tensor]:
+        """The state that a file of this format lacks, with values that keep the law it had."""
+        return {}
+
     def is_sound(self) -> bool:
         """Whether training could have left this state. A file for which it could not is refused."""
         return True

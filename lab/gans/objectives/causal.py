@@ -61,6 +61,13 @@ class Causal(Estimator, Objective):
     def finished(self) -> bool:
         return self.converged
 
+    def added_since(self, version: int) -> dict[str, Tensor]:
+        """Format 2 had a core that never adapts, which is how a new generator begins."""
+        state = self.state_dict() if version < 3 else {}
+        return {
+            k: v for k, v in state.items() if ".bank." in k or k.endswith(("alertness", "knee"))
+        }
+
     def is_sound(self) -> bool:
         return self.generator.is_sound()
 

@@ -1,7 +1,7 @@
 """The map between a table and the coordinates of its parts, and where sampled paths begin."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Self
 
@@ -11,7 +11,6 @@ from pydantic import NonNegativeInt, model_validator
 from lab.errors import InputError
 from lab.tables.space.analysis import Analysis, describe
 from lab.tables.space.marginal import Marginal
-from lab.tables.space.outliers import Typical
 from lab.tables.space.parts import Gap, Part
 from lab.tables.space.parts.base import Paths
 from lab.tables.space.rules import Grid, Rule, Sum
@@ -25,7 +24,6 @@ class Start:
     start of its series, and `places` gives the decimal places of each channel.
 
     `times` are the rows' stamps, (T,) or (n, T). Columns that restate the time are 0 without them.
-    `scalings` is (coordinates, 2, n): the offsets and factors of `Typical`, if the model has that.
     """
 
     origins: np.ndarray
@@ -33,7 +31,6 @@ class Start:
     pinned: bool
     places: Sequence[int | None]
     times: np.ndarray | None = None
-    scalings: np.ndarray = field(default_factory=lambda: np.empty((0, 2, 1)))
 
 
 class Origins(Stored, frozen=True):
@@ -77,7 +74,6 @@ class CoordinateMap(Stored, frozen=True):
     positive: tuple[bool, ...]
     repaired_bars: int
     rules: tuple[Rule, ...] = ()
-    typical: tuple[Typical, ...] = ()
 
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
@@ -88,7 +84,6 @@ class CoordinateMap(Stored, frozen=True):
         require(sorted(restored) == channels, "its parts do not cover each channel once")
         ruled = {channel for rule in self.rules for channel in rule.channels}
         require(ruled <= {*channels}, "a rule is about a channel that it lacks")
-        require(len(self.typical) in (0, len(self.owners)), "some coordinates have no typical size")
         return self
 
     @staticmethod
@@ -151,20 +146,8 @@ class CoordinateMap(Stored, frozen=True):
 
     def to_coordinates(self, stack: Stack) -> list[np.ndarray]:
         """A (rows,) array for each coordinate, with NaN where a cell that it needs is missing."""
-        columns = self._unscaled(stack)
-        for index, scaling in enumerate(self._scalings(stack)):
-            offsets, factors = scaling[:, stack.series]
-            columns[index] = (columns[index] - offsets) / factors
-        return columns
-
-    def _unscaled(self, stack: Stack) -> list[np.ndarray]:
         columns = [column for part in self.parts for column in part.coordinates(stack)]
         return columns or [np.zeros(len(stack.values))]
-
-    def _scalings(self, stack: Stack) -> np.ndarray:
-        each = zip(self.typical, self._unscaled(stack), self.walks, strict=False)
-        scalings = [typical.scaling(column, stack, is_step) for typical, column, is_step in each]
-        return np.reshape(scalings, (-1, 2, len(stack.lengths)))
 
     def training_coordinates(self, stack: Stack) -> list[np.ndarray]:
         """The coordinates of training data, each of which must be known in some row."""
@@ -207,8 +190,7 @@ class CoordinateMap(Stored, frozen=True):
         """(n, T, channels) that keep the data's rounding and rules, from (n, T) coordinates."""
         values = np.full((*coordinates[0].shape, len(self.names)), np.nan)
         paths = Paths(values, start.step, start.pinned, rng, start.times)
-        scaled = zip(coordinates, start.scalings[..., None], strict=False)
-        remaining = iter([offset + factor * x for x, (offset, factor) in scaled] or coordinates)
+        remaining = iter(coordinates)
         for part, origin in zip(self.parts, start.origins, strict=True):
             part.restore(list(islice(remaining, len(part.summed))), origin, paths)
             for channel in part.channels:
@@ -318,8 +300,7 @@ class CoordinateMap(Stored, frozen=True):
         # A row with none before it is no change from itself.
         own = [part.origins(stack, pinned=True)[rows] for part in self.parts]
         origins = np.where(np.isnan(origins), own, origins)
-        places, scalings = self._places_for(stack), self._scalings(stack)[..., stack.series[rows]]
-        return Start(origins, stack.step[rows], self.short, places, scalings=scalings)
+        return Start(origins, stack.step[rows], self.short, self._places_for(stack))
 
     def start_after(
         self, stack: Stack, series: np.ndarray, members: np.ndarray | None = None
@@ -343,8 +324,7 @@ class CoordinateMap(Stored, frozen=True):
                 base = ends[part.base]
                 ends[part.base] = np.where(np.isnan(base), part.base_for(last, origin), base)
         origins, places = np.array([*ends.values()])[:, series], self._places_for(stack)
-        scalings = self._scalings(stack)[..., series]
-        return Start(origins, stack.lengths[series], False, places, scalings=scalings)
+        return Start(origins, stack.lengths[series], False, places)
 
     def usual_origins(self, members: np.ndarray | None) -> np.ndarray:
         """(parts, 1) origins, or (parts, members) for these series of a joint model."""

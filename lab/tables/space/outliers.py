@@ -5,14 +5,10 @@ once, before any fit, and then the model is the same whatever they were.
 """
 
 from dataclasses import replace
-from typing import Self
 
 import numpy as np
 import scipy
-from pydantic import NonNegativeFloat
 
-from lab.tables.space.rounding import significant
-from lab.tables.space.stored import Stored
 from lab.tables.space.support import MIN_HOLDERS, is_small_whole
 from lab.tables.stack import Stack, finite
 from lab.tables.table import Table
@@ -45,12 +41,8 @@ def _outlying(column: np.ndarray, stack: Stack) -> np.ndarray:
     lows, highs = (finite(stack.per_series(column, end)) for end in ("min", "max"))
     is_far = (column > _ceiling(highs, lows)) | (-column > _ceiling(-lows, -highs))
     is_far &= ~is_small_whole(column)
-    return is_far | _is_far_series(is_far, column, stack)[stack.series]
-
-
-def _is_far_series(is_far: np.ndarray, column: np.ndarray, stack: Stack) -> np.ndarray:
     far, known = (np.bincount(stack.series, rows) for rows in (is_far, np.isfinite(column)))
-    return far > FAR_SHARE * known
+    return is_far | (far > FAR_SHARE * known)[stack.series]
 
 
 def _ceiling(highs: np.ndarray, lows: np.ndarray) -> float:
@@ -71,32 +63,3 @@ def _ceiling(highs: np.ndarray, lows: np.ndarray) -> float:
         if logs[few - 1] > limit and highs[few - 1] - highs[few] > highs[few] - floor:
             return highs[few]
     return np.inf
-
-
-class Typical(Stored, frozen=True):
-    """The `mean` and `spread` of one coordinate in a typical series, and a round `reach` from that
-    mean, within which all the training data lay.
-
-    A history beyond that reach is shown to the model as (x - offset) / factor, so that it looks
-    typical, and what the model draws is mapped back. So its futures keep its own level and size.
-    """
-
-    mean: float
-    spread: NonNegativeFloat
-    reach: NonNegativeFloat
-
-    @classmethod
-    def fit(cls, column: np.ndarray, stack: Stack) -> Self:
-        mean = significant(np.nanmedian(stack.per_series(column, "mean")), 1, np.nanstd(column))
-        spread = np.median(np.nan_to_num(stack.per_series(column, "std")))
-        furthest = np.nanmax(np.abs(column - mean))
-        reach = 2 ** np.ceil(np.log2(furthest)) if furthest else 0
-        return cls(mean=mean, spread=significant(spread, 2), reach=reach)
-
-    def scaling(self, column: np.ndarray, stack: Stack, is_step: bool) -> np.ndarray:
-        """(2, series) offsets and factors. Zero stays zero in a walk's steps, and as a floor."""
-        means, spreads, lows = (stack.per_series(column, s) for s in ("mean", "std", "min"))
-        factors = np.where(spreads * self.spread > 0, spreads / (self.spread or 1), 1)
-        offsets = np.where(is_step | (lows == 0), 0, means - factors * self.mean)
-        is_far = _is_far_series(np.abs(column - self.mean) > self.reach, column, stack)
-        return np.where(is_far, [offsets, factors], [[0], [1]])

@@ -9,74 +9,120 @@ import scipy
 from pydantic import BaseModel
 
 from lab.tables.calendar import DAY
+from lab.tables.space import special_days
+from lab.tables.space.spectral import shrunk_effects
+from lab.tables.stack import Stack
 from lab.tables.table import Table
 
 YEAR = 365.2425  # days
-SIGNIFICANCE = 1e-4  # a cycle counts if its p-value is below this
+SIGNIFICANCE = 1e-4  # the p-value below which short series have a course of their own
 _MOST_KNOTS = 32
-_MOST_ROWS = 50_000
-Name = Literal["day", "week", "year", "position"]
+_MOST_TIMES = 20_000
+_DAILY_HARMONICS = {"week": 4, "year": 2}  # by which the shape of the day changes along these
+Name = Literal["day", "week", "hours", "year", "dates", "position"]
 _WORDS = {
     "day": "the time of day",
     "week": "the day of the week",
+    "hours": "each weekday's own hours",
     "year": "the time of year",
+    "dates": "special days, such as fixed dates or month ends",
     "position": "the step within its series",
 }
 
 
 class Cycle(BaseModel, frozen=True):
-    """A cycle, described by `size` harmonics, or for the position in a short series of `length`
-    rows by `size` knots. If `daily`, the shape of the day changes along it.
+    """A cycle, described by `size` harmonics. If `daily`, the shape of the day changes along it.
+
+    "hours" has harmonics of the week, and "dates" a flag for each of its `days`.
+    The position in a short series of `length` rows has `size` knots.
 
     `means` and `spreads` list the model channels whose mean, or whose size of step, follows it.
+    `effects` has the weights of its terms in each of those means.
     """
 
     name: Name
     size: int
     length: int = 0
     daily: bool = False
+    days: tuple[special_days.Day, ...] = ()
+    holidays: str | None = None
     means: tuple[int, ...] = ()
     spreads: tuple[int, ...] = ()
+    effects: tuple[tuple[float, ...], ...] = ()
 
     def terms(self, times: np.ndarray) -> np.ndarray:
         """(len(times), terms), from days since a Monday, or from steps for the position."""
         if self.name == "position":
             knot = np.minimum(times / (self.length - 1), 1) * (self.size - 1)
             return np.maximum(1 - np.abs(knot[:, None] - np.arange(self.size)), 0)
-        detail = (4 if self.name == "week" else 2) * self.daily
+        if self.name == "dates":
+            days, which = np.unique(np.floor(times), return_inverse=True)
+            return special_days.flags(_dates(days), self.days, self.holidays)[which]
+        if self.name == "hours":
+            return _harmonics(times / 7, self.size)
+        detail = _DAILY_HARMONICS.get(self.name, 0) * self.daily
         return np.hstack(calendar_terms(self.name, times, self.size, detail))
 
     @property
     def width(self) -> int:
-        return self.terms(np.zeros(1)).shape[1]
+        return len(self.orders)
+
+    @property
+    def orders(self) -> np.ndarray:
+        """For each term, the least `size` that has it, or 0 if it is one of the `daily` ones."""
+        each = {"day": 2, "year": 2, "hours": 2}.get(self.name, 1)
+        daily = self.daily * 2 * _DAILY_HARMONICS.get(self.name, 0) * each
+        return np.append(np.arange(1, self.size + 1).repeat(each), np.zeros(daily, int))
+
+    @property
+    def groups(self) -> np.ndarray:
+        """Terms are shrunk together by octaves of harmonics, and each special day by itself."""
+        if self.name in ("week", "dates"):
+            return self.orders.clip(max=1) if self.name == "week" else self.orders
+        return np.ceil(np.log2(2 * self.orders.clip(0.5))).astype(int)
+
+    def fitted(self, effects: np.ndarray, spreads: np.ndarray) -> Self:
+        """This cycle, cut down to the terms that have (channels, terms) `effects`.
+
+        `spreads` flags the channels whose size of step follows it.
+        """
+        orders, is_used = self.orders, effects.any(axis=0)
+        size = self.size if self.name in ("week", "dates") else orders[is_used].max(initial=1)
+        size = max(size, min(self.size, 4 * spreads.any()))
+        daily = bool(is_used[orders == 0].any())
+        means = np.flatnonzero(effects.any(axis=1))
+        kept = effects[means][:, (orders <= size) & (daily | (orders > 0))].round(5)
+        found = {"means": means.tolist(), "spreads": np.flatnonzero(spreads).tolist()}
+        changes = {"size": int(size), "daily": daily, "effects": kept.tolist()}
+        return self.model_validate(dict(self) | found | changes)
 
 
 class Seasons(BaseModel, frozen=True):
-    """The cycles for which the data gives strong evidence. No other pattern reaches the model."""
+    """The cycles that the data shows, each shrunk as far as the evidence for it is weak."""
 
     cycles: tuple[Cycle, ...] = ()
 
     @classmethod
     def fit(cls, table: Table, rows: np.ndarray) -> Self:
-        """Test each cycle on each channel of the (rows, channels) table in model space."""
-        stack, found = table.stack, list[Cycle]()
-        steps = np.abs(rows - np.where(stack.follows[:, None], np.roll(rows, 1, axis=0), np.nan))
-        for cycle, period in _candidates(table):
-            means, spreads = (_following(cycle, period, table, x) for x in (rows, np.sqrt(steps)))
-            if means or spreads:
-                daily = cycle.name in ("week", "year") and any(c.name == "day" for c in found)
-                update = {"means": means, "spreads": spreads, "daily": daily}
-                found.append(cycle.model_copy(update=update))
-        return cls(cycles=tuple(found))
+        """From the (rows, channels) table in model space."""
+        found = [_course(table, rows)] if table.short else []
+        if table.calendar.is_dated:
+            found += _calendar_cycles(table, rows)
+        return cls(cycles=tuple(cycle for cycle in found if cycle.means or cycle.spreads))
 
     @property
     def width(self) -> int:
         return sum(cycle.width for cycle in self.cycles)
 
     @property
+    def course(self) -> int:
+        """The number of terms that are about the position in a short series. They come first."""
+        return sum(cycle.width for cycle in self.cycles if cycle.length)
+
+    @property
     def days(self) -> float:
         """The length of the longest cycle of the calendar, or 0."""
-        lengths = {"day": 1, "week": 7, "year": YEAR, "position": 0}
+        lengths = {"day": 1, "week": 7, "hours": 7, "year": YEAR, "dates": YEAR, "position": 0}
         return max((lengths[cycle.name] for cycle in self.cycles), default=0)
 
     def along(self, times: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
@@ -95,17 +141,25 @@ class Seasons(BaseModel, frozen=True):
 
         return terms
 
-    def used_by(self, channel: int) -> np.ndarray:
-        """(2, width): whether each term bears on the channel's mean, and on its spread."""
-        flags = [(channel in cycle.means, channel in cycle.spreads) for cycle in self.cycles]
-        widths = np.array([cycle.width for cycle in self.cycles], int)
-        return np.repeat(np.reshape(flags, (-1, 2)), widths, axis=0).T.astype(bool)
+    def weights(self, channels: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each term's (channels, width) known effect on the mean, and (2, channels, width) flags:
+        whether its effect on the mean, and on the spread, is still to be fitted."""
+        effects, free = np.zeros((channels, self.width)), np.zeros((2, channels, self.width), bool)
+        ends = np.cumsum([0, *(cycle.width for cycle in self.cycles)])
+        for cycle, own in zip(self.cycles, map(slice, ends, ends[1:]), strict=False):
+            effects[cycle.means, own] = cycle.effects or 0
+            free[0, cycle.means, own], free[1, cycle.spreads, own] = not cycle.effects, True
+        return effects, free
 
     def describe(self, names: list[str]) -> Iterator[str]:
         """A line for each cycle, given the name of each model channel."""
         for cycle in self.cycles:
             following = dict.fromkeys(names[c] for c in sorted({*cycle.means, *cycle.spreads}))
             yield f"Drawn for {_WORDS[cycle.name]}: {', '.join(following)}."
+
+
+def _dates(days: np.ndarray) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex(np.datetime64("1970-01-05") + days.astype("timedelta64[D]"))
 
 
 def days_since_monday(times: np.ndarray) -> np.ndarray:
@@ -136,61 +190,96 @@ def _harmonics(turns: np.ndarray, count: int) -> np.ndarray:
     return np.stack([np.sin(angles), np.cos(angles)], axis=-1).reshape(len(turns), -1)
 
 
-def _candidates(table: Table) -> Iterator[tuple[Cycle, float]]:
-    """Each cycle that the table could show, with the period in days over which to average it."""
-    calendar, longest = table.calendar, int(table.stack.lengths.max())
-    if table.short:
-        yield Cycle(name="position", size=min(longest, _MOST_KNOTS), length=longest), 0
-    if not calendar.is_dated:
-        return
-    step = calendar.step / DAY if calendar.unit == "time" else calendar.step * YEAR / 12
-    span = np.ptp(days_since_monday(table.times)) + step
-    if step <= 1 / 2 and span >= 3:
-        yield Cycle(name="day", size=min(8, round(0.5 / step))), max(step, 1 / 24)
+def _candidates(step: float, span: float) -> Iterator[Cycle]:
+    """Each cycle that rows `step` days apart could show in `span` days, at its most detailed."""
+    has_days = step <= 1 / 2 and span >= 3
+    if has_days:
+        yield Cycle(name="day", size=min(24, round(0.5 / step)))
     if step <= 1 and span >= 21:
-        yield Cycle(name="week", size=7), 1
+        yield Cycle(name="week", size=7, daily=has_days)
+        if has_days:
+            yield Cycle(name="hours", size=min(64, round(3.5 / step)))
     if step <= YEAR / 2 and span >= 0.95 * YEAR:
-        # Fine detail in a few years is weather, and not season.
-        size = int(min(6 if step > 20 else 4, span // YEAR + 1, round(YEAR / step / 2)))
-        yield Cycle(name="year", size=size), max(step, YEAR / 24)
+        size = min(26 if span > 1.9 * YEAR else 1, round(YEAR / step / 2))
+        yield Cycle(name="year", size=size, daily=has_days)
 
 
-def _following(cycle: Cycle, period: float, table: Table, rows: np.ndarray) -> tuple[int, ...]:
-    """The channels for which the cycle's terms improve on an autoregression, by an F test.
+def _calendar_cycles(table: Table, rows: np.ndarray) -> list[Cycle]:
+    """Series at one time share their weather, so the evidence is their mean at each time."""
+    stack, calendar = table.stack, table.calendar
+    days, step = days_since_monday(table.local_times), calendar.pace / DAY
+    cycles = list(_candidates(step, np.ptp(days) + step))
+    if not cycles:
+        return []
+    centred = rows - stack.per_series(rows, "mean")[stack.series]
+    times, means = _means_by(days, centred)
+    effects = _regression(cycles, times, means)
 
-    A cycle of the calendar is tested on means over each period and over all series, since
-    neither the rows of one period nor the series at one time are independent.
-    """
-    stack = table.stack
-    if cycle.name == "position":
-        some = np.flatnonzero(stack.follows)[:_MOST_ROWS]
-        moments, now, before = stack.step[some], rows[some], rows[some - 1, :, None]
-    else:
-        days, centred = (
-            days_since_monday(table.local_times),
-            rows - stack.per_series(rows, "mean")[stack.series],
-        )
-        periods = np.floor(days / period + (0.5 if period > 27 else 1e-6))
-        means = pd.DataFrame(np.column_stack([days, centred])).groupby(periods).mean().to_numpy()
-        # A second lag allows for the smoothing that means bring. In one cycle, it would fit a wave.
-        lags = 1 if len(means) < 36 else 2
-        moments, now = means[lags:, 0], means[lags:, 1:]
-        before = np.stack([means[lag : lag - lags, 1:] for lag in range(lags)], axis=-1)
-    terms, level = cycle.terms(moments), SIGNIFICANCE
-    if cycle.name == "year" and len(terms) * period < 1.5 * YEAR:
-        terms, level = terms[:, :2], 10 * SIGNIFICANCE  # one year can show no more than one wave
-    p_values = [_p_value(*pair, terms) for pair in zip(now.T, before.swapaxes(0, 1), strict=True)]
-    return tuple(np.flatnonzero(np.array(p_values) < level).tolist())
+    def left(at: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return values - sum(c.terms(at) @ e.T for c, e in zip(cycles, effects, strict=True))
+
+    if step <= 1 and np.ptp(days) > 60:
+        dates, residuals = _means_by(np.floor(times), left(times, means))
+        if special := special_days.find(_dates(dates), residuals, calendar.holidays):
+            fields = {"size": len(special), "days": special, "holidays": calendar.holidays}
+            cycles.append(Cycle(name="dates", **fields))
+            effects = _regression(cycles, times, means)
+
+    distinct, which = np.unique(days, return_inverse=True)
+    residuals = centred + left(distinct, np.zeros((len(distinct), rows.shape[1])))[which]
+    plain = [
+        c.model_copy(update={"size": 7 if c.name == "week" else min(c.size, 4)})
+        for c in cycles
+        if c.name not in ("hours", "dates")
+    ]
+    sizes = _regression(plain, *_means_by(days, _step_sizes(residuals, stack)))
+    spreads = {cycle.name: own.any(axis=1) for cycle, own in zip(plain, sizes, strict=True)}
+    pairs, none = zip(cycles, effects, strict=True), np.zeros(rows.shape[1], bool)
+    return [cycle.fitted(own, spreads.get(cycle.name, none)) for cycle, own in pairs]
+
+
+def _means_by(times: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct times, or very many of them, and the mean row at each. Gaps are bridged."""
+    means = pd.DataFrame(rows, dtype=float).groupby(times).mean()
+    means = means.sample(min(len(means), _MOST_TIMES), random_state=0).sort_index()
+    return means.index.to_numpy(), means.interpolate(limit_direction="both").fillna(0).to_numpy()
+
+
+def _regression(cycles: list[Cycle], times: np.ndarray, columns: np.ndarray) -> list[np.ndarray]:
+    """The (channels, terms) effects of each cycle on (times, channels) `columns`."""
+    labels = np.concatenate([1000 * index + cycle.groups for index, cycle in enumerate(cycles)])
+    terms = np.hstack([cycle.terms(times) for cycle in cycles], dtype=float)
+    effects = shrunk_effects(terms, np.unique(labels, return_inverse=True)[1], columns)
+    return np.split(effects, np.cumsum([cycle.width for cycle in cycles])[:-1], axis=1)
+
+
+def _step_sizes(rows: np.ndarray, stack: Stack) -> np.ndarray:
+    return np.sqrt(np.abs(np.transpose([stack.changes(column) for column in rows.T])))
+
+
+def _course(table: Table, rows: np.ndarray) -> Cycle:
+    """The position in a short series, for the channels that it tells more of than the last row."""
+    stack, longest = table.stack, int(table.stack.lengths.max())
+    cycle = Cycle(name="position", size=min(longest, _MOST_KNOTS), length=longest)
+    some = np.flatnonzero(stack.follows)[:50_000]
+    terms = cycle.terms(stack.step[some])
+
+    def following(columns: np.ndarray) -> tuple[int, ...]:
+        p_values = [_p_value(column[some], column[some - 1], terms) for column in columns.T]
+        return tuple(np.flatnonzero(np.array(p_values) < SIGNIFICANCE).tolist())
+
+    found = {"means": following(rows), "spreads": following(_step_sizes(rows, stack))}
+    return cycle.model_copy(update=found)
 
 
 def _p_value(now: np.ndarray, before: np.ndarray, terms: np.ndarray) -> float:
-    """The F test of adding `terms` to a regression of `now` on its lags, `before`."""
-    known = np.isfinite(now + before.sum(axis=1))
+    """The F test of adding `terms` to a regression of `now` on its last value, `before`."""
+    known = np.isfinite(now + before)
     if known.sum() < 8:
         return 1.0
     now, design = now[known], np.column_stack([np.ones(len(now)), before, terms])[known]
     errors, ranks = [], []
-    for columns in (design[:, : 1 + before.shape[1]], design):
+    for columns in (design[:, :2], design):
         weights, _, rank, _ = np.linalg.lstsq(columns, now, rcond=1e-6)
         errors.append(np.sum((now - columns @ weights) ** 2) + 1e-9)
         ranks.append(rank)

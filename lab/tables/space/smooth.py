@@ -13,12 +13,11 @@ from lab.errors import InputError
 from lab.tables.space.analysis import Analysis
 from lab.tables.space.attributes import Attributes
 from lab.tables.space.coordinates import CoordinateMap
-from lab.tables.space.outliers import Typical
-from lab.tables.space.parts import Fixed, Track
+from lab.tables.space.parts import Fixed
+from lab.tables.space.rules import Bound
 from lab.tables.space.seasons import Seasons
 from lab.tables.space.stored import Stored, require
-from lab.tables.space.support import MIN_HOLDERS
-from lab.tables.space.warp import CELL, Warp
+from lab.tables.space.warp import CELL, Warp, without_glitches
 from lab.tables.stack import Stack
 from lab.tables.table import Table
 
@@ -34,12 +33,15 @@ class Rows:
 
     `stack` has the values, with NaN for a missing cell, and the codes of the model's labels.
     `context` is (rows, terms): the seasons, the attributes and, in a joint model, the series.
-    `ticks` numbers the table's distinct times in order.
+    `ticks` numbers the table's distinct times in order. The shortest cycle of its clock lasts
+    `period` steps, and `skipped` counts the steps before each row that have no row of their own.
     """
 
     stack: Stack
     context: np.ndarray
     ticks: np.ndarray
+    period: int
+    skipped: np.ndarray
 
 
 class System(Stored, frozen=True):
@@ -128,18 +130,16 @@ class WarpTransform(CoordinateMap, frozen=True):
 
     @classmethod
     def fit(cls, analysis: Analysis, joint: bool = False) -> Self:
-        if analysis.table.short and (levels := _predictable_walks(analysis)):
-            kinds = dict.fromkeys(levels, "level") | {**(analysis.kinds or {})}
-            analysis = replace(analysis, kinds=kinds)
         table, stack, plain = analysis.table, analysis.stack, CoordinateMap.of(analysis)
         columns, attributes = plain.training_coordinates(stack), Attributes.fit(analysis)
-        is_population = len(table.series) > MIN_HOLDERS and not joint
-        typical = tuple(Typical.fit(column, stack) for column in columns if is_population)
+        ruled = {rule.channel: rule for rule in analysis.rules if isinstance(rule, Bound)}
+        parts = (plain.parts[owner] for owner in plain.owners)
+        bounds = [ruled.get(part.channel) if part.is_level else None for part in parts]
         draft = cls(
-            **dict(plain.model_copy(update={"typical": typical})),
+            **dict(plain),
             warps=tuple(
-                Warp.fit(column, stack, is_walk)
-                for column, is_walk in zip(columns, plain.walks, strict=True)
+                Warp.fit(column, stack, is_walk, bound)
+                for column, is_walk, bound in zip(columns, plain.walks, bounds, strict=True)
             ),
             attributes=attributes,
             labels=analysis.varying_labels,
@@ -147,7 +147,7 @@ class WarpTransform(CoordinateMap, frozen=True):
             sentinels=table.sentinels,
             system=System.fit(analysis, attributes) if joint and len(table.series) > 1 else None,
         )
-        seasons = Seasons.fit(table, draft.limited(draft.encode(stack)))
+        seasons = Seasons.fit(table, draft._for_training(draft.encode(stack)))
         partners = _partners(
             [columns[c] for c in draft.order], [draft.warps[c] for c in draft.order]
         )
@@ -182,13 +182,20 @@ class WarpTransform(CoordinateMap, frozen=True):
         columns = self.to_coordinates(stack)
         return np.stack([self.warps[c].encode(columns[c]) for c in self.order], 1, dtype=np.float32)
 
-    def limited(self, rows: np.ndarray) -> np.ndarray:
-        """`rows` in model space, with glitches moved to the limits of their channels."""
+    def _for_training(self, rows: np.ndarray) -> np.ndarray:
+        """`rows` in model space, with glitches pulled in."""
+        pairs = zip(rows.T, np.array(self.walks)[self.order], strict=True)
+        return self.bounded(
+            np.transpose([without_glitches(*pair) for pair in pairs]).astype(np.float32)
+        )
+
+    def bounded(self, rows: np.ndarray) -> np.ndarray:
+        """`rows` in model space, moved to within the bounds of their channels."""
         limits = [self.warps[c].encode(self.warps[c].limits) for c in self.order]
         return rows.clip(*np.transpose(limits).astype(np.float32))
 
     def from_model_space(self, z: np.ndarray) -> list[np.ndarray]:
-        columns = [np.full(z.shape[:2], warp.low) for warp in self.warps]
+        columns = [np.full(z.shape[:2], warp.bounds[0]) for warp in self.warps]
         order = self.order
         for channel, coordinate in enumerate(order):
             warp, y = self.warps[coordinate], z[..., channel].astype(np.float64)
@@ -235,11 +242,13 @@ class WarpTransform(CoordinateMap, frozen=True):
                 "This model follows the calendar, so the data needs a column of dates."
             )
         context = np.hstack([self.seasons.along(times)(ticks, stack.step), own])
-        return Rows(replace(stack, values=self.encode(stack), labels=codes), context, ticks)
+        skipped = np.append(0, table.calendar.skipped(table.local_times)) * (stack.step > 0)
+        stack = replace(stack, values=self.encode(stack), labels=codes)
+        return Rows(stack, context, ticks, table.calendar.period, skipped.astype(int))
 
     def training_rows(self, table: Table) -> Rows:
         rows = self.rows(table)
-        values = self.limited(rows.stack.values)
+        values = self._for_training(rows.stack.values)
         if (usable := np.isfinite(values).any(axis=1).sum()) < LEAST_ROWS:
             raise InputError(
                 f"A model needs at least {LEAST_ROWS} rows to learn from, and the data gives "
@@ -262,21 +271,6 @@ def _last_levels(analysis: Analysis, stack: Stack) -> tuple[float | None, ...]:
         law = part.origin_law(stack, short=False) if has_end else None
         levels.append(law.values[0] if law and law.is_constant else None)
     return tuple(levels)
-
-
-def _predictable_walks(analysis: Analysis) -> list[str]:
-    """The channels of short series that only seem to wander, as a wave or a noisy curve does.
-
-    As steps from a drawn origin, they would lose the tie between where they begin and how they go.
-    """
-    names, stack = [], analysis.stack
-    for part in analysis.parts:
-        if isinstance(part, Track) and part.moves and part.base is None:
-            (steps,) = part.coordinates(stack)
-            steps = steps - np.nanmean(steps)
-            if abs(np.nansum(steps * stack.previous(steps))) > 0.3 * np.nansum(steps**2):
-                names.append(analysis.table.channels[part.channel])
-    return names
 
 
 def _partners(columns: list[np.ndarray], warps: list[Warp]) -> dict[int, tuple[int, int]]:

@@ -78,8 +78,13 @@ class Support:
         is_frequent = self.piles & (counts >= 0.002 * total)
         # Beyond a value that most rows have, such as no rain, rare values are events, not strays.
         allowed = np.minimum(0.2 * counts, 0.003 * total * (counts < 0.5 * total))
-        floors = self.distinct[is_frequent & (up_to - counts <= allowed)]
-        ceilings = self.distinct[is_frequent & (total - up_to <= allowed)]
+        # A wall holds what would have lain beyond it, so it outnumbers the value next inside.
+        floors = self.distinct[
+            is_frequent & (up_to - counts <= allowed) & (counts > np.roll(counts, -1))
+        ]
+        ceilings = self.distinct[
+            is_frequent & (total - up_to <= allowed) & (counts > 2 * np.roll(counts, 1))
+        ]
         return min(floors, default=None), max(ceilings, default=None)
 
     def tick(self) -> float | None:

@@ -1,4 +1,4 @@
-"""A smooth map of one coordinate to model space, with the grid and the limits of its values."""
+"""A smooth map of one coordinate to model space, with the grid and the bounds of its values."""
 
 from typing import Self
 
@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
 from lab.tables.space.rounding import significant
+from lab.tables.space.rules import Bound
 from lab.tables.space.stored import Ascending, Stored, require
 from lab.tables.space.support import LEAST_PILE, Support
 from lab.tables.stack import Stack, finite
@@ -19,13 +20,13 @@ class Warp(Stored, frozen=True):
     """y = (asinh((x - centre) / scale) - shift) / spread, which is a line for a large `scale` and
     a logarithm for a small one. Unlike normal scores, it puts no kinks into a level's steps.
 
-    Values lie between `low` and `high`. With a `step`, they lie on a grid through `centre`, and
-    have `places` decimals. `atom` is a value that recurs far more often than its neighbours. With
-    `levels`, which are a few irregular values, x is the position among them.
+    Values lie between `low` and `high`, where those are given. With a `step`, they lie on a grid
+    through `centre`, and have `places` decimals. `atom` is a value that recurs far more often than
+    its neighbours. With `levels`, which are a few irregular values, x is the position among them.
     """
 
-    low: float
-    high: float
+    low: float | None = None
+    high: float | None = None
     centre: float = 0.0
     scale: PositiveFloat = 1.0
     shift: float = 0.0
@@ -37,20 +38,29 @@ class Warp(Stored, frozen=True):
 
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
-        require(self.low <= self.high, "its limits are crossed")
+        require(self.bounds[0] <= self.bounds[1], "its limits are crossed")
         is_numbered = (self.low, self.high) == (0, len(self.levels) - 1)
         require(is_numbered or not self.levels, "its limits do not number its levels")
         return self
 
     @classmethod
-    def fit(cls, column: np.ndarray, stack: Stack, is_walk: bool) -> Self:
-        """The map under which `column` is easiest to predict. The steps of a walk stay linear."""
+    def fit(
+        cls, column: np.ndarray, stack: Stack, is_walk: bool, bound: Bound | None = None
+    ) -> Self:
+        """The map under which `column` is easiest to predict. The steps of a walk stay linear.
+
+        It keeps the column's sign, the values at which it piles up, and the table's `bound` on it.
+        """
         support = Support.of(column, stack.series)
         distinct, counts = support.distinct, support.counts
         if len(distinct) == 1:
             return cls(low=distinct[0], high=distinct[0])
         (step, anchor), levels = support.grid(), np.empty(0)
-        if support.is_discrete and support.shared.all() and not is_walk:
+        low, high = support.walls()
+        if bound:
+            low, high = (a if b is None else b for a, b in ((low, bound.low), (high, bound.high)))
+        is_count = step and len(distinct) > 3 and high is None  # it may take values not yet seen
+        if support.is_discrete and support.shared.all() and not (is_walk or is_count):
             levels, distinct, step, anchor = distinct, np.arange(len(distinct)), 1.0, 0.0
             column = np.interp(column, levels, distinct)
         values = finite(column)
@@ -71,25 +81,19 @@ class Warp(Stored, frozen=True):
                 choices += [(on_grid(0), max(f * size, step)) for f in (0.01, 0.03, 0.1, 0.3, 1, 3)]
         excess = counts - (np.convolve(counts, [0.5, 0, 0.5])[1:-1] if step else 0)
         least = np.maximum(0.4 * counts, max(LEAST_PILE, 0.003 * len(values)))
-        is_atom = support.shared & (excess > least)
+        # Rounded values recur by chance, where they are dense.
+        repeats = np.convolve(np.pad(counts - 1, 3), [1, 1, 1, 0, 1, 1, 1], "valid") / 6
+        is_atom = support.shared & (excess > least + (0 if step else repeats + 5 * repeats**0.5))
         atom = distinct[np.argmax(excess * is_atom)] if is_atom.any() else None
         centre, scale = _most_predictable(choices, column, stack.previous(column), atom)
 
-        warped = np.arcsinh((values - centre) / scale)
-        ends = _reach(warped, is_walk)
-        low, high = (on_grid(round(centre + scale * np.sinh(end), digits + 1)) for end in ends)
-        lower, upper = support.natural_bounds()
-        if distinct[0] > 0:
-            lower = on_grid(significant(distinct[0] / 2, 1)) or step
-        if not is_walk or distinct[0] >= 0:
-            low, high = max(low, lower), min(high, upper)
-        if len(levels):
-            low, high = distinct[[0, -1]]
-        else:
-            floor, ceiling = support.walls()
-            low = low if floor is None else on_grid(floor)
-            high = high if ceiling is None else on_grid(ceiling)
-        warped = warped.clip(*np.arcsinh((np.array([low, high]) - centre) / scale))
+        if low is None and distinct[0] >= 0:
+            low = step * (distinct[0] >= step) or significant(distinct[0] / 1000, 1)
+        high = 0.0 if high is None and distinct[-1] <= 0 else high
+        low, high = (
+            distinct[[0, -1]] if len(levels) else (end and on_grid(end) for end in (low, high))
+        )
+        warped = without_glitches(np.arcsinh((values - centre) / scale), is_walk)
         return cls(
             low=low,
             high=high,
@@ -105,12 +109,18 @@ class Warp(Stored, frozen=True):
 
     @property
     def is_constant(self) -> bool:
-        return self.low == self.high
+        return self.bounds[0] == self.bounds[1]
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """`low` and `high`, with infinity for an open end."""
+        ends = np.array([self.low, self.high], float)
+        return np.where(np.isnan(ends), [-np.inf, np.inf], ends)
 
     @property
     def limits(self) -> np.ndarray:
         """The least and the greatest value of the coordinate."""
-        return np.array(self.levels)[[0, -1]] if self.levels else np.array([self.low, self.high])
+        return np.array(self.levels)[[0, -1]] if self.levels else self.bounds
 
     def warp(self, x: np.ndarray | float) -> np.ndarray:
         """The formula alone, without the grid or the levels."""
@@ -123,7 +133,7 @@ class Warp(Stored, frozen=True):
 
     def decode(self, y: np.ndarray) -> np.ndarray:
         column = self._snapped(self.centre + self.scale * np.sinh(y * self.spread + self.shift))
-        for exact in (self.low, self.high, *([] if self.atom is None else [self.atom])):
+        for exact in (value for value in (self.low, self.high, self.atom) if value is not None):
             column[np.abs(y - self.warp(exact)) < CELL / 2] = exact
         if self.levels:
             return np.interp(column.round(), np.arange(len(self.levels)), self.levels)
@@ -164,19 +174,9 @@ def _most_predictable(
     return min(choices, key=cost)
 
 
-def _reach(warped: np.ndarray, is_walk: bool) -> tuple[float, float]:
-    """How far samples may go: a little past a level's range, and well past a walk's steps.
-
-    A glitch far from all other values of a level does not count as its range.
-    """
-    if is_walk:
-        furthest = max(1.5 * np.abs(warped).max(), 10 * warped.std())
-        return -furthest, furthest
-    least, most = np.quantile(warped, [0.0005, 0.9995])
-    if least == most:
-        least, most = warped.min(), warped.max()
-    width = most - least
-    return (
-        max(warped.min() - 0.1 * width, least - 0.3 * width),
-        min(warped.max() + 0.1 * width, most + 0.3 * width),
-    )
+def without_glitches(column: np.ndarray, is_walk: bool) -> np.ndarray:
+    """A level's `column` for training, with values far from all the others pulled in."""
+    least, most = np.nanquantile(column, [0.0005, 0.9995])
+    if is_walk or least == most:
+        return column
+    return column.clip(least - 0.3 * (most - least), most + 0.3 * (most - least))

@@ -219,8 +219,8 @@ class Analysis:
 
     @cached_property
     def _bounds(self) -> dict[int, Bound]:
-        names, channels = self.table.channels, (c for c in self._ruled if c not in self._settled)
-        found = (rules.find_bound(channel, names[channel], self.stack) for channel in channels)
+        channels = (c for c in self._ruled if c not in self._settled)
+        found = (rules.find_bound(channel, self.stack) for channel in channels)
         return {rule.channel: rule for rule in found if rule}
 
     @cached_property

@@ -1,12 +1,12 @@
 """Statistics that tell how one channel behaves over time."""
 
 import numpy as np
+import pandas as pd
 
-from lab.tables.space.support import Support
 from lab.tables.stack import Stack, finite
 
 _SIGNIFICANT = 4.0  # standard errors
-_BLOCKS = 20
+_BLOCKS, _REGIMES = 20, 8
 
 
 def effective_size(column: np.ndarray, stack: Stack) -> float:
@@ -34,7 +34,7 @@ def wanders(level: np.ndarray, stack: Stack, short: bool, limit: float = 30) -> 
     """
     level = np.clip(level, *np.quantile(finite(level), [0.002, 0.998]))
     rows = stack.per_series(level, "count")
-    lag = int(np.clip(np.median(rows) // 200, 1, 5))  # a longer lag sees through bid-ask bounce
+    lag = _bounce_lag(stack)
     change = np.where(stack.step >= lag, level - np.roll(level, lag), np.nan)
     forgetting = stack.per_series(change**2, "mean") / (2 * lag)
     variance = stack.per_series(level, "var")
@@ -51,45 +51,33 @@ def wanders(level: np.ndarray, stack: Stack, short: bool, limit: float = 30) -> 
     return bool(np.average(drifting, weights=rows) >= 0.5)
 
 
-def trends(level: np.ndarray, stack: Stack) -> bool:
-    """Whether the mean change is clearly not zero."""
-    changes = stack.changes(level)
-    size = effective_size(changes, stack)
-    return bool(abs(np.nanmean(changes)) * np.sqrt(size) > 3 * np.nanstd(changes))
+def is_predictable(level: np.ndarray, stack: Stack, period: int) -> bool:
+    """Whether the changes in `level` foretell each other, as a random walk's do not.
 
-
-def grows_steadily(level: np.ndarray, stack: Stack) -> bool:
-    """Whether, in most series, the means of eight long blocks lie on one sloping line, and that
-    line holds much of the variance. Noise and weekly cycles hide such a trend from `wanders`."""
-    votes = []
-    for rows in sorted(map(finite, stack.split(level)), key=len)[-9:]:
-        if len(rows) >= 24:
-            means = np.array([block.mean() for block in np.array_split(rows, 8)])
-            is_large = means.var() > 0.25 * rows.var()
-            votes.append(is_large and np.corrcoef(np.arange(8), means)[0, 1] ** 2 > 0.9)
-    return bool(votes) and bool(np.mean(votes) > 0.5)
-
-
-def is_seasonal(level: np.ndarray, stack: Stack) -> bool:
-    """Whether one sine wave, which comes round about twice or more, holds most of the variance.
-
-    A random walk's variance lies in its slowest waves, so fewer cycles must explain more of it.
+    Over q steps a walk's variance is q times that of one step (Lo and MacKinlay, 1988). Noise and
+    a season of `period` steps make it less, and a slope that persists makes it more.
     """
-    votes = []
-    for rows in sorted(map(finite, stack.split(level)), key=len)[-9:]:
-        if len(rows) >= 24 and rows.var():
-            shares = 2 * np.abs(np.fft.rfft(rows - rows.mean(), 8 * len(rows))) ** 2
-            shares /= len(rows) ** 2 * rows.var()
-            cycles = shares.argmax() / 8
-            votes.append(cycles >= 1.75 and shares.max() >= (0.72 if cycles < 2.75 else 0.5))
-    return bool(votes) and bool(np.mean(votes) > 0.5)
-
-
-def is_smooth(level: np.ndarray, stack: Stack) -> bool:
-    """Whether each change is much like the last, which no traded price allows."""
     changes = stack.changes(level)
-    second = finite(stack.changes(changes))
-    return len(second) >= 30 and bool(np.mean(second**2) < np.nanvar(changes))
+    sizes = stack.per_series(np.abs(changes), "mean")[stack.series]
+    steps = (changes - np.nanmean(changes)) / np.where(sizes > 0, sizes, np.nan)
+    if (count := len(finite(steps))) < 10:
+        return False
+    totals = np.cumsum(np.nan_to_num(steps.clip(-4, 4)))
+
+    def variance(lag: int) -> float:
+        return np.mean((totals - np.roll(totals, lag))[stack.step >= lag] ** 2) / lag
+
+    first, longest = _bounce_lag(stack), stack.lengths.max() // 2
+    lags = {lag for lag in (2 * first, 4 * first, 8 * first, period) if first < lag <= longest}
+    return any(
+        abs(np.log(variance(lag) / variance(first))) > max(0.35, 3 * np.sqrt(4 * lag / (3 * count)))
+        for lag in lags
+    )
+
+
+def _bounce_lag(stack: Stack) -> int:
+    """A lag that sees through bid-ask bounce, if the series are long enough to afford one."""
+    return int(np.clip(np.median(stack.lengths) // 200, 1, 5))
 
 
 def reversion(level: np.ndarray, stack: Stack) -> float:
@@ -100,31 +88,25 @@ def reversion(level: np.ndarray, stack: Stack) -> float:
     return float(np.clip(-slope, 0, 1))
 
 
-def is_confined(column: np.ndarray) -> bool:
-    """Whether a channel has categories, or is a share or percentage that meets its limits."""
-    values = finite(column)
-    support = Support.of(values)
-    lower, upper = support.natural_bounds()
-    if support.is_discrete:
-        return True
-    if upper not in (1, 100):
-        return False
-    margin = 0.02 * (upper - lower)
-    fills = values.min() <= lower + margin and values.max() >= upper - margin
-    return bool(fills or np.sum(values == upper) >= max(3, len(values) // 200))
+def power_of_steps(column: np.ndarray, stack: Stack) -> float:
+    """The p for which the steps of x^p have one size at every level: 0 for logs, up to 1.
 
-
-def moves_in_proportion(column: np.ndarray, stack: Stack) -> bool:
-    """Whether a channel is positive, with no clear sign that its steps ignore its level."""
+    The logarithm of their size is regressed on that of the level, over long blocks. One history has
+    few regimes, and a price may be stormy when it happens to be low, so the estimate is shrunk
+    toward logs by its standard error, and rounded to a quarter.
+    """
     if np.nanmin(column) <= 0:
-        return False
-    level, size = stack.previous(column), np.abs(stack.changes(column))
-    level, size = level[np.isfinite(size)], finite(size)
-    if not len(size):
-        return True
-    low, high = level <= np.quantile(level, 0.3), level >= np.quantile(level, 0.7)
-    level_ratio = level[high].mean() / level[low].mean()
-    return bool(level_ratio < 3 or size[high].mean() > size[low].mean() * level_ratio**0.25)
+        return 1.0
+    blocks = stack.series * _REGIMES + stack.step * _REGIMES // stack.lengths[stack.series]
+    pairs = pd.DataFrame({"level": column, "size": np.abs(stack.changes(column))})
+    logs = np.log(pairs.groupby(blocks).mean().query("size > 0"))
+    if len(logs) < _REGIMES:
+        return 0.0
+    slope, error = _slope(logs["level"].to_numpy(), logs["size"].to_numpy())
+    error *= np.sqrt(len(logs) / _REGIMES)  # series share their regimes
+    if not error or 1 - slope <= 3 * error:
+        return 0.0
+    return min(1.0, round(4 * (1 - slope - 9 * error**2 / (1 - slope))) / 4)
 
 
 def pull_and_trend(level: np.ndarray, stack: Stack) -> tuple[float, float]:

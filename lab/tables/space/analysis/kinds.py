@@ -1,4 +1,4 @@
-"""Choosing the kind of a channel from how it behaves and, where that is unclear, from its name."""
+"""Choosing the kind of a channel from how it behaves."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,17 +20,6 @@ from lab.tables.table import Table
 KINDS = ("level", "difference", "log_return", "running_total", "angle", "free")
 
 _PRICES = {"price", "close", "open", "bid", "ask", "adj", "px", "nav", "settle", "stock", "index"}
-_VOLATILITIES = {"vix", "vstoxx", "vol", "volatility", "iv"}
-_READINGS = {
-    "temp",
-    "temperature",
-    "humidity",
-    "pressure",
-    "moisture",
-    "sensor",
-    "speed",
-    "voltage",
-}
 _ANGLES = {
     "angle",
     "azimuth",
@@ -43,6 +32,7 @@ _ANGLES = {
     "wdir",
     "yaw",
 }
+_WILD = 0.03  # few prices usually move by this share in a day, and most volatility indices do
 _CIRCLES = ((0, 2 * np.pi), (-np.pi, 2 * np.pi), (0, 360), (-180, 360))
 
 
@@ -95,52 +85,35 @@ class Chooser:
             return _running_total(channel, name, stack)
         if kind != "free" and (angle := _angle(channel, name, stack, asked=kind == "angle")):
             return angle
-        if _is_amount(name, column):
+        if len(self.table.channels) > 1 and _is_amount(name, column):
             return Volume(channel=channel)
-        log = behaviour.moves_in_proportion(column, stack)
         is_boxed = bound and None not in (bound.low, bound.high)
-        if is_boxed or not self._wanders(channel, log):
+        power = 0.0 if self._is_market and least > 0 else behaviour.power_of_steps(column, stack)
+        if is_boxed or not self._wanders(channel, power < 1):
             return Track(channel=channel)
-        track = Track(channel=channel, moves=True, log=log, non_negative=least >= 0)
+        track = Track(channel=channel, moves=True, log=power < 1, non_negative=least >= 0)
         track = _spread(track, leader, stack, short) if leader and not kind else track
+        if track.log and track.base is None and not short:
+            track = track.model_copy(update={"power": power})
         return _with_drift(track, stack, short)
 
     def _wanders(self, channel: int, log: bool) -> bool:
-        """Whether a channel is a random walk. One history often cannot tell a walk from a slow
-        level, so the more it looks like a price, the more evidence it takes to call it a level."""
-        stack, column = self.stack, self.stack.values[:, channel]
-        level = log_if(log, column)
-        changes = finite(stack.changes(level))
-        is_sparse = len(changes) < 0.4 * len(finite(level))
-        if is_sparse or behaviour.is_confined(column):
-            return False
-        if not behaviour.wanders(level, stack, self.table.has_short_series):
-            return self._spans_years and behaviour.grows_steadily(level, stack)
-        if self.table.has_short_series:
-            return True
-        named = set(words(self.table.channels[channel]).split())
-        is_price = log and bool(named & _PRICES)
-        if not (is_price or self._is_market) and behaviour.is_seasonal(level, stack):
-            return False
-        is_far_below_zero = np.nanmax(column) < -0.5 * np.ptp(finite(column))
-        if named & _VOLATILITIES or (named & _READINGS and not is_price) or is_far_below_zero:
-            return behaviour.trends(level, stack)
-        # Few prices move by 4.5% on a usual trading day, and most volatility indices do.
-        size = 1.48 * np.median(np.abs(changes)) if log else np.inf
-        if self._is_market or ((is_price or self.table.calendar.on_working_days) and size < 0.045):
-            return True
-        is_wild = log and size >= 0.045 and not is_price
-        limit = 6 if behaviour.is_smooth(level, stack) else 9 if is_wild else 14
-        return behaviour.wanders(level, stack, False, limit)
+        """Whether a channel is plainly a random walk, so that its steps are what is modelled.
 
-    @cached_property
-    def _spans_years(self) -> bool:
-        """Whether long series last for two years, so that half a season is not taken for growth."""
-        times = self.table.times
-        if self.table.short or times.dtype.kind != "M":
+        Anything else is a level, of which the default model weighs how far it wanders. A walk is
+        likelier on trading days and among other walks, so there it takes more to rule one out.
+        """
+        table, stack, column = self.table, self.stack, self.stack.values[:, channel]
+        level = log_if(log, column)
+        is_sparse = len(finite(stack.changes(level))) < 0.4 * len(finite(level))
+        is_far_below_zero = np.nanmax(column) < -0.5 * np.ptp(finite(column))
+        if is_sparse or is_far_below_zero or Support.of(column).is_discrete:
             return False
-        spans = [own[-1] - own[0] for own in self.stack.split(times)]
-        return bool(np.median(spans) >= np.timedelta64(700, "D"))
+        is_tame = log and np.nanmedian(np.abs(stack.changes(level))) < _WILD
+        is_traded = self._is_market or (is_tame and table.calendar.on_working_days)
+        limit = 30 if is_traded else 9 if log and not is_tame else 14
+        wanders = behaviour.wanders(level, stack, table.has_short_series, limit)
+        return wanders and not behaviour.is_predictable(level, stack, table.calendar.period)
 
     @cached_property
     def _is_market(self) -> bool:

@@ -19,7 +19,6 @@ from lab.tables.stack import Stack, finite
 
 _DIRTY = 0.002  # the share of real rows that may break a rule, if all else speaks for it
 _FEWEST_ROWS = 15
-_PERCENTAGES = {"pct", "percent", "percentage", "humidity", "rh"}
 _LOWER, _UPPER = {"min", "minimum", "low", "tmin", "bid"}, {"max", "maximum", "high", "tmax", "ask"}
 
 
@@ -36,17 +35,14 @@ def find_grid(channels: Sequence[int], stack: Stack) -> list[Grid]:
     return [Grid(channel=c, step=step) for c in channels if is_telling]
 
 
-def find_bound(channel: int, name: str, stack: Stack) -> Bound | None:
+def find_bound(channel: int, stack: Stack) -> Bound | None:
     """The limits at which values pile up, or the natural ones that they approach but never pass."""
     column = stack.values[:, channel]
     support = Support.of(column, stack.series)
     distinct, counts = support.distinct, support.counts
     if counts.sum() < _FEWEST_ROWS or len(distinct) < 2:
         return None
-    least, most, size = distinct[0], distinct[-1], effective_size(column, stack)
-    is_named = "%" in name or _PERCENTAGES & set(words(name).split())
-    if is_named and least >= 0 and 50 <= most <= 100:
-        return Bound(channel=channel, low=0, high=100)
+    size = effective_size(column, stack)
     limits: list[float | None] = []
     slack = _slack(size)
     for end, inward, natural in zip((0, -1), (1, -1), support.natural_bounds(0), strict=True):

@@ -17,12 +17,14 @@ class Track(BasePart, frozen=True):
     """A channel x, or with a `base` channel b its spread x - b, in logs if `log`.
 
     The coordinate is that level itself. If it `moves`, it is the change that the line
-    `trend` * step - `pull` * (previous level) leaves unexplained.
+    `trend` * step - `pull` * (previous level) leaves unexplained. With a `power` p, x^p / p takes
+    the place of the logarithm, so that steps shrink less as the level falls, as a yield's do.
     """
 
     kind: Literal["track"] = "track"
     moves: bool = False
     non_negative: bool = False
+    power: Share = 0.0
     pull: Share = 0.0
     trend: float = 0.0
     last_step: NonNegativeInt = 0
@@ -59,6 +61,7 @@ class Track(BasePart, frozen=True):
         if not self.moves:
             return [self.level(stack)]
         level = log_if(self.log, self.level(stack))
+        level = np.exp(self.power * level) / self.power if self.power else level
         expected = self._drift(stack.step) - self.pull * stack.previous(level)
         return [tied(stack.changes(level) - expected)]
 
@@ -66,7 +69,11 @@ class Track(BasePart, frozen=True):
         (level,) = coordinates
         if self.moves:
             steps = level + self._drift(paths.first_step[:, None] + np.arange(level.shape[1]))
-            level = walk(steps, origin, log=self.log, pinned=paths.pinned, pull=self.pull)
+            if power := self.power:
+                level = walk(power * steps, origin**power, log=False, pinned=paths.pinned)
+                level = np.abs(level) ** (1 / power)
+            else:
+                level = walk(steps, origin, log=self.log, pinned=paths.pinned, pull=self.pull)
         if self.base is not None:
             base = paths.values[..., self.base]
             level = level * base if self.log else level + base
@@ -78,6 +85,8 @@ class Track(BasePart, frozen=True):
             return f"changes in its {relation}" if self.moves else f"its {relation}"
         if not self.moves:
             return "levels"
+        if self.power:
+            return f"changes in its power {self.power:g}"
         text = "log returns" if self.log else "differences"
         return f"{text}, net of their drift" if self.pull or self.trend else text
 
@@ -89,7 +98,11 @@ class Track(BasePart, frozen=True):
             return [Column(name, "level", self)]
         if short:
             return [Column(name, "walk", self.model_copy(update={"moves": False}))]
-        return [Column(f"{name} {'return' if self.log else 'change'}", "return", self)]
+        return [
+            Column(
+                f"{name} {'return' if self.log and not self.power else 'change'}", "return", self
+            )
+        ]
 
     def _drift(self, step: np.ndarray) -> np.ndarray:
         return self.trend * np.minimum(step, self.last_step)

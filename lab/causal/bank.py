@@ -1,0 +1,215 @@
+"""A weighted bank of Kalman filters, by which level, slope and season adapt to each series.
+
+The table's own autoregression is expert 0, and the filters of kalman.py are the others. Each
+foretells a channel's anomaly. Their weights follow how well each has lately done on this series:
+
+    w_k is proportional to prior_k * (likelihood of expert k, its scale profiled out)^TEMPER
+
+A filter with a `bend` runs on exp(bend * anomaly), which undoes a logarithmic warp. So a walk or a
+level, logs or not, and a season or none are all weights.
+"""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from lab.causal import kalman
+from lab.causal.kalman import SEASON, Structure
+from lab.tables.space.warp import CELL
+
+MOST_FILTERS = 16  # that a channel keeps
+MEMORY = 300  # rows that the weights look back over
+TEMPER = 0.25  # no expert is the truth, and a blend of the good ones forecasts better than the best
+GAIN_STEPS = 400  # after so many rows, a filter's gains stay as they are
+OUTLIER = 4.0  # usual errors; a larger one counts as this much against an expert
+LONGEST_PERIOD = 96
+_SETTLED = 10  # rows, after which an expert has a usual error
+_STORED = ("filters", "prior", "period")
+
+
+class Beliefs(NamedTuple):
+    """What K filters hold about the B channels that adapt."""
+
+    states: Tensor  # (states, K, B, n), for the next row
+    evidence: Tensor  # (2, 1 + K, B, n): the running mean square of errors, and of their log sd
+    shifts: (
+        Tensor  # (2, K, B, n): the last error in usual sizes, and the gain that a shift has left
+    )
+    seen: Tensor  # (B, n): the number of rows since the first value
+
+
+class Bank(nn.Module):
+    """`filters` is (K, D, fields of a Structure and then the bend), and `prior` is (1 + K, D).
+
+    In each row, the autoregression loses its `handicap` in log likelihood; selection.py says why.
+    A channel adapts if its filters have any weight. `drift` is its mean step, with which slopes
+    begin. With no filters, the autoregression stands alone.
+    """
+
+    filters: Tensor
+    prior: Tensor
+    drift: Tensor
+    handicap: Tensor
+    period: Tensor
+    channels: Tensor
+    _gains: Tensor
+    _deviations: Tensor
+    _offsets: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.register_buffer("drift", torch.zeros(channels))
+        self.register_buffer("handicap", torch.zeros(channels))
+        none, alone = torch.zeros(0, channels, len(Structure._fields) + 1), torch.ones(1, channels)
+        self.use(none, alone, 1)
+
+    def use(
+        self,
+        filters: Tensor,
+        prior: Tensor,
+        period: int,
+        steps: int = GAIN_STEPS,
+        memory: int = MEMORY,
+    ) -> None:
+        """Take these filters, and work out their gains for so many `steps`."""
+        channels = prior[1:].any(0).nonzero()[:, 0]
+        models = [Structure(*row) for row in filters[:, channels, :-1].flatten(0, 1).tolist()]
+        distinct = {model: index for index, model in enumerate(dict.fromkeys(models))}
+        gains, deviations = kalman.gains(tuple(distinct), period, steps if models else 1)
+        offsets = steps * torch.tensor([distinct[model] for model in models], dtype=torch.int64)
+        self._steps, self.memory, device = steps, memory, self.drift.device
+        for name, tensor in zip(_STORED, (filters, prior, period), strict=True):
+            self.register_buffer(name, torch.as_tensor(tensor).to(device, copy=True))
+        for name, tensor in {
+            "channels": channels,
+            "_gains": gains.flatten(1),
+            "_deviations": torch.stack([deviations, deviations / deviations[:, -1:]]).flatten(1),
+            "_offsets": offsets.view(len(filters), len(channels), 1),
+        }.items():
+            self.register_buffer(name, tensor.to(device), persistent=False)
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
+        """The stored tensors set the bank's size."""
+        if all(prefix + name in state for name in _STORED):
+            filters, prior, period = (state[prefix + name] for name in _STORED)
+            if not (
+                filters.shape[1:] == self.filters.shape[1:]
+                and prior.shape == (1 + len(filters), len(self.drift))
+                and len(filters) <= MOST_FILTERS
+                and 1 <= period <= LONGEST_PERIOD
+            ):
+                raise RuntimeError("the bank's tensors do not agree")
+            self.use(filters, prior, int(period))
+        super()._load_from_state_dict(state, prefix, *rest)
+
+    def is_sound(self) -> bool:
+        """Whether the prior is a law, and the filters' variances and rates are possible."""
+        is_law = (self.prior >= 0).all() and ((self.prior.sum(0) - 1).abs() < 1e-3).all()
+        return bool(is_law and (self.filters >= 0).all() and self._gains.isfinite().all())
+
+    def blank(self, paths: int) -> Beliefs:
+        """The beliefs before a series' first row."""
+        seen, count = self.drift.new_zeros(len(self.channels), paths), len(self.filters)
+        states = seen.expand(SEASON + int(self.period), count, -1, -1)
+        evidence = seen.expand(2, 1 + count, -1, -1)
+        return Beliefs(states, evidence, evidence[:, 1:], seen)
+
+    def settled(self, anomaly: Tensor, size: Tensor) -> Beliefs:
+        """The beliefs of a long series that stands at the (D, n) `anomaly`, with errors of this
+        `size`, which have favoured no expert."""
+        blank, size = self.blank(anomaly.shape[1]), size[self.channels]
+        evidence = torch.stack([1.5 * size.square(), 0 * size])[:, None].expand_as(blank.evidence)
+        states = self._standing_at(anomaly[self.channels])
+        return Beliefs(states, evidence, blank.shifts, blank.seen + GAIN_STEPS)
+
+    def blend(self, beliefs: Beliefs) -> Tensor:
+        """(3, D, n): the autoregression's weight, the filters' weighted forecast, and the factor by
+        which errors are larger because the filters have seen too little."""
+        whole = self.drift.new_tensor([1, 0, 1])[:, None, None]
+        blend = whole.repeat(1, len(self.drift), beliefs.seen.shape[1])
+        if len(self.channels):
+            log_prior = self.prior[:, self.channels, None].log()
+            weights = (log_prior + TEMPER * self.log_likelihoods(beliefs)).softmax(0)
+            weights[1:] *= beliefs.seen > 0
+            shared = 1 - weights[1:].sum(0)
+            forecast = (weights[1:] * self._unbent(kalman.observed(beliefs.states))).sum(0)
+            doubt = shared + (weights[1:] * self._deviations[1, self._place(beliefs)]).sum(0)
+            blend[:, self.channels] = torch.stack([shared, forecast, doubt])
+        return blend
+
+    def log_likelihoods(self, beliefs: Beliefs) -> Tensor:
+        """(1 + K, B, n), over the rows that are remembered, and up to a constant."""
+        squares, log_deviations = beliefs.evidence
+        rows = (beliefs.seen - 1).clamp(0, self.memory)
+        costs = (squares + 1e-10).log() / 2 + log_deviations
+        costs[0] += self.handicap[self.channels, None]
+        return -rows * costs
+
+    def advance(
+        self, beliefs: Beliefs, anomaly: Tensor, expected: Tensor, spread: Tensor, judged: Tensor
+    ) -> Beliefs:
+        """The beliefs after a (D, n) `anomaly`, in which NaN is a missing cell.
+
+        The autoregression `expected` it. Only the cells that are `judged` count as evidence.
+        """
+        if not len(self.channels):
+            return beliefs
+        anomaly, expected, spread, judged = (
+            tensor[self.channels] for tensor in (anomaly, expected, spread, judged)
+        )
+        states, place, known = beliefs.states, self._place(beliefs), anomaly.isfinite()
+        anomaly, is_new = anomaly.nan_to_num(), beliefs.seen == 0
+        if is_new.any():
+            states = self._standing_at(anomaly).where(is_new, states)
+        foretold, deviations = kalman.observed(states), self._deviations[0, place]
+        misses = (anomaly - torch.cat([expected[None], self._unbent(foretold)])) / spread
+        deviations = torch.cat([torch.ones_like(deviations[:1]), deviations]).expand_as(misses)
+        judged, misses = judged & ~is_new, misses / deviations
+        usual = beliefs.evidence[0].sqrt().where(beliefs.seen > _SETTLED, torch.inf) + CELL
+        evidence = torch.stack([misses.abs().minimum(OUTLIER * usual).square(), deviations.log()])
+
+        # Two outliers running, on one side, are a shift. The level is then the mean of rows since.
+        surprise, (before, fresh) = (misses / usual)[1:] * judged, beliefs.shifts
+        is_shift = (surprise * before.sign()).minimum(before.abs()) > OUTLIER
+        fresh = (fresh / (1 + fresh)).masked_fill(is_shift, 1)
+        miss = (self._bent(anomaly) - foretold) * known
+        states = states.addcmul(self._gains[:, place], (1 - fresh) * miss)
+        states[0] += fresh * miss
+        return Beliefs(
+            kalman.moved_on(states, self._field("damping"), self._field("persistence")),
+            beliefs.evidence.lerp(evidence, judged / beliefs.seen.clamp(1, self.memory)),
+            torch.stack([surprise, fresh]),
+            beliefs.seen + (known | ~is_new),
+        )
+
+    def skipped(self, beliefs: Beliefs, steps: Tensor) -> Beliefs:
+        """The beliefs with each path's season turned on by its (n,) `steps`, which had no row."""
+        trend, season = beliefs.states[:SEASON], beliefs.states[SEASON:]
+        places = (torch.arange(len(season), device=steps.device)[:, None] + steps) % len(season)
+        turned = season.gather(0, places[:, None, None].expand_as(season))
+        return beliefs._replace(states=torch.cat([trend, turned]))
+
+    def _standing_at(self, anomaly: Tensor) -> Tensor:
+        """States with the (B, n) `anomaly` as their level, the table's slope, and no season."""
+        level, drift = self._bent(anomaly), self.drift[self.channels, None]
+        slope = (self._bent(anomaly + drift) - level) * (self._field("first_slope") > 0)
+        return torch.cat(
+            [level[None], slope[None], (0 * level).expand(1 + self.period, -1, -1, -1)]
+        )
+
+    def _place(self, beliefs: Beliefs) -> Tensor:
+        """(K, B, n) places in the tables of gains, or (K, B, 1) if all paths are equally old."""
+        ages = beliefs.seen.clamp(max=self._steps - 1).long()
+        return self._offsets + (ages[:, :1] if (ages == ages[:, :1]).all() else ages)
+
+    def _field(self, name: str) -> Tensor:
+        return self.filters[:, self.channels, Structure._fields.index(name), None]
+
+    def _bent(self, anomaly: Tensor) -> Tensor:
+        bend = self.filters[:, self.channels, -1:]
+        return (bend * anomaly).exp().where(bend != 0, anomaly)
+
+    def _unbent(self, value: Tensor) -> Tensor:
+        bend = self.filters[:, self.channels, -1:]
+        return (value.clamp(min=1e-6).log() / bend).where(bend != 0, value)

@@ -1,0 +1,132 @@
+"""Choosing the bank's filters: all are tried on some of the table's series, and a few are kept.
+
+One-step likelihood can hardly tell a level that returns from one that wanders, and users take whole
+paths. So the autoregression, which returns to the table's mean, also gets a handicap, by how badly
+it foretells rows that lie far ahead.
+"""
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from lab.causal import kalman
+from lab.causal.autoregression import Autoregression
+from lab.causal.bank import GAIN_STEPS, LONGEST_PERIOD, MOST_FILTERS, TEMPER
+from lab.causal.filtering import Filter
+from lab.causal.kalman import Structure
+from lab.tables.stack import Stack
+
+TRIAL_ROWS, TRIAL_CELLS = (
+    700,
+    300_000,
+)  # of a series, and of states in all, that filters are tried on
+FAR_SIGHT = 0.25  # what far forecasts count for, beside those of one step
+LUCK = 1.0  # what the best of many filters gains in log likelihood by chance
+LEAST_PRIOR = 1e-3  # any expert can take over, when a series leaves what the table has shown
+# What any series may turn into: a walk, a level that shifts, and a slope that changes.
+STANDBY = (
+    Structure(0.999, 0, 0, 0, 0, 0, 0),
+    Structure(0.15, 0, 0, 0, 0, 0, 0),
+    Structure(0.15, 0, 0.001, 0.1, 0.95, 0, 0),
+)
+
+
+def select_filters(filter_: Filter, bends: Tensor, rng: np.random.Generator) -> None:
+    """Set the bank of a fitted autoregression. The (D,) `bends` undo the channels' logarithms."""
+    linear, rows, stack = filter_.linear, filter_.rows, filter_.rows.stack
+    bank, adapts = linear.bank, ~(linear.tied | linear.sparse)[:, 0]
+    if not adapts.any():
+        return
+    effects = linear.profile[:, 1:].T.numpy()
+    anomalies = stack.values - rows.context[:, linear.course :] @ effects[linear.course :]
+    steps = np.transpose([stack.changes(column) for column in anomalies.T])
+    bank.drift.copy_(torch.from_numpy(steps).nanmean(0).nan_to_num())
+    bank.handicap.copy_(
+        FAR_SIGHT * _wandering(linear, stack.values - rows.context @ effects, stack)
+    )
+
+    period = rows.period if rows.period <= LONGEST_PERIOD else 1
+    length = int(min(TRIAL_ROWS, stack.lengths.max()))
+    filters = _every_filter(period, bends * adapts)
+    prior = torch.cat([torch.ones(1, len(adapts)), adapts.expand(len(filters), -1)])
+    bank.use(filters, prior, period, min(length + 1, GAIN_STEPS), memory=length)
+    count = TRIAL_CELLS // (length * int(adapts.sum()) * (kalman.SEASON + period))
+    beliefs = filter_.after(_trial_ends(stack, rng)[: max(count, 1)], length).beliefs
+    assert beliefs is not None
+    scores = bank.log_likelihoods(beliefs)
+    # The autoregression was fitted on these rows, so it pays for its weights, as in Akaike's rule.
+    weights = 1 + (linear.own[..., 0] != 0).sum(0) + (linear.cross != 0).sum(1)
+    scores[0] -= weights[adapts, None] * beliefs.seen / len(stack.values)
+
+    kept = torch.zeros(1 + MOST_FILTERS, len(adapts), dtype=torch.int64)
+    prior = torch.eye(1 + MOST_FILTERS)[:, :1].repeat(1, len(adapts))
+    for own, channel in zip(scores.double().unbind(1), bank.channels, strict=True):
+        kept[:, channel], prior[:, channel] = _best(own)
+    count = int((prior > 0).sum(0).max())
+    kept, prior = (kept * (prior > 0))[:count], prior[:count]
+    filters = filters[(kept[1:] - 1).clamp(min=0), torch.arange(len(adapts))]
+    is_seasonal = filters[..., Structure._fields.index("first_season")].any()
+    bank.use(filters, prior, period if is_seasonal else 1)
+
+
+def _every_filter(period: int, bends: Tensor) -> Tensor:
+    """(K, D, fields), with the standby filters first."""
+    models = [*STANDBY, *kalman.structures(period)]
+    plain = torch.tensor([(*model, 0) for model in models])[:, None].repeat(1, len(bends), 1)
+    bent = plain[len(STANDBY) :].clone()
+    bent[..., -1] = bends
+    return torch.cat([plain, bent]) if bends.any() else plain
+
+
+def _trial_ends(stack: Stack, rng: np.random.Generator) -> np.ndarray:
+    """The last row of each series in random order, and then earlier ones, TRIAL_ROWS apart."""
+    to_end = stack.lengths[stack.series] - 1 - stack.step
+    is_end = (to_end == 0) | ((to_end % TRIAL_ROWS == 0) & (stack.step > TRIAL_ROWS / 2))
+    ends = rng.permutation(np.flatnonzero(is_end))
+    return ends[np.argsort(to_end[ends], kind="stable")]
+
+
+def _wandering(linear: Autoregression, anomalies: np.ndarray, stack: Stack) -> Tensor:
+    """(D,): the logarithm of how much worse the autoregression foretells the mean of an eighth of a
+    series from the eighth before, than a random walk does."""
+    eighths = 8 * stack.step // stack.lengths[stack.series]
+    means = pd.DataFrame(anomalies).groupby([stack.series, eighths]).mean()
+    means -= means.mean()
+    before = means.groupby(level=0).shift()
+    reach = int(np.clip(np.median(stack.lengths) // 8, 1, 1000))
+    remains = linear.response(reach)[-1].clamp(0, 1).numpy()
+    ratios = ((means - remains * before) ** 2).mean() / ((means - before) ** 2).mean()
+    return torch.tensor(ratios.to_numpy()).log().nan_to_num().clamp(-0.2, 2) / 2
+
+
+def _best(scores: Tensor) -> tuple[Tensor, Tensor]:
+    """The experts to keep and their prior, from their (1 + K, n) log likelihoods on n series.
+
+    Filters are added greedily, so that every series has some that serve it.
+    """
+    always = 1 + len(STANDBY)
+    either = torch.stack([scores[0], scores[1:].amax(0) - LUCK])
+    shared = _mixture_weights(either, 30 if scores.shape[1] > 1 else 1)[:1]
+    likelihoods = (TEMPER * (scores[always:] - scores[always:].amax(0))).exp()
+    chosen: list[int] = []
+    for _ in range(1 + MOST_FILTERS - always):
+        served = (1e-3 + likelihoods[chosen].sum(0) + likelihoods).log().sum(1)
+        served[chosen] = -torch.inf
+        chosen.append(int(served.argmax()))
+    experts = always + torch.tensor(chosen)
+    weights, order = _mixture_weights(TEMPER * scores[experts], 1).sort(descending=True)
+    weights = (1 - shared) * weights
+    prior = torch.cat(
+        [shared, shared.new_zeros(len(STANDBY)), weights * (weights > 10 * LEAST_PRIOR)]
+    )
+    prior[:always] += LEAST_PRIOR
+    return torch.cat([torch.arange(always), experts[order]]), prior / prior.sum()
+
+
+def _mixture_weights(scores: Tensor, rounds: int) -> Tensor:
+    """The (k,) weights of a mixture, by EM from equal ones, given (k, n) log likelihoods."""
+    weights = torch.ones(len(scores), dtype=scores.dtype)
+    for _ in range(rounds):
+        weights = (scores + weights.log()[:, None]).softmax(0).mean(1)
+    return weights
