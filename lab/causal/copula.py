@@ -6,8 +6,8 @@ C + excess v v', where the excess is such that the mean correlation lies halfway
 one and that of the last rows.
 """
 
-from collections.abc import Mapping
 from math import comb, lgamma
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -61,30 +61,52 @@ class Copula(nn.Module):
             self.factors[channel] = torch.from_numpy(np.linalg.cholesky(correlation))
             self.degrees[channel] = _likeliest_degrees(levels.to_numpy(), correlation)
 
-    def among(self, members: np.ndarray) -> Tensor:
-        """The (D, members, members) factors of the copula on just these series."""
+    def among(self, members: np.ndarray, walks: Tensor) -> "Ties":
+        """The copula on just these series. The channels flagged as `walks` follow a market."""
         rows = self.factors.cpu()[:, members].double()
-        return torch.linalg.cholesky(rows @ rows.mT).to(self.factors)
+        factors = torch.linalg.cholesky(rows @ rows.mT).to(self.factors)
+        every = factors.new_ones(len(members), dtype=torch.bool)
+        loadings = torch.stack([market_loadings(own @ own.T, every) for own in factors])
+        return Ties(factors, loadings * walks, self.degrees.tolist())
 
-    def draw(
-        self,
-        factors: Tensor,
-        paths: int,
-        draws: Draws,
-        markets: Mapping[int, tuple[Tensor, Tensor]] | None = None,
-    ) -> Tensor:
-        """(D, paths * members) uniform numbers, with the members of a path side by side.
 
-        `markets` gives each channel that follows a market its (members,) loadings and its
-        (lags, paths * members) latest returns.
+class Ties(NamedTuple):
+    """A row's uniform numbers, as a continuous function of `width` independent standard normals."""
+
+    factors: Tensor  # (D, members, members)
+    loadings: Tensor  # (D, members)
+    degrees: list[int]
+
+    @property
+    def members(self) -> int:
+        return self.loadings.shape[1]
+
+    @property
+    def likeness(self) -> Tensor:
+        """The standard deviation of the members' mean score, in the first channel."""
+        return self.factors[0].mean(0).norm()
+
+    @property
+    def width(self) -> int:
+        return self.loadings.numel() + sum(self.degrees)
+
+    def normals(self, paths: int, draws: Draws) -> Tensor:
+        """(width, paths), where a path holds all the members."""
+        own = draws.normal(len(self.factors), paths, self.members)
+        return torch.cat([*own, *(draws.normal(paths, count) for count in self.degrees)], dim=1).T
+
+    def uniforms(self, normals: Tensor, lags: Tensor | None = None) -> Tensor:
+        """(D, paths * members), with the members of a path side by side.
+
+        The market follows the (lags, D, paths * members) latest rows, if they are given.
         """
-        normal = draws.normal(len(factors), paths, factors.shape[1]) @ factors.mT
-        for channel, (loadings, lags) in (markets or {}).items():
-            normal[channel] = followed(normal[channel], loadings, lags)
-        levels = []
-        for scores, degrees in zip(normal, self.degrees.tolist(), strict=True):
-            radius = draws.normal(paths, degrees).square().mean(1, keepdim=True)
-            levels.append(student_cdf(scores * radius.rsqrt(), degrees).flatten())
+        own, *radial = normals.T.split([self.loadings.numel(), *self.degrees], dim=1)
+        scores, levels = own.unflatten(1, self.loadings.shape).transpose(0, 1) @ self.factors.mT, []
+        for channel, (score, degrees) in enumerate(zip(scores, self.degrees, strict=True)):
+            if lags is not None:
+                score = followed(score, self.loadings[channel], lags[:, channel])
+            radius = radial[channel].square().mean(1, keepdim=True)
+            levels.append(student_cdf(score * radius.rsqrt(), degrees).flatten())
         return torch.stack(levels)
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from lab.causal.autoregression import MEANS, State
-from lab.causal.copula import market_loadings
+from lab.causal.copula import Ties
 from lab.causal.filtering import Filter
 from lab.causal.generator import Generator
 from lab.causal.mixture import Mixture
@@ -141,12 +141,9 @@ def _rows(
     draws: Draws,
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Yield each (D, n) row of these paths, with its one-hot labels."""
-    space, linear, count, factors = generator.space, generator.linear, len(paths), None
-    if conditions.members is not None:
-        factors = generator.copula.among(conditions.members)
-        every = factors.new_ones(len(conditions.members), dtype=torch.bool)
-        walks = linear.tied.nonzero()[:, 0].tolist()
-        loadings = {walk: market_loadings(factors[walk] @ factors[walk].T, every) for walk in walks}
+    space, linear, count = generator.space, generator.linear, len(paths)
+    members = conditions.members
+    ties = None if members is None else generator.copula.among(members, linear.tied)
     weights = generator.network.weights()
     no_labels = linear.left.new_zeros(sum(generator.levels), count)
     state, labels = past or (linear.blank(count), no_labels)
@@ -156,24 +153,24 @@ def _rows(
         if time == 0 and channel in conditions.first:
             return torch.full_like(state.age, conditions.first[channel])
         own = noise[..., channel, None, :]
-        drawn = law.draw(own) if factors is None else law.quantile(own)
+        drawn = law.draw(own) if ties is None else law.quantile(own)
         return generator.cells.settle(drawn, state.last[channel, None], channel)
 
     for time in range(-burn_in, length):
         context = torch.from_numpy(conditions.context(time, paths)).to(draws.device).T
         if time == -burn_in < 0:
-            state = drawn_state(generator, torch.cat([context, labels, labels]), factors, draws)
+            state = drawn_state(generator, torch.cat([context, labels, labels]), ties, draws)
         if time == 0 and burn_in and conditions.first:
             shift = torch.zeros_like(state.last)
             for channel, value in conditions.first.items():
                 shift[channel] = value - state.last[channel]
             state = linear.moved(state, shift)
-        if factors is None:
+        if ties is None:
             noise = draws.uniform(2, space.width, count)
         else:
             # Starting states are drawn one by one, so they say nothing of the market.
-            markets = {w: (v, state.memory[MEANS:, w]) for w, v in loadings.items() if time >= 0}
-            noise = generator.copula.draw(factors, count // factors.shape[1], draws, markets)
+            lags = state.memory[MEANS:] if time >= 0 else None
+            noise = ties.uniforms(ties.normals(count // ties.members, draws), lags)
         inputs = generator.pick_labels(state, context, labels, lambda _, odds: choose(odds, draws))
         row, forecast = generator.pick_row(state, inputs, weights, pick_cell)
         labels, seen = inputs[len(context) :][: len(labels)], row
@@ -190,14 +187,12 @@ def choose(log_odds: Tensor, draws: Draws) -> Tensor:
     return (log_odds[:-1].exp().cumsum(0) < draws.uniform(log_odds.shape[1])).sum(0)
 
 
-def drawn_state(
-    generator: Generator, inputs: Tensor, factors: Tensor | None, draws: Draws
-) -> State:
+def drawn_state(generator: Generator, inputs: Tensor, ties: Ties | None, draws: Draws) -> State:
     """A state from the law of real ones, for rows with these inputs and this copula, if any."""
     count, cells = inputs.shape[1], generator.cells
     regimes = generator.starts.regimes(count, draws)
-    if factors is not None:  # series start in one regime about as often as they move together
-        together, likeness = factors.shape[1], factors[0].mean(0).norm()
+    if ties is not None:  # series start in one regime about as often as they move together
+        together, likeness = ties.members, ties.likeness
         common = regimes[::together].repeat_interleave(together)
         regimes = common.where(draws.uniform(count) < likeness, regimes)
     state = generator.starts.draw(generator.linear.blank(count), regimes, draws)

@@ -63,7 +63,8 @@ def test_the_copula_finds_correlation_and_tails_though_a_series_starts_late(degr
     copula = Copula(1, 3)
     copula.fit(errors.reshape(1, -1), *np.divmod(np.arange(errors.size), 3))
     assert copula.degrees.item() in ((4, 6) if degrees == 4 else (20, 40))
-    drawn = copula.draw(copula.factors, 20_000, Draws(torch.device("cpu")).seed(0)).view(-1, 3)
+    ties = copula.among(np.arange(3), torch.tensor([[False]]))
+    drawn = ties.uniforms(ties.normals(20_000, Draws(torch.device("cpu")).seed(0))).view(-1, 3)
     assert stats.kstest(drawn[:, 2], "uniform").pvalue > 0.01
     expected = pd.DataFrame(errors).corr("spearman")
     np.testing.assert_allclose(np.corrcoef(drawn.T), expected, atol=0.04)
