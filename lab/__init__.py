@@ -7,8 +7,9 @@ if TYPE_CHECKING:
     from lab.clouds import flow, kale, kkl, mmd
     from lab.errors import DivergedError, InputError, LabError
     from lab.gans import fit, load
-    from lab.paths import EPCFD, Development, PathKernel, develop, two_sample_test
+    from lab.paths import EPCFD, Development, PathKernel, develop, select, two_sample_test
     from lab.scores import evaluate
+    from lab.scores.backtest import backtest
 
 # Names load on first use, so that `lab --help` and `lab inspect` do not wait for torch.
 _MODULES = {
@@ -17,8 +18,9 @@ _MODULES = {
     "errors": ("DivergedError", "InputError", "LabError"),
     "experiments": (),
     "gans": ("fit", "load"),
-    "paths": ("EPCFD", "Development", "PathKernel", "develop", "two_sample_test"),
+    "paths": ("EPCFD", "Development", "PathKernel", "develop", "select", "two_sample_test"),
     "scores": ("evaluate",),
+    "scores.backtest": ("backtest",),
     "tables": (),
 }
 __all__ = [
@@ -28,6 +30,7 @@ __all__ = [
     "InputError",
     "LabError",
     "PathKernel",
+    "backtest",
     "develop",
     "evaluate",
     "fit",
@@ -36,6 +39,7 @@ __all__ = [
     "kkl",
     "load",
     "mmd",
+    "select",
     "two_sample_test",
 ]
 

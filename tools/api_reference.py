@@ -21,8 +21,10 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # Whatever an example in the manual imports is public too, and is added to these.
 PUBLIC = {
     "lab": lab.__all__,
+    "lab.paths": ["Selection"],
     "lab.gans": ["Model", "Training", "Recipe"],
     "lab.scores": ["Report", "strict_auc", "strict_aucs"],
+    "lab.scores.backtest": ["Backtest"],
     "lab.scores.paper": ["paper_scores", "score_table"],
     "lab.scores.same_law": ["compare_tables"],
     "lab.clouds": [

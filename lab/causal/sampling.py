@@ -65,7 +65,8 @@ def draw_sample(
         return np.hstack([terms(offsets[paths] + time, beginning.step[paths] + time), fixed[paths]])
 
     first = space.first_values(request.start)
-    conditions = Conditions(len(member), context, rows, ends, first, members)
+    system = None if members is None else members[: request.together]
+    conditions = Conditions(len(member), context, rows, ends, first, system)
     z, codes = draw_paths(generator, conditions, request.length, draws)
 
     places = offsets[:, None] + np.arange(request.length)

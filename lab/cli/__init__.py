@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from lab.cli import demo, evaluate, flow, inspect, model, reproduce, test
+from lab.cli import demo, evaluate, flow, inspect, model, questions, reproduce, test
 from lab.errors import LabError
 
 app = typer.Typer(
@@ -21,6 +21,8 @@ app.command("inspect")(inspect.command)
 app.command("fit")(model.fit)
 app.command("sample")(model.sample)
 app.command("fill")(model.fill)
+app.command("backtest")(questions.backtest)
+app.command("select")(questions.select)
 app.command("evaluate")(evaluate.command)
 app.command("test")(test.command)
 app.command("flow")(flow.command)

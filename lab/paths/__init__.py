@@ -3,6 +3,15 @@
 from lab.paths.development import Development, develop
 from lab.paths.epcfd import EPCFD
 from lab.paths.kernel import PathKernel
+from lab.paths.selection import Selection, select
 from lab.paths.two_sample import two_sample_test
 
-__all__ = ["EPCFD", "Development", "PathKernel", "develop", "two_sample_test"]
+__all__ = [
+    "EPCFD",
+    "Development",
+    "PathKernel",
+    "Selection",
+    "develop",
+    "select",
+    "two_sample_test",
+]

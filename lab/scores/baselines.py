@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -85,15 +85,18 @@ class Garch:
         fitted = model.fit(disp="off", show_warning=False)
         return cls(fitted.params.to_numpy(), returns, np.square(fitted.conditional_volatility))
 
-    def scales(self, rows: np.ndarray) -> np.ndarray:
-        """Filtered historical simulation: the factors that take the returns at (paths, steps)
-        `rows` from the volatility of their own day to that of the path."""
+    def next_variance(self, variance: Any, move: Any) -> Any:
         omega, alpha, gamma, beta = self.parameters
-        scales, variance = np.empty(rows.shape), self.variances[rows[:, 0]]
+        return omega + (alpha + gamma * (move < 0)) * move**2 + beta * variance
+
+    def scales(self, rows: np.ndarray, first: float | None = None) -> np.ndarray:
+        """Filtered historical simulation: the factors that take the returns at (paths, steps)
+        `rows` from the volatility of their own day to that of the path, which may be given its
+        `first` variance."""
+        scales, variance = np.empty(rows.shape), first or self.variances[rows[:, 0]]
         for step, drawn in enumerate(rows.T):
             scales[:, step] = np.sqrt(variance / self.variances[drawn])
-            move = self.returns[drawn] * scales[:, step]
-            variance = omega + (alpha + gamma * (move < 0)) * move**2 + beta * variance
+            variance = self.next_variance(variance, self.returns[drawn] * scales[:, step])
         return scales
 
 

@@ -72,6 +72,12 @@ class Request:
         return self.system
 
     @property
+    def together(self) -> int:
+        """How many neighbouring series are one system. A history of a joint model may hold several
+        systems, each with the same series in the same order, and they are drawn independently."""
+        return len(set(self.series)) if self.system else 1
+
+    @property
     def member(self) -> np.ndarray:
         """For each path, which of its draw's series it is."""
         return np.tile(np.arange(len(self.series) or 1), self.n)
@@ -128,8 +134,7 @@ class Request:
             )
         else:
             lasts = list(history.lengths - 1)
-        if self.system:
-            lasts = [max(lasts)] * len(lasts)
+        lasts = list(pd.Series(lasts).groupby(np.arange(len(lasts)) // self.together).transform("max"))
         following = {}
         for last in set(lasts):
             times = calendar.ticks(length + 1, last)

@@ -47,7 +47,7 @@ def combined(charts: list[Chart]) -> go.Figure:
     for number, chart in enumerate(charts):
         place = {"row": number // width + 1, "col": number % width + 1}
         for trace in chart.traces:
-            is_new = trace.name in _COLOURS.keys() - {drawn.name for drawn in figure.data}
+            is_new = trace.name not in {None, *(drawn.name for drawn in figure.data)}
             figure.add_trace(trace.update(showlegend=is_new, legendgroup=trace.name), **place)
         figure.update_xaxes(chart.xaxis, **place).update_yaxes(chart.yaxis, **place)
     figure.update_xaxes(title_font_size=13, title_standoff=2)
