@@ -55,7 +55,7 @@ class OwnDataParameters(StepParameters):
 
 
 @dataclass(frozen=True)
-class Backtest:
+class HeldBack:
     """A table with its last `horizon` rows held back, to set futures beside what happened.
 
     A model learns from `training`, and goes on from `history`: a few of the series in `actual`.
@@ -113,6 +113,9 @@ class Backtest:
         return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis(
             columns=self.channel
         )
+
+
+Backtest = HeldBack  # as notebooks 03 and 13 import it
 
 
 def save_results(

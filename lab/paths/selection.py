@@ -5,6 +5,7 @@ weights make |sum_i w_i f(x_i)|^2 + RIDGE sum_i w_i^2 small. The first term is t
 the second stands for what the features miss.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 import scipy
 import torch
+from torch import Tensor
 
 from lab.arrays import as_tensor
 from lab.checks import whole
@@ -20,6 +22,7 @@ from lab.paths.kernel import PathKernel
 
 # Many small maps see every channel, and a wide kernel puts means and spreads before fine detail.
 N_MAPS, ORDER, BANDWIDTH = 96, 2, 2.0
+TOTALS_SHARE = 0.3  # of the kernel sees running totals; the rest sees paths with their extremes
 RIDGE = 0.003  # as a share of the features' variance
 CANDIDATES = 4000  # paths that may be chosen; all of them count in the mean
 ROUNDS, REPLACED = 40, 1 / 8  # each round chooses this share of the paths afresh
@@ -56,8 +59,8 @@ def select(paths: Any, n: int = 32, seed: int = 0) -> Selection:
     if n > len(values):
         raise InputError(f"`n` is {n:,}, but there are only {len(values):,} paths to choose from.")
     pool = rng.permutation(len(values))[: max(CANDIDATES, 2 * n)]
-    features = _centred_features(values, pool, seed)
-    gram = features @ features.T
+    gram = (1 - TOTALS_SHARE) * _gram(values, pool, _with_extremes, seed)
+    gram += TOTALS_SHARE * _gram(values, pool, _running_totals, seed + 1)
     gram.flat[:: len(pool) + 1] += RIDGE
     chosen: list[int] = []
     for _ in range(ROUNDS):
@@ -67,20 +70,29 @@ def select(paths: Any, n: int = 32, seed: int = 0) -> Selection:
     return Selection(index if names is None else names[index], _weights(gram[chosen][:, chosen]))
 
 
-def _centred_features(values: torch.Tensor, pool: np.ndarray, seed: int) -> np.ndarray:
-    """The (len(pool), width) features of these paths, with a total variance of 1."""
+def _with_extremes(paths: Tensor) -> Tensor:
+    return torch.cat([paths, paths.cummax(1).values, paths.cummin(1).values], dim=2)
+
+
+def _running_totals(paths: Tensor) -> Tensor:
+    return paths.cumsum(1)
+
+
+def _gram(values: Tensor, pool: np.ndarray, view: Callable[[Tensor], Tensor], seed: int) -> Any:
+    """The centred Gram matrix of a `view` of the paths in `pool`, with a mean diagonal of 1."""
     # What all paths share, such as a season, tells none apart. This takes it off without rounding.
     mean_path = values[0] + (values[pool] - values[0]).mean(0)
-    kernel = PathKernel(values.shape[2], N_MAPS, ORDER, step_sizes=True, seed=seed)
-    kernel.calibrate(values[pool] - mean_path)
-    size = max(1, VALUES_AT_ONCE // max(mean_path.numel(), kernel.width))
+    candidates = view(values[pool] - mean_path)
+    kernel = PathKernel(candidates.shape[2], N_MAPS, ORDER, step_sizes=True, seed=seed)
+    kernel.calibrate(candidates)
+    size = max(1, VALUES_AT_ONCE // max(candidates[0].numel(), kernel.width))
 
-    def developed(some: torch.Tensor) -> torch.Tensor:
-        return kernel.features(some - mean_path, BANDWIDTH).double()
+    def developed(some: Tensor) -> Tensor:
+        return kernel.features(view(some - mean_path), BANDWIDTH).double()
 
     mean = sum(developed(some).sum(0) for some in values.split(size)) / len(values)
     features = (torch.cat([developed(some) for some in values[pool].split(size)]) - mean).numpy()
-    return features / max(np.sqrt(np.square(features).sum(1).mean()), 1e-6)
+    return features @ features.T / max(np.square(features).sum(1).mean(), 1e-12)
 
 
 def _completed(gram: np.ndarray, kept: list[int], n: int) -> list[int]:

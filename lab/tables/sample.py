@@ -134,7 +134,9 @@ class Request:
             )
         else:
             lasts = list(history.lengths - 1)
-        lasts = list(pd.Series(lasts).groupby(np.arange(len(lasts)) // self.together).transform("max"))
+        lasts = list(
+            pd.Series(lasts).groupby(np.arange(len(lasts)) // self.together).transform("max")
+        )
         following = {}
         for last in set(lasts):
             times = calendar.ticks(length + 1, last)

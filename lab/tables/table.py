@@ -34,10 +34,10 @@ class Series:
     labels: np.ndarray | None = None
     source_rows: np.ndarray | None = None
 
-    def head(self, rows: int) -> Self:
-        """The first `rows` rows, or all but the last so many if that is negative."""
+    def head(self, rows: int, skip: int = 0) -> Self:
+        """The first `rows` rows, or all but the last so many if negative, less the first `skip`."""
         by_row: dict[str, Any] = {k: v for k, v in vars(self).items() if np.ndim(v)}
-        return replace(self, **{name: column[:rows] for name, column in by_row.items()})
+        return replace(self, **{name: column[skip:rows] for name, column in by_row.items()})
 
 
 @dataclass(frozen=True)

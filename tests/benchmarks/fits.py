@@ -2,7 +2,7 @@
 
 import argparse
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -57,12 +57,6 @@ def split_at(table: Table, date: Any) -> tuple[Table, Table]:
     before = tuple(rows_of(one, one.times < first) for one in table.series)
     after = tuple(rows_of(one, one.times >= first) for one in table.series)
     return replace(table, series=before), replace(table, series=after)
-
-
-def histories(table: Table, origins: Iterable[int], length: int) -> Table:
-    """The `length` rows before each of the `origins` in each series, as series of their own."""
-    pasts = [rows_of(one, slice(at - length, at)) for one in table.series for at in origins]
-    return replace(table, series=tuple(replace(p, name=str(i)) for i, p in enumerate(pasts)))
 
 
 def fit(name: str, table: Table, seed: int, options: argparse.Namespace, **keywords: Any) -> Fit:

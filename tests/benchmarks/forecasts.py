@@ -13,11 +13,12 @@ import numpy as np
 import pandas as pd
 
 from lab.gans import Model
+from lab.scores.backtest.rolling import Rolling
 from lab.tables.table import Table
 from tests.benchmarks import fits
 from tests.benchmarks.fits import by_seed, print_heading, print_row
 
-DAY, PAST = 24, 300
+DAY = 24
 EVERY = 7 * DAY + 5  # hours between forecasts, which so begin at all times of the day
 SEASON = 30
 POLLUTANTS = ("SO2", "NO2", "CO", "O3", "PM2.5", "PM10")
@@ -108,10 +109,10 @@ def baselines(air: Table, origins: np.ndarray, first: int, draws: int) -> dict[s
     return made
 
 
-def futures(model: Model, air: Table, origins: np.ndarray, draws: int) -> np.ndarray:
-    history = fits.histories(air, origins, PAST)
-    drawn = model.sample_array(draws, DAY, model.header.seed, history=history)
-    return drawn.reshape(draws, len(air.series), len(origins), DAY, -1)
+def futures(model: Model, air: Table, training: Table, origins: np.ndarray, n: int) -> np.ndarray:
+    rolling = Rolling(air, training, air.times[origins - 1], DAY)
+    drawn = np.hstack([paths for _, paths in rolling.draws(model, n, model.header.seed)])
+    return drawn.reshape(n, len(origins), len(air.series), DAY, -1).swapaxes(1, 2)
 
 
 if __name__ == "__main__":
@@ -130,7 +131,9 @@ if __name__ == "__main__":
     rivals = baselines(air, origins, first, options.draws)
     scores = {name: [by_channel(draws)] for name, draws in rivals.items()}
     models = [fits.fit("part of air", training, seed, options).model for seed in options.seeds]
-    scores["the model"] = [by_channel(futures(m, air, origins, options.draws)) for m in models]
+    scores["the model"] = [
+        by_channel(futures(m, air, training, origins, options.draws)) for m in models
+    ]
 
     heading = f"CRPS, {len(origins)} days at {len(air.series)} stations"
     print_heading(heading, "mean", "the model's gain", *air.channels)

@@ -11,10 +11,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 from arch import arch_model
-from scipy import stats
 
-from lab.causal import sampling
-from lab.gans import Draws, Model
+from lab.gans import Model
+from lab.scores.backtest.risk import kupiec
+from lab.scores.backtest.rolling import Rolling
 from lab.scores.baselines import block_rows
 from lab.tables.reading import ReadOptions, read_table
 from lab.tables.table import Series, Table
@@ -136,26 +136,15 @@ def one_year(stocks: Table, options: Namespace) -> None:
         print_losses(f"bootstrap, mean block of {block} days", growth[None])
 
 
-def rolled_losses(model: Model, table: Table, first: int, draws: int) -> np.ndarray:
-    """(1 + stocks, days): the 99% loss of each day from row `first` on, given the rows before it.
-
-    The portfolio comes first. All the days are drawn in one call, and so below `Model.sample`.
-    """
-    generator, length = model.objective.generator, len(table.series[0].values)
-    rows, series = generator.space.rows(table), np.arange(len(table.series))
-    days, noise = np.arange(first - 1, length - 1), Draws(model.device).seed(model.header.seed)
-    ends = (days.repeat(draws)[:, None] + length * series).ravel()
-    conditions = sampling.Conditions(
-        len(ends),
-        lambda _, paths: rows.context[ends[paths] + 1],
-        rows,
-        ends,
-        members=series if model.joint else None,
-    )
-    drawn, _ = sampling.draw_paths(generator, conditions, 1, noise)
-    moves = np.stack(generator.space.from_model_space(drawn), axis=-1)
-    returns = np.expm1(moves).reshape(len(days), draws, -1).transpose(2, 0, 1)
-    return tail_loss(np.vstack([returns.mean(axis=0)[None], returns]))
+def rolled_losses(model: Model, table: Table, training: Table, draws: int) -> np.ndarray:
+    """(1 + stocks, days): the 99% loss of each day after `training`. The portfolio comes first."""
+    origins, returns = table.series[0].times[len(training.series[0].times) - 1 : -1], []
+    rolling = Rolling(table, training, origins.to_numpy(), horizon=1)
+    for cases, paths in rolling.draws(model, draws, model.header.seed):
+        growth = paths[:, :, 0] / table.stack.values[cases]
+        returns.append(growth.reshape(draws, len(cases) // len(table.series), -1).T - 1)
+    each = np.concatenate(returns, axis=1)
+    return tail_loss(np.vstack([each.mean(axis=0)[None], each]))
 
 
 def garch_losses(returns: pd.Series, *, filtered: bool) -> np.ndarray:
@@ -173,18 +162,11 @@ def garch_losses(returns: pd.Series, *, filtered: bool) -> np.ndarray:
     return -(fitted.params["mu"] + quantile * volatility) / 100
 
 
-def kupiec(exceeded: np.ndarray) -> np.ndarray:
-    """The p-value, for each row of flags, of the likelihood ratio test that 1% are true."""
-    count, days = exceeded.sum(axis=-1), exceeded.shape[-1]
-    ratio = stats.binom.logpmf(count, days, count / days) - stats.binom.logpmf(count, days, TAIL)
-    return stats.chi2.sf(2 * ratio, 1)
-
-
 def print_backtest(name: str, returns: np.ndarray, losses: np.ndarray) -> None:
     """Score the (seeds, series, days) `losses` against the (series, days) `returns`."""
     margins = returns + losses
     exceeded, pinball = margins < 0, margins * (TAIL - (margins < 0))
-    p_values = kupiec(exceeded)
+    p_values = np.apply_along_axis(kupiec, -1, exceeded, TAIL)
     if len(returns) == 1:
         test = "p = " + ", ".join(f"{p:.2f}" for p in p_values[:, 0])
     else:
@@ -201,9 +183,9 @@ def one_day(stocks: Table, options: Namespace) -> None:
     happened, losses = returns[HELD_OUT_FROM:].to_numpy().T, {}
     for name, table in (("joint model of closes", each), ("wide table of closes", wide(stocks))):
         training, _ = fits.split_at(table, HELD_OUT_FROM)
-        first, joint = len(training.series[0].values), table is each
+        joint = table is each
         made = [fits.fit(f"early {name}", training, s, options, joint=joint) for s in options.seeds]
-        losses[name] = np.array([rolled_losses(m, table, first, options.draws) for m, _ in made])
+        losses[name] = np.array([rolled_losses(m, table, training, options.draws) for m, _ in made])
     for name, filtered in (("GARCH, Student's t", False), ("GJR-GARCH, filtered", True)):
         losses[name] = np.array([[garch_losses(r, filtered=filtered) for _, r in returns.items()]])
     for title, held in (("the portfolio", slice(1)), ("each stock", slice(1, None))):

@@ -3,8 +3,8 @@
 python -m tests.benchmarks.selection
 
 The error is the root mean square, over functionals, of the weighted mean's error in units of the
-functional's spread. The settings of `lab.select` were chosen on GARCH paths, by their end values,
-calls, puts, maxima, drawdowns and realised variances. None of those functionals is used here.
+functional's spread. The settings of `lab.select` were chosen on other GARCH paths and on
+autoregressions, by their end values, calls, puts, maxima, drawdowns and realised variances.
 """
 
 import resource

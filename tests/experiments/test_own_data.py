@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from lab.experiments.own_data import Backtest
+from lab.experiments.own_data import HeldBack
 from lab.gans import Training
 from lab.tables.reading import read_table
 
@@ -16,17 +16,17 @@ CASES = Path(__file__).parents[1] / "inputs" / "cases"
 )
 def test_what_happened_is_drawn_beside_the_fan_and_never_trained_on(case, horizon, fans):
     table = read_table(CASES / f"{case}.csv")
-    backtest, whole = Backtest.of(table), {series.name: series for series in table.series}
-    assert (backtest.horizon, len(backtest.history.series)) == (horizon, fans)
-    learnt = {series.name: len(series.values) for series in backtest.training.series}
-    for past in backtest.history.series:
+    held_back, whole = HeldBack.of(table), {series.name: series for series in table.series}
+    assert (held_back.horizon, len(held_back.history.series)) == (horizon, fans)
+    learnt = {series.name: len(series.values) for series in held_back.training.series}
+    for past in held_back.history.series:
         np.testing.assert_array_equal(past.values, whole[past.name].values[:-horizon])
         assert learnt.get(past.name, 0) <= len(past.values)
 
-    model = Training(backtest.training).model()
-    futures = model.sample(20, horizon, seed=0, history=backtest.history)
-    outcomes = backtest.outcomes(futures)
-    for figure, (name, outcome) in zip(backtest.fans(futures), outcomes.iterrows(), strict=True):
+    model = Training(held_back.training).model()
+    futures = model.sample(20, horizon, seed=0, history=held_back.history)
+    outcomes = held_back.outcomes(futures)
+    for figure, (name, outcome) in zip(held_back.fans(futures), outcomes.iterrows(), strict=True):
         lines = {line.name: line.y for line in figure.data}
         held = whole[name].values[-horizon - 1 :]
         np.testing.assert_array_equal(lines["what happened"], held[:, -1])

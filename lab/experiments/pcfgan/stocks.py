@@ -28,7 +28,7 @@ def closing_prices(prices: Table) -> go.Figure:
 
 
 def outcome_lines(outcomes: pd.DataFrame) -> list[str]:
-    """A line for each stock in `Backtest.outcomes`."""
+    """A line for each stock in `HeldBack.outcomes`."""
     return [
         f"{ticker:5} from ${last:.0f}: 90% of futures end between ≈ {low:.0f} and "
         f"≈ {high:.0f} dollars; it ended at ${end:.0f}"

@@ -10,17 +10,15 @@ import pandas as pd
 
 from lab.checks import spelled_out, whole
 from lab.devices import Device
-from lab.errors import InputError
+from lab.errors import InputError, some
 from lab.files import PathLike, check_output, write_atomically
 from lab.gans import Model, fit, load
-from lab.gans.model import table_of
 from lab.progress import progress_bar
 from lab.scores.backtest.naive import LEVELS, seasonal_naive
 from lab.scores.backtest.risk import FILTERED, MODEL, Portfolio, risk_frame, risk_scores, tails
 from lab.scores.backtest.rolling import FEWEST_ROWS, Rolling, choose_origins, stretches
 from lab.scores.backtest.verdict import FEWEST_PERIODS, judge, scored, scores_by
-from lab.tables.reading import ReadKeywords
-from lab.tables.reading.sheet import some
+from lab.tables.reading import ReadKeywords, ReadOptions, read_table
 from lab.tables.space.analysis import Analysis
 from lab.tables.table import Table
 
@@ -140,13 +138,13 @@ def backtest(
     most, usual = USUAL if weights is None else WITH_WEIGHTS
     n, notes, unseen = whole(usual if n is None else n, "n", 20), [], None
     if model is None:
-        table = table_of(data, reading)
+        table = read_table(data, ReadOptions(**reading))
     else:
         model = model if isinstance(model, Model) else load(model, device, resumable=False)
         if steps is not None or kinds or joint not in (None, model.joint):
             raise InputError("`joint`, `steps` and `kinds` are for a fit, and a `model` is given.")
         table, joint, space = model.read(data, reading), model.joint, model.header.space
-        table = table_of(table, {"columns": [*space.channels, *table.labels]})
+        table = read_table(table, ReadOptions(columns=[*space.channels, *table.labels]))
         if table.has_times and space.calendar.unit != "row":
             unseen = space.calendar.ticks(1).to_numpy()[0]
         else:

@@ -9,10 +9,9 @@ import pandas as pd
 import scipy
 
 from lab.checks import known_names
-from lab.errors import InputError
+from lab.errors import InputError, some
 from lab.scores.backtest.rolling import Rolling
 from lab.scores.baselines import Garch
-from lab.tables.reading.sheet import some
 from lab.tables.space.attributes import as_number
 from lab.tables.table import Table
 

@@ -58,7 +58,7 @@ def _places(table: Table, origins: Any) -> np.ndarray:
     """Where each of a user's times lies among the table's distinct ones."""
     stamps = table.stamps[np.unique(table.times, return_index=True)[1]]
     try:
-        places = [stamps.slice_locs(origin, origin) for origin in np.atleast_1d(origins).tolist()]
+        places = [stamps.slice_locs(origin, origin) for origin in pd.Index(np.atleast_1d(origins))]
     except (TypeError, ValueError, KeyError):
         places = []
     if not places or any(start == stop for start, stop in places):
@@ -84,13 +84,9 @@ def seasons_of(calendar: Calendar) -> list[int]:
 
 def stretches(table: Table, starts: np.ndarray, lasts: np.ndarray) -> Table:
     """A table with a series for the rows from each of `starts` up to and with each of `lasts`."""
-    stack, cut = table.stack, []
-    for start, last in zip(starts, lasts, strict=True):
-        whole_series = table.series[stack.series[last]]
-        rows = slice(stack.step[start], stack.step[last] + 1)
-        arrays = {k: v[rows] for k, v in vars(whole_series).items() if np.ndim(v)}
-        cut.append(replace(whole_series, **arrays))
-    return replace(table, series=tuple(cut))
+    stack = table.stack
+    ends = zip(stack.series[lasts], stack.step[lasts] + 1, stack.step[starts], strict=True)
+    return replace(table, series=tuple(table.series[at].head(*rows) for at, *rows in ends))
 
 
 @dataclass(frozen=True)
@@ -101,7 +97,7 @@ class Rolling:
     past: Table
     origins: np.ndarray
     horizon: int
-    by_date: bool
+    by_date: bool = True
 
     @cached_property
     def ticks(self) -> np.ndarray:
@@ -152,19 +148,20 @@ class Rolling:
     def draws(self, model: Model, n: int, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield cases, with (n, cases, horizon, channels) futures that know only the rows to them.
 
-        The cases of one origin come together, and a joint model takes each origin as a system.
+        A joint model takes the cases of each origin as a system.
         """
         table, stack, rng = self._written_as_before(), self.table.stack, np.random.default_rng(seed)
-        reach = np.clip(
-            SEASONS * seasons_of(self.past.calendar)[-1], SHORTEST_HISTORY, LONGEST_HISTORY
-        )
-        size = len(self.table.channels) * (n * self.horizon + reach)
+        season = seasons_of(self.past.calendar)[-1]
+        reach = np.clip(SEASONS * season, SHORTEST_HISTORY, LONGEST_HISTORY)
+        size = len(table.channels) * (n * self.horizon + reach)
         systems: dict[bytes, list[np.ndarray]] = {}
         for _, rows in self.cases.groupby(level=0):
-            members = stack.series[rows].tobytes() if model.joint else b""
-            systems.setdefault(members, []).append(rows.to_numpy())
+            if model.joint:
+                systems.setdefault(stack.series[rows].tobytes(), []).append(rows.to_numpy())
+            else:
+                systems.setdefault(b"", []).extend(rows.to_numpy()[:, None])
         for alike in systems.values():
-            most = max(1, VALUES_AT_ONCE // (size * max(map(len, alike))))
+            most = max(1, VALUES_AT_ONCE // (size * len(alike[0])))
             for first in range(0, len(alike), most):
                 cases = np.concatenate(alike[first : first + most])
                 history = stretches(table, cases - stack.step[cases].clip(max=reach - 1), cases)

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from lab.errors import some
 from lab.scores.backtest.risk import MODEL
-from lab.tables.reading.sheet import some
 
 Verdict = Literal["good", "fair", "poor", "unsure"]
 BAND = 0.9

@@ -132,6 +132,8 @@ def _is_sample(sheet: Sheet, options: ReadOptions) -> bool:
         return cells[second].nunique() == len(cells) // paths
     if not is_numeric(cells[second], options):
         return False
+    if cells.duplicated(["path", second]).any():  # the names of series, of which some are numbers
+        return False
     times = column_numbers(sheet, second, options).to_numpy().reshape(paths, -1)
     return bool((times == times[0]).all() and (np.diff(times[0]) > 0).all())
 
