@@ -1,5 +1,6 @@
 """`lab backtest` and `lab select`: how good futures are, and which few stand for all."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -87,5 +88,7 @@ def select(
     from lab.clouds.table_paths import TablePaths
 
     rows = TablePaths.read(sample, ReadOptions(absent="none", missing="none")).rows
+    with suppress(ValueError):  # the reader takes the paths' numbers for names
+        rows.isetitem(0, rows.iloc[:, 0].astype(str).astype(int))
     write_table(lab.select(rows, n, seed).rows_of(rows), out)
     typer.echo(f"Wrote {n:,} of {rows.iloc[:, 0].nunique():,} paths to {out}, with their weights.")

@@ -158,12 +158,17 @@ def backtest(
         if joint is False:
             raise InputError("A portfolio of several series needs a `joint` model.")
         joint = True
+    rolling = Rolling(table, past, times, horizon, by_date=not (prices or portfolio))
+    if rolling.cases.empty:
+        raise InputError(
+            f"No series with {FEWEST_ROWS} rows up to the first origin has a row at any origin. "
+            "A backtest needs series that run on from the past into the later times."
+        )
     if model is None:
         model = fit(
             past, seed=seed, steps=steps, kinds=kinds, joint=joint, device=device, progress=progress
         )
 
-    rolling = Rolling(table, past, times, horizon, by_date=not (prices or portfolio))
     forecasts, drawn_tails = _forecasts(rolling, model, n, seed, portfolio, progress)
     cells, seasons = _cells(rolling, forecasts, analysis, prices)
     risk = losses = None

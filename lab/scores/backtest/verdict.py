@@ -49,7 +49,10 @@ def judge(cells: pd.DataFrame, risk: pd.DataFrame | None) -> tuple[Verdict, str,
     """The verdict, the headline and the findings, for `scored` cells with their `period`."""
     faults = [*_band_faults(cells), *_loss_faults(cells), *_risk_faults(risk)]
     faults.sort(key=lambda fault: not fault[0])
-    verdict: Verdict = "good" if cells.period.nunique() >= FEWEST_PERIODS else "unsure"
+    looks_poor = (
+        BAND - cells.coverage_90.mean() > MISCOVERAGE[1] or cells.scaled.mean() > 1 + EXCESS_LOSS[1]
+    )
+    verdict: Verdict = "unsure" if looks_poor or cells.period.nunique() < FEWEST_PERIODS else "good"
     if faults:
         verdict = "poor" if faults[0][0] else "fair"
     headline = HEADLINES[verdict].format(faults and faults[0][1])

@@ -240,6 +240,11 @@ def test_the_page_is_offline_and_keeps_a_users_text_as_text(tmp_path):
         (shops(), {"origins": ["2031-01-01"]}, "times at which the data has rows"),
         (shops(), {"origins": ["soon"]}, "times at which the data has rows"),
         (shops(), {"origins": ["2023-02-05"]}, "last of `origins`"),
+        (
+            shops().assign(shop=np.arange(800) // 96).iloc[:400],
+            {"origins": 1, "horizon": 70, "series_column": "shop"},
+            "run on from the past",
+        ),
         (shops(), {"origin": 3}, "Did you mean `origins`"),
         (closes(), {"weights": {"a_clos": 1}}, "Did you mean `a_close`"),
         (closes(), {"weights": [1, 2, 3]}, "a share for each of a_close, b_close"),
