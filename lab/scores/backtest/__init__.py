@@ -207,7 +207,8 @@ def _forecasts(
     happened, with ties broken at random. Also the portfolio's `tails` by origin."""
     places, steps = pd.Index(rolling.cases), np.arange(1, rolling.horizon + 1)
     found = np.empty((len(places), len(steps), len(rolling.table.channels), len(LEVELS) + 1))
-    rng, by_origin, done = np.random.default_rng([seed, 1]), {}, 0
+    rng, done = np.random.default_rng([seed, 1]), 0
+    by_origin: dict[Any, np.ndarray] = {}
     with progress_bar(len(places), quiet=not progress) as show:
         for cases, paths in rolling.draws(model, n, seed):
             if portfolio:

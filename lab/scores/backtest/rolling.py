@@ -165,5 +165,6 @@ class Rolling:
             for first in range(0, len(alike), most):
                 cases = np.concatenate(alike[first : first + most])
                 history = stretches(table, cases - stack.step[cases].clip(max=reach - 1), cases)
-                drawn = model.sample_array(n, self.horizon, rng.integers(2**32), history=history)
+                own_seed = int(rng.integers(2**32))
+                drawn = model.sample_array(n, self.horizon, own_seed, history=history)
                 yield cases, drawn.reshape(n, len(cases), self.horizon, -1)
