@@ -22,13 +22,15 @@ TRIAL_ROWS, TRIAL_CELLS = (
     300_000,
 )  # of a series, and of states in all, that filters are tried on
 FAR_SIGHT = 0.25  # what far forecasts count for, beside those of one step
+CHEAP_PERIOD = 12
 LUCK = 1.0  # what the best of many filters gains in log likelihood by chance
 LEAST_PRIOR = 1e-3  # any expert can take over, when a series leaves what the table has shown
-# What any series may turn into: a walk, a level that shifts, and a slope that changes.
+# What any series may turn into: a walk, a level that shifts, a changing slope, a new season.
 STANDBY = (
     Structure(0.999, 0, 0, 0, 0, 0, 0),
     Structure(0.15, 0, 0, 0, 0, 0, 0),
     Structure(0.15, 0, 0.001, 0.1, 0.95, 0, 0),
+    Structure(0.03, 0, 0, 0, 0, 0.02, 20),
 )
 
 
@@ -66,8 +68,9 @@ def select_filters(filter_: Filter, bends: Tensor, rng: np.random.Generator) -> 
     count = int((prior > 0).sum(0).max())
     kept, prior = (kept * (prior > 0))[:count], prior[:count]
     filters = filters[(kept[1:] - 1).clamp(min=0), torch.arange(len(adapts))]
-    is_seasonal = filters[..., Structure._fields.index("first_season")].any()
-    bank.use(filters, prior, period if is_seasonal else 1)
+    # A long season makes every filter's state large, so the standby's alone does not earn it.
+    is_seasonal = filters[len(STANDBY) :, :, Structure._fields.index("first_season")].any()
+    bank.use(filters, prior, period if is_seasonal or period <= CHEAP_PERIOD else 1)
 
 
 def _every_filter(period: int, bends: Tensor) -> Tensor:

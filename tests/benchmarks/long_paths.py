@@ -1,0 +1,55 @@
+"""Whether long samples keep the data's level and spread, and how like the paper's windows are.
+
+python -m tests.benchmarks.long_paths [air] [levels] [--seeds 0] [--likelihood-alone]
+python -m tests.benchmarks.long_paths --windows stocks air eeg
+"""
+
+import numpy as np
+import pandas as pd
+
+import lab
+from lab.datasets import paper_windows
+from lab.tables.reading import read_table
+from lab.tables.table import Table
+from tests.benchmarks import fits
+from tests.benchmarks.fits import print_heading, print_row
+from tests.markets import autoregression
+
+HOURS, PATHS, WINDOWS = 2 * 365 * 24, 16, 2000
+
+
+def levels() -> Table:
+    """Two years of hourly readings: seasonal, slow, skewed, and slow under noise."""
+    rng, times = np.random.default_rng(1), pd.date_range("2020", periods=HOURS, freq="h")
+    year, day = (np.sin(2 * np.pi * np.arange(HOURS) / hours) for hours in (8766, 24))
+    slow = [autoregression(rng, memory, HOURS) for memory in (0.99, 0.998, 0.97, 0.995)]
+    columns = {
+        "seasonal": 10 + 8 * year + 3 * day + 3 * slow[0],
+        "slow": 50 + 5 * slow[1],
+        "skewed": np.exp(3 + 0.3 * year + 0.3 * day + 0.6 * slow[2]),
+        "noisy": 20 + 2 * slow[3] + 2 * rng.normal(size=HOURS),
+    }
+    return read_table(pd.DataFrame(columns, times).round(2))
+
+
+if __name__ == "__main__":
+    parser = fits.parser(__doc__)
+    parser.add_argument("data", nargs="*", default=["air", "levels"])
+    parser.add_argument("--windows", action="store_true", help="fit the paper's windows, as arrays")
+    options = parser.parse_args()
+    for name, seed in ((name, seed) for name in options.data for seed in options.seeds):
+        if options.windows:
+            real = paper_windows(name)[0]
+            model, seconds = fits.fit(f"windows of {name}", read_table(real), seed, options)
+            sample = model.sample_array(WINDOWS, seed=seed)
+            report = lab.evaluate(real, sample, seed=seed, baselines=False)
+            auc = report.measures["auc"].scores["synthetic"].value
+            ranges = (f"{x.min():.2f} to {x.max():.2f}" for x in (sample, real))
+            print_row(name, f"strict AUC {auc:.3f}", *ranges, f"{seconds:.0f} s")
+            continue
+        table = levels() if name == "levels" else fits.load(name, options)
+        sample = fits.fit(name, table, seed, options).model.sample_array(PATHS, HOURS, seed)
+        mean, spread = np.nanmean(table.stack.values, 0), np.nanstd(table.stack.values, 0)
+        print_heading(f"{name}, seed {seed}", *table.channels)
+        print_row("error of the mean, in spreads", *((sample.mean((0, 1)) - mean) / spread).round(2))
+        print_row("spread over the data's", *(sample.std((0, 1)) / spread).round(2))
