@@ -193,7 +193,7 @@ class Autoregression(nn.Module):
         common = (error * self.tied).sum(0) * self.tied.sum().clamp(min=1).rsqrt()
         fall = (-2 * common).clamp(min=0).where(self.tied.any(), 1).expand(2, len(row), -1)
         size = torch.cat([error.abs().expand(MEANS, -1, -1), fall])
-        size = size.minimum(LARGEST_ERROR * state.sizes[2].clamp(min=1) ** forecast.novelty)
+        size = size.minimum(LARGEST_ERROR * state.sizes[2].clamp(min=1) ** (self.alertness > 0))
         assert state.beliefs is not None
         seen, shared = row - forecast.profile + forecast.course, forecast.shared + forecast.course
         spread = forecast.spread / state.blend[2]

@@ -183,7 +183,7 @@ class WarpTransform(CoordinateMap, frozen=True):
         return np.stack([self.warps[c].encode(columns[c]) for c in self.order], 1, dtype=np.float32)
 
     def _for_training(self, rows: np.ndarray) -> np.ndarray:
-        """`rows` in model space, with glitches pulled in."""
+        """`rows` in model space, with glitches missing."""
         pairs = zip(rows.T, np.array(self.walks)[self.order], strict=True)
         return self.bounded(
             np.transpose([without_glitches(*pair) for pair in pairs]).astype(np.float32)

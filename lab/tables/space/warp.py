@@ -93,7 +93,7 @@ class Warp(Stored, frozen=True):
         low, high = (
             distinct[[0, -1]] if len(levels) else (end and on_grid(end) for end in (low, high))
         )
-        warped = without_glitches(np.arcsinh((values - centre) / scale), is_walk)
+        warped = finite(without_glitches(np.arcsinh((values - centre) / scale), is_walk))
         return cls(
             low=low,
             high=high,
@@ -175,8 +175,8 @@ def _most_predictable(
 
 
 def without_glitches(column: np.ndarray, is_walk: bool) -> np.ndarray:
-    """A level's `column` for training, with values far from all the others pulled in."""
+    """A level's `column` for training, without the values that lie far from all the others."""
     least, most = np.nanquantile(column, [0.0005, 0.9995])
     if is_walk or least == most:
         return column
-    return column.clip(least - 0.3 * (most - least), most + 0.3 * (most - least))
+    return np.where(np.abs(column - column.clip(least, most)) > most - least, np.nan, column)
