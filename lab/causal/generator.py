@@ -146,13 +146,15 @@ class Generator(nn.Module):
     `limits` holds the least, mean, standard deviation and greatest of each feature in training.
     Features are kept within that range, so the network never has to extrapolate. `log_gain` widens
     the law that each channel is drawn from, and calibration.py sets it. Above
-    `knee`, few real values lay. `echo` is the name in
+    `knee`, few real values lay, and above `storm`, few conditional scales, over the spread.
+    `echo` is the name in
     model files of the moving-average coefficients.
     """
 
     limits: Tensor
     log_gain: Tensor
     knee: Tensor
+    storm: Tensor
 
     def __init__(self, space: WarpTransform, width: int) -> None:
         super().__init__()
@@ -167,12 +169,19 @@ class Generator(nn.Module):
         self.echo = nn.Parameter(torch.zeros(channels, 2 * channels))
         self.register_buffer("log_gain", torch.zeros(channels, 1))
         self.register_buffer("knee", torch.full((channels, 1), _FAR))
+        self.register_buffer("storm", torch.full((channels, 1), _FAR))
         self.register_buffer("limits", torch.zeros(4, FEATURES, channels, 1))
 
     def is_sound(self) -> bool:
         """Whether scales are positive and weights are a law, as every fit leaves them."""
         linear, starts, copula = self.linear, self.starts, self.copula
-        sizes = [linear.left, linear.first_unit, linear.most_unit, linear.persistence[0]]
+        sizes = [
+            self.storm,
+            linear.left,
+            linear.first_unit,
+            linear.most_unit,
+            linear.persistence[0],
+        ]
         sizes += [starts.radii, self.limits[2], copula.factors.diagonal(0, 1, 2)]
         return bool(
             all((size > 0).all() for size in sizes)
@@ -198,7 +207,9 @@ class Generator(nn.Module):
         return torch.cat([relative, relative[ERRORS].abs(), current, *slow])
 
     def fit_limits(self, cases: Cases) -> None:
-        raw = self.raw_features(cases.state, self.linear.expect(cases.state, cases.inputs))
+        forecast = self.linear.expect(cases.state, cases.inputs)
+        self.storm.copy_((forecast.scale / forecast.spread).quantile(0.98, dim=1, keepdim=True))
+        raw = self.raw_features(cases.state, forecast)
         spread = raw.std(-1, correction=0).clamp(min=0.2)
         least, mean, most = raw.amin(-1), raw.mean(-1), raw.amax(-1)
         # Rounded outward, since an exact extreme is one series' own value.
@@ -302,9 +313,11 @@ class Generator(nn.Module):
     def _trust(self, state: State, forecast: Forecast) -> Tensor:
         """(2, D, n): how far the network may shape a cell's law, and how far it may move its mean.
 
-        It learnt from the table's usual rows, so it gives way where a series has left them.
+        It learnt from the table's usual rows, so it gives way where a series has left them. If it
+        widened a law that is wide already, a long path could feed on that without end.
         """
-        return torch.stack([1 - forecast.novelty, state.blend[0] * ~self.linear.tied])
+        calm = (3 - 2 * forecast.scale / (forecast.spread * self.storm)).clamp(0, 1)
+        return torch.stack([calm * (1 - forecast.novelty), state.blend[0] * ~self.linear.tied])
 
     def _law(
         self,

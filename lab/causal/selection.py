@@ -91,16 +91,15 @@ def _trial_ends(stack: Stack, rng: np.random.Generator) -> np.ndarray:
 
 
 def _wandering(linear: Autoregression, anomalies: np.ndarray, stack: Stack) -> Tensor:
-    """(D,): the logarithm of how much worse the autoregression foretells the mean of an eighth of a
-    series from the eighth before, than a random walk does."""
-    eighths = 8 * stack.step // stack.lengths[stack.series]
-    means = pd.DataFrame(anomalies).groupby([stack.series, eighths]).mean()
-    means -= means.mean()
-    before = means.groupby(level=0).shift()
+    """(D,): the logarithm of how much worse the autoregression foretells a row from the local level
+    an eighth of a series earlier, than a walk from that level does."""
     reach = int(np.clip(np.median(stack.lengths) // 8, 1, 1000))
+    now = pd.DataFrame(anomalies - np.nanmean(anomalies, axis=0))
+    levels = now.groupby(stack.series).ewm(alpha=0.3).mean().droplevel(0)
+    before = levels.groupby(stack.series).shift(reach)
     remains = linear.response(reach)[-1].clamp(0, 1).numpy()
-    ratios = ((means - remains * before) ** 2).mean() / ((means - before) ** 2).mean()
-    return torch.tensor(ratios.to_numpy()).log().nan_to_num().clamp(-0.2, 2) / 2
+    ratios = ((now - remains * before) ** 2).mean() / ((now - before) ** 2).mean()
+    return torch.tensor(ratios.to_numpy()).log().nan_to_num().clamp(-2, 2) / 2
 
 
 def _best(scores: Tensor) -> tuple[Tensor, Tensor]:

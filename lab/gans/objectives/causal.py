@@ -65,7 +65,9 @@ class Causal(Estimator, Objective):
         """Format 2 had a core that never adapts, which is how a new generator begins."""
         state = self.state_dict() if version < 3 else {}
         return {
-            k: v for k, v in state.items() if ".bank." in k or k.endswith(("alertness", "knee"))
+            k: v
+            for k, v in state.items()
+            if ".bank." in k or k.endswith(("alertness", "knee", "storm"))
         }
 
     def is_sound(self) -> bool:
