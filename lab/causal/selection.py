@@ -91,8 +91,8 @@ def _trial_ends(stack: Stack, rng: np.random.Generator) -> np.ndarray:
 
 
 def _wandering(linear: Autoregression, anomalies: np.ndarray, stack: Stack) -> Tensor:
-    """(D,): the logarithm of how much worse the autoregression foretells a row from the local level
-    an eighth of a series earlier, than a walk from that level does."""
+    """(D,): the logarithm of how much worse the autoregression foretells a row from the local
+    level an eighth of a series earlier, than a walk from that level does."""
     reach = int(np.clip(np.median(stack.lengths) // 8, 1, 1000))
     now = pd.DataFrame(anomalies - np.nanmean(anomalies, axis=0))
     levels = now.groupby(stack.series).ewm(alpha=0.3).mean().droplevel(0)

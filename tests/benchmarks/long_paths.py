@@ -51,5 +51,5 @@ if __name__ == "__main__":
         sample = fits.fit(name, table, seed, options).model.sample_array(PATHS, HOURS, seed)
         mean, spread = np.nanmean(table.stack.values, 0), np.nanstd(table.stack.values, 0)
         print_heading(f"{name}, seed {seed}", *table.channels)
-        print_row("error of the mean, in spreads", *((sample.mean((0, 1)) - mean) / spread).round(2))
+        print_row("mean off by, in spreads", *((sample.mean((0, 1)) - mean) / spread).round(2))
         print_row("spread over the data's", *(sample.std((0, 1)) / spread).round(2))

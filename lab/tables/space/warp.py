@@ -58,7 +58,7 @@ class Warp(Stored, frozen=True):
         (step, anchor), levels = support.grid(), np.empty(0)
         low, high = support.walls()
         if bound:
-            low, high = (a if b is None else b for a, b in ((low, bound.low), (high, bound.high)))
+            low, high = (b if a is None else a for a, b in ((low, bound.low), (high, bound.high)))
         is_count = step and len(distinct) > 3 and high is None  # it may take values not yet seen
         if support.is_discrete and support.shared.all() and not (is_walk or is_count):
             levels, distinct, step, anchor = distinct, np.arange(len(distinct)), 1.0, 0.0
