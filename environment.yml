@@ -49,6 +49,7 @@ dependencies:
       - --editable .
       - arch>=8
       - chardetng-py>=0.3.5
+      - holidays>=0.111
       - webencodings>=0.6
       - geomloss
       - import-linter>=2.1

@@ -47,6 +47,7 @@ class Header(BaseModel, frozen=True):
         """What makes `other` a different run. How far a run has got, or will go, does not."""
         mine, theirs = (
             {"window": run.window, "seed": run.seed, "joint": run.space.joint}
+            | {"holidays": run.space.calendar.holidays}
             | run.recipe.model_dump(exclude={"steps"})
             for run in (self, other)
         )

@@ -9,6 +9,7 @@ import scipy
 from pydantic import BaseModel
 
 from lab.errors import InputError
+from lab.tables.holidays import Code, is_holiday, market_of
 from lab.tables.zones import Zone
 
 SECOND = 10**6  # dates are handled as microseconds since a Monday
@@ -31,6 +32,7 @@ class Calendar(BaseModel, frozen=True):
 
     If the clock rests, as at night or on weekends, `sessions` holds the [first, last) ticks of
     the week at which it runs. Up to `tolerance` ticks may be missing between neighbouring rows.
+    It also rests on the holidays of its `market`, whereas `holidays` are days that may be unusual.
     `zone` and `absence` are the table's, so that a model reads a history as it read its data.
     """
 
@@ -43,7 +45,8 @@ class Calendar(BaseModel, frozen=True):
     tolerance: int = 0
     zone: Zone | None = None
     absence: Absence | None = None
-    holidays: str | None = None
+    market: Code | None = None
+    holidays: Code | None = None
 
     @property
     def is_dated(self) -> bool:
@@ -102,6 +105,17 @@ class Calendar(BaseModel, frozen=True):
             fields["tolerance"] = int(min(20, 3 * (np.quantile(missing, 0.9) + 1)))
         return cls(**fields)
 
+    def with_market_of(self, times: np.ndarray) -> Self:
+        """This clock, with the market that is shut on the days which `times` lack, or with none."""
+        if not self.sessions:
+            return self
+        days = np.unique(np.asarray(times, "M8[D]"))
+        weekmask = np.isin(range(7), self._open_ticks() * self.step // DAY)
+        is_closure = np.busday_count(days[:-1] + 1, days[1:], weekmask) <= LONGEST_HOLIDAY
+        span = np.arange(days[0], days[-1])[is_closure.repeat(np.diff(days).astype(int))]
+        days_off = np.setdiff1d(span[np.is_busday(span, weekmask)], days)
+        return self.model_copy(update={"market": market_of(days, days_off)})
+
     def finest(self, times: np.ndarray, follows: np.ndarray) -> "Calendar":
         """The slowest clock that ticks at all `times`, where each row `follows` the last or not."""
         gaps = np.diff(_numbers(times))[follows[1:]]
@@ -130,7 +144,10 @@ class Calendar(BaseModel, frozen=True):
         return ticks[ticks <= last]
 
     def skipped(self, times: np.ndarray) -> np.ndarray:
-        """For each row but the first: the number of ticks between it and the row before."""
+        """For each row but the first: the number of ticks between it and the row before.
+
+        Those of a market's holidays count, since the week goes on through them.
+        """
         stamps = _numbers(times)
         steps = np.diff(self._count(stamps)) if self.sessions else np.diff(stamps) / self.pace
         return np.round(steps) - 1
@@ -147,7 +164,7 @@ class Calendar(BaseModel, frozen=True):
             zone, first = self._beginning(start)
             times = self.ticks(length, first)
             if lead:  # look far enough back, even if the market is shut for most of a week
-                reach = 7 * lead * self.pace + WEEK * bool(self.sessions)
+                reach = 7 * lead * self.pace + WEEK * (bool(self.sessions) + 2 * bool(self.market))
                 earlier = self.between(times[0] - pd.Timedelta(microseconds=reach), times[0])
                 times = earlier[earlier < times[0]][-lead:].append(times)
             return zone.stamps(times) if zone else times
@@ -163,7 +180,13 @@ class Calendar(BaseModel, frozen=True):
         if self.unit == "month":
             return self._months(length, first)
         if self.unit == "time":
-            return _dates(self._times(np.arange(length), first))
+            times = _dates(self._times(np.arange(length), first))
+            while self.market and len(times):
+                is_open = ~is_holiday(self.market, times)
+                if is_open.sum() >= length:
+                    return times[is_open][:length]
+                times = _dates(self._times(np.arange(2 * len(times)), first))
+            return times
         first = self.end + self.step if first is None else float(first)
         whole = float(first).is_integer() and float(self.step).is_integer()
         numbers = first + self.step * np.arange(length)
@@ -190,8 +213,10 @@ class Calendar(BaseModel, frozen=True):
         name, size = next((u for u in units if self.step % u[1] == 0), ("second", SECOND))
         text = f"every {name}" if self.step == size else f"every {self.step / size:g} {name}s"
         if self.sessions and self.step == DAY:
-            return "on " + ", ".join(_WEEKDAYS[day] for day in self._open_ticks())
-        return f"{text}, during the data's own hours" if self.sessions else text
+            text = "on " + ", ".join(_WEEKDAYS[day] for day in self._open_ticks())
+        elif self.sessions:
+            text += ", during the data's own hours"
+        return f"{text}, except on the holidays of {self.market}" if self.market else text
 
     def _open_ticks(self) -> np.ndarray:
         return np.concatenate([np.arange(*session) for session in self.sessions])
@@ -245,11 +270,6 @@ class Calendar(BaseModel, frozen=True):
         shift = np.minimum(self.day_of_month, dates.days_in_month) - 1
         dates = dates + pd.to_timedelta(shift, unit="D")
         return (dates[1:] if start is None else dates[dates >= start])[:length]
-
-
-def holiday_names(code: str | None, days: pd.DatetimeIndex) -> np.ndarray:
-    """The name of each day's holiday in this country or market, or an empty one."""
-    return np.full(len(days), "")
 
 
 def _numbers(times: pd.Index | np.ndarray) -> np.ndarray:

@@ -40,6 +40,9 @@ class ReadOptions:
     absent: str | None = _unset(
         "WORD", "What a date with no row means: 'zero' or 'missing'; 'none' adds no rows."
     )
+    holidays: str | None = _unset(
+        "CODE", "The country or market whose holidays matter, as in DE, DE-BY or NYSE."
+    )
 
     @property
     def guess_missing(self) -> bool:
@@ -77,6 +80,7 @@ class ReadKeywords(TypedDict, total=False):
     encoding: str | None
     channel_column: str | None
     absent: str | None
+    holidays: str | None
 
 
 def option(keyword: str, value: object = None) -> str:

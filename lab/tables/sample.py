@@ -9,6 +9,7 @@ import pandas as pd
 
 from lab.errors import InputError
 from lab.tables.calendar import DAY, Calendar
+from lab.tables.holidays import is_holiday
 from lab.tables.space import ModelSpace
 from lab.tables.table import Table
 from lab.tables.zones import local_times
@@ -158,4 +159,6 @@ def _calendar_after(calendar: Calendar, history: Table, has_dates: bool) -> Cale
             f"The model learnt from rows {calendar.describe()}, but the history's are "
             f"{own.describe()}."
         )
+    if calendar.market and is_holiday(calendar.market, history.times).any():
+        return calendar.with_market_of(history.times)
     return calendar

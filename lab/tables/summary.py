@@ -23,6 +23,7 @@ def describe(table: Table) -> list[str]:
         f"Channels: {some(table.channels, 20)}",
     ]
     lines += [f"Zone: {table.zone.tz}"] if table.zone else []
+    lines += [f"Holidays: {table.holidays}"] if table.holidays else []
     lines += [f"Label {name}: {some(levels)}" for name, levels in table.labels.items()]
     counts = zip(table.channels, np.isnan(table.stack.values).sum(axis=0), strict=True)
     if holes := [f"{count:,} in {name}" for name, count in counts if count]:
@@ -37,6 +38,7 @@ def summarize(table: Table) -> dict[str, Any]:
     series laid end to end.
     """
     start, end = _span(table)
+    calendar = table.calendar.with_market_of(table.times)
     return {
         "rows": table.rows,
         "series": len(table.series),
@@ -44,7 +46,8 @@ def summarize(table: Table) -> dict[str, Any]:
         "end": end,
         "channels": dict(zip(table.channels, map(_figures, table.stack.values.T), strict=True)),
         "labels": {name: list(levels) for name, levels in table.labels.items()},
-        "clock": None if start is None else table.calendar.describe(),
+        "clock": None if start is None else calendar.describe(),
+        "holidays": table.holidays,
         "zone": table.zone and str(table.zone.tz),
         "time_column": table.time_column,
         "series_column": table.series_column,

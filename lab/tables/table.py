@@ -48,6 +48,7 @@ class Table:
     `sentinels` has the customary codes, such as -200, that stood for a channel's missing cells.
     With `is_system`, the series are named histories side by side, however short. `zone` says what
     the times mean, if they came with one, and `absence` how times without a row were given one.
+    `holidays` names the country or market whose holidays may be unusual days.
     What follows from the rows, such as the calendar, is worked out once, on first use.
     """
 
@@ -61,6 +62,7 @@ class Table:
     is_system: bool = False
     zone: Zone | None = None
     absence: Absence | None = None
+    holidays: str | None = None
 
     @cached_property
     def lengths(self) -> np.ndarray:
@@ -78,7 +80,8 @@ class Table:
     def calendar(self) -> Calendar:
         calendar = Calendar.fit([one.times for one in self.series if one.times is not None])
         zone = self.zone if calendar.is_dated else None
-        return calendar.model_copy(update={"zone": zone, "absence": self.absence})
+        own = {"zone": zone, "absence": self.absence, "holidays": self.holidays}
+        return calendar.model_copy(update=own)
 
     @cached_property
     def times(self) -> np.ndarray:

@@ -101,6 +101,8 @@ class Training:
         if earlier and not reading.get("absent"):
             absence = earlier.header.space.calendar.absence
             reading["absent"] = absence.meaning if absence else "none"
+        holidays = earlier.header.space.calendar.holidays if earlier else None
+        reading["holidays"] = reading.get("holidays") or holidays
         self.table = read_table(data, ReadOptions(**reading))
         if earlier and not earlier.header.space.calendar.zone:
             self.table = without_zone(self.table)
@@ -113,10 +115,13 @@ class Training:
         learnt = self.table if joint or recipe.scaling == "none" else without_outliers(self.table)
         analysis, self._withheld = Analysis(learnt, kinds), learnt.notes[len(self.table.notes) :]
         same_scaling = earlier and earlier.header.recipe.scaling == recipe.scaling
-        if earlier and same_scaling and earlier.joint == joint and not kinds:
+        same_days = holidays == self.table.holidays
+        if earlier and same_scaling and same_days and earlier.joint == joint and not kinds:
             space = earlier.header.space
         else:
             space = ModelSpace.fit(analysis, recipe.scaling, joint=joint)
+        if self.table.holidays and not space.smooth:
+            raise InputError("Only the default recipe draws rows for their dates and `holidays`.")
         header = model_file.Header(
             recipe=recipe,
             space=space,

@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 
 from lab.errors import InputError, some
+from lab.tables.calendar import DAY, Calendar
+from lab.tables.holidays import checked_code
 from lab.tables.options import Names, ReadKeywords, ReadOptions, option
 from lab.tables.reading.absent import checked_for_absences, with_absent_rows
 from lab.tables.reading.layout import sheet_table
@@ -28,9 +30,9 @@ def read_table(
 ) -> Table:
     """Read a file, a folder, a DataFrame, a pandas Series, an array, or a list of these.
 
-    An array has shape (T,), (T, d) or (B, T, d). A `Table` is already read, so only `columns`
-    and `absent` apply to it. Columns that are `expected` keep their roles, however few the rows,
-    and times take the zone and the meaning of absent rows that the expected calendar has.
+    An array has shape (T,), (T, d) or (B, T, d). A `Table` is already read, so only `columns`,
+    `absent` and `holidays` apply. Columns that are `expected` keep their roles, however few the
+    rows, and times take the zone and the meaning of absent rows that the expected calendar has.
     """
     options, expected = options or ReadOptions(), expected or Expected()
     if isinstance(source, Table):
@@ -39,9 +41,21 @@ def read_table(
         table = _read(source, options, expected)
     known = expected.calendar
     table = with_absent_rows(in_zone_of(known, table) if known else table, options.absent, known)
+    if options.holidays:
+        table = _with_holidays(table, checked_code(options.holidays), known)
     # If a model learnt from uneven rows as they came, it takes a history in the same way.
     is_settled = isinstance(source, Table) or options.absent or (known and known.tolerance)
     return table if is_settled else checked_for_absences(table)
+
+
+def _with_holidays(table: Table, code: str, known: Calendar | None) -> Table:
+    clock = known or table.calendar
+    if not clock.is_dated or clock.pace > DAY:
+        found = f"come {clock.describe()}" if clock.is_dated else "have no dates"
+        raise InputError(f"{option('holidays')} needs daily or finer rows, but these {found}.")
+    if known and known.holidays != code:
+        raise InputError(f"The model was not fitted with {option('holidays', code)}. Leave it out.")
+    return replace(table, holidays=code)
 
 
 def _read(source: Any, options: ReadOptions, expected: Expected) -> Table:

@@ -77,7 +77,7 @@ class ModelSpace(Stored, frozen=True, extra="forbid"):
             channels=table.channels,
             integer=tuple(decimals(column) == 0 for column in stack.values.T),
             time_column=table.time_column,
-            calendar=_without_private_end(table),
+            calendar=_without_private_end(table).with_market_of(table.times),
             short=short,
             transform=transform,
             time_labels=analysis.time_labels,

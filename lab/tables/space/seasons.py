@@ -1,16 +1,20 @@
 """The cycles that a table's channels follow, and the terms that describe a moment in each."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
+from functools import partial
+from itertools import compress
 from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 import scipy
-from pydantic import BaseModel
+from pydantic import Field, NonNegativeInt, model_validator
 
 from lab.tables.calendar import DAY
+from lab.tables.holidays import Code
 from lab.tables.space import special_days
 from lab.tables.space.spectral import shrunk_effects
+from lab.tables.space.stored import Stored, require
 from lab.tables.stack import Stack
 from lab.tables.table import Table
 
@@ -19,21 +23,23 @@ SIGNIFICANCE = 1e-4  # the p-value below which short series have a course of the
 _MOST_KNOTS = 32
 _MOST_TIMES = 20_000
 _DAILY_HARMONICS = {"week": 4, "year": 2}  # by which the shape of the day changes along these
-Name = Literal["day", "week", "hours", "year", "dates", "position"]
+Name = Literal["day", "week", "hours", "year", "dates", "date hours", "position"]
 _WORDS = {
     "day": "the time of day",
     "week": "the day of the week",
     "hours": "each weekday's own hours",
     "year": "the time of year",
-    "dates": "special days, such as fixed dates or month ends",
+    "dates": "special days, such as holidays, fixed dates or month ends",
+    "date hours": "the hours of special days",
     "position": "the step within its series",
 }
 
 
-class Cycle(BaseModel, frozen=True):
+class Cycle(Stored, frozen=True):
     """A cycle, described by `size` harmonics. If `daily`, the shape of the day changes along it.
 
     "hours" has harmonics of the week, and "dates" a flag for each of its `days`.
+    "date hours" has harmonics of the day, on one kind of special day only.
     The position in a short series of `length` rows has `size` knots.
 
     `means` and `spreads` list the model channels whose mean, or whose size of step, follows it.
@@ -41,23 +47,40 @@ class Cycle(BaseModel, frozen=True):
     """
 
     name: Name
-    size: int
-    length: int = 0
+    size: int = Field(ge=1, le=special_days.MOST_DAYS)
+    length: NonNegativeInt = 0
     daily: bool = False
     days: tuple[special_days.Day, ...] = ()
-    holidays: str | None = None
-    means: tuple[int, ...] = ()
-    spreads: tuple[int, ...] = ()
+    holidays: Code | None = None
+    means: tuple[NonNegativeInt, ...] = ()
+    spreads: tuple[NonNegativeInt, ...] = ()
     effects: tuple[tuple[float, ...], ...] = ()
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        count = {"dates": self.size, "date hours": 1}.get(self.name, 0)
+        require(len(self.days) == count, "its days are miscounted")
+        require(self.name != "week" or self.size == 7, "a week has seven days")
+        require(
+            self.length > 1 if self.name == "position" else not self.length, "its length is wrong"
+        )
+        are_possible = (special_days.is_possible(day, self.holidays) for day in self.days)
+        require(all(are_possible), "it names a day that there is not")
+        widths = [len(own) for own in self.effects]
+        require(
+            widths in ([], [self.width] * len(self.means)), "its effects do not match its terms"
+        )
+        return self
 
     def terms(self, times: np.ndarray) -> np.ndarray:
         """(len(times), terms), from days since a Monday, or from steps for the position."""
         if self.name == "position":
             knot = np.minimum(times / (self.length - 1), 1) * (self.size - 1)
             return np.maximum(1 - np.abs(knot[:, None] - np.arange(self.size)), 0)
-        if self.name == "dates":
+        if self.days:
             days, which = np.unique(np.floor(times), return_inverse=True)
-            return special_days.flags(_dates(days), self.days, self.holidays)[which]
+            flags = special_days.flags(_dates(days), self.days, self.holidays)[which]
+            return flags if self.name == "dates" else flags * _harmonics(times, self.size)
         if self.name == "hours":
             return _harmonics(times / 7, self.size)
         detail = _DAILY_HARMONICS.get(self.name, 0) * self.daily
@@ -70,7 +93,7 @@ class Cycle(BaseModel, frozen=True):
     @property
     def orders(self) -> np.ndarray:
         """For each term, the least `size` that has it, or 0 if it is one of the `daily` ones."""
-        each = {"day": 2, "year": 2, "hours": 2}.get(self.name, 1)
+        each = {"day": 2, "year": 2, "hours": 2, "date hours": 2}.get(self.name, 1)
         daily = self.daily * 2 * _DAILY_HARMONICS.get(self.name, 0) * each
         return np.append(np.arange(1, self.size + 1).repeat(each), np.zeros(daily, int))
 
@@ -87,17 +110,21 @@ class Cycle(BaseModel, frozen=True):
         `spreads` flags the channels whose size of step follows it.
         """
         orders, is_used = self.orders, effects.any(axis=0)
-        size = self.size if self.name in ("week", "dates") else orders[is_used].max(initial=1)
+        size = self.size if self.name == "week" else orders[is_used].max(initial=1)
         size = max(size, min(self.size, 4 * spreads.any()))
         daily = bool(is_used[orders == 0].any())
+        is_kept = (orders <= size) & (daily | (orders > 0))
+        days = self.days[:1]
+        if self.name == "dates" and is_used.any():
+            days, size, is_kept = tuple(compress(self.days, is_used)), is_used.sum(), is_used
         means = np.flatnonzero(effects.any(axis=1))
-        kept = effects[means][:, (orders <= size) & (daily | (orders > 0))].round(5)
+        kept = effects[means][:, is_kept].round(5)
         found = {"means": means.tolist(), "spreads": np.flatnonzero(spreads).tolist()}
-        changes = {"size": int(size), "daily": daily, "effects": kept.tolist()}
+        changes = {"size": int(size), "daily": daily, "days": days, "effects": kept.tolist()}
         return self.model_validate(dict(self) | found | changes)
 
 
-class Seasons(BaseModel, frozen=True):
+class Seasons(Stored, frozen=True):
     """The cycles that the data shows, each shrunk as far as the evidence for it is weak."""
 
     cycles: tuple[Cycle, ...] = ()
@@ -122,8 +149,8 @@ class Seasons(BaseModel, frozen=True):
     @property
     def days(self) -> float:
         """The length of the longest cycle of the calendar, or 0."""
-        lengths = {"day": 1, "week": 7, "hours": 7, "year": YEAR, "dates": YEAR, "position": 0}
-        return max((lengths[cycle.name] for cycle in self.cycles), default=0)
+        lengths = {"day": 1, "week": 7, "hours": 7, "position": 0}
+        return max((lengths.get(cycle.name, YEAR) for cycle in self.cycles), default=0)
 
     def along(self, times: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         """A function from rows' places in `times`, and steps in their series, to (rows, width)."""
@@ -215,26 +242,36 @@ def _calendar_cycles(table: Table, rows: np.ndarray) -> list[Cycle]:
     times, means = _means_by(days, centred)
     effects = _regression(cycles, times, means)
 
-    def left(at: np.ndarray, values: np.ndarray) -> np.ndarray:
-        return values - sum(c.terms(at) @ e.T for c, e in zip(cycles, effects, strict=True))
+    distinct, which = np.unique(days, return_inverse=True)
+    none = np.zeros(rows.shape[1], bool)
+
+    def without(names: Container[str]) -> np.ndarray:
+        explained = np.zeros((len(distinct), rows.shape[1]))
+        for cycle, own in zip(cycles, effects, strict=True):
+            if cycle.name in names and own.any():
+                used = cycle.fitted(own, none)
+                explained[:, used.means] += used.terms(distinct) @ np.transpose(used.effects)
+        return centred - explained[which]
 
     if step <= 1 and np.ptp(days) > 60:
-        dates, residuals = _means_by(np.floor(times), left(times, means))
-        if special := special_days.find(_dates(dates), residuals, calendar.holidays):
-            fields = {"size": len(special), "days": special, "holidays": calendar.holidays}
-            cycles.append(Cycle(name="dates", **fields))
+        # The year's harmonics would ring around a special day, so they stay in.
+        daily = pd.DataFrame(without(("day", "week", "hours"))).groupby(np.floor(days)).mean()
+        dates = _dates(daily.index.to_numpy())
+        if special := special_days.find(dates, daily.to_numpy(), calendar.holidays):
+            cycle = partial(Cycle, holidays=calendar.holidays)
+            cycles.append(cycle(name="dates", size=len(special), days=special))
+            if cycles[0].name == "day":  # the kind of day that stands out most has its own hours
+                cycles.append(cycle(name="date hours", size=cycles[0].size, days=special[:1]))
             effects = _regression(cycles, times, means)
 
-    distinct, which = np.unique(days, return_inverse=True)
-    residuals = centred + left(distinct, np.zeros((len(distinct), rows.shape[1])))[which]
     plain = [
         c.model_copy(update={"size": 7 if c.name == "week" else min(c.size, 4)})
         for c in cycles
-        if c.name not in ("hours", "dates")
+        if c.name in ("day", "week", "year")
     ]
-    sizes = _regression(plain, *_means_by(days, _step_sizes(residuals, stack)))
+    sizes = _regression(plain, *_means_by(days, _step_sizes(without(_WORDS), stack)))
     spreads = {cycle.name: own.any(axis=1) for cycle, own in zip(plain, sizes, strict=True)}
-    pairs, none = zip(cycles, effects, strict=True), np.zeros(rows.shape[1], bool)
+    pairs = zip(cycles, effects, strict=True)
     return [cycle.fitted(own, spreads.get(cycle.name, none)) for cycle, own in pairs]
 
 

@@ -126,6 +126,8 @@ class WarpTransform(CoordinateMap, frozen=True):
         require(len(self.warps) == len(self.owners), "it lacks a warp for each coordinate")
         is_earlier = (0 <= other < own < self.width for own, (other, _) in self.partners.items())
         require(all(is_earlier), "a partner is not an earlier channel")
+        followers = (c for cycle in self.seasons.cycles for c in (*cycle.means, *cycle.spreads))
+        require(max(followers, default=0) < self.width, "a cycle names a channel that it lacks")
         return self
 
     @classmethod

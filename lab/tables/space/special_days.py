@@ -1,14 +1,17 @@
 """Days that stand out whenever they come round: a pay day, a month's end, Christmas, a holiday."""
 
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+import scipy
 
-from lab.tables.calendar import holiday_names
+from lab.tables.holidays import holidays_near, is_holiday
 
 MOST_DAYS = 64
-_LARGE, _CONSISTENT = 5.3, 3.0  # standard errors; there are about a thousand days to choose from
+PRIOR_LOG_ODDS = -6.0  # that a field has a special day in some channel
+_DEGREES = 4  # of freedom, of the Student's t law that ordinary days are taken to follow
 
 
 def _working_days(days: pd.DatetimeIndex, to_end: bool) -> np.ndarray:
@@ -29,44 +32,106 @@ FIELDS: dict[str, Callable[[pd.DatetimeIndex], np.ndarray]] = {
         t.days_in_month - t.day < 7, 10 * t.month + t.day_of_week, -1
     ),
 }
-Day = tuple[str, int | str]  # a field and its value, or "holiday" and a name
+# The days that go with some holidays, given those and all the holidays.
+AROUND: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "holiday": lambda own, _: own,
+    "holiday from Monday to Friday": lambda own, _: own[np.is_busday(own)],
+    "day before a holiday": lambda own, every: np.setdiff1d(own - 1, every),
+    "day after a holiday": lambda own, every: np.setdiff1d(own + 1, every),
+    "two days before a holiday": lambda own, every: np.setdiff1d(own - 2, every),
+    "two days after a holiday": lambda own, every: np.setdiff1d(own + 2, every),
+    "working day before a holiday": lambda own, every: np.busday_offset(
+        own, 0, "backward", holidays=every
+    ),
+    "working day after a holiday": lambda own, every: np.busday_offset(
+        own, 0, "forward", holidays=every
+    ),
+}
+# A field and its value. A holiday's is a date on which it fell, as in 20240329, which outlasts
+# any change of its name. `ANY` stands for all holidays.
+Day = tuple[str, int]
+ANY = 0
+WEEKDAY = "weekday of a holiday"
 
 
 def flags(days: pd.DatetimeIndex, wanted: tuple[Day, ...], holidays: str | None) -> np.ndarray:
-    """(days, wanted): whether each day is each of those. The holiday "any" stands for them all."""
-    fields = _fields(days, holidays)
-    is_holiday = fields["holiday"] != ""
-    return np.transpose([is_holiday if key == "any" else fields[f] == key for f, key in wanted])
+    """(days, wanted): whether each day is each of those."""
+    fields, plain = _fields(days, holidays), np.asarray(days, "M8[D]")
+    known = {key: _date(key) for field, key in wanted if field in AROUND and key != ANY}
+    if holidays:
+        dates, names = holidays_near(
+            holidays, np.array([plain.min(), plain.max(), *known.values()])
+        )
+
+    def flag(field: str, key: int) -> np.ndarray:
+        if field in fields:
+            return fields[field] == key
+        own = dates if key == ANY else dates[np.isin(names, names[dates == known[key]])]
+        return np.isin(plain, AROUND[field](own, dates))
+
+    return np.transpose([flag(*day) for day in wanted])
+
+
+def is_possible(day: Day, holidays: str | None) -> bool:
+    field, key = day
+    if holidays and field in AROUND:
+        return key == ANY or pd.notna(_date(key))
+    return field in FIELDS or bool(holidays and field == WEEKDAY)
+
+
+def _date(key: int) -> np.datetime64:
+    return pd.to_datetime(str(key), format="%Y%m%d", errors="coerce").to_numpy().astype("M8[D]")
 
 
 def find(days: pd.DatetimeIndex, residuals: np.ndarray, holidays: str | None) -> tuple[Day, ...]:
     """The days on which some channel of the (days, channels) `residuals` is always unusual.
 
-    They are picked one by one. A day must stand out from the usual scatter, and also from the
-    scatter of its own occurrences, which one odd day cannot do.
+    They are picked one by one, by the likelihood ratio of a shift on those days. Its law has heavy
+    tails, so one or two odd days tell little. The prior odds are shared among a field's values
+    and the channels. NaN is a missing cell.
     """
     table = pd.DataFrame(residuals)
-    left = (table - table.rolling(15, center=True, min_periods=1).median()).to_numpy(copy=True)
-    fields = _fields(days, holidays)
-    every = [(f, key) for f, keys in fields.items() for key in np.unique(keys).tolist()]
-    every = [day for day in every if day[1] not in (-1, "")]
-    found: list[Day] = [("holiday", "any")] if (fields["holiday"] != "").any() else []
-    marks = flags(days, (*every, *found), holidays).T.astype(np.float32)
-    counts, chosen = marks.sum(1, keepdims=True), len(every) if found else None
-    while len(found) < MOST_DAYS:
-        if chosen is not None:
-            left -= np.outer(marks[chosen], marks[chosen] @ left / counts[chosen])
-        means, usual = marks @ left / counts, left.var(axis=0) + 1e-12
-        own = ((marks @ left**2 - counts * means**2).clip(0) + 2 * usual) / (counts + 1)
-        explained = counts * means**2
-        tells = (explained > _LARGE**2 * usual) & (explained > _CONSISTENT**2 * own) & (counts > 1)
-        gains = (tells * explained / usual).max(1)
-        if not gains[chosen := int(gains[: len(every)].argmax())]:
+    left = (table - table.rolling(15, center=True, min_periods=1).median()).to_numpy(np.float32)
+    seen, left = np.isfinite(left).astype(np.float32), np.nan_to_num(left)
+    every = _candidates(days, holidays)
+    marks = scipy.sparse.csr_array(flags(days, every, holidays).T, dtype=np.float32)
+    counts, (candidate, day) = marks @ seen, marks.nonzero()
+    by_candidate = scipy.sparse.csr_array(
+        (marks.data, (candidate, range(len(day)))), shape=(len(every), len(day))
+    )
+    sizes = Counter(field for field, _ in every)
+    rivals = [1 if field in AROUND and key == ANY else sizes[field] for field, key in every]
+    prior = PRIOR_LOG_ODDS - np.log(rivals) - np.log(left.shape[1])
+
+    found = []
+    for _ in range(MOST_DAYS):
+        means = marks @ left / counts.clip(1)
+        width = _DEGREES * (left**2).sum(0) / seen.sum(0).clip(1) + 1e-12
+        ratios = (width + left[day] ** 2) / (width + (left[day] - means[candidate]) ** 2)
+        evidence = (_DEGREES + 1) / 2 * (by_candidate @ (seen[day] * np.log(ratios)))
+        log_odds = (evidence * (counts > 1)).max(1) + prior
+        if log_odds[chosen := int(log_odds.argmax())] < 0:
             break
-        found.append(every[chosen])
-    return tuple(dict.fromkeys(found))
+        own = day[candidate == chosen]
+        left[own] -= means[chosen] * seen[own]
+        found.append(chosen)
+    return tuple(every[index] for index in dict.fromkeys(found))
 
 
 def _fields(days: pd.DatetimeIndex, holidays: str | None) -> dict[str, np.ndarray]:
     fields = {name: np.asarray(read(days)) for name, read in FIELDS.items()}
-    return fields | {"holiday": holiday_names(holidays, days)}
+    if holidays:  # a closure takes more from a busy weekday than from a quiet one
+        fields[WEEKDAY] = np.where(is_holiday(holidays, days), days.day_of_week, -1)
+    return fields
+
+
+def _candidates(days: pd.DatetimeIndex, holidays: str | None) -> tuple[Day, ...]:
+    fields = _fields(days, holidays).items()
+    every = [(field, key) for field, keys in fields for key in np.unique(keys[keys >= 0]).tolist()]
+    if holidays:
+        dates, names = holidays_near(holidays, np.asarray(days, "M8[D]"))
+        keys = pd.Series(pd.DatetimeIndex(dates).strftime("%Y%m%d").astype(int))
+        alone = keys.drop_duplicates(keep=False)  # a date with two holidays names neither
+        latest = alone.groupby(names[alone.index]).max().sort_values().tolist()
+        every += [(field, key) for field in AROUND for key in (ANY, *latest)]
+    return tuple(every)

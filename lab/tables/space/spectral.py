@@ -13,7 +13,7 @@ from itertools import pairwise
 import numpy as np
 import scipy
 
-PRIOR_LOG_ODDS = -5.0  # that a group is there
+PRIOR_LOG_ODDS = -5.0  # that a group is there; the channels share these odds
 _MEMORIES = np.array([0, 0.5, 0.8, 0.95, 0.99, 0.999, 1])  # of the autoregressions
 _BANDS, _ROUNDS = 60, 12
 _FLOOR = 1e-9  # under every variance; the data is standardised
@@ -54,6 +54,6 @@ def shrunk_effects(terms: np.ndarray, groups: np.ndarray, columns: np.ndarray) -
         block, mean = covariance[:, own][..., own], effects[:, own]
         distance = (mean * np.linalg.solve(block, mean[..., None])[..., 0]).sum(1)
         log_factor = (distance + np.linalg.slogdet(block / prior[:, own, None])[1]) / 2
-        probability = scipy.special.expit(log_factor + PRIOR_LOG_ODDS)
+        probability = scipy.special.expit(log_factor + PRIOR_LOG_ODDS - np.log(len(effects)))
         effects[:, own] *= (probability * (probability > 0.25))[:, None]
     return effects
