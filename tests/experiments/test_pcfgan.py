@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from lab.datasets import load_table, ornstein_uhlenbeck
-from lab.experiments.pcfgan import ou, stocks
+from lab.datasets import ornstein_uhlenbeck
+from lab.experiments.pcfgan import ou
 from lab.experiments.pcfgan.training import Experiment, paper_recipe
 
 
@@ -28,13 +28,3 @@ def test_the_gap_to_the_exact_law_is_that_of_two_gaussians(stretch):
 def test_an_ablation_differs_from_the_whole_model_by_one_weight(data, loss):
     whole = paper_recipe(data, "pcfgan")
     assert paper_recipe(data, f"no_{loss}") == whole.with_(**{f"{loss}_weight": 0}) != whole
-
-
-def test_futures_take_the_days_on_which_the_market_was_open():
-    prices = load_table("sample")
-    bars, first = prices.frame(), np.unique(prices.times)[-63]
-    later = bars[bars.Date >= first]
-    weekdays = np.busday_offset(first.astype("M8[D]"), np.arange(63)).astype("M8[ns]")
-    futures = later.assign(Date=np.tile(weekdays, later.Ticker.nunique()))
-    assert futures.Date.max() < later.Date.max()
-    assert stocks.on_trading_days(futures, prices).equals(later)

@@ -34,9 +34,3 @@ def outcome_lines(outcomes: pd.DataFrame) -> list[str]:
         f"≈ {high:.0f} dollars; it ended at ${end:.0f}"
         for ticker, last, low, _, high, end in outcomes.itertuples()
     ]
-
-
-def on_trading_days(futures: pd.DataFrame, prices: Table) -> pd.DataFrame:
-    """The futures with the last dates of `prices`. Their own are weekdays, holidays included."""
-    days = dict(zip(np.unique(futures.Date)[::-1], np.unique(prices.times)[::-1], strict=False))
-    return futures.assign(Date=futures.Date.map(days))

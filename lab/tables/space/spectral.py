@@ -15,7 +15,8 @@ import scipy
 
 PRIOR_LOG_ODDS = -5.0  # that a group is there; the channels share these odds
 _MEMORIES = np.array([0, 0.5, 0.8, 0.95, 0.99, 0.999, 1])  # of the autoregressions
-_BANDS, _ROUNDS = 60, 12
+_BANDS, _ROUNDS, _STEPS = 60, 12, 100
+_ENDS = 6  # the terms for the two ends fade within a sixth of the rows
 _FLOOR = 1e-9  # under every variance; the data is standardised
 
 
@@ -24,6 +25,11 @@ def shrunk_effects(terms: np.ndarray, groups: np.ndarray, columns: np.ndarray) -
 
     `groups` numbers each term's group from 0. A group that is very unlikely gets exactly 0.
     """
+    # A curved trend leaves a trace of its end slopes in every cosine, which a season could cancel.
+    # A last group of two terms takes that up.
+    place = np.linspace(0, 1, len(terms))
+    terms = np.column_stack([terms, np.exp(-_ENDS * place), np.exp(-_ENDS * place[::-1])])
+    groups = np.append(groups, [groups.max() + 1] * 2)
     design, target = (scipy.fft.dct(x, axis=0, norm="ortho")[1:] for x in (terms, columns))
     edges = np.unique(np.geomspace(1, len(terms), _BANDS).round().astype(int)) - 1
     bands, counts = [slice(*ends) for ends in pairwise(edges)], np.diff(edges)
@@ -33,14 +39,15 @@ def shrunk_effects(terms: np.ndarray, groups: np.ndarray, columns: np.ndarray) -
     spectra = 1 / (1 - 2 * _MEMORIES[:, None] * cosines + _MEMORIES[:, None] ** 2)
     spectra = np.vstack([spectra, spectra[-1] ** 2])
 
+    totals = (counts * spectra).T
     members = groups == np.arange(groups.max() + 1)[:, None]
     power = np.add.reduceat(target**2, edges[:-1]).T / counts + _FLOOR
     mix = np.median(power[:, None] / spectra, axis=2) / len(spectra)
     variances = np.ones((len(power), len(members)))
     for _ in range(_ROUNDS):
-        for _ in range(10):  # multiplicative steps on Whittle's likelihood
-            noise = mix @ spectra + _FLOOR
-            mix *= (counts * power / noise**2) @ spectra.T / ((counts / noise) @ spectra.T)
+        for _ in range(_STEPS):  # multiplicative steps on Whittle's likelihood
+            weights = 1 / (mix @ spectra + _FLOOR)
+            mix *= (power * weights**2) @ totals / (weights @ totals)
         weights, prior = 1 / (mix @ spectra + _FLOOR), variances[:, groups]
         precision = np.tensordot(weights, grams, 1) + np.eye(len(groups)) / prior[:, None]
         covariance = np.linalg.inv(precision)
@@ -56,4 +63,4 @@ def shrunk_effects(terms: np.ndarray, groups: np.ndarray, columns: np.ndarray) -
         log_factor = (distance + np.linalg.slogdet(block / prior[:, own, None])[1]) / 2
         probability = scipy.special.expit(log_factor + PRIOR_LOG_ODDS - np.log(len(effects)))
         effects[:, own] *= (probability * (probability > 0.25))[:, None]
-    return effects
+    return effects[:, :-2]
