@@ -211,6 +211,14 @@ class Autoregression(nn.Module):
             beliefs=beliefs,
         )
 
+    def skipped(self, state: State, ticks: np.ndarray) -> State:
+        """The state once each path has passed its (n,) `ticks` without a row."""
+        ticks = ticks % int(self.bank.period)
+        if not (ticks.any() and state.beliefs):
+            return state
+        beliefs = self.bank.skipped(state.beliefs, torch.from_numpy(ticks).to(self.left.device))
+        return state._replace(beliefs=beliefs, blend=self.bank.blend(beliefs))
+
     def moved(self, state: State, anomaly: Tensor) -> State:
         """`state`, had the last LAGS rows all been higher by the (D, n) `anomaly`."""
         weights = torch.cat([1 - self.rates**LAGS, self.rates.new_ones(LAGS, 1, 1)])

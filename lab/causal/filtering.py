@@ -87,15 +87,12 @@ class Filter:
         stack, linear = self.rows.stack, self.linear
         spin_up = reach or max(SPIN_UP, SEASONS * int(linear.bank.period))
         starts = np.maximum(begins - spin_up, self.firsts[begins])
-        skips = self.rows.skipped % int(linear.bank.period)
         state, after_hole = linear.blank(len(starts)), ~stack.follows & (stack.step > 0)
         for offset in range((ends - starts).max()):
             index = np.minimum(starts + offset, ends - 1)
             if after_hole[index].any():
                 state = state._replace(stale=state.stale.maximum(self.tensor(after_hole[index])))
-            if skips[index].any() and state.beliefs:
-                beliefs = linear.bank.skipped(state.beliefs, self.tensor(skips[index]))
-                state = state._replace(beliefs=beliefs, blend=linear.bank.blend(beliefs))
+            state = linear.skipped(state, self.rows.skipped[index])
             before, forecast = state, linear.expect(state, self.inputs(index))
             state = linear.advance(state, self.values(index), forecast)
             yield starts + offset, before, state

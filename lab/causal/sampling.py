@@ -32,6 +32,7 @@ class Conditions:
     `context(t, paths)` is the (len(paths), terms) context at step t, from -BURN_IN on. Path i goes
     on from the row `ends[i]` of `history`, if there is one. `first` gives model channels their
     first values. With `members`, each run of len(members) paths is those series of the system.
+    `skipped` counts the ticks of a market's holidays before each of the (count, length) rows.
     """
 
     count: int
@@ -40,6 +41,7 @@ class Conditions:
     ends: np.ndarray | None = None
     first: Mapping[int, float] = field(default_factory=dict)
     members: np.ndarray | None = None
+    skipped: np.ndarray | None = None
 
 
 def draw_sample(
@@ -66,11 +68,11 @@ def draw_sample(
 
     first = space.first_values(request.start)
     system = None if members is None else members[: request.together]
-    conditions = Conditions(len(member), context, rows, ends, first, system)
-    z, codes = draw_paths(generator, conditions, request.length, draws)
-
     places = offsets[:, None] + np.arange(request.length)
     times = local_times(timeline)[places]
+    conditions = Conditions(len(member), context, rows, ends, first, system, request.skipped(times))
+    z, codes = draw_paths(generator, conditions, request.length, draws)
+
     values = space.to_values(space.from_model_space(z), replace(beginning, times=times), rng)
     labels = {name: text[:, None] for name, text in space.attributes.labels(attributes).items()}
     if history is not None:  # a series keeps its own label, even one that the model never saw
@@ -166,6 +168,8 @@ def _rows(
             for channel, value in conditions.first.items():
                 shift[channel] = value - state.last[channel]
             state = linear.moved(state, shift)
+        if conditions.skipped is not None and time >= 0:
+            state = linear.skipped(state, conditions.skipped[paths, time])
         if ties is None:
             noise = draws.uniform(2, space.width, count)
         else:

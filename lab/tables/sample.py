@@ -107,6 +107,15 @@ class Request:
         offsets = lead + rng.integers(min(choices, cycle + 1), size=self.n)
         return timeline, offsets.repeat(len(self.series) or 1)
 
+    def skipped(self, times: np.ndarray) -> np.ndarray | None:
+        """The ticks that a market's holidays take out before each of the (paths, T) `times`."""
+        calendar, history, before = self.space.calendar, self.history, times[:, 0]
+        if not calendar.market:
+            return None
+        if history is not None and history.has_times:
+            before = history.local_times[np.cumsum(history.lengths) - 1][self.member]
+        return calendar.skipped(np.column_stack([before, times])).clip(0).astype(int)
+
     def answer(
         self, values: np.ndarray, times: pd.Index, labels: Mapping[str, np.ndarray]
     ) -> Sample:
