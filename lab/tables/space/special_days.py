@@ -11,6 +11,7 @@ from lab.tables.holidays import holidays_near, is_holiday
 
 MOST_DAYS = 64
 PRIOR_LOG_ODDS = -6.0  # that a field has a special day in some channel
+HOLIDAY_LOG_ODDS = -2.0  # that a holiday is one, as the user expects
 _DEGREES = 4  # of freedom, of the Student's t law that ordinary days are taken to follow
 
 
@@ -101,7 +102,8 @@ def find(days: pd.DatetimeIndex, residuals: np.ndarray, holidays: str | None) ->
     )
     sizes = Counter(field for field, _ in every)
     rivals = [1 if field in AROUND and key == ANY else sizes[field] for field, key in every]
-    prior = PRIOR_LOG_ODDS - np.log(rivals) - np.log(left.shape[1])
+    prior = np.array([HOLIDAY_LOG_ODDS if f == "holiday" else PRIOR_LOG_ODDS for f, _ in every])
+    prior -= np.log(rivals) + np.log(left.shape[1])
 
     found = []
     for _ in range(MOST_DAYS):
