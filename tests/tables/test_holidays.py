@@ -3,8 +3,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from dateutil.easter import easter
+from typer.testing import CliRunner
 
 import lab
+from lab.cli import app
 from lab.errors import InputError
 from lab.tables import holidays as lookup
 from lab.tables.reading import ReadOptions, read_table
@@ -125,3 +127,12 @@ def test_a_history_goes_on_by_its_own_market_and_keeps_its_weekdays():
     np.testing.assert_allclose(medians, WEEK[4 - medians.index.day_of_week], rtol=0.07)
     london = model.sample(1, 25, 0, history=rows(trading("XLON")))
     assert list(london.date) == list(trading("XLON", "2024-03-16", "2024-12-31")[:25])
+
+
+def test_the_commands_take_holidays(tmp_path):
+    shop, out = tmp_path / "shop.csv", tmp_path / "m.st"
+    rows(DAYS, takings(DAYS)).to_csv(shop, index=False)
+    for command in (["inspect"], ["fit", "--steps", "1", "--out", str(out)]):
+        result = CliRunner().invoke(app, [*command, str(shop), "--holidays", "de-by"])
+        assert "Holidays: DE-BY" in result.output
+    assert lab.load(out).header.space.calendar.holidays == "DE-BY"

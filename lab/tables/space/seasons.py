@@ -109,9 +109,9 @@ class Cycle(Stored, frozen=True):
 
         `spreads` flags the channels whose size of step follows it.
         """
-        orders, is_used = self.orders, effects.any(axis=0)
+        orders, is_used = self.orders, np.abs(effects).sum(axis=0) > 0
         size = self.size if self.name == "week" else orders[is_used].max(initial=1)
-        size = max(size, min(self.size, 4 * spreads.any()))
+        size = max(int(size), min(self.size, 4 if spreads.any() else 0))
         daily = bool(is_used[orders == 0].any())
         is_kept = (orders <= size) & (daily | (orders > 0))
         days = self.days[:1]
@@ -270,7 +270,9 @@ def _calendar_cycles(table: Table, rows: np.ndarray) -> list[Cycle]:
         if c.name in ("day", "week", "year")
     ]
     sizes = _regression(plain, *_means_by(days, _step_sizes(without(_WORDS), stack)))
-    spreads = {cycle.name: own.any(axis=1) for cycle, own in zip(plain, sizes, strict=True)}
+    spreads = {
+        cycle.name: np.abs(own).sum(axis=1) > 0 for cycle, own in zip(plain, sizes, strict=True)
+    }
     pairs = zip(cycles, effects, strict=True)
     return [cycle.fitted(own, spreads.get(cycle.name, none)) for cycle, own in pairs]
 
