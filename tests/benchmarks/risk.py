@@ -139,7 +139,7 @@ def one_year(stocks: Table, options: Namespace) -> None:
 def rolled_losses(model: Model, table: Table, training: Table, draws: int) -> np.ndarray:
     """(1 + stocks, days): the 99% loss of each day after `training`. The portfolio comes first."""
     origins, returns = table.series[0].times[len(training.series[0].times) - 1 : -1], []
-    rolling = Rolling(table, training, origins.to_numpy(), horizon=1)
+    rolling = Rolling(table, training, origins.to_numpy(), horizon=1, has_prices=True)
     for cases, paths in rolling.draws(model, draws, model.header.seed):
         growth = paths[:, :, 0] / table.stack.values[cases]
         returns.append(growth.reshape(draws, len(cases) // len(table.series), -1).T - 1)

@@ -152,13 +152,16 @@ def backtest(
     times = choose_origins(table, horizon, origins, most, unseen)
     table, past = _with_a_past(table, times[0], notes)
     analysis = Analysis(past, kinds)
-    prices = [channel.name for channel in analysis.levels if channel.is_price and channel.log]
-    portfolio = None if weights is None else Portfolio.of(table, prices, weights)
+    prices = [c.name for c in analysis.levels if c.log and (c.is_price or weights is not None)]
+    try:
+        portfolio = None if weights is None else Portfolio.of(table, prices, weights)
+    except InputError as error:  # the asset may be one that was left out
+        raise InputError(" ".join([str(error), *notes])) from None
     if portfolio and np.count_nonzero(portfolio.weights.any(axis=1)) > 1:
         if joint is False:
             raise InputError("A portfolio of several series needs a `joint` model.")
         joint = True
-    rolling = Rolling(table, past, times, horizon, by_date=not (prices or portfolio))
+    rolling = Rolling(table, past, times, horizon, has_prices=bool(prices or portfolio))
     if rolling.cases.empty:
         raise InputError(
             f"No series with {FEWEST_ROWS} rows up to the first origin has a row at any origin. "

@@ -3,10 +3,24 @@
 import numpy as np
 import pandas as pd
 
-from lab.scores.backtest.rolling import Rolling, seasons_of
+from lab.scores.backtest.rolling import Rolling
+from lab.tables.calendar import DAY, WEEK, Calendar
 
 LEVELS = np.arange(1, 20) / 20
 MOST_ERRORS = 5000  # the latest of each series
+
+
+def seasons_of(calendar: Calendar) -> list[int]:
+    """The customary seasons in steps: none, and a day, a week or a year as the clock allows."""
+    if not calendar.is_dated:
+        return [1, 7, 12, 24]
+    if calendar.unit == "month":
+        return [1, max(1, round(12 / calendar.step))]
+    week = sum(end - start for start, end in calendar.sessions) or WEEK / calendar.step
+    days = len({start * calendar.step // DAY for start, _ in calendar.sessions})
+    day = week / days if days > 1 else DAY / calendar.step
+    year = 52 * week if calendar.step >= DAY and not calendar.sessions else 1
+    return sorted({max(1, round(steps)) for steps in (1, day, week, year)})
 
 
 def seasonal_naive(rolling: Rolling, channel: int, is_price: bool) -> tuple[int, np.ndarray]:
@@ -33,9 +47,8 @@ def seasonal_naive(rolling: Rolling, channel: int, is_price: bool) -> tuple[int,
     def mean_error(period: int) -> float:
         return np.average([errors(lag).abs().mean() for lag in np.unique(lags(period))])
 
-    allowed = [
-        p for p in seasons_of(rolling.past.calendar) if p == 1 or p <= longest * (not is_price)
-    ]
+    customary = [1] if is_price else seasons_of(rolling.past.calendar)
+    allowed = [period for period in customary if period <= max(longest, 1)]
     period, cases = min(allowed, key=mean_error), rolling.cases.to_numpy()
     spreads = {}
     for lag in np.unique(lags(period)):

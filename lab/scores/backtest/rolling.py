@@ -15,14 +15,13 @@ import pandas as pd
 from lab.checks import whole
 from lab.errors import InputError
 from lab.gans import Model
-from lab.tables.calendar import DAY, WEEK, Calendar
 from lab.tables.space.rounding import decimals
 from lab.tables.table import Table
 
 HELD_OUT = 0.25  # the share of the table's times
 FEWEST_ORIGINS = 10  # by default; they overlap if they must
 FEWEST_ROWS = 24  # before the first origin
-SHORTEST_HISTORY, LONGEST_HISTORY, SEASONS = 320, 1500, 15  # the generator reads no more
+HISTORY, PRICE_HISTORY = 1500, 320  # rows; the generator reads 300, or 15 seasons if that is more
 VALUES_AT_ONCE = 4_000_000
 
 
@@ -69,19 +68,6 @@ def _places(table: Table, origins: Any) -> np.ndarray:
     return np.unique([stop - 1 for _, stop in places])
 
 
-def seasons_of(calendar: Calendar) -> list[int]:
-    """The customary seasons in steps: none, and a day, a week or a year as the clock allows."""
-    if not calendar.is_dated:
-        return [1]
-    if calendar.unit == "month":
-        return [1, max(1, round(12 / calendar.step))]
-    week = sum(end - start for start, end in calendar.sessions) or WEEK / calendar.step
-    days = len({start * calendar.step // DAY for start, _ in calendar.sessions})
-    day = week / days if days > 1 else DAY / calendar.step
-    year = 52 * week if calendar.step >= DAY and not calendar.sessions else 1
-    return sorted({max(1, round(steps)) for steps in (1, day, week, year)})
-
-
 def stretches(table: Table, starts: np.ndarray, lasts: np.ndarray) -> Table:
     """A table with a series for the rows from each of `starts` up to and with each of `lasts`."""
     stack = table.stack
@@ -97,15 +83,15 @@ class Rolling:
     past: Table
     origins: np.ndarray
     horizon: int
-    by_date: bool = True
+    has_prices: bool = False
 
     @cached_property
     def ticks(self) -> np.ndarray:
-        """Each row's place on the clock. Unless `by_date`, a holiday takes no step."""
+        """Each row's place on the clock. Among prices, a holiday takes no step."""
         table, calendar = self.table, self.past.calendar
         if not table.has_times:
             return np.arange(table.rows)
-        counts = calendar.holes(table.times) | (self.by_date and not calendar.tolerance)
+        counts = calendar.holes(table.times) | (not (self.has_prices or calendar.tolerance))
         skipped = calendar.skipped(table.times).clip(0) * counts * (table.stack.step[1:] > 0)
         return np.append(0, np.cumsum(1 + skipped)).astype(int)
 
@@ -151,8 +137,7 @@ class Rolling:
         A joint model takes the cases of each origin as a system.
         """
         table, stack, rng = self._written_as_before(), self.table.stack, np.random.default_rng(seed)
-        season = seasons_of(self.past.calendar)[-1]
-        reach = np.clip(SEASONS * season, SHORTEST_HISTORY, LONGEST_HISTORY)
+        reach = PRICE_HISTORY if self.has_prices else HISTORY
         size = len(table.channels) * (n * self.horizon + reach)
         systems: dict[bytes, list[np.ndarray]] = {}
         for _, rows in self.cases.groupby(level=0):

@@ -248,6 +248,7 @@ def test_the_page_is_offline_and_keeps_a_users_text_as_text(tmp_path):
         (shops(), {"origin": 3}, "Did you mean `origins`"),
         (closes(), {"weights": {"a_clos": 1}}, "Did you mean `a_close`"),
         (closes(), {"weights": [1, 2, 3]}, "a share for each of a_close, b_close"),
+        (long(closes())[700:], {"weights": {"a_close": 1}}, "before the first origin: a_close"),
         (closes(), {"weights": [0, 0]}, "every share is 0"),
         (closes(), {"weights": [1, np.nan]}, "weight of 'b_close'"),
         (closes().diff().dropna(), {"weights": "equal"}, "not always positive"),
