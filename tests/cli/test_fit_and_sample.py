@@ -221,7 +221,7 @@ def test_the_demo_leaves_a_csv_and_two_pages_and_keeps_an_earlier_one():
     assert pd.read_csv(page.with_name("synthetic.csv")).path.nunique() == 1000
     fans = page.with_name("futures.html").read_text(encoding="utf-8")
     assert fans.count('"name":"what happened"') == 5
-    assert re.search(r"^MSFT +27\.36 .* 27\.37$", said, re.MULTILINE)  # 28 November, 25 February
+    assert re.search(r"^MSFT +27\.36 .* 27\.95$", said, re.MULTILINE)  # 28 November, 1 March
     assert Path("demo/synthetic.csv").read_text() == "mine"
 
 
