@@ -28,7 +28,12 @@ WALK_GAIN = 0.1  # the share of a walk's variance that its past must explain, to
 _CONVINCING = 4.0  # the gain in log likelihood at which recent errors overrule the fitted size
 _FOLLOWING = 0.96  # under 1, so that a long path finds its way back to the fitted size
 _RECENT_ROWS = 22  # what the running means behind that ratio are worth
-_GAUSSIAN_SD = 1.25  # in mean absolute errors
+# A few years seldom show how far a price's usual volatility can move. So this share of the fitted
+# constant follows the slowest running mean.
+_UNSETTLED = 0.5
+_SQUARE_GAIN = 0.07  # of the running mean square, whose root is followed then
+_SURPRISE = 6.0  # in a storm, the largest error that counts, in current sizes
+_GAUSSIAN_SD, _PLAIN_SD = 1.25, 1.35  # in sizes of error; the second is the network's plain law's
 _SHARED_WEIGHTS = 400  # about the most weights that a channel gives to other channels
 
 
@@ -37,6 +42,7 @@ class State(NamedTuple):
 
     memory: Tensor  # (MEANS + LAGS, D, n): running means of the anomaly, then its latest values
     sizes: Tensor  # (SIZES, D, n): running means of the errors' sizes, then of the walks' falls
+    square: Tensor  # (D, n): the running mean of the errors' squares
     errors: Tensor  # (2, D, n): the latest errors
     repeats: Tensor  # (2, D, n): whether the last value repeated, and how often it lately has
     last: Tensor  # (D, n): the last value
@@ -95,6 +101,7 @@ class Autoregression(nn.Module):
     most_unit: Tensor  # the greatest conditional scale, over the spread
     first_unit: Tensor  # the scale of a series' first row
     alertness: Tensor  # the rows of evidence that recent errors are worth, against the fitted size
+    drag: Tensor  # what a log return's mean gives up as its variance grows, so that exp of it stays
     same: Tensor
     left: Tensor
     tied: Tensor
@@ -117,6 +124,7 @@ class Autoregression(nn.Module):
             ("most_unit", (channels, 1), LARGEST_ERROR),
             ("first_unit", (channels, 1), 1.0),
             ("alertness", (channels, 1), 0.0),
+            ("drag", (channels, 1), 0.0),
             ("same", (channels, channels), 0.0),
             ("left", (channels, 1), 1.0),
             ("tied", (channels, 1), False),  # a walk whose mean the past may hardly move
@@ -131,12 +139,14 @@ class Autoregression(nn.Module):
         memory, sizes, pair = (like.expand(k, -1, -1) for k in (MEANS + LAGS, SIZES, 2))
         beliefs = self.bank.blank(paths)
         blend = self.bank.blend(beliefs)
-        return State(memory, sizes + 1, pair, pair, like, like, like[:1], blend, beliefs)
+        square = like + _GAUSSIAN_SD**2
+        return State(memory, sizes + 1, square, pair, pair, like, like, like[:1], blend, beliefs)
 
     def settled(self, state: State) -> State:
         """`state`, with the beliefs of filters that have long followed it."""
         beliefs = self.bank.settled(state.memory[0], state.sizes[MEANS - 1])
-        return state._replace(beliefs=beliefs, blend=self.bank.blend(beliefs))
+        square = (_GAUSSIAN_SD * state.sizes[2]).square()
+        return state._replace(square=square, beliefs=beliefs, blend=self.bank.blend(beliefs))
 
     def expect(self, state: State, inputs: Tensor) -> Forecast:
         context, labels = inputs[: self.context], inputs[self.context :]
@@ -147,10 +157,12 @@ class Autoregression(nn.Module):
         # A series that goes its own way has left the usual course of short series too.
         course = self.profile[:, 1 : 1 + self.course] @ context[: self.course]
         anomaly, spread = adapted.addcmul(weight, shared + course) - course, spread * doubt
-        size, ratio, divergence = self._sizes(state)
+        size, divergence = self._sizes(state)
         novelty = -(-((self.alertness * divergence / _CONVINCING) ** 3)).expm1()
+        ratio = (state.square.sqrt() / (_PLAIN_SD * size)).clamp(min=1e-3)
         scale = spread * size * ratio ** (_FOLLOWING * novelty)
         scale = self.first_unit.where(state.age == 0, scale)
+        anomaly = anomaly - self.drag * (scale.square() - spread.square())
         forecast = Forecast(profile, anomaly, spread, scale, self.left, shared, course, novelty)
         excess = self.market.excess(state.memory[MEANS:], self.tied[:, 0])
         if excess is None:
@@ -159,15 +171,15 @@ class Autoregression(nn.Module):
         scale = scale * (1 + excess * self.market.loadings.square()).rsqrt()  # variances stay
         return forecast._replace(scale=scale, left=self.left * wider, pull=self.left * pull)
 
-    def _sizes(self, state: State) -> tuple[Tensor, Tensor, Tensor]:
-        """The fitted size of the next error, the ratio r of recent errors to it, and r - 1 - log r.
+    def _sizes(self, state: State) -> tuple[Tensor, Tensor]:
+        """The fitted size of the next error, and r - 1 - log r, if recent ones are r times it.
 
-        The last is what a row's log likelihood gains, under Laplace's law, if r is believed.
+        That is what a row's log likelihood gains, under Laplace's law, if r is believed.
         """
         size = self.persistence[0] + (self.persistence[1:] * state.sizes).sum(0)
         size = size.minimum(self.most_unit)
         ratio = (state.sizes[1:3].mean(0) / size).clamp(min=1e-3)
-        return size, ratio, ratio - 1 - ratio.log()
+        return size, ratio - 1 - ratio.log()
 
     def _anomaly(self, memory: Tensor) -> Tensor:
         return (self.own * memory).sum(0).addmm(self.cross, memory[: self.shared].flatten(0, 1))
@@ -193,7 +205,8 @@ class Autoregression(nn.Module):
         common = (error * self.tied).sum(0) * self.tied.sum().clamp(min=1).rsqrt()
         fall = (-2 * common).clamp(min=0).where(self.tied.any(), 1).expand(2, len(row), -1)
         size = torch.cat([error.abs().expand(MEANS, -1, -1), fall])
-        size = size.minimum(LARGEST_ERROR * state.sizes[2].clamp(min=1) ** (self.alertness > 0))
+        surprise = _SURPRISE * (self.alertness > 0) * forecast.scale / forecast.spread
+        size = size.minimum(surprise.clamp(min=LARGEST_ERROR))
         assert state.beliefs is not None
         seen, shared = row - forecast.profile + forecast.course, forecast.shared + forecast.course
         spread = forecast.spread / state.blend[2]
@@ -202,6 +215,7 @@ class Autoregression(nn.Module):
         return State(
             memory=torch.cat([means, anomaly[None], anomaly.where(first, lags[:-1])]),
             sizes=state.sizes.lerp(size, torch.cat([gain, gain[FALLS]])),
+            square=state.square.lerp(size[0].square(), gain[2].maximum(_SQUARE_GAIN * has_error)),
             errors=torch.stack([error, state.errors[0]]),
             repeats=torch.stack([repeated, state.repeats[1].lerp(repeated, 0.15)]),
             last=row.where(known, anomaly + forecast.profile),
@@ -324,8 +338,11 @@ class Autoregression(nn.Module):
                 fitted = weights[0] + terms @ weights[1:]
             self.log_spread[channel, np.append(True, used)] = torch.from_numpy(weights).float()
 
-    def fit_errors(self, state: State, inputs: Tensor, rows: Tensor) -> None:
-        """Fit how the errors' sizes persist, and how the errors of one row go together."""
+    def fit_errors(self, state: State, inputs: Tensor, rows: Tensor, units: Tensor) -> None:
+        """Fit how the errors' sizes persist, and how the errors of one row go together.
+
+        A channel's value, times its one of the (D,) `units`, is a log return, unless that is 0.
+        """
         forecast = self.expect(state, inputs)
         sizes = ((rows - forecast.location) / forecast.spread).abs().clamp(max=LARGEST_ERROR)
         for channel, size in enumerate(sizes):
@@ -337,14 +354,20 @@ class Autoregression(nn.Module):
                 ratios = size[known].numpy() / fitted
                 weights, _ = scipy.optimize.nnls(design / fitted[:, None], ratios)
                 weights[0] = max(weights[0], 0.03)
+            if self.tied[channel]:
+                moved = _UNSETTLED * weights[0]
+                weights[[0, MEANS]] += -moved, moved
             self.persistence[:, channel, 0] = torch.from_numpy(weights)
             self.most_unit[channel] = 1.25 * np.max(design @ weights, initial=1)
-        unusual = self._sizes(state)[2].quantile(0.99, dim=1, keepdim=True)
+        unusual = self._sizes(state)[1].quantile(0.99, dim=1, keepdim=True)
         self.alertness.copy_((0.6 * _CONVINCING / unusual).clamp(max=_RECENT_ROWS))
         forecast = self.expect(state, inputs)
         errors = ((rows - forecast.location) / forecast.scale).clamp(-6, 6).double()
         known, errors = errors.isfinite().double(), errors.nan_to_num()
         covariance = errors @ errors.T / (known @ known.T + 1)  # over the rows that have both
+        self.drag.copy_(units[:, None] * _PLAIN_SD**2 / 2 * self.tied)
+        excess = forecast.scale.square() - forecast.spread.square()
+        self.profile[:, :1] += self.drag * excess.mean(1, keepdim=True)  # the mean drift stays
         correlation = shrunk(covariance, errors.shape[1])
         factor = torch.linalg.cholesky(correlation)
         norms = covariance.diag().sqrt().clamp(min=1e-6)

@@ -60,7 +60,7 @@ def calibrate(generator: Generator, rows: Rows, draws: Draws) -> None:
     def improved(log_gain: Tensor, missed: Tensor) -> Tensor:
         return log_gain - ((slope * missed).sum(1) / steepness).clamp(-LARGEST_MOVE, LARGEST_MOVE)
 
-    log_gain = improved(gains[1], misses[1])
+    log_gain = improved(gains[0], misses[0])
     generator.log_gain[walks, 0] = improved(log_gain, miss(log_gain)).to(generator.log_gain)
 
 

@@ -23,51 +23,53 @@ _PAIRS = 40
 ROWS, RATE = 16, 0.9  # the last rows, and how their weights fall
 RESPONSE = 0.5
 LEAST_ASSETS, LEAST_CORRELATION = 3, 0.1  # below either there is no market
+_USUAL_CONTAGION, _CONTAGION_SD = 0.1, 0.05  # its prior, among prices
+# By simulation, contagion adds these multiples of theta (1 - rho) to the correlation rho of two
+# normal scores, and to the mean of x^2 y.
+_ADDED, _COSKEWNESS = 0.73, -0.68
 
 
 class Copula(nn.Module):
     """Each series keeps its own law given its past, and their surprises come together.
 
-    The fewer the `degrees` of freedom, the more often extreme surprises coincide.
+    The fewer the `degrees` of freedom, the more often extreme surprises coincide. The greater the
+    `contagion`, the more often falls do, rather than rises.
     """
 
     factors: Tensor
     degrees: Tensor
+    contagion: Tensor
 
     def __init__(self, channels: int, series: int) -> None:
         super().__init__()
         self.register_buffer("factors", torch.eye(series).repeat(channels, 1, 1))
         self.register_buffer("degrees", torch.full((channels,), DEGREES[-1]))
+        self.register_buffer("contagion", torch.zeros(channels))
 
-    def fit(self, errors: np.ndarray, ticks: np.ndarray, series: np.ndarray) -> None:
+    def fit(self, errors: np.ndarray, ticks: np.ndarray, series: np.ndarray, walks: Tensor) -> None:
         """From (D, n) standardised errors, with the time and the series of each.
 
         Each pair of series is judged on the times that it shares, so some may start late.
         """
-        count = self.factors.shape[1]
         for channel, column in enumerate(errors):
-            grid = np.full((ticks.max() + 1, count), np.nan)
+            grid = np.full((ticks.max() + 1, self.factors.shape[1]), np.nan)
             grid[ticks, series] = column
             table = pd.DataFrame(grid).dropna(how="all")
-            levels = table.rank() / (table.count() + 1)
-            # The correlation of an elliptical law, from Spearman's, which outliers do not move.
-            spearman = levels.corr(min_periods=_LEAST_OVERLAP).to_numpy()
-            correlation = 2 * np.sin(np.pi / 6 * spearman)
-            pairs = correlation[np.triu_indices(count, 1)]
-            usual = np.nanmean(pairs) if np.isfinite(pairs).any() else 0.0
-            correlation = np.nan_to_num(correlation, nan=usual)
-            np.fill_diagonal(correlation, 1)
-            correlation = shrunk(torch.from_numpy(correlation), len(table)).numpy()
-            self.factors[channel] = torch.from_numpy(np.linalg.cholesky(correlation))
-            self.degrees[channel] = _likeliest_degrees(levels.to_numpy(), correlation)
+            levels = (table.rank() / (table.count() + 1)).to_numpy()
+            scores = scipy.special.ndtri(levels)  # of ranks, which outliers do not move
+            correlation = shrunk(torch.from_numpy(_pairwise(scores)), len(table)).numpy()
+            self.degrees[channel] = _likeliest_degrees(levels, correlation)
+            self.contagion[channel] = theta = _contagion(scores, correlation) * bool(walks[channel])
+            rest = (correlation - _ADDED * theta) / (1 - _ADDED * theta)
+            self.factors[channel] = torch.from_numpy(np.linalg.cholesky(rest))
 
     def among(self, members: np.ndarray, walks: Tensor) -> "Ties":
         """The copula on just these series. The channels flagged as `walks` follow a market."""
         rows = self.factors.cpu()[:, members].double()
-        factors = torch.linalg.cholesky(rows @ rows.mT).to(self.factors)
-        every = factors.new_ones(len(members), dtype=torch.bool)
-        loadings = torch.stack([market_loadings(own @ own.T, every) for own in factors])
-        return Ties(factors, loadings * walks, self.degrees.tolist())
+        correlations, every = rows @ rows.mT, torch.ones(len(members), dtype=torch.bool)
+        factors = torch.linalg.cholesky(correlations).to(self.factors)
+        loadings = torch.stack([market_loadings(own, every) for own in correlations]).to(factors)
+        return Ties(factors, loadings * walks, self.degrees.tolist(), self.contagion.tolist())
 
 
 class Ties(NamedTuple):
@@ -76,6 +78,7 @@ class Ties(NamedTuple):
     factors: Tensor  # (D, members, members)
     loadings: Tensor  # (D, members)
     degrees: list[int]
+    contagion: list[float]
 
     @property
     def members(self) -> int:
@@ -88,26 +91,72 @@ class Ties(NamedTuple):
 
     @property
     def width(self) -> int:
-        return self.loadings.numel() + sum(self.degrees)
+        return self.loadings.numel() + sum(self._common)
+
+    @property
+    def _common(self) -> list[int]:
+        """How many normals all members share, in each channel: for the radius, then the frailty."""
+        return [v + (theta > 0) for v, theta in zip(self.degrees, self.contagion, strict=True)]
 
     def normals(self, paths: int, draws: Draws) -> Tensor:
         """(width, paths), where a path holds all the members."""
         own = draws.normal(len(self.factors), paths, self.members)
-        return torch.cat([*own, *(draws.normal(paths, count) for count in self.degrees)], dim=1).T
+        return torch.cat([*own, *(draws.normal(paths, count) for count in self._common)], dim=1).T
 
     def uniforms(self, normals: Tensor, lags: Tensor | None = None) -> Tensor:
         """(D, paths * members), with the members of a path side by side.
 
         The market follows the (lags, D, paths * members) latest rows, if they are given.
         """
-        own, *radial = normals.T.split([self.loadings.numel(), *self.degrees], dim=1)
+        own, *common = normals.T.split([self.loadings.numel(), *self._common], dim=1)
         scores, levels = own.unflatten(1, self.loadings.shape).transpose(0, 1) @ self.factors.mT, []
-        for channel, (score, degrees) in enumerate(zip(scores, self.degrees, strict=True)):
+        for channel, (score, shared) in enumerate(zip(scores, common, strict=True)):
+            degrees, theta = self.degrees[channel], self.contagion[channel]
             if lags is not None:
-                score = followed(score, self.loadings[channel], lags[:, channel])
-            radius = radial[channel].square().mean(1, keepdim=True)
-            levels.append(student_cdf(score * radius.rsqrt(), degrees).flatten())
+                score = followed(score, self.loadings[channel], lags[:, channel], _ADDED * theta)
+            radius = shared[:, :degrees].square().mean(1, keepdim=True)
+            level = student_cdf(score * radius.rsqrt(), degrees)
+            levels.append((frail(level, shared[:, -1:], theta) if theta else level).flatten())
         return torch.stack(levels)
+
+
+def frail(levels: Tensor, normal: Tensor, theta: float) -> Tensor:
+    """(1 - theta log(u) / W)^(-1 / theta), for a shared gamma W of mean 1 and variance theta.
+
+    Uniform u stay uniform however they are tied, and a small W pulls them all down, as in Marshall
+    and Olkin's draw from Clayton's copula. W is Wilson and Hilferty's cube of the `normal`.
+    """
+    frailty = (1 - theta / 9 + normal * theta**0.5 / 3).clamp(min=0.01) ** 3
+    return (-(-theta * levels.clamp(1e-8, 1).log() / frailty).log1p() / theta).exp()
+
+
+def _pairwise(scores: np.ndarray) -> np.ndarray:
+    """The correlations of (times, series) scores with gaps. A pair seldom seen gets the mean."""
+    known, scores = np.isfinite(scores).astype(float), np.nan_to_num(scores)
+    squares = scores.T**2 @ known + 1e-12
+    correlation = scores.T @ scores / np.sqrt(squares * squares.T)
+    is_told = (known.T @ known >= _LEAST_OVERLAP) & ~np.eye(len(squares), dtype=bool)
+    correlation[~is_told] = correlation[is_told].sum() / max(is_told.sum(), 1)
+    np.fill_diagonal(correlation, 1)
+    return correlation
+
+
+def _contagion(scores: np.ndarray, correlation: np.ndarray) -> float:
+    """The theta that gives pairs of normal `scores` their mean x^2 y, weighed against a prior.
+
+    It may supply no more than half of the correlation that all the series have in common.
+    """
+    count, known = len(correlation), np.isfinite(scores).sum(1)
+    usual = (correlation.sum() - count) / (count * (count - 1))
+    first, second, third = (np.nansum(scores**power, axis=1) for power in (1, 2, 3))
+    thetas = (first * second - third)[known > 1] / (known * (known - 1))[known > 1]
+    thetas /= _COSKEWNESS * (1 - usual)
+    if len(thetas) < _LEAST_OVERLAP:
+        return 0.0
+    prior_rows = thetas.var() / _CONTAGION_SD**2
+    theta = (thetas.sum() + prior_rows * _USUAL_CONTAGION) / (len(thetas) + prior_rows + 1e-12)
+    common = min(usual, 1 / np.linalg.solve(correlation, np.ones(count)).sum())
+    return float(max(0, min(theta, common / (2 * _ADDED))))
 
 
 def student_cdf(x: Tensor, degrees: int) -> Tensor:
@@ -158,11 +207,15 @@ def recent_excess(lags: Tensor, usual: Tensor) -> Tensor:
     return (wanted.logit() - usual.logit()).expm1()
 
 
-def followed(scores: Tensor, v: Tensor, lags: Tensor) -> Tensor:
-    """Give (paths, k) normal `scores` with the loadings `v` the correlation that follows `lags`."""
+def followed(scores: Tensor, v: Tensor, lags: Tensor, added: float = 0.0) -> Tensor:
+    """Give (paths, k) normal `scores` with the loadings `v` the correlation that follows `lags`.
+
+    A share of what separates their correlation from 1 is still to be `added`.
+    """
     if not v.any():
         return scores
-    excess = recent_excess(lags.unflatten(1, scores.shape).mT, v.mean().square()).T
+    usual = added + (1 - added) * v.mean().square()
+    excess = recent_excess(lags.unflatten(1, scores.shape).mT, usual).T
     move = scores.sum(1, keepdim=True) / v.sum()
     return (scores + ((1 + excess).sqrt() - 1) * move * v) * (1 + excess * v.square()).rsqrt()
 

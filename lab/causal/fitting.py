@@ -100,7 +100,8 @@ class Estimator(nn.Module):
         later = (filter_.cases(begins[batch], ends[batch]) for batch in batches[1:])
         errors, index = self._tabulate(rows, chain([first], later), rng)
         if self.space.system:
-            self.generator.copula.fit(errors, rows.ticks[index], rows.stack.series[index])
+            walks = self.generator.linear.tied
+            self.generator.copula.fit(errors, rows.ticks[index], rows.stack.series[index], walks)
         self._fit_shape(rng)
         self._move_to(device)
 
@@ -172,7 +173,7 @@ class Estimator(nn.Module):
         linear.fit_spread(found.state, found.inputs, found.values, uses[1])
         every = filter_.cases(begins, ends)  # again, since the state holds the new fit's errors
         found = every.where(stack.step[every.rows] > 0)
-        linear.fit_errors(found.state, found.inputs, found.values)
+        linear.fit_errors(found.state, found.inputs, found.values, torch.tensor(space.log_units))
         if space.short:
             firsts = every.where(stack.step[every.rows] == 0)
             sizes = (firsts.values - linear.expect(firsts.state, firsts.inputs).location).abs()

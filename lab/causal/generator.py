@@ -31,6 +31,7 @@ from lab.tables.space.warp import CELL
 FEATURES = 25  # of each channel's past
 ERRORS = slice(3, 5)  # the features that are the latest errors
 LABEL_FREE = [8, 12, 13, 15]  # the last value and running means, which the row's labels cannot move
+VOLATILITY = [9, *range(16, 22)]  # the current size of error, and the running ones
 LEAST_BEND = 0.05
 ALL = slice(None)
 _FAR = 1000.0  # the outer edge of a cell on a channel's floor or ceiling
@@ -192,6 +193,7 @@ class Generator(nn.Module):
             and (starts.weights >= 0).all()
             and (starts.weights.sum() - 1).abs() < 1e-3
             and set(copula.degrees.tolist()) <= set(DEGREES)
+            and ((copula.contagion >= 0) & (copula.contagion < 1)).all()
         )
 
     def raw_features(self, state: State, forecast: Forecast) -> Tensor:
@@ -215,6 +217,10 @@ class Generator(nn.Module):
         # Rounded outward, since an exact extreme is one series' own value.
         least = mean + spread * ((least - mean) / spread).floor()
         most = mean + spread * ((most - mean) / spread).ceil()
+        # Shown a walk's volatility, the network pulls it back to that of the years that it knows.
+        hidden = torch.zeros_like(mean, dtype=torch.bool)
+        hidden[VOLATILITY] = self.linear.tied.T
+        least, most = mean.where(hidden, least), mean.where(hidden, most)
         self.limits[..., 0] = torch.stack([least, mean, spread, most])
         knee = cases.values.nanquantile(0.98, dim=1, keepdim=True).round(decimals=1)
         self.knee.copy_(knee.nan_to_num(_FAR).where(self.cells.bend > LEAST_BEND, _FAR))

@@ -61,7 +61,7 @@ def test_the_copula_finds_correlation_and_tails_though_a_series_starts_late(degr
     errors = stats.multivariate_t(shape=shape, df=degrees, seed=0).rvs(4000)
     errors[:2000, 2] = np.nan
     copula = Copula(1, 3)
-    copula.fit(errors.reshape(1, -1), *np.divmod(np.arange(errors.size), 3))
+    copula.fit(errors.reshape(1, -1), *np.divmod(np.arange(errors.size), 3), [False])
     assert copula.degrees.item() in ((4, 6) if degrees == 4 else (20, 40))
     ties = copula.among(np.arange(3), torch.tensor([[False]]))
     drawn = ties.uniforms(ties.normals(20_000, Draws(torch.device("cpu")).seed(0))).view(-1, 3)

@@ -67,7 +67,7 @@ class Causal(Estimator, Objective):
         return {
             k: v
             for k, v in state.items()
-            if ".bank." in k or k.endswith(("alertness", "knee", "storm"))
+            if ".bank." in k or k.endswith(("alertness", "contagion", "drag", "knee", "storm"))
         }
 
     def is_sound(self) -> bool:

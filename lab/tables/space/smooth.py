@@ -23,6 +23,7 @@ from lab.tables.table import Table
 
 LEAST_ROWS = 24
 MOST_JOINT_SERIES = 1000
+_MOST_NAMED = 32  # series that get a term of the context each
 _LEAST_SHARED_TIMES = 10
 _PARTNER_REACH = 4  # channels
 
@@ -49,21 +50,32 @@ class System(Stored, frozen=True):
 
     For each series, `origins` gives about where each part ended, and `categories` gives those of
     its attributes that several series share. None stands for what is drawn instead.
+
+    The generator is told which of a few series it is drawing. Of many, it is told their `traits`:
+    the mean of each model channel, and the logarithm of its mean step. Their number does not grow.
     """
 
     column: str
     names: tuple[str, ...]
     origins: tuple[tuple[float | None, ...], ...]
     categories: tuple[tuple[float | None, ...], ...]
+    traits: tuple[tuple[float, ...], ...] = ()
 
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
         sizes = {len({*self.names}), len(self.names), len(self.origins), len(self.categories)}
         require(len(sizes) == 1, "each series needs a name, origins and categories of its own")
+        require(len(self.terms) in sizes, "each series needs traits of its own")
         return self
 
+    @property
+    def terms(self) -> np.ndarray:
+        """(series, terms): how the context tells the series apart."""
+        return np.array(self.traits or np.eye(len(self.names)), np.float32)
+
     @classmethod
-    def fit(cls, analysis: Analysis, attributes: Attributes) -> Self:
+    def fit(cls, analysis: Analysis, attributes: Attributes, rows: np.ndarray) -> Self:
+        """`rows` is the table in model space."""
         table = analysis.table
         if len(table.series) > MOST_JOINT_SERIES:
             raise InputError(
@@ -85,6 +97,7 @@ class System(Stored, frozen=True):
             names=tuple(series.name for series in table.series),
             origins=tuple(_last_levels(analysis, stack) for stack in stacks),
             categories=tuple(tuple(None if np.isnan(c) else c for c in row) for row in codes),
+            traits=_traits(rows, analysis.stack) if len(table.series) > _MOST_NAMED else (),
         )
 
     def members(self, table: Table) -> np.ndarray:
@@ -147,13 +160,14 @@ class WarpTransform(CoordinateMap, frozen=True):
             labels=analysis.varying_labels,
             series_column=table.series_column,
             sentinels=table.sentinels,
-            system=System.fit(analysis, attributes) if joint and len(table.series) > 1 else None,
         )
-        seasons = Seasons.fit(table, draft._for_training(draft.encode(stack)))
+        rows = draft._for_training(draft.encode(stack))
+        system = System.fit(analysis, attributes, rows) if joint and len(table.series) > 1 else None
+        seasons = Seasons.fit(table, rows)
         partners = _partners(
             [columns[c] for c in draft.order], [draft.warps[c] for c in draft.order]
         )
-        return draft.model_copy(update={"seasons": seasons, "partners": partners})
+        return draft.model_copy(update={"seasons": seasons, "partners": partners, "system": system})
 
     @property
     def order(self) -> list[int]:
@@ -162,8 +176,16 @@ class WarpTransform(CoordinateMap, frozen=True):
         return sorted(varying, key=lambda coordinate: not walks[coordinate]) or [0]
 
     @property
+    def log_units(self) -> list[float]:
+        """For each model channel, the change in a logarithm that its unit stands for, or else 0."""
+        parts, warps = [self.parts[owner] for owner in self.owners], self.warps
+        is_log = [part.log and not getattr(part, "power", 0) for part in parts]
+        return [is_log[c] * warps[c].scale * warps[c].spread for c in self.order]
+
+    @property
     def context_width(self) -> int:
-        return self.seasons.width + self.attributes.width + self.joint_series
+        which = self.system.terms.shape[1] if self.system else 0
+        return self.seasons.width + self.attributes.width + which
 
     @property
     def joint_series(self) -> int:
@@ -260,8 +282,15 @@ class WarpTransform(CoordinateMap, frozen=True):
 
     def series_context(self, attributes: np.ndarray, members: np.ndarray | None) -> np.ndarray:
         """The terms that stay fixed along each series: its attributes, and which series it is."""
-        which = np.eye(self.joint_series)[members] if self.system else attributes[:, :0]
+        which = self.system.terms[members] if self.system else attributes[:, :0]
         return np.hstack([self.attributes.encode(attributes), which], dtype=np.float32)
+
+
+def _traits(rows: np.ndarray, stack: Stack) -> tuple[tuple[float, ...], ...]:
+    means = [stack.per_series(column, "mean") for column in rows.T]
+    steps = [stack.per_series(np.abs(stack.changes(column)), "mean") for column in rows.T]
+    traits = np.nan_to_num([*means, *np.log(np.add(steps, 0.01))])
+    return tuple(map(tuple, traits.T.round(2).tolist()))
 
 
 def _last_levels(analysis: Analysis, stack: Stack) -> tuple[float | None, ...]:

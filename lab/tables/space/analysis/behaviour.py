@@ -7,6 +7,7 @@ from lab.tables.stack import Stack, finite
 
 _SIGNIFICANT = 4.0  # standard errors
 _BLOCKS, _REGIMES = 20, 8
+_REGIME = 0.17  # how far calm and storm move the log size of steps, over half a history
 
 
 def effective_size(column: np.ndarray, stack: Stack) -> float:
@@ -51,11 +52,12 @@ def wanders(level: np.ndarray, stack: Stack, short: bool, limit: float = 30) -> 
     return bool(np.average(drifting, weights=rows) >= 0.5)
 
 
-def is_predictable(level: np.ndarray, stack: Stack, period: int) -> bool:
+def is_predictable(level: np.ndarray, stack: Stack, period: int, is_traded: bool = False) -> bool:
     """Whether the changes in `level` foretell each other, as a random walk's do not.
 
     Over q steps a walk's variance is q times that of one step (Lo and MacKinlay, 1988). Noise and
-    a season of `period` steps make it less, and a slope that persists makes it more.
+    a season of `period` steps make it less, and a slope that persists makes it more. Over a
+    few years, that of a traded price can be half as much by chance.
     """
     changes = stack.changes(level)
     sizes = stack.per_series(np.abs(changes), "mean")[stack.series]
@@ -69,8 +71,10 @@ def is_predictable(level: np.ndarray, stack: Stack, period: int) -> bool:
 
     first, longest = _bounce_lag(stack), stack.lengths.max() // 2
     lags = {lag for lag in (2 * first, 4 * first, 8 * first, period) if first < lag <= longest}
+    least = 0.9 if is_traded else 0.35
     return any(
-        abs(np.log(variance(lag) / variance(first))) > max(0.35, 3 * np.sqrt(4 * lag / (3 * count)))
+        abs(np.log(variance(lag) / variance(first)))
+        > max(least, 3 * np.sqrt(4 * lag / (3 * count)))
         for lag in lags
     )
 
@@ -91,22 +95,24 @@ def reversion(level: np.ndarray, stack: Stack) -> float:
 def power_of_steps(column: np.ndarray, stack: Stack) -> float:
     """The p for which the steps of x^p have one size at every level: 0 for logs, up to 1.
 
-    The logarithm of their size is regressed on that of the level, over long blocks. One history has
-    few regimes, and a price may be stormy when it happens to be low, so the estimate is shrunk
-    toward logs by its standard error, and rounded to a quarter.
+    The logarithm of their size is regressed on that of the level, over long blocks. A price may be
+    stormy when it happens to be low, and one history has few such regimes. So logs are given up
+    only if the level ranges widely enough to tell, and p is then rounded to a quarter.
     """
-    if np.nanmin(column) <= 0:
+    least = np.nanmin(column)
+    if least < 0:
         return 1.0
     blocks = stack.series * _REGIMES + stack.step * _REGIMES // stack.lengths[stack.series]
     pairs = pd.DataFrame({"level": column, "size": np.abs(stack.changes(column))})
-    logs = np.log(pairs.groupby(blocks).mean().query("size > 0"))
+    logs = np.log(pairs.groupby(blocks).mean().query("size > 0 and level > 0"))
+    plain = float(least == 0)
     if len(logs) < _REGIMES:
-        return 0.0
+        return plain
     slope, error = _slope(logs["level"].to_numpy(), logs["size"].to_numpy())
-    error *= np.sqrt(len(logs) / _REGIMES)  # series share their regimes
-    if not error or 1 - slope <= 3 * error:
-        return 0.0
-    return min(1.0, round(4 * (1 - slope - 9 * error**2 / (1 - slope))) / 4)
+    # Series share their regimes, and a regime can pass for a slope however well the line fits.
+    error = np.hypot(error * np.sqrt(len(logs) / _REGIMES), _REGIME / (logs["level"].std() + 1e-9))
+    power = min(1 - slope, 1.0)
+    return max(round(4 * power), 1) / 4 if power > 2 * error else plain
 
 
 def pull_and_trend(level: np.ndarray, stack: Stack) -> tuple[float, float]:

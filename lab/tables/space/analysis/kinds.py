@@ -89,41 +89,44 @@ class Chooser:
             return Volume(channel=channel)
         is_boxed = bound and None not in (bound.low, bound.high)
         power = 0.0 if self._is_market and least > 0 else behaviour.power_of_steps(column, stack)
-        if is_boxed or not self._wanders(channel, power < 1):
+        log = power < 1 and least > 0
+        if is_boxed or not self._wanders(channel, log, power):
             return Track(channel=channel)
-        track = Track(channel=channel, moves=True, log=power < 1, non_negative=least >= 0)
+        track = Track(channel=channel, moves=True, log=log, non_negative=least >= 0)
         track = _spread(track, leader, stack, short) if leader and not kind else track
-        if track.log and track.base is None and not short:
+        if power < 1 and track.base is None and not short:
             track = track.model_copy(update={"power": power})
         return _with_drift(track, stack, short)
 
-    def _wanders(self, channel: int, log: bool) -> bool:
+    def _wanders(self, channel: int, log: bool, power: float = 1) -> bool:
         """Whether a channel is plainly a random walk, so that its steps are what is modelled.
 
         Anything else is a level, of which the default model weighs how far it wanders. A walk is
         likelier on trading days and among other walks, so there it takes more to rule one out.
         """
         table, stack, column = self.table, self.stack, self.stack.values[:, channel]
-        level = log_if(log, column)
+        level, period = log_if(log, column if log else column**power), table.calendar.period
         is_sparse = len(finite(stack.changes(level))) < 0.4 * len(finite(level))
         is_far_below_zero = np.nanmax(column) < -0.5 * np.ptp(finite(column))
         if is_sparse or is_far_below_zero or Support.of(column).is_discrete:
             return False
         is_tame = log and np.nanmedian(np.abs(stack.changes(level))) < _WILD
-        is_traded = self._is_market or (is_tame and table.calendar.on_working_days)
+        is_quoted = is_tame or 0 < power < 1  # as a price is, or a yield
+        is_traded = self._is_market or (is_quoted and table.calendar.on_working_days)
         limit = 30 if is_traded else 9 if log and not is_tame else 14
         wanders = behaviour.wanders(level, stack, table.has_short_series, limit)
-        return wanders and not behaviour.is_predictable(level, stack, table.calendar.period)
+        return wanders and not behaviour.is_predictable(level, stack, period, is_traded)
 
     @cached_property
     def _is_market(self) -> bool:
         """Whether the table is many channels or series that are nearly all plainly random walks."""
-        stack = self.stack
-        columns = [column for column in stack.values.T[:20] if np.nanmin(column) > 0]
-        if len(columns) < 5 or find_bars(self.table.channels, stack):
+        stack, period = self.stack, self.table.calendar.period
+        logs = [np.log(column) for column in stack.values.T[:20] if np.nanmin(column) > 0]
+        if len(logs) < 5 or find_bars(self.table.channels, stack):
             return False
-        walks = sum(behaviour.wanders(np.log(column), stack, False, 9) for column in columns)
-        return walks >= 0.6 * len(columns)
+        wandering = (level for level in logs if behaviour.wanders(level, stack, False, 9))
+        walks = sum(not behaviour.is_predictable(level, stack, period) for level in wandering)
+        return walks >= 0.6 * len(logs)
 
 
 def is_named_price(name: str) -> bool:

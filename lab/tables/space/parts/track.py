@@ -18,7 +18,7 @@ class Track(BasePart, frozen=True):
 
     The coordinate is that level itself. If it `moves`, it is the change that the line
     `trend` * step - `pull` * (previous level) leaves unexplained. With a `power` p, x^p / p takes
-    the place of the logarithm, so that steps shrink less as the level falls, as a yield's do.
+    the place of x or its log, so that steps shrink less as the level falls, as a yield's do.
     """
 
     kind: Literal["track"] = "track"
@@ -60,8 +60,8 @@ class Track(BasePart, frozen=True):
     def coordinates(self, stack: Stack) -> list[np.ndarray]:
         if not self.moves:
             return [self.level(stack)]
-        level = log_if(self.log, self.level(stack))
-        level = np.exp(self.power * level) / self.power if self.power else level
+        own, power = self.level(stack), self.power
+        level = own.clip(min=0) ** power / power if power else log_if(self.log, own)
         expected = self._drift(stack.step) - self.pull * stack.previous(level)
         return [tied(stack.changes(level) - expected)]
 
@@ -70,7 +70,9 @@ class Track(BasePart, frozen=True):
         if self.moves:
             steps = level + self._drift(paths.first_step[:, None] + np.arange(level.shape[1]))
             if power := self.power:
-                level = walk(power * steps, origin**power, log=False, pinned=paths.pinned)
+                level = walk(
+                    power * steps, origin.clip(min=0) ** power, log=False, pinned=paths.pinned
+                )
                 level = np.abs(level) ** (1 / power)
             else:
                 level = walk(steps, origin, log=self.log, pinned=paths.pinned, pull=self.pull)
