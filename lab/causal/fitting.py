@@ -134,9 +134,8 @@ class Estimator(nn.Module):
         adam, first = Adam([offsets], 0.0, (0.8, 0.9), clip=None), offsets.clone()
         for rate in np.linspace(0.25, 0.02, SHAPE_STEPS):
             with torch.enable_grad():
-                loss = (offsets - first).square().sum() / 4 - self.generator.plain_log_likelihood(
-                    rows
-                )
+                fit = self.generator.plain_log_likelihood(rows)
+                loss = (offsets - first).square().sum() / 4 - fit
                 adam.rate = float(rate)
                 adam.descend(torch.autograd.grad(loss, offsets), torch.zeros(()))
         self.best_weights.copy_(parameters_to_vector(self.parameters()))

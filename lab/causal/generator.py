@@ -34,6 +34,7 @@ LABEL_FREE = [8, 12, 13, 15]  # the last value and running means, which the row'
 VOLATILITY = [9, *range(16, 22)]  # the current size of error, and the running ones
 LEAST_BEND = 0.05
 ALL = slice(None)
+_STEADY = 0.25  # the size of a small error, in the logarithm
 _FAR = 1000.0  # the outer edge of a cell on a channel's floor or ceiling
 
 PickCell = Callable[[int, Mixture], Tensor]  # from a channel's number and law, its (1, n) values
@@ -53,7 +54,7 @@ class Examples(NamedTuple):
     upper: Tensor
     known: Tensor
     labelled: Tensor
-    trust: Tensor
+    guards: Tensor
 
 
 class Cells(nn.Module):
@@ -90,7 +91,7 @@ class Cells(nn.Module):
             ],
             "shift": [warp.shift for warp in warps],
             "spread": [warp.spread for warp in warps],
-            "bend": [max(warp.spread * np.tanh(warp.shift), 0.01) for warp in warps],
+            "bend": [warp.spread * np.tanh(warp.shift) for warp in warps],
             "tick": [warp.step / warp.scale for warp in warps],
             "low": [warp.warp(warp.bounds[0]) for warp in warps],
             "high": [warp.warp(warp.bounds[1]) for warp in warps],
@@ -145,17 +146,18 @@ class Generator(nn.Module):
     """The linear core, and the networks that shape its errors.
 
     `limits` holds the least, mean, standard deviation and greatest of each feature in training.
-    Features are kept within that range, so the network never has to extrapolate. `log_gain` widens
-    the law that each channel is drawn from, and calibration.py sets it. Above
-    `knee`, few real values lay, and above `storm`, few conditional scales, over the spread.
-    `echo` is the name in
-    model files of the moving-average coefficients.
+    Features are kept within that range, so the network never has to extrapolate. Few real values
+    lay beyond the `knees`, and few conditional scales passed `storm` times the spread. A logistic
+    that is wider than `widest` would give errors far beyond all real ones. `log_gain` widens the
+    law that each channel is drawn from, and calibration.py sets it. `echo` is the name in model
+    files of the moving-average coefficients.
     """
 
     limits: Tensor
     log_gain: Tensor
-    knee: Tensor
+    knees: Tensor
     storm: Tensor
+    widest: Tensor
 
     def __init__(self, space: WarpTransform, width: int) -> None:
         super().__init__()
@@ -169,24 +171,28 @@ class Generator(nn.Module):
         self.starts, self.copula = Starts(channels), Copula(channels, space.joint_series)
         self.echo = nn.Parameter(torch.zeros(channels, 2 * channels))
         self.register_buffer("log_gain", torch.zeros(channels, 1))
-        self.register_buffer("knee", torch.full((channels, 1), _FAR))
-        self.register_buffer("storm", torch.full((channels, 1), _FAR))
+        self.register_buffer(
+            "knees", torch.tensor([-_FAR, _FAR])[:, None, None].repeat(1, channels, 1)
+        )
+        for name in ("storm", "widest"):
+            self.register_buffer(name, torch.full((channels, 1), _FAR))
         self.register_buffer("limits", torch.zeros(4, FEATURES, channels, 1))
 
     def is_sound(self) -> bool:
         """Whether scales are positive and weights are a law, as every fit leaves them."""
         linear, starts, copula = self.linear, self.starts, self.copula
-        sizes = [
+        sizes = [linear.left, linear.first_unit, linear.most_unit, linear.persistence[0]]
+        sizes += [
+            starts.radii,
+            self.limits[2],
+            copula.factors.diagonal(0, 1, 2),
             self.storm,
-            linear.left,
-            linear.first_unit,
-            linear.most_unit,
-            linear.persistence[0],
+            self.widest,
         ]
-        sizes += [starts.radii, self.limits[2], copula.factors.diagonal(0, 1, 2)]
         return bool(
             all((size > 0).all() for size in sizes)
             and (linear.persistence >= 0).all()
+            and (self.knees[0] <= self.knees[1]).all()
             and (linear.alertness >= 0).all()
             and linear.bank.is_sound()
             and (self.limits[0] <= self.limits[3]).all()
@@ -210,7 +216,10 @@ class Generator(nn.Module):
 
     def fit_limits(self, cases: Cases) -> None:
         forecast = self.linear.expect(cases.state, cases.inputs)
-        self.storm.copy_((forecast.scale / forecast.spread).quantile(0.98, dim=1, keepdim=True))
+        sizes = (forecast.scale / forecast.spread).where(cases.state.age > 0, torch.nan)
+        self.storm.copy_(sizes.nanquantile(0.98, dim=1, keepdim=True).nan_to_num(_FAR))
+        errors = (cases.values - forecast.location).abs().nanquantile(0.999, dim=1, keepdim=True)
+        self.widest.copy_(errors.nan_to_num(_FAR).clamp(min=CELL).log2().round().exp2() / 2)
         raw = self.raw_features(cases.state, forecast)
         spread = raw.std(-1, correction=0).clamp(min=0.2)
         least, mean, most = raw.amin(-1), raw.mean(-1), raw.amax(-1)
@@ -222,8 +231,10 @@ class Generator(nn.Module):
         hidden[VOLATILITY] = self.linear.tied.T
         least, most = mean.where(hidden, least), mean.where(hidden, most)
         self.limits[..., 0] = torch.stack([least, mean, spread, most])
-        knee = cases.values.nanquantile(0.98, dim=1, keepdim=True).round(decimals=1)
-        self.knee.copy_(knee.nan_to_num(_FAR).where(self.cells.bend > LEAST_BEND, _FAR))
+        knees = cases.values.nanquantile(torch.tensor([0.02, 0.98]), dim=1, keepdim=True)
+        # A warp is steep only away from its centre, so a logarithm has no lower knee.
+        outward = self.knees.sign() * (self.cells.shift + self.cells.spread * knees)
+        self.knees.copy_(knees.round(decimals=1).where(outward > LEAST_BEND, self.knees))
 
     def features(self, state: State, forecast: Forecast) -> Tensor:
         least, mean, spread, most = self.limits
@@ -246,7 +257,7 @@ class Generator(nn.Module):
             *self.cells.edges(y),
             known.float(),
             one_hot(codes, self.levels).float(),
-            self._trust(cases.state, forecast),
+            self._guards(cases.state, forecast),
         )
 
     def log_likelihood(self, rows: Examples, dropout: Dropout = None) -> Tensor:
@@ -255,7 +266,7 @@ class Generator(nn.Module):
         past = network.read(weights, rows.features, rows.inputs, dropout)
         outputs = network.outputs(weights, past, network.padded(rows.summaries), ALL)
         mean = self._moving_average(rows.features)
-        law = self._law(outputs, rows.centre, rows.scale, rows.points, mean, rows.trust, ALL)
+        law = self._law(outputs, rows.centre, rows.scale, rows.points, mean, rows.guards, ALL)
         total = (law.log_mass(rows.lower, rows.upper) * rows.known).sum()
         for index, flags in enumerate(rows.labelled.split(self.levels)):
             odds = self.labeller(index, rows.features[LABEL_FREE].flatten(0, 1), rows.inputs)
@@ -264,8 +275,9 @@ class Generator(nn.Module):
 
     def plain_log_likelihood(self, rows: Examples) -> Tensor:
         """That of the cells while the network is silent, and only its offsets shape their law."""
-        outputs, mean = self.network.offsets.transpose(0, 1), torch.zeros_like(rows.centre)
-        law = self._law(outputs, rows.centre, rows.scale, rows.points, mean, rows.trust, ALL)
+        mean = torch.zeros_like(rows.centre)
+        outputs = self.network.offsets.transpose(0, 1).expand(-1, *mean.shape)
+        law = self._law(outputs, rows.centre, rows.scale, rows.points, mean, rows.guards, ALL)
         return (law.log_mass(rows.lower, rows.upper) * rows.known).sum()
 
     def pick_labels(self, state: State, context: Tensor, before: Tensor, pick: PickLabel) -> Tensor:
@@ -288,7 +300,7 @@ class Generator(nn.Module):
         row, errors = torch.zeros_like(location), torch.zeros_like(location)
         summaries = network.padded(row.new_zeros(len(row), SUMMARIES, row.shape[1]))
         scales = forecast.scale * forecast.left
-        gains, trust = self.log_gain.exp(), self._trust(state, forecast)
+        gains, guards = self.log_gain.exp(), self._guards(state, forecast)
         for channel in range(len(row)):
             cell = slice(channel, channel + 1)
             centre, scale, last = (
@@ -298,7 +310,7 @@ class Generator(nn.Module):
             )
             outputs = network.outputs(weights, past, summaries, cell)
             points = self.cells.points(row, state.last, cell)
-            law = self._law(outputs, centre, scale * gains[cell], points, mean[cell], trust, cell)
+            law = self._law(outputs, centre, scale * gains[cell], points, mean[cell], guards, cell)
             row[cell] = y = pick(channel, law)
             errors[cell] = (y - location[cell]) / forecast.scale[cell]
             summaries[network.neighbours + channel] = _summaries(y, centre, scale, last)[0]
@@ -316,14 +328,22 @@ class Generator(nn.Module):
         """
         return 0.2 * self.network.freedom * self.echo @ features[ERRORS].flatten(0, 1)
 
-    def _trust(self, state: State, forecast: Forecast) -> Tensor:
-        """(2, D, n): how far the network may shape a cell's law, and how far it may move its mean.
+    def _guards(self, state: State, forecast: Forecast) -> Tensor:
+        """(4, D, n): what keeps a long path from feeding on its own errors, without any limit.
 
-        It learnt from the table's usual rows, so it gives way where a series has left them. If it
-        widened a law that is wide already, a long path could feed on that without end.
+        First, how far the network may shape a cell's law, and how far it may move its mean. It
+        learnt from the table's usual rows, so it gives way where a series has left them.
+
+        Then the knees of the tail. They move out with the series' recent mean, and with its
+        forecast too if its errors are small, as those of steady growth are.
         """
         calm = (3 - 2 * forecast.scale / (forecast.spread * self.storm)).clamp(0, 1)
-        return torch.stack([calm * (1 - forecast.novelty), state.blend[0] * ~self.linear.tied])
+        trust = torch.stack([calm * (1 - forecast.novelty), state.blend[0] * ~self.linear.tied])
+        steady = (-((forecast.scale * self.cells.spread / _STEADY) ** 2)).exp()
+        middle = (forecast.profile + state.memory[2]).lerp(forecast.location, steady)
+        room = 2 * forecast.spread.lerp(forecast.scale, steady)
+        low, high = self.knees[0].minimum(middle - room), self.knees[1].maximum(middle + room)
+        return torch.cat([trust, low[None], high[None]])
 
     def _law(
         self,
@@ -332,20 +352,26 @@ class Generator(nn.Module):
         scale: Tensor,
         points: Tensor,
         mean: Tensor,
-        trust: Tensor,
+        guards: Tensor,
         cells: slice,
     ) -> Mixture:
-        shapes, moves = trust[:, cells]
-        outputs = self.network.plain.lerp(outputs, shapes)
-        logits, offsets, log_scales = outputs.split([COMPONENTS + POINTS, COMPONENTS, COMPONENTS])
+        shapes, moves, low, high = guards[:, cells]
+        logits, masses, offsets, log_scales = outputs.split(
+            [COMPONENTS, POINTS, COMPONENTS, COMPONENTS]
+        )
+        plain = self.network.plain
+        logits = torch.cat([(plain[0] + logits.logsumexp(0)).lerp(logits, shapes), masses])
+        offsets, log_scales = plain[1].lerp(offsets, shapes), plain[2].lerp(log_scales, shapes)
         log_weights = (logits + self.cells.barred[:, cells]).log_softmax(0)
         # The components move together, to where the whole mixture has the mean that is allowed.
         weights = log_weights.exp()
         free = (weights * torch.cat([offsets, (points - centre) / scale])).sum(0)
         move = (1 - moves) * (mean * self.linear.tied[cells] - free)
         offsets = offsets + move / weights[:COMPONENTS].sum(0).clamp(min=0.05)
-        scales = scale * log_scales.clamp(-5, 4).exp()
-        tail = Tail(self.knee[cells].maximum(centre + scale), self.cells.bend[cells])
+        scales = (scale * log_scales.clamp(-5, 4).exp()).minimum(
+            self.widest[cells].maximum(2 * scale)
+        )
+        tail = Tail(low, high, self.cells.spread[cells])
         return Mixture(
             log_weights,
             torch.cat([centre.addcmul(scale, offsets), tail.restored(points)]),

@@ -15,24 +15,24 @@ _BISECTIONS = {torch.float32: 14, torch.float64: 50}
 
 @dataclass(frozen=True)
 class Tail:
-    """Above its `knee`, a draw y becomes knee + log(1 + rate (y - knee)) / rate.
+    """A draw that lies x beyond a knee, `low` or `high`, is moved in to log(1 + rate x) / rate.
 
-    A channel in logarithms would otherwise have a power tail in the data's units, and no variance.
-    So its tail is exponential there too. The map is invertible, and no limit.
+    A warp is undone by sinh(rate y), which would give a power tail in the data's units, and no
+    variance. This keeps the tail exponential there too. It is invertible, and no limit.
     """
 
-    knee: Tensor
+    low: Tensor
+    high: Tensor
     rate: Tensor
 
     def thinned(self, y: Tensor) -> Tensor:
-        excess = (y - self.knee).clamp(min=0)
-        return y.where(excess == 0, self.knee + (self.rate * excess).log1p() / self.rate)
+        knee = y.clamp(self.low, self.high)
+        return knee + ((self.rate * (y - knee).abs()).log1p() / self.rate).copysign(y - knee)
 
     def restored(self, y: Tensor) -> Tensor:
-        excess = (y - self.knee).clamp(min=0)
-        return y.where(
-            excess == 0, self.knee + (self.rate * excess).clamp(max=30).expm1() / self.rate
-        )
+        knee = y.clamp(self.low, self.high)
+        beyond = (self.rate * (y - knee).abs()).clamp(max=30).expm1() / self.rate
+        return knee + beyond.copysign(y - knee)
 
 
 @dataclass(frozen=True)

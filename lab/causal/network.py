@@ -16,7 +16,7 @@ _FIRST_LOGITS = (0.0, 0.0, 0.0, -2.0, -5.0, -5.0, -5.0)
 _FIRST_LOCATIONS = (-0.9, 0.9, 0.0, 0.0)
 _FIRST_LOG_SCALES = (-0.7, -0.7, -0.7, 0.2)
 # Where even the size of errors is in doubt, tails are heavier. The mean size is just under 1.
-_PLAIN = (0.0, 0.0, 0.0, -1.2, -5.0, -5.0, -5.0, -0.75, 0.75, 0.0, 0.0, -0.73, -0.73, -0.73, 0.55)
+_PLAIN = ((-1.19, -1.19, -1.19, -2.39), (-0.75, 0.75, 0.0, 0.0), (-0.73, -0.73, -0.73, 0.55))
 
 Dropout = Callable[[Tensor], Tensor] | None
 
@@ -42,7 +42,7 @@ class Network(nn.Module):
     A head also reads its own channel's past, and summaries from the cells before it in the row.
     """
 
-    plain: Tensor  # the outputs for a row that is unlike those of training
+    plain: Tensor  # the logistics' log weights, locations and log scales in an unfamiliar row
 
     def __init__(self, channels: int, features: int, inputs: int, width: int) -> None:
         super().__init__()
@@ -60,7 +60,7 @@ class Network(nn.Module):
                 Layer(channels, len(first), HEAD, 0.0, freedom),
             ]
         )
-        self.register_buffer("plain", torch.tensor(_PLAIN)[:, None, None], persistent=False)
+        self.register_buffer("plain", torch.tensor(_PLAIN)[..., None, None], persistent=False)
         self.offsets = nn.Parameter(first[:, None].repeat(channels, 1, 1))
 
     def weights(self) -> list[Tensor]:

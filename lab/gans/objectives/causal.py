@@ -64,11 +64,8 @@ class Causal(Estimator, Objective):
     def added_since(self, version: int) -> dict[str, Tensor]:
         """Format 2 had a core that never adapts, which is how a new generator begins."""
         state = self.state_dict() if version < 3 else {}
-        return {
-            k: v
-            for k, v in state.items()
-            if ".bank." in k or k.endswith(("alertness", "contagion", "drag", "knee", "storm"))
-        }
+        added = ("alertness", "contagion", "drag", "knees", "storm", "widest")
+        return {k: v for k, v in state.items() if ".bank." in k or k.endswith(added)}
 
     def is_sound(self) -> bool:
         return self.generator.is_sound()

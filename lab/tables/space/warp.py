@@ -78,7 +78,10 @@ class Warp(Stored, frozen=True):
         if not is_walk and not len(levels):
             choices.append((middle, 4 * size))
             if distinct[0] >= 0 and middle < 10 * size:
-                choices += [(on_grid(0), max(f * size, step)) for f in (0.01, 0.03, 0.1, 0.3, 1, 3)]
+                # Zeros must not lie far below all other values, or each is an enormous error.
+                least = np.quantile(values[values > 0], 0.1) * (distinct[0] == 0)
+                scales = (max(f * size, step) for f in (0.01, 0.03, 0.1, 0.3, 1, 3))
+                choices += [(on_grid(0), scale) for scale in scales if scale >= least]
         excess = counts - (np.convolve(counts, [0.5, 0, 0.5])[1:-1] if step else 0)
         least = np.maximum(0.4 * counts, max(LEAST_PILE, 0.003 * len(values)))
         # Rounded values recur by chance, where they are dense.

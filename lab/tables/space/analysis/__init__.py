@@ -220,6 +220,8 @@ class Analysis:
     @cached_property
     def _bounds(self) -> dict[int, Bound]:
         channels = (c for c in self._ruled if c not in self._settled)
+        if ends := rules.find_scaling(self.stack, self.table.short):
+            return {c: Bound(channel=c, low=ends[0], high=ends[1]) for c in channels}
         found = (rules.find_bound(channel, self.stack) for channel in channels)
         return {rule.channel: rule for rule in found if rule}
 

@@ -63,6 +63,17 @@ def find_bound(channel: int, stack: Stack) -> Bound | None:
     return Bound(channel=channel, low=limits[0], high=limits[1], slack=slack)
 
 
+def find_scaling(stack: Stack, short: bool) -> tuple[float, float] | None:
+    """[0, 1] or [-1, 1], if the table's values are fine and were scaled to it.
+
+    They reach exactly 1. Short series may be windows of such data, and only come near.
+    """
+    least, most = np.nanmin(stack.values), np.nanmax(stack.values)
+    if not (0.8 if short else 1) <= most <= 1 or least < -1 or decimals(stack.values) in (0, 1, 2):
+        return None
+    return (0 if least >= 0 else -1), 1
+
+
 def find_monotone(channel: int, stack: Stack) -> Monotone | None:
     changes = finite(stack.changes(stack.values[:, channel]))
     for sign in (1, -1):
