@@ -1,6 +1,7 @@
 """The 99% losses of the ten stocks, beside GARCH, a block bootstrap and what happened.
 
 python -m tests.benchmarks.risk [ten-day] [one-year] [one-day] [--seeds 0 1 2] [--cache FOLDER]
+python -m tests.benchmarks.risk one-day --data LONG.csv --held-out-from DATE    (other stocks)
 
 The portfolio buys equal amounts of the stocks at one close, and holds them.
 """
@@ -24,7 +25,6 @@ from tests.benchmarks.fits import by_seed, print_heading, print_row
 TAIL = 0.01
 DATES = ("2020-03-31", "2017-10-31")  # a storm and a calm
 YEAR, BLOCK = 252, 20  # days; the bootstrap's mean block is a trading month
-HELD_OUT_FROM = "2018-01-01"
 BASELINE_PATHS = 50_000
 
 
@@ -147,14 +147,14 @@ def rolled_losses(model: Model, table: Table, training: Table, draws: int) -> np
     return tail_loss(np.vstack([each.mean(axis=0)[None], each]))
 
 
-def garch_losses(returns: pd.Series, *, filtered: bool) -> np.ndarray:
-    """The same from GARCH(1, 1) with Student's errors, fitted on the training years.
+def garch_losses(returns: pd.Series, first: str, *, filtered: bool) -> np.ndarray:
+    """The same from GARCH(1, 1) with Student's errors, fitted on the days before `first`.
 
     If `filtered`, it is GJR-GARCH, and the quantile is that of its training residuals.
     """
     model = arch_model(100 * returns, o=int(filtered), dist="t")
-    fitted = model.fit(last_obs=HELD_OUT_FROM, disp="off")
-    volatility = model.fix(fitted.params).conditional_volatility[HELD_OUT_FROM:].to_numpy()
+    fitted = model.fit(last_obs=first, disp="off")
+    volatility = model.fix(fitted.params).conditional_volatility[first:].to_numpy()
     if filtered:
         quantile = -tail_loss(fitted.std_resid.dropna())
     else:
@@ -177,17 +177,18 @@ def print_backtest(name: str, returns: np.ndarray, losses: np.ndarray) -> None:
 
 def one_day(stocks: Table, options: Namespace) -> None:
     """Every model is fitted once, on the years before those held out."""
-    daily = closes_of(stocks).pct_change().dropna()
+    daily, date = closes_of(stocks).pct_change().dropna(), options.held_out_from
     each = read_table(stocks, ReadOptions(columns=["Close"]))
     returns = pd.concat([daily.mean(axis=1), daily], axis=1)
-    happened, losses = returns[HELD_OUT_FROM:].to_numpy().T, {}
+    happened, losses = returns[date:].to_numpy().T, {}
     for name, table in (("joint model of closes", each), ("wide table of closes", wide(stocks))):
-        training, _ = fits.split_at(table, HELD_OUT_FROM)
+        training, _ = fits.split_at(table, date)
         joint = table is each
         made = [fits.fit(f"early {name}", training, s, options, joint=joint) for s in options.seeds]
         losses[name] = np.array([rolled_losses(m, table, training, options.draws) for m, _ in made])
     for name, filtered in (("GARCH, Student's t", False), ("GJR-GARCH, filtered", True)):
-        losses[name] = np.array([[garch_losses(r, filtered=filtered) for _, r in returns.items()]])
+        each_one = [garch_losses(own, date, filtered=filtered) for _, own in returns.items()]
+        losses[name] = np.array([each_one])
     for title, held in (("the portfolio", slice(1)), ("each stock", slice(1, None))):
         heading = f"one-day 99% loss of {title}, {happened.shape[1]:,} days"
         print_heading(heading, "exceeded", "Kupiec's test at 5%", "pinball loss, basis points")
@@ -200,6 +201,9 @@ if __name__ == "__main__":
     parser = fits.parser(__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--draws", type=int, default=2000, help="x5 for ten days, x2 for a year")
+    parser.add_argument("--data", help="a table of series with a Close, in place of the ten stocks")
+    parser.add_argument("--held-out-from", default="2018-01-01", help="the first day of one-day")
     options = parser.parse_args()
+    stocks = read_table(options.data) if options.data else fits.load("stocks", options)
     for part in options.parts:
-        parts[part](fits.load("stocks", options), options)
+        parts[part](stocks, options)
