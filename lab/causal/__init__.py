@@ -14,5 +14,8 @@ What is done with it
     selection.py       which filters the bank keeps
     calibration.py     the last stage of a fit, in which EPCFD sets the long-run spread of prices
     sampling.py        new paths, futures of a history, and the exact inverse
+    scoring.py         the quantiles and densities of real cells, and a test of the fit
+    conditioning.py    paths that pass through known cells, which serve these two:
     filling.py         the missing cells of real rows
+    future.py          futures of which some cells are known
 """

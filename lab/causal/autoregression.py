@@ -78,6 +78,7 @@ class Forecast(NamedTuple):
     shared: Tensor
     course: Tensor
     novelty: Tensor
+    flags: Tensor
     pull: Tensor | None = None
 
     @property
@@ -90,6 +91,9 @@ class Autoregression(nn.Module):
 
     Within a row, `same[j] @ errors` is what the errors of earlier channels, over their scales, tell
     of the error of channel j. The share `left[j]` of its size remains.
+
+    The first channels are `flags`, such as a promotion, whose values are terms in the others'
+    profile. A forecast has their expected values there, until it is `given` the real ones.
     """
 
     profile: Tensor
@@ -97,6 +101,7 @@ class Autoregression(nn.Module):
     own: Tensor
     cross: Tensor
     by_label: Tensor
+    by_flag: Tensor
     persistence: Tensor
     most_unit: Tensor  # the greatest conditional scale, over the spread
     first_unit: Tensor  # the scale of a series' first row
@@ -108,9 +113,12 @@ class Autoregression(nn.Module):
     sparse: Tensor
     rates: Tensor
 
-    def __init__(self, channels: int, context: int, labels: int, course: int = 0) -> None:
+    def __init__(
+        self, channels: int, context: int, labels: int, course: int = 0, flags: int = 0
+    ) -> None:
         super().__init__()
-        self.context, self.course = context, course
+        self.context, self.course, self.flags = context, course, flags
+        self.register_buffer("by_flag", torch.zeros(channels, flags), persistent=flags > 0)
         self.shared = min(MEANS + 8, _SHARED_WEIGHTS // channels)  # slots that other channels see
         self.market, self.bank = Market(channels), Bank(channels)
         self.register_buffer("rates", torch.tensor(RATES)[:, None, None], persistent=False)
@@ -163,13 +171,25 @@ class Autoregression(nn.Module):
         scale = spread * size * ratio ** (_FOLLOWING * novelty)
         scale = self.first_unit.where(state.age == 0, scale)
         anomaly = anomaly - self.drag * (scale.square() - spread.square())
-        forecast = Forecast(profile, anomaly, spread, scale, self.left, shared, course, novelty)
+        flags = profile[: self.flags] + anomaly[: self.flags]
+        profile = profile.addmm(self.by_flag, flags)
+        forecast = Forecast(
+            profile, anomaly, spread, scale, self.left, shared, course, novelty, flags
+        )
         excess = self.market.excess(state.memory[MEANS:], self.tied[:, 0])
         if excess is None:
             return forecast
         wider, pull = self.market.update(excess)
         scale = scale * (1 + excess * self.market.loadings.square()).rsqrt()  # variances stay
         return forecast._replace(scale=scale, left=self.left * wider, pull=self.left * pull)
+
+    def given(self, forecast: Forecast, row: Tensor) -> Forecast:
+        """The forecast once the flags of the (D, n) `row` are known."""
+        if not self.flags:
+            return forecast
+        flags = row[: self.flags].where(row[: self.flags].isfinite(), forecast.flags)
+        profile = forecast.profile.addmm(self.by_flag, flags - forecast.flags)
+        return forecast._replace(profile=profile, flags=flags)
 
     def _sizes(self, state: State) -> tuple[Tensor, Tensor]:
         """The fitted size of the next error, and r - 1 - log r, if recent ones are r times it.
@@ -193,6 +213,7 @@ class Autoregression(nn.Module):
 
     def advance(self, state: State, row: Tensor, forecast: Forecast) -> State:
         """The state after a (D, n) row. A missing cell counts as what was expected of it."""
+        forecast = self.given(forecast, row)
         known, first, lags = row.isfinite(), state.age == 0, state.memory[MEANS:]
         expected = lags[0].where(self.sparse, forecast.anomaly)
         anomaly = (row - forecast.profile).where(known, expected)
@@ -244,7 +265,9 @@ class Autoregression(nn.Module):
 
         A zero in its place would make the later cells of the row look noisier than they are.
         """
-        whitening = (np.eye(len(errors)) - self.same.numpy()) / (_GAUSSIAN_SD * self.left.numpy())
+        device, errors = errors.device, errors.cpu()
+        same, left = self.same.cpu().numpy(), self.left.cpu().numpy()
+        whitening = (np.eye(len(errors)) - same) / (_GAUSSIAN_SD * left)
         precision, filled = whitening.T @ whitening, errors.nan_to_num().numpy()
         gaps = errors.isnan().numpy().T
         rows = np.flatnonzero(gaps.any(axis=1))
@@ -256,7 +279,7 @@ class Autoregression(nn.Module):
             noise = whitening.T[gap] @ rng.standard_normal((len(gap), len(group)))
             pull = noise - precision[gap] @ filled[:, group]
             filled[np.ix_(gap, group)] = np.linalg.solve(precision[gap][:, gap], pull)
-        return torch.from_numpy(filled)
+        return torch.from_numpy(filled).to(device)
 
     def fit_profile(
         self, rows: np.ndarray, context: np.ndarray, effects: np.ndarray, uses: np.ndarray
@@ -266,18 +289,22 @@ class Autoregression(nn.Module):
         The first terms have these (D, terms) `effects` already.
         """
         self.profile[:, 1 : 1 + effects.shape[1]] = torch.from_numpy(effects)
+        flags = np.nan_to_num(rows[:, : self.flags])
         rows = rows - context[:, : effects.shape[1]] @ effects.T
         for channel, (column, used) in enumerate(zip(rows.T, uses, strict=True)):
             if (known := np.isfinite(column)).any():
-                weights = _ridge(context[:, used][known], column[known])
-                self.profile[channel, np.append(True, used)] = torch.from_numpy(weights).float()
+                terms = np.hstack([context[:, used], flags * (channel >= self.flags)])
+                weights = torch.from_numpy(_ridge(terms[known], column[known])).float()
+                own, self.by_flag[channel] = weights.tensor_split([1 + used.sum()])
+                self.profile[channel, np.append(True, used)] = own
 
     def fit_dynamics(self, state: State, inputs: Tensor, rows: Tensor, walks: list[bool]) -> None:
         """Regress each anomaly of (D, n) `rows` on as much of the past as the BIC supports.
 
         A short trend can give a fit that explodes. Such channels keep only their last value.
         """
-        anomalies, memory = rows - self.expect(state, inputs).profile, state.memory.double()
+        anomalies = rows - self.given(self.expect(state, inputs), rows).profile
+        memory = state.memory.double()
         labels, count = inputs[self.context :].double(), len(rows)
         # A glitch among the lags would drag all their weights toward zero.
         jumps = memory[MEANS:].diff(dim=0).square().mean(0)
@@ -323,7 +350,8 @@ class Autoregression(nn.Module):
 
     def fit_spread(self, state: State, inputs: Tensor, rows: Tensor, uses: np.ndarray) -> None:
         """Fit the logarithm of each channel's mean size of error to its terms, as a gamma GLM."""
-        sizes = ((rows - self.expect(state, inputs).location).abs() / state.blend[2]).numpy()
+        location = self.given(self.expect(state, inputs), rows).location
+        sizes = ((rows - location).abs() / state.blend[2]).numpy()
         context = inputs[: self.context].T.numpy()
         for channel, (size, used) in enumerate(zip(sizes, uses, strict=True)):
             known = np.isfinite(size)
@@ -341,15 +369,15 @@ class Autoregression(nn.Module):
     def fit_errors(self, state: State, inputs: Tensor, rows: Tensor, units: Tensor) -> None:
         """Fit how the errors' sizes persist, and how the errors of one row go together.
 
-        A channel's value, times its one of the (D,) `units`, is a log return, unless that is 0.
+        A flag has no scale to follow: a quiet spell would only make its next change a storm.
         """
-        forecast = self.expect(state, inputs)
+        forecast = self.given(self.expect(state, inputs), rows)
         sizes = ((rows - forecast.location) / forecast.spread).abs().clamp(max=LARGEST_ERROR)
         for channel, size in enumerate(sizes):
             known = size.isfinite() & (state.stale[channel] == 0)
             design = torch.cat([state.age * 0 + 1, state.sizes[:, channel]]).T[known].numpy()
             weights = np.eye(1 + SIZES)[0]
-            for _ in range(3 if len(design) > 100 else 0):
+            for _ in range(3 if len(design) > 100 and channel >= self.flags else 0):
                 fitted = design @ weights
                 ratios = size[known].numpy() / fitted
                 weights, _ = scipy.optimize.nnls(design / fitted[:, None], ratios)
@@ -361,7 +389,8 @@ class Autoregression(nn.Module):
             self.most_unit[channel] = 1.25 * np.max(design @ weights, initial=1)
         unusual = self._sizes(state)[1].quantile(0.99, dim=1, keepdim=True)
         self.alertness.copy_((0.6 * _CONVINCING / unusual).clamp(max=_RECENT_ROWS))
-        forecast = self.expect(state, inputs)
+        self.alertness[: self.flags] = 0
+        forecast = self.given(self.expect(state, inputs), rows)
         errors = ((rows - forecast.location) / forecast.scale).clamp(-6, 6).double()
         known, errors = errors.isfinite().double(), errors.nan_to_num()
         covariance = errors @ errors.T / (known @ known.T + 1)  # over the rows that have both

@@ -1,53 +1,60 @@
-"""Drawing the missing cells of real rows, by sequential Monte Carlo.
+"""The unknown cells of a table: the gaps in real rows, or the rows after a history.
 
-Many candidates cross each gap. They are resampled by the likelihood of every cell that was
-observed, beside the gap and just after it. No candidate is likely to meet the far end of a long
-gap, so a level is then bent onto it, as Matheron's rule conditions a Gaussian autoregression.
+The table is cut into stretches around those cells, and conditioning.py draws through them.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy
 import torch
-from torch import Tensor
 
-from lab.causal.autoregression import State
+from lab.causal.conditioning import Conditioner, Stretches
 from lab.causal.filtering import Filter
 from lab.causal.generator import Generator
-from lab.causal.mixture import Mixture
-from lab.causal.sampling import CELLS_AT_ONCE, choose, drawn_state
-from lab.draws import Draws
+from lab.tables.space.coordinates import Start
 from lab.tables.space.smooth import Rows
-from lab.tables.stack import bridged
+from lab.tables.stack import Stack
 from lab.tables.table import Table
 
-PARTICLES = 32
-SHORT_GAP = 2  # rows; candidates alone can cross one this long, judged by as many rows after it
+AFTER = 6  # rows after a gap that are heeded
+BLOCK = 48  # rows; a longer run of gaps is cut at whole rows, and its pieces are drawn side by side
+ROWS_AT_ONCE = 4000
+
+
+class Completed(NamedTuple):
+    """(n, rows, ...) `values` and label `codes` of the rows that were asked for.
+
+    `unmet` flags the (rows, channels) known values that the model could not reach. `rarity` is the
+    chance that cells which the model drew itself would lie further from what it expects.
+    """
+
+    values: np.ndarray
+    codes: np.ndarray
+    unmet: np.ndarray
+    rarity: float
 
 
 def drawn_columns(
-    generator: Generator, table: Table, draws: Draws, rng: np.random.Generator
+    generator: Generator, table: Table, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
     """Each of the model's channels and labels that `table` has, with its missing cells drawn."""
     space = generator.space
-    stack = table.stack_of(space.names, may_be_empty=True)
-    z, codes = complete(generator, space.rows(table), draws)
-    firsts = np.array(
-        [stack.per_series(part.origins(stack, pinned=True), "first") for part in space.parts]
+    rows, stack = space.rows(table), table.stack_of(space.names, may_be_empty=True)
+    is_given = [name in table.labels for name in space.labels]
+    has_gap = np.isnan(stack.values).any(1) | (np.asarray(rows.stack.labels) < 0)[:, is_given].any(
+        1
     )
-    start = space.start_at(stack, np.flatnonzero(stack.step == 0))
-    origins = np.where(np.isnan(firsts), space.origins.draw(len(table.series), rng), firsts)
-    unrounded = replace(start, step=start.step[:1], pinned=True, places=[None] * len(space.names))
-    decoded, times = [], stack.split(table.local_times)
-    for series, own in enumerate(stack.split(z)):
-        exact = replace(unrounded, origins=origins[:, [series]], times=times[series])
-        decoded.append(space.to_values(space.from_model_space(own[None]), exact, rng)[0])
-    values = space.filled(stack, np.concatenate(decoded), start.places)
-
-    columns = dict(zip(space.names, values.T, strict=True))
-    for drawn, (name, levels) in zip(codes.T, space.labels.items(), strict=True):
+    members = space.system.members(table) if space.system else None
+    everything = np.arange(table.rows)
+    values, codes, *_ = complete(
+        generator, rows, stack, table.local_times, members, has_gap, everything, 1, rng
+    )
+    columns = dict(zip(space.names, values[0].T, strict=True))
+    for drawn, (name, levels) in zip(codes[0].T, space.labels.items(), strict=True):
         if name in table.labels:
             columns[name] = np.array(levels, object)[drawn]
     for name in table.labels.keys() & set(space.attributes.names):
@@ -56,111 +63,97 @@ def drawn_columns(
 
 
 @torch.inference_mode()
-def complete(generator: Generator, rows: Rows, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
-    """The (rows, D) values and (rows, labels) codes of `rows`, with none missing."""
-    stack, space = rows.stack, generator.space
-    filter_ = Filter(generator.linear, rows, generator.levels)
-    values, codes = stack.values.copy(), np.array(stack.labels)
-    is_level, is_later = ~np.isin(np.arange(space.width), space.changes), stack.step[:, None] > 0
-    missing, numbers = np.isnan(values), np.arange(len(values))[:, None]
-    gap_so_far = numbers - np.maximum.accumulate(np.where(missing & is_later, 0, numbers))
-    is_far_end = ~missing & (np.roll(gap_so_far, 1, axis=0) > SHORT_GAP) & is_level & is_later
-
-    has_gap = (missing & (is_level | is_later)).any(axis=1) | (codes < 0).any(axis=1)
-    is_drawn = scipy.ndimage.maximum_filter1d(has_gap, SHORT_GAP + 1, origin=SHORT_GAP // 2)
-    continues = is_drawn & np.roll(is_drawn, 1) & (stack.step > 0)
-    begins = np.flatnonzero(is_drawn & ~continues)
-    lengths = np.flatnonzero(is_drawn & ~np.append(continues[1:], False)) + 1 - begins
-    order = np.argsort(-lengths, kind="stable")
-    most = max(1, 4 * CELLS_AT_ONCE // (PARTICLES * space.width))
-    for first in range(0, len(order), most):
-        chosen = order[first : first + most]
-        index, drawn, labels = _cross(
-            generator, filter_, begins[chosen], lengths[chosen], is_far_end, draws
-        )
-        values[index], codes[index] = drawn, labels
-
-    for channel in np.flatnonzero(is_far_end.any(axis=0)):
-        real, gaps = stack.values[:, channel], missing[:, channel]
-        known = pd.Series(real).dropna()  # a channel measured once a week is judged week by week
-        spacing = np.median(np.diff(known.index))
-        memory = np.nan_to_num(known.autocorr()).clip(0.01, 1) ** (1 / spacing)
-        bends = bridged(np.where(gaps, np.nan, real - values[:, channel]), stack, memory)
-        values[gaps, channel] += bends[gaps]
-    return np.where(missing, space.bounded(np.nan_to_num(values)), stack.values), codes
-
-
-def _cross(
+def complete(
     generator: Generator,
-    filter_: Filter,
-    begins: np.ndarray,
-    lengths: np.ndarray,
-    ignored: np.ndarray,
-    draws: Draws,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Draw runs of rows side by side, longest first. Cells that are `ignored` count as missing.
+    rows: Rows,
+    stack: Stack,
+    times: np.ndarray,
+    members: np.ndarray | None,
+    is_drawn: np.ndarray,
+    wanted: np.ndarray,
+    n: int,
+    rng: np.random.Generator,
+) -> Completed:
+    """Draw, `n` times, the unknown cells of the rows that `is_drawn` flags. Return those `wanted`.
 
-    Returns the numbers of the rows, with their values and their label codes.
+    `rows` and `stack` are one table, in model space and in the data's units. Each run of
+    len(members) series is one system.
     """
-    stack, cells, weights = filter_.rows.stack, generator.cells, generator.network.weights()
-    state, labels = _before(generator, filter_, begins.repeat(PARTICLES), draws)
+    space, linear = generator.space, generator.linear
+    filter_ = Filter(linear, rows, generator.levels)
+    ties = None if members is None else generator.copula.among(members, linear.tied)
+    labels = np.asarray(rows.stack.labels)
+    cells = np.hstack([rows.stack.values, np.where(labels < 0, np.nan, labels)])
+    latest = pd.DataFrame(stack.values).groupby(stack.series).ffill().to_numpy()
+    origins, places = space.origins_after(stack, members), space.places_for(stack)
+    values, codes = (np.tile(array[wanted], (n, 1, 1)) for array in (stack.values, labels))
+    unmet, surprise, degrees = np.zeros(values.shape[1:], bool), 0.0, 0
 
-    def pick_label(label: int, odds: Tensor) -> Tensor:
-        seen = real_codes[label]
-        codes.append(seen.where(seen >= 0, choose(odds, draws)))
-        evidence.append(odds.gather(0, codes[-1][None]) * (seen >= 0))
-        return codes[-1]
-
-    def pick_cell(channel: int, law: Mixture) -> Tensor:
-        seen, last = real[channel, None], state.last[channel, None]
-        drawn = cells.settle(law.draw(draws.uniform(2, *last.shape)), last, channel)
-        value = cells.snap(seen, last, channel).where(seen.isfinite(), drawn)
-        mass = law.log_mass(*cells.edges(value, slice(channel, channel + 1)))
-        evidence.append(mass * seen.isfinite())
-        return value
-
-    steps = []
-    for time in range(lengths[0]):
-        index = (begins[lengths > time] + time).repeat(PARTICLES)
-        alive = torch.arange(len(index), device=draws.device)
-        state, labels = state.take(alive), labels[:, alive]
-        real = filter_.values(index).masked_fill(filter_.tensor(ignored[index].T), torch.nan)
-        real_codes = filter_.tensor(np.asarray(stack.labels)[index].T)
-        codes: list[Tensor] = []
-        evidence: list[Tensor] = []
-        context = filter_.tensor(filter_.rows.context[index].T)
-        inputs = generator.pick_labels(state, context, labels, pick_label)
-        row, forecast = generator.pick_row(state, inputs, weights, pick_cell)
-        shares = torch.cat(evidence).sum(0).view(-1, PARTICLES).softmax(1)
-        # Systematic resampling keeps every candidate when the evidence favours none.
-        marks = (alive[:PARTICLES] + draws.uniform(len(shares), 1)) / PARTICLES
-        kept = torch.searchsorted(shares.cumsum(1), marks).clamp(max=PARTICLES - 1)
-        kept = (kept + alive[::PARTICLES, None]).flatten()
-        state = generator.linear.advance(state, row, forecast).take(kept)
-        labels = inputs[len(context) :][: len(labels), kept]
-        picked = torch.stack(codes) if codes else real_codes
-        steps.append((index, row.T.cpu(), picked.T.cpu(), kept.cpu()))
-
-    # Follow one candidate of each run back from its last row.
-    picks = torch.arange(len(begins)) * PARTICLES + draws.integers(PARTICLES, len(begins)).cpu()
-    found = []
-    for index, row, picked, kept in reversed(steps):
-        runs = len(index) // PARTICLES
-        picks[:runs] = kept[picks[:runs]]
-        found.append((index[::PARTICLES], row[picks[:runs]], picked[picks[:runs]]))
-    numbers, values, label_codes = (np.concatenate(part) for part in zip(*found, strict=True))
-    return numbers, values, label_codes
+    for index, is_real, is_own in _stretches(rows, is_drawn, 1 if ties is None else ties.members):
+        # A series with no row at the stretch's first time has the last that it had before.
+        is_later = is_real[..., 0] | (stack.step[index[..., 0]] == 0)
+        before = index[..., 0] - is_later
+        has_past = ~is_later | (stack.step[index[..., 0]] > 0)
+        before, is_old = np.where(has_past, before, index[..., 0]), filter_.tensor(has_past.ravel())
+        blank, past = linear.blank(before.size), filter_.after(before.ravel())
+        known = np.concatenate([latest[before, None], stack.values[index]], axis=2)
+        known[~np.concatenate([has_past[..., None], is_real], axis=2)] = np.nan
+        steps = (stack.step[before] + has_past).ravel()
+        start = Start(origins[:, before.ravel()], steps, False, [None] * len(places))
+        stretches = Stretches(
+            known,
+            np.where(is_real[..., None], cells[index], np.nan),
+            rows.context[index],
+            rows.skipped[index] * is_real,
+            replace(start, times=times[index].reshape(before.size, -1)),
+            past.map(lambda old, new, is_old=is_old: old.where(is_old, new), blank),
+            filter_.labels(before.ravel()) * is_old,
+            ties,
+        )
+        drawn = Conditioner(generator, stretches).draw(n, rng)
+        follows = np.insert(stack.follows[index] | ~is_real, 0, False, axis=2)
+        exact = space.met(known, drawn.values, follows, places)
+        is_kept = is_own & np.isin(index, wanted)
+        at = wanted.searchsorted(index[is_kept])
+        values[:, at], codes[:, at] = exact[:, is_kept], drawn.codes[:, is_kept]
+        unmet[at] = drawn.unmet[is_kept]
+        surprise, degrees = surprise + drawn.surprise, degrees + drawn.degrees
+    return Completed(values, codes, unmet, scipy.stats.chi2.sf(surprise, max(degrees, 1)))
 
 
-def _before(
-    generator: Generator, filter_: Filter, rows: np.ndarray, draws: Draws
-) -> tuple[State, Tensor]:
-    """The state and the labels before each row. Before a series' first, they are drawn or blank."""
-    is_first = filter_.rows.stack.step[rows] == 0
-    distinct, which = np.unique(rows - ~is_first, return_inverse=True)
-    state, first = filter_.after(distinct).take(filter_.tensor(which)), filter_.tensor(is_first)
-    fresh = generator.linear.blank(len(rows))
-    if not generator.space.short:
-        fresh = drawn_state(generator, filter_.inputs(rows), None, draws)
-    state = fresh.map(lambda new, old: new.where(first, old), state)
-    return state, filter_.labels(rows - ~is_first) * ~first
+def _stretches(
+    rows: Rows, is_drawn: np.ndarray, together: int
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Yield batches of stretches of about one length, each as three (G, M, T) arrays.
+
+    They give the row at each place, whether it is really there (or else a neighbour stands in), and
+    whether the stretch draws it (or else only heeds it).
+    """
+    system, member = np.divmod(rows.stack.series, together)
+    keys, moment = np.unique([system, rows.ticks], axis=1, return_inverse=True)
+    grid = np.full((keys.shape[1], together), np.nan)
+    grid[moment, member] = np.arange(len(member))
+    nearest = pd.DataFrame(grid).groupby(keys[0]).ffill().groupby(keys[0]).bfill().to_numpy(int)
+    has_gap, is_first = np.bincount(moment, is_drawn) > 0, np.diff(keys[0], prepend=-1) > 0
+    lasts = np.searchsorted(keys[0], keys[0], "right") - 1
+
+    pieces: list[list[int]] = []
+    for at in np.flatnonzero(has_gap):
+        first, last = pieces[-1] if pieces else (-1, -1)
+        is_joined = pieces and not is_first[at] and keys[0, last] == keys[0, at]
+        if is_joined and (at == last + 1 or (at <= last + AFTER and at < first + BLOCK)):
+            pieces[-1][1] = at
+        else:
+            pieces.append([at, at])
+    begins, ends = np.reshape(pieces, (-1, 2)).astype(int).T
+    lengths = np.minimum(ends + AFTER, lasts[ends]) + 1 - begins
+    sizes = np.log2(lengths.clip(2 * AFTER)).astype(int)
+    for size in np.unique(sizes):
+        alike = np.flatnonzero(sizes == size)
+        batches = min(len(alike), 1 + lengths[alike].sum() * together // ROWS_AT_ONCE)
+        for batch in np.array_split(alike, batches):
+            steps = np.arange(lengths[batch].max())
+            places = begins[batch, None] + np.minimum(steps, lengths[batch, None] - 1)
+            is_real = np.isfinite(grid[places]) & (steps < lengths[batch, None])[..., None]
+            is_own = is_real & (places <= ends[batch, None])[..., None]
+            yield nearest[places].swapaxes(1, 2), is_real.swapaxes(1, 2), is_own.swapaxes(1, 2)

@@ -122,6 +122,11 @@ class Cells(nn.Module):
         lower = lower.masked_fill((y - self.low[cells]).abs() < CELL / 2, -_FAR)
         return lower, upper.masked_fill((y - self.high[cells]).abs() < CELL / 2, _FAR)
 
+    def width(self, lower: Tensor, upper: Tensor) -> Tensor:
+        """That of cells with these edges, over their warps' scales. A floor's is infinite."""
+        width = self._plain(upper, ALL) - self._plain(lower, ALL)
+        return width.masked_fill((lower == -_FAR) | (upper == _FAR), torch.inf)
+
     def settle(self, y: Tensor, last: Tensor, channel: int) -> Tensor:
         """Move (1, n) draws onto the grid, and within the limits or no further out than `last`."""
         y = y.clamp(last.minimum(self.low[channel]), last.maximum(self.high[channel]))
@@ -165,7 +170,9 @@ class Generator(nn.Module):
         self.space = space
         self.levels = [len(levels) for levels in space.labels.values()]
         self.cells = Cells(space)
-        self.linear = Autoregression(channels, context, 2 * sum(self.levels), space.seasons.course)
+        self.linear = Autoregression(
+            channels, context, 2 * sum(self.levels), space.seasons.course, len(space.flags)
+        )
         self.network = Network(channels, FEATURES, context + 2 * sum(self.levels), width)
         self.labeller = Labeller(self.levels, len(LABEL_FREE) * channels, context)
         self.starts, self.copula = Starts(channels), Copula(channels, space.joint_series)
@@ -243,12 +250,16 @@ class Generator(nn.Module):
     def examples(self, cases: Cases, codes: Tensor, rng: np.random.Generator) -> Examples:
         """`codes` is (labels, n), with -1 where a label is missing."""
         forecast, last = self.linear.expect(cases.state, cases.inputs), cases.state.last
+        features, forecast = (
+            self.features(cases.state, forecast),
+            self.linear.given(forecast, cases.values),
+        )
         errors = self.linear.completed((cases.values - forecast.location) / forecast.scale, rng)
         known, centre = cases.values.isfinite(), self._centre(forecast, errors, ALL)
         y = cases.values.where(known, forecast.location + forecast.scale * errors)
         scale = forecast.scale * forecast.left
         return Examples(
-            self.features(cases.state, forecast),
+            features,
             cases.inputs,
             _summaries(y, centre, scale, last),
             centre,
@@ -260,14 +271,17 @@ class Generator(nn.Module):
             self._guards(cases.state, forecast),
         )
 
-    def log_likelihood(self, rows: Examples, dropout: Dropout = None) -> Tensor:
-        """The sum over all known cells and labels."""
+    def law(self, rows: Examples, dropout: Dropout = None) -> Mixture:
+        """The law of every cell of real rows, given all that precedes it."""
         network, weights = self.network, self.network.weights()
         past = network.read(weights, rows.features, rows.inputs, dropout)
         outputs = network.outputs(weights, past, network.padded(rows.summaries), ALL)
         mean = self._moving_average(rows.features)
-        law = self._law(outputs, rows.centre, rows.scale, rows.points, mean, rows.guards, ALL)
-        total = (law.log_mass(rows.lower, rows.upper) * rows.known).sum()
+        return self._law(outputs, rows.centre, rows.scale, rows.points, mean, rows.guards, ALL)
+
+    def log_likelihood(self, rows: Examples, dropout: Dropout = None) -> Tensor:
+        """The sum over all known cells and labels."""
+        total = (self.law(rows, dropout).log_mass(rows.lower, rows.upper) * rows.known).sum()
         for index, flags in enumerate(rows.labelled.split(self.levels)):
             odds = self.labeller(index, rows.features[LABEL_FREE].flatten(0, 1), rows.inputs)
             total = total + (odds * flags).sum()
@@ -303,6 +317,9 @@ class Generator(nn.Module):
         gains, guards = self.log_gain.exp(), self._guards(state, forecast)
         for channel in range(len(row)):
             cell = slice(channel, channel + 1)
+            if channel == self.linear.flags > 0:
+                forecast = self.linear.given(forecast, row)
+                location = forecast.location
             centre, scale, last = (
                 self._centre(forecast, errors, cell),
                 scales[cell],

@@ -62,6 +62,13 @@ class Mixture:
         y = self.tail.restored(y)
         return (self.log_weights.exp() * ((y - self.locations) / self.scales).sigmoid()).sum(0)
 
+    def moments(self) -> tuple[Tensor, Tensor]:
+        """The mean and the standard deviation, before the tail is thinned."""
+        weights = self.log_weights.exp()
+        mean = (weights * self.locations).sum(0)
+        squares = (self.locations - mean).square() + (torch.pi * self.scales).square() / 3
+        return mean, (weights * squares).sum(0).sqrt()
+
     def quantile(self, level: Tensor) -> Tensor:
         """The y at which F(y) = `level`, by bisection between the components' own quantiles."""
         weights, slopes = self.log_weights.exp(), self.scales.reciprocal()

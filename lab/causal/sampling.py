@@ -9,7 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lab.causal import future
 from lab.causal.autoregression import MEANS, State
+from lab.causal.conditioning import CELLS_AT_ONCE
 from lab.causal.copula import Ties
 from lab.causal.filtering import Filter
 from lab.causal.generator import Generator
@@ -22,7 +24,6 @@ from lab.tables.space.smooth import Rows, WarpTransform
 from lab.tables.zones import local_times
 
 BURN_IN = 16  # rows that a path without a history runs before its first
-CELLS_AT_ONCE = 20_000  # paths times channels
 
 
 @dataclass(frozen=True)
@@ -66,20 +67,26 @@ def draw_sample(
     def context(time: int, paths: np.ndarray) -> np.ndarray:
         return np.hstack([terms(offsets[paths] + time, beginning.step[paths] + time), fixed[paths]])
 
-    first = space.first_values(request.start)
-    system = None if members is None else members[: request.together]
     places = offsets[:, None] + np.arange(request.length)
-    times = local_times(timeline)[places]
-    conditions = Conditions(len(member), context, rows, ends, first, system, request.skipped(times))
-    z, codes = draw_paths(generator, conditions, request.length, draws)
-
-    values = space.to_values(space.from_model_space(z), replace(beginning, times=times), rng)
+    times, notes = local_times(timeline)[places], tuple[str, ...]()
+    system = None if members is None else members[: request.together]
+    if history and rows and (request.known or future.ragged_end(stack).any()):
+        each = np.arange(len(history.series))
+        ahead = np.stack([context(time, each) for time in range(request.length)], axis=1)
+        values, codes, notes = future.draw(generator, request, rows, timeline, ahead, system, rng)
+    else:
+        first = space.first_values(request.start)
+        conditions = Conditions(
+            len(member), context, rows, ends, first, system, request.skipped(times)
+        )
+        z, codes = draw_paths(generator, conditions, request.length, draws)
+        values = space.to_values(space.from_model_space(z), replace(beginning, times=times), rng)
     labels = {name: text[:, None] for name, text in space.attributes.labels(attributes).items()}
     if history is not None:  # a series keeps its own label, even one that the model never saw
         labels = {n: history.last_labels(n)[member, None] for n in labels if n in history.labels}
     for index, (name, levels) in enumerate(space.labels.items()):
         labels[name] = np.array(levels, object)[codes[..., index]]
-    sample = request.answer(values, timeline[places.ravel()], labels)
+    sample = replace(request.answer(values, timeline[places.ravel()], labels), notes=notes)
     return replace(sample, series_column=space.system.column) if space.system else sample
 
 

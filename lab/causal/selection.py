@@ -38,6 +38,7 @@ def select_filters(filter_: Filter, bends: Tensor, rng: np.random.Generator) -> 
     """Set the bank of a fitted autoregression. The (D,) `bends` undo the channels' logarithms."""
     linear, rows, stack = filter_.linear, filter_.rows, filter_.rows.stack
     bank, adapts = linear.bank, ~(linear.tied | linear.sparse)[:, 0]
+    adapts[: linear.flags] = False
     if not adapts.any():
         return
     effects = linear.profile[:, 1:].T.numpy()

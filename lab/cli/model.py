@@ -1,12 +1,13 @@
-"""`lab fit`, `lab sample` and `lab fill`: train a model on a table, and draw from it."""
+"""`lab fit`, `lab sample`, `lab fill` and `lab score`: train a model on a table, and ask it."""
 
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from lab.cli.options import Device, Kinds, Overwrite, Quiet, Steps, named_values, reading_options
-from lab.errors import InputError, some
+from lab.errors import InputError
 from lab.files import check_output
 from lab.tables.options import ReadOptions
 
@@ -105,6 +106,10 @@ def sample(
         list[Path] | None,
         typer.Option(help="A table to go on from. The reading options apply to it. Repeatable."),
     ] = None,
+    known: Annotated[
+        Path | None,
+        typer.Option(help="A table of what is known after the history, such as a plan."),
+    ] = None,
     given: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="An attribute of every path. Repeatable."),
@@ -126,17 +131,23 @@ def sample(
     from lab.tables.writing import check_format, write_table
 
     check_format(out)
-    check_output(out, overwrite=overwrite, inputs=[model, *(history or [])])
+    check_output(out, overwrite=overwrite, inputs=[model, *filter(None, [known]), *(history or [])])
     from lab.draws import checked_seed
     from lab.gans import load
 
     trained, seed = load(model, device, resumable=False), checked_seed(seed)
     space, levels = trained.header.space, named_values(start, "--start")
     past = trained.read_history(history or None, vars(reading))
-    drawn = trained.draw(n, length, seed, past, named_values(given, "--given"), levels, start_time)
+    plan, attributes = (
+        trained.read_known(known, past, vars(reading)),
+        named_values(given, "--given"),
+    )
+    drawn = trained.draw(n, length, seed, past, attributes, levels, start_time, plan)
     write_table(drawn.frame(space), out)
     for note in past.notes if past else ():
         typer.echo(f"In the history: {note}")
+    for note in drawn.notes:
+        typer.echo(note)
     paths = f"paths of {len(drawn.series):,} series and" if drawn.series else "series of"
     typer.echo(f"Wrote {n:,} {paths} {drawn.values.shape[1]:,} steps to {out} (seed {seed}).")
 
@@ -158,19 +169,54 @@ def fill(
     check_format(out)
     check_output(out, overwrite=overwrite, inputs=[model, *data])
     from lab.gans import load
+    from lab.tables.filled import unfilled
     from lab.tables.reading.rewriting import in_own_columns
     from lab.tables.reading.sources import open_sheets
 
     trained = load(model, device, resumable=False)
     sheets = list(open_sheets(data, reading))
     table = trained.read(sheets, vars(reading))
-    filled = with_integers(trained.fill(table, seed))
+    with warnings.catch_warnings(action="ignore"):  # the lines below say the same
+        filled = with_integers(trained.fill(table, seed))
     own = in_own_columns(filled, table, sheets, reading)
     write_table(filled if own is None else own, out)
     gaps, left = (int(frame.isna().to_numpy().sum()) for frame in (table.frame(), filled))
     lines = [*table.notes, f"Filled {gaps - left:,} of {gaps:,} missing cells, in {out}."]
-    if left:
-        lines.append(f"The model draws nothing for {some(filled.columns[filled.isna().any()])}.")
+    lines += unfilled(filled if own is None else own, table)
     if own is not None and table.notes:
         lines.append("The file's times and other columns are kept as they stand.")
     typer.echo("\n".join(lines))
+
+
+@reading_options
+def score(
+    model: ModelFile,
+    data: Annotated[list[Path], typer.Argument(help="A table with the model's channels.")],
+    out: TableOut,
+    seed: int = 0,
+    test: Annotated[bool, typer.Option(help="Also test whether DATA fits the model.")] = True,
+    device: Device = "auto",
+    overwrite: Overwrite = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Write each cell's quantile and log density under the model, and test whether DATA fits."""
+    from lab.tables.writing import check_format, write_table
+
+    check_format(out)
+    check_output(out, overwrite=overwrite, inputs=[model, *data])
+    from lab.gans import load
+
+    trained = load(model, device, resumable=False)
+    table = trained.read(data, vars(reading))
+    scores = trained.score(table, seed)
+    write_table(scores, out)
+    density = scores.log_density
+    for note in table.notes:
+        typer.echo(note)
+    typer.echo(
+        f"Scored {density.count():,} of {len(density):,} cells, in {out}. "
+        f"Their mean log density is {density.mean():.4g}."
+    )
+    if test:
+        typer.echo(trained.test_fit(table, seed))

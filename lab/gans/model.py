@@ -1,6 +1,7 @@
 """A trained model, as its user sees it: samples and reconstructions in the data's own units."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Literal, Unpack
 
@@ -9,6 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from lab.causal.scoring import FitTest
 from lab.checks import spelled_out, whole
 from lab.devices import Device, resolve_device, single_precision
 from lab.draws import Draws, checked_seed
@@ -17,7 +19,8 @@ from lab.files import PathLike
 from lab.gans import model_file
 from lab.gans.objectives import build_objective
 from lab.gans.objectives.base import ROWS_AT_ONCE, Objective
-from lab.tables.filled import with_gaps_filled
+from lab.tables.filled import unfilled, with_gaps_filled
+from lab.tables.known import read_known
 from lab.tables.options import option
 from lab.tables.reading import Expected, ReadKeywords, ReadOptions, read_table
 from lab.tables.reading.sources import is_unnamed
@@ -28,6 +31,7 @@ from lab.tables.windows import Windows
 
 MOST_VALUES = 200_000_000  # in one call of `sample`: 1.6 GB of float64
 SEARCH_STEPS = 500
+LEAST_TESTED_ROWS = 10
 
 
 class Model:
@@ -98,6 +102,7 @@ class Model:
         seed: int | None = None,
         *,
         history: Any = None,
+        known: Any = None,
         given: Mapping[str, Any] | None = None,
         start: Mapping[str, float] | None = None,
         start_time: Any = None,
@@ -110,12 +115,18 @@ class Model:
 
         With a `history`, which is read as the keywords say, paths go on from its last row. If it
         has several series, or the model is joint, each path holds every series under its name.
-        Otherwise `given` fixes attributes, `start` gives channels their starting values, and
-        `start_time` is the first date. By default the dates follow the data's last, and with
+        `known` is then a table of what is known of the new rows, such as a plan or a scenario: the
+        time, any series, and some of the channels and labels, with empty cells for the unknown.
+        Every path agrees with it, and by default reaches its last row.
+
+        Without a history, `given` fixes attributes, `start` gives channels their starting values,
+        and `start_time` is the first date. By default the dates follow the data's last, and with
         "any" the paths begin at all times of the day, week and year.
         """
         past = self.read_history(history, reading)
-        drawn = self.draw(n, length, seed, past, given, start, start_time)
+        plan = self.read_known(known, past, reading)
+        drawn = self.draw(n, length, seed, past, given, start, start_time, plan)
+        _warn(drawn.notes)
         if self.header.returns == "table":
             return drawn.frame(self.header.space)
         values = drawn.values.astype(np.float32 if self.header.float32 else np.float64)
@@ -129,6 +140,7 @@ class Model:
         seed: int | None = None,
         *,
         history: Any = None,
+        known: Any = None,
         given: Mapping[str, Any] | None = None,
         start: Mapping[str, float] | None = None,
         start_time: Any = None,
@@ -138,7 +150,10 @@ class Model:
         If each path holds k series, it is (n * k, length, channels), with a path's series together.
         """
         past = self.read_history(history, {})
-        return self.draw(n, length, seed, past, given, start, start_time).values
+        plan = self.read_known(known, past, {})
+        drawn = self.draw(n, length, seed, past, given, start, start_time, plan)
+        _warn(drawn.notes)
+        return drawn.values
 
     @single_precision()
     def draw(
@@ -150,14 +165,16 @@ class Model:
         given: Mapping[str, Any] | None,
         start: Mapping[str, Any] | None,
         start_time: Any,
+        known: Table | None = None,
     ) -> Sample:
         """What `sample` draws, before it becomes a table or an array."""
-        n, seed, space = whole(n, "n"), checked_seed(seed), self.header.space
-        length = self.header.window if length is None else whole(length, "length")
+        n, space = whole(n, "n"), self.header.space
+        steps = self.header.window if length is None else whole(length, "length")
         given = given.to_dict() if isinstance(given, pd.Series) else given
         levels = space.starting_values(start)
-        request = Request(space, n, length, history, given, levels, start_time, self.series)
-        count = n * max(1, len(request.series))
+        request = Request(space, n, steps, history, given, levels, start_time, self.series, known)
+        request = request.reaching_known() if length is None else request
+        count, length = n * max(1, len(request.series)), request.length
         if (size := count * length * len(space.channels)) > MOST_VALUES:
             raise InputError(
                 f"{count:,} series of {length:,} steps are {size:,} numbers, and the limit is "
@@ -170,15 +187,48 @@ class Model:
     def fill(self, data: Any, seed: int | None = 0, **reading: Unpack[ReadKeywords]) -> Any:
         """`data` with a value drawn for each missing cell, given the cells on both sides of it.
 
+        In a joint model the other series count too. A gap that is left gets a warning.
         No observed cell changes. A DataFrame, a Series or an array comes back in its own shape, and
         a file as the table that was read from it. Each seed gives another draw.
         """
         table = self.read(data, reading)
-        columns = self.objective.fill_gaps(table, *self._randomness(checked_seed(seed)))
+        columns = self.objective.fill_gaps(table, *self._randomness(seed))
         if kind_of(data) == "table":
-            return with_gaps_filled(data, table, columns)
+            filled = with_gaps_filled(data, table, columns)
+            _warn(unfilled(filled, table))
+            return filled
         values = np.column_stack(list(columns.values())).reshape(data.shape)
         return _like(data, values)
+
+    @spelled_out
+    @single_precision()
+    def score(self, data: Any, seed: int = 0, **reading: Unpack[ReadKeywords]) -> pd.DataFrame:
+        """How usual each cell of `data` is, given the rows before it and its row's earlier cells.
+
+        The result has a row for each cell: any series, the time, `channel`, `value`, `quantile` and
+        `log_density`, which is in the data's units. A cell has no scores if it is missing, if it
+        follows from others, or if it is a price with none before it. The `seed` places quantiles
+        within the probability of a count or of a repeated value.
+        """
+        table, channels = self.read(data, reading), self.header.space.channels
+        quantiles, densities = self.objective.score_cells(table, self._randomness(seed)[1])
+        values = table.stack_of(channels, may_be_empty=True).values
+        return table.cells(channels, value=values, quantile=quantiles, log_density=densities)
+
+    @spelled_out
+    @single_precision()
+    def test_fit(self, data: Any, seed: int = 0, **reading: Unpack[ReadKeywords]) -> FitTest:
+        """Test whether `data` could have come from the model. A small `pvalue` says not.
+
+        The statistic is EPCFD between true noise and the noise that `score` recovers.
+        """
+        table, (draws, rng) = self.read(data, reading), self._randomness(seed)
+        quantiles = self.objective.score_cells(table, rng)[0]
+        if (rows := np.isfinite(quantiles).any(axis=1).sum()) < LEAST_TESTED_ROWS:
+            raise InputError(
+                f"A test of the fit needs {LEAST_TESTED_ROWS} rows with scores, but has {rows}."
+            )
+        return self.objective.test_noise(table, quantiles, draws)
 
     @spelled_out
     @single_precision()
@@ -227,9 +277,8 @@ class Model:
 
     def read(self, data: Any, reading: Mapping[str, Any]) -> Table:
         """`data` as a table with the model's columns. Unnamed ones take its channels' names."""
-        channels, calendar = self.header.space.channels, self.header.space.calendar
-        expected = replace(self.objective.expected_columns() or Expected(), calendar=calendar)
-        table = read_table(data, ReadOptions(**reading), expected)
+        channels = self.header.space.channels
+        table = read_table(data, ReadOptions(**reading), self._expected())
         if not is_unnamed(data):
             return table
         if len(channels) != len(table.channels):
@@ -246,8 +295,28 @@ class Model:
             raise InputError(f"{option(idle[0])} says how to read a history, and none is given.")
         return None
 
-    def _randomness(self, seed: int) -> tuple[Draws, np.random.Generator]:
+    def read_known(
+        self, known: Any, history: Table | None, reading: Mapping[str, Any]
+    ) -> Table | None:
+        """What is known of the rows after `history`, if anything. Its cells are spelt alike."""
+        if known is None:
+            return None
+        if history is None:
+            raise InputError(f"{option('known')} says what follows a history, and none is given.")
+        return read_known(known, history, self._expected(), reading)
+
+    def _expected(self) -> Expected:
+        space = self.header.space
+        return replace(self.objective.expected_columns() or Expected(), calendar=space.calendar)
+
+    def _randomness(self, seed: int | None) -> tuple[Draws, np.random.Generator]:
+        seed = checked_seed(seed)
         return Draws(self.device).seed(seed), np.random.default_rng(seed)
+
+
+def _warn(notes: Iterable[str]) -> None:
+    for note in notes:
+        warnings.warn(note, stacklevel=3)
 
 
 def history_frame(losses: np.ndarray, names: tuple[str, ...]) -> pd.DataFrame:

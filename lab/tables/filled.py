@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from lab.errors import some
 from lab.tables.table import Table
 
 
@@ -33,6 +34,15 @@ def with_gaps_filled(data: Any, table: Table, columns: dict[str, np.ndarray]) ->
     for name, column in columns.items():
         frame[name] = frame[name].mask(gaps[name], column)
     return frame.iloc[np.argsort(rows)].reset_index(drop=True) if is_mapped else frame
+
+
+def unfilled(filled: pd.DataFrame | pd.Series, table: Table) -> list[str]:
+    """A note that names the channels and labels of `table` in which `filled` still has a gap."""
+    own = {name.casefold() for name in (*table.channels, *table.labels)}
+    has_gap = pd.DataFrame(filled).isna().any()
+    names = [name for name in has_gap.index[has_gap] if str(name).strip().casefold() in own]
+    why = "It fills its own columns, in the rows that reading keeps."
+    return [f"The model left gaps in {some(names)}. {why}"] * bool(names)
 
 
 def _with_values(column: pd.Series, rows: np.ndarray, values: np.ndarray) -> pd.Series:

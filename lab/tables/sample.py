@@ -1,7 +1,7 @@
 """What a model is asked to draw, and the table that comes of it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,12 @@ import pandas as pd
 from lab.errors import InputError
 from lab.tables.calendar import DAY, Calendar
 from lab.tables.holidays import is_holiday
+from lab.tables.known import BeyondError, known_places
 from lab.tables.space import ModelSpace
 from lab.tables.table import Table
 from lab.tables.zones import local_times
+
+FURTHEST_KNOWN = 2500  # steps, beyond which paths grow to a known row only if asked to
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Sample:
     labels: Mapping[str, np.ndarray]
     series_column: str = "series"
     series: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
     def frame(self, space: ModelSpace) -> pd.DataFrame:
         """The long table: the path, the series if there are any, the time, channels and labels."""
@@ -57,6 +61,7 @@ class Request:
     start: Mapping[int, float]
     start_time: Any
     system: tuple[str, ...]
+    known: Table | None = None
 
     def __post_init__(self) -> None:
         if self.history is not None and (self.start or self.given):
@@ -82,6 +87,20 @@ class Request:
     def member(self) -> np.ndarray:
         """For each path, which of its draw's series it is."""
         return np.tile(np.arange(len(self.series) or 1), self.n)
+
+    def reaching_known(self) -> "Request":
+        """This request, made longer if its paths would end before the last known row."""
+        request = self
+        while self.known and self.history:
+            timeline = request._times_after(self.history)
+            try:
+                steps = known_places(self.known, self.history, timeline) % request.length
+                return replace(self, length=max(self.length, int(steps.max()) + 1))
+            except BeyondError:
+                if request.length > FURTHEST_KNOWN:
+                    raise
+                request = replace(self, length=4 * request.length)
+        return self
 
     def timeline(
         self, rng: np.random.Generator, *, days: float = 0, lead: int = 0

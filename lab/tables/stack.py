@@ -46,22 +46,13 @@ class Stack:
         return np.split(array, np.cumsum(self.lengths)[:-1])
 
 
-def bridged(column: np.ndarray, stack: Stack, memory: float = 1.0) -> np.ndarray:
-    """`column`, with each NaN replaced by its expectation given the values on either side.
-
-    That is for a first-order autoregression about zero with the coefficient `memory`. At 1 it is
-    a straight line across a gap, and a constant past the end of a series.
-    """
-    index, rate = np.arange(len(column)), -np.log(min(memory, 1 - 1e-9))
-    known = pd.DataFrame({"row": index + 0 * column, "value": column})
-    groups = known.groupby(stack.series)
-    (left, earlier), (right, later) = groups.ffill().to_numpy().T, groups.bfill().to_numpy().T
-    back, on = (np.nan_to_num(rate * rows, nan=np.inf) for rows in (index - left, right - index))
-    weighted = np.nan_to_num(earlier) * np.exp(-back) * np.expm1(-2 * on)
-    weighted += np.nan_to_num(later) * np.exp(-on) * np.expm1(-2 * back)
-    return np.divide(
-        weighted, np.expm1(-2 * (back + on)), out=column.astype(float), where=np.isnan(column)
-    )
+def bridged(column: np.ndarray, stack: Stack) -> np.ndarray:
+    """`column` with a straight line across each gap, and a constant past the ends of a series."""
+    index = np.arange(len(column))
+    groups = pd.DataFrame({"row": index + 0 * column, "value": column}).groupby(stack.series)
+    before, after = groups.ffill(), groups.bfill()
+    (left, earlier), (right, later) = before.fillna(after).values.T, after.fillna(before).values.T
+    return np.nan_to_num(earlier + (later - earlier) * (index - left) / (right - left).clip(1))
 
 
 def finite(array: np.ndarray) -> np.ndarray:

@@ -173,6 +173,15 @@ class Table:
             columns[name] = np.array([*levels, None], object)[codes]
         return pd.DataFrame(columns)
 
+    def cells(self, channels: Sequence[str], **columns: np.ndarray) -> pd.DataFrame:
+        """A row for each cell: any series, the time, `channel`, and (rows, channels) `columns`."""
+        keys = self.frame().drop(columns=[*self.channels, *self.labels])
+        keys = keys if self.has_times else keys.assign(step=self.stack.step)
+        keys = keys.rename(columns={name: f"{name}_" for name in ("channel", *columns)})
+        keys = keys.loc[keys.index.repeat(len(channels))].reset_index(drop=True)
+        flat = {name: column.ravel() for name, column in columns.items()}
+        return keys.assign(channel=list(channels) * self.rows, **flat)
+
     def stack_of(self, channels: Sequence[str], *, may_be_empty: bool = False) -> Stack:
         """The rows with just these channels, in this order. By default each must hold a number."""
         if absent := [name for name in channels if name not in self.channels]:

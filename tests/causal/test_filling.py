@@ -11,15 +11,10 @@ def fit(data, **options):
     return lab.fit(data, steps=20, progress=False, device="cpu", **options)
 
 
-def test_a_bridge_is_the_conditional_mean_of_an_autoregression():
+def test_a_bridge_is_straight_across_a_gap_and_level_beyond_the_ends():
     column = np.array([np.nan, 2, np.nan, np.nan, np.nan, -1, np.nan, np.nan])
-    known, stack = np.isfinite(column), Stack.of_windows(column[None, :, None])
-    covariance = 0.7 ** np.abs(np.subtract.outer(np.arange(8), np.arange(8)))
-    expected = covariance[:, known] @ np.linalg.solve(covariance[known][:, known], column[known])
-    np.testing.assert_allclose(bridged(column, stack, 0.7), expected)
-    np.testing.assert_allclose(
-        bridged(column, stack), [2, 2, 1.25, 0.5, -0.25, -1, -1, -1], rtol=1e-6
-    )
+    stack = Stack.of_windows(column[None, :, None])
+    np.testing.assert_allclose(bridged(column, stack), [2, 2, 1.25, 0.5, -0.25, -1, -1, -1])
 
 
 @pytest.mark.parametrize("gap", [1, 12])
@@ -85,3 +80,40 @@ def test_a_retired_column_and_a_weekly_one_are_modelled():
     sample = fit(frame).sample(200, 50, seed=0)[list(frame)]
     assert sample.mean().tolist() == pytest.approx(frame.mean().tolist(), abs=0.3)
     assert sample.std().tolist() == pytest.approx(frame.std().tolist(), rel=0.25)
+
+
+def test_gaps_beyond_the_training_range_fit_their_neighbours():
+    heat = (
+        20
+        + autoregression(np.random.default_rng(0), 0.8, 900)
+        + np.clip(np.arange(-600, 300) / 10, 0, 13)
+    )
+    holed = np.where(np.arange(900) % 25 == 10, np.nan, heat)
+    errors = (fit(heat[:600]).fill(holed) - heat)[760::25]
+    assert abs(errors.mean()) < 1 and np.abs(errors).max() < 3
+
+
+def test_a_joint_model_fills_a_series_from_the_others():
+    shared, own = autoregression(np.random.default_rng(0), 0.5, (2, 800))
+    days = pd.date_range("2020", periods=800, name="day")
+    wide = pd.DataFrame({"a": shared, "b": shared + 0.2 * own}, days)
+    truth = wide.reset_index().melt("day", var_name="site", value_name="load")
+    truth = truth.drop([*range(800, 820), *range(1000, 1003)])  # b starts late, and lacks some rows
+    holed = truth.assign(load=truth.load.mask(truth.index % 97 < 6))
+    errors = (fit(truth, joint=True).fill(holed).load - truth.load)[holed.load.isna()]
+    assert errors.notna().all() and errors.abs().median() < 0.3
+
+
+def test_a_price_meets_the_far_end_of_a_gap_longer_than_a_probe_reaches():
+    steps = np.random.default_rng(0).normal(0, 0.01, 1200)
+    truth = pd.DataFrame({"close": 100 * np.exp(steps.cumsum())})
+    holed = truth.mask((truth.index.to_series() // 300 == 2), axis=0)
+    holed[900:] *= 1.3
+    moves = np.log(fit(truth).fill(holed).close).diff()[600:901]
+    assert moves.std() == pytest.approx(0.01, rel=0.2) and moves.abs().max() < 0.05
+
+
+def test_a_gap_that_is_left_is_named():
+    prices = stock(0, 100)
+    with pytest.warns(UserWarning, match="left gaps in Yield"):
+        fit(prices).fill(prices.assign(Yield=prices.Close.shift() / 50))

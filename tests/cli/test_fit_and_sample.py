@@ -139,7 +139,7 @@ def test_fill_names_the_channels_that_it_cannot_draw():
     wider = pd.read_csv(INPUTS / "clean.csv")
     wider.assign(Yield=wider.Close.shift() / 50).to_csv("wider.csv", index=False)
     result = run("fill", "model.safetensors", "wider.csv", "--out", "filled.parquet")
-    assert "The model draws nothing for Yield." in result.stdout
+    assert "The model left gaps in Yield." in result.stdout
     assert pd.read_parquet("filled.parquet").Date.dtype.kind == "M"
 
 
@@ -254,3 +254,36 @@ def test_a_bad_output_is_refused_before_any_input_is_read(command):
     Path("file").touch()
     with pytest.raises(lab.InputError, match="cannot be written: Not a directory"):
         run(*command, "--out", "file/out.html" if "evaluate" in command else "file/out.csv")
+
+
+def test_fill_returns_every_row_that_it_was_given():
+    run("fit", INPUTS / "clean.csv", "--steps", 2)
+    given = pd.read_csv(INPUTS / "clean.csv")
+    given.loc[30, "Close"] = np.nan
+    given = pd.concat([given, given[5:6]], ignore_index=True)  # reading drops a repeated row
+    given.to_csv("repeats.csv", index=False)
+    run("fill", "model.safetensors", "repeats.csv", "--out", "filled.csv")
+    filled = pd.read_csv("filled.csv")
+    assert filled.notna().all().all()
+    pd.testing.assert_frame_equal(filled.mask(given.isna()), given, check_dtype=False)
+
+
+def test_a_scenario_is_sampled_and_a_table_is_scored():
+    run("fit", INPUTS / "clean.csv", "--steps", 2)
+    past = pd.read_csv(INPUTS / "clean.csv", parse_dates=["Date"])
+    day, close = past.Date.iloc[-1] + pd.offsets.BDay(5), round(0.8 * past.Close.iloc[-1], 2)
+    pd.DataFrame({"Date": [day], "Close": [close]}).to_csv("plan.csv", index=False)
+    asked = "model.safetensors", "--history", INPUTS / "clean.csv", "--known", "plan.csv"
+    assert "very unlikely" in run("sample", *asked, "--n", 20, "--out", "paths.csv").stdout
+    paths = pd.read_csv("paths.csv", parse_dates=["Date"])
+    assert paths.Close[paths.Date == day].tolist() == [close] * 20
+
+    result = run("score", "model.safetensors", INPUTS / "clean.csv", "--out", "scores.csv")
+    assert "mean log density" in result.stdout and "(p = " in result.stdout
+    assert list(pd.read_csv("scores.csv")) == [
+        "Date",
+        "channel",
+        "value",
+        "quantile",
+        "log_density",
+    ]

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from lab.adam import Adam
+from lab.causal.scoring import FitTest
 from lab.draws import Draws
 from lab.errors import InputError
 from lab.gans.recipe import Recipe
@@ -227,8 +228,8 @@ class Objective(nn.Module, ABC):
     def draw_sample(self, request: Request, draws: Draws, rng: np.random.Generator) -> Sample:
         """Answer `Model.sample`, by decoding what `sample` or `continue_paths` gives."""
         space, history, length = request.space, request.history, request.length
-        if request.given:
-            raise self._unable("take `given`")
+        if request.given or request.known:
+            raise self._unable(f"take `{'given' if request.given else 'known'}`")
         if history is None:
             z = self.sample(request.n, length, draws)
         else:
@@ -287,6 +288,14 @@ class Objective(nn.Module, ABC):
     ) -> dict[str, np.ndarray]:
         """Return each channel of `table` by name, in the data's units, with its gaps drawn."""
         raise self._unable("fill gaps")
+
+    def score_cells(self, table: Table, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Return the (rows, channels) quantiles and log densities of `table` under the model."""
+        raise self._unable("score data")
+
+    def test_noise(self, table: Table, quantiles: np.ndarray, draws: Draws) -> FitTest:
+        """Test whether the `quantiles` from `score_cells` are the model's own noise."""
+        raise self._unable("test its fit")
 
     def _unable(self, purpose: str) -> InputError:
         return InputError(

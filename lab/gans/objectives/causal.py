@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lab.causal import filling, sampling
+from lab.causal import filling, sampling, scoring
 from lab.causal.fitting import Estimator, Settings
 from lab.draws import Draws
 from lab.errors import InputError
@@ -90,7 +90,13 @@ class Causal(Estimator, Objective):
     def fill_gaps(
         self, table: Table, draws: Draws, rng: np.random.Generator
     ) -> dict[str, np.ndarray]:
-        return filling.drawn_columns(self.generator, table, draws, rng)
+        return filling.drawn_columns(self.generator, table, rng)
+
+    def score_cells(self, table: Table, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        return scoring.cell_scores(self.generator, table, rng)
+
+    def test_noise(self, table: Table, quantiles: np.ndarray, draws: Draws) -> scoring.FitTest:
+        return scoring.fit_test(self.generator, table, quantiles, draws)
 
     def reconstruct(self, real: Tensor, draws: Draws, steps: int) -> Tensor:
         return sampling.reconstruct(self.generator, real)

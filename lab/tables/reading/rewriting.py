@@ -18,8 +18,9 @@ def in_own_columns(
 ) -> pd.DataFrame | None:
     """The columns of `source`, in their order, with the channels and labels taken from `frame`.
 
-    `frame` has the rows of `table` in the order of `source`. The result is None if reading joined
-    or reshaped the source, so that its rows are no longer the table's.
+    `frame` has the rows of `table` in the order of `source`. A row that reading dropped stays as it
+    was. The result is None if reading joined or reshaped the source, so that its rows are no longer
+    the table's.
     """
     if table.source_rows is None:
         return None
@@ -27,12 +28,18 @@ def in_own_columns(
     rows = np.unique(table.source_rows)
     if others or sheet.is_array or len(rows) != len(frame):
         return None
-    cells = sheet.cells.iloc[rows].reset_index(drop=True)
+    cells = sheet.cells.reset_index(drop=True)
+    frame = frame.set_axis(rows).reindex(cells.index)
+    is_read = cells.index.isin(rows)
     spelt = {name.casefold(): name for name in cells} | {name: name for name in cells}
     for name in (*table.channels, *table.labels):
         if (own := spelt.get(name, spelt.get(name.casefold()))) is None:
             return None
-        cells[own] = frame[name]
+        cells[own] = (
+            frame[name]
+            if is_read.all()
+            else frame[name].astype(object).where(is_read, cells[own].replace("", None))
+        )
     # Reading gives all stamps one zone, so only plain stamps go back as they were read.
     time = table.time_column
     if time in cells and cells[time].dtype == TEXT:

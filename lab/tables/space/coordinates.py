@@ -1,11 +1,12 @@
 """The map between a table and the coordinates of its parts, and where sampled paths begin."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from pydantic import NonNegativeInt, model_validator
 
 from lab.errors import InputError
@@ -118,6 +119,14 @@ class CoordinateMap(Stored, frozen=True):
         return [is_summed and self.parts[owner].is_walk for owner, is_summed in pairs]
 
     @property
+    def wandering(self) -> np.ndarray:
+        """For each channel, whether it is a sum of steps, or is built on one."""
+        flags = np.zeros(len(self.names), bool)
+        for part in self.parts:
+            flags[[*part.channels]] = part.wanders or flags[[*part.needs]].any()
+        return flags
+
+    @property
     def order(self) -> list[int]:
         """The coordinate of each model channel. A subclass defines it."""
         raise NotImplementedError
@@ -200,12 +209,40 @@ class CoordinateMap(Stored, frozen=True):
                 values[..., channel] = values[..., channel].round(digits)
         return values
 
-    def filled(self, stack: Stack, drawn: np.ndarray, places: Sequence[int | None]) -> np.ndarray:
-        """The values of `stack`, with each gap taken from a path that was `drawn` through it.
+    def apart(self, known: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+        """How far (..., channels) `drawn` values fall short of `known` ones, by their parts."""
+        apart = np.empty(np.broadcast_shapes(known.shape, drawn.shape))
+        for part in self.parts:
+            apart[..., part.channels] = part.apart(*(x[..., part.channels] for x in (known, drawn)))
+        return apart
 
-        What a sum determines is computed. The rest is rounded, and moved to where the rules hold.
+    def sought(self, values: np.ndarray, is_set: np.ndarray) -> np.ndarray:
+        """Which known (..., channels) `values` do not follow from a model channel that is set."""
+        is_sought, drawn = np.isfinite(values), [c for part in self.parts for c in part.drawn]
+        for channel, coordinate in enumerate(self.order if drawn else []):
+            is_sought[..., drawn[coordinate]] &= ~is_set[..., channel]
+        for part in self.parts:
+            if part.needs and not (part.summed or part.wanders):
+                is_sought[..., part.channel] &= np.isnan(values[..., part.needs]).any(-1)
+        return is_sought
+
+    def met(
+        self,
+        known: np.ndarray,
+        drawn: np.ndarray,
+        follows: np.ndarray,
+        places: Sequence[int | None],
+    ) -> np.ndarray:
+        """(n, ..., T, channels) paths that were `drawn` near the `known` values, now through them.
+
+        `known` and `follows` have one row more, which comes before the paths. What a sum determines
+        is computed. The rest is rounded, and moved to where the rules hold.
         """
-        values = stack.values.copy()
+        first = np.where(np.isnan(known[..., :1, :]), drawn[..., :1, :], known[..., :1, :])
+        shape = (drawn := np.concatenate([first, drawn], axis=-2)).shape
+        stack = Stack.of_windows(np.broadcast_to(known, shape).reshape(-1, *shape[-2:]))
+        stack = replace(stack, follows=np.broadcast_to(follows, shape[:-1]).ravel())
+        values, drawn = stack.values.copy(), drawn.reshape(stack.values.shape)
         sums = [r.solved_for(c) for r in self.rules if isinstance(r, Sum) for c in r.channels]
         for part in self.parts:
             for rule in sums:
@@ -220,7 +257,14 @@ class CoordinateMap(Stored, frozen=True):
         for channel, digits in enumerate(places):
             if digits is not None:
                 values[:, channel] = values[:, channel].round(digits)
-        return np.where(np.isnan(stack.values), values, stack.values)
+        return np.where(np.isnan(stack.values), values, stack.values).reshape(shape)[..., 1:, :]
+
+    def faults(self, stack: Stack) -> Iterator[tuple[str, np.ndarray]]:
+        """What holds in every path, in words, and the rows of `stack` that go against it."""
+        for rule in self.rules:
+            yield f"in the data, {rule.describe(self.names)}", rule.broken(stack)
+        for part in self.parts:
+            yield from part.faults(stack, self.names)
 
     def _settle(self, values: np.ndarray, channel: int, digits: int | None, is_free: bool) -> None:
         """Round a channel. If it is not computed from others, also move it to where rules hold."""
@@ -300,7 +344,7 @@ class CoordinateMap(Stored, frozen=True):
         # A row with none before it is no change from itself.
         own = [part.origins(stack, pinned=True)[rows] for part in self.parts]
         origins = np.where(np.isnan(origins), own, origins)
-        return Start(origins, stack.step[rows], self.short, self._places_for(stack))
+        return Start(origins, stack.step[rows], self.short, self.places_for(stack))
 
     def start_after(
         self, stack: Stack, series: np.ndarray, members: np.ndarray | None = None
@@ -323,14 +367,25 @@ class CoordinateMap(Stored, frozen=True):
                 last = stack.per_series(stack.values[:, part.channel], "last")
                 base = ends[part.base]
                 ends[part.base] = np.where(np.isnan(base), part.base_for(last, origin), base)
-        origins, places = np.array([*ends.values()])[:, series], self._places_for(stack)
+        origins, places = np.array([*ends.values()])[:, series], self.places_for(stack)
         return Start(origins, stack.lengths[series], False, places)
+
+    def origins_after(self, stack: Stack, members: np.ndarray | None) -> np.ndarray:
+        """(parts, rows) origins of paths that begin after each row, from the nearest value."""
+        ends = pd.DataFrame(np.transpose([part.next_origins(stack) for part in self.parts]))
+        ends = ends.groupby(stack.series).ffill().groupby(stack.series).bfill().to_numpy().T
+        if not np.isnan(ends).any():
+            return ends
+        members = None if members is None else np.resize(members, len(stack.lengths))
+        return np.where(
+            np.isnan(ends), self.start_after(stack, stack.series, members).origins, ends
+        )
 
     def usual_origins(self, members: np.ndarray | None) -> np.ndarray:
         """(parts, 1) origins, or (parts, members) for these series of a joint model."""
         return np.array([law.from_scores(np.zeros(1)) for law in self.origins.laws])
 
-    def _places_for(self, stack: Stack) -> list[int | None]:
+    def places_for(self, stack: Stack) -> list[int | None]:
         """Enough decimal places for both the training data and `stack`."""
         pairs = zip(self.places, _rounding(self.parts, stack)[0], strict=True)
         return [None if a is None or b is None else max(a, b) for a, b in pairs]

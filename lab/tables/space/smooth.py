@@ -1,6 +1,6 @@
 """The causal generator's step to model space: smooth warps, and what each row is drawn for."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Literal, Self
@@ -116,7 +116,10 @@ class System(Stored, frozen=True):
 
 
 class WarpTransform(CoordinateMap, frozen=True):
-    """Each coordinate that varies is one model channel, through its `Warp`. Walks come first.
+    """Each coordinate that varies is one model channel, through its `Warp`.
+
+    First come the `flags`, which are coordinates of two values, such as a promotion: a plan can
+    then simply set them, and the rest of the row follows. Then come the walks.
 
     `partners` maps a model channel to an earlier one, and a sign, if it often equals that exactly,
     as a bar's body undoes its gap on a day when the price is unchanged. `labels` has the levels of
@@ -126,6 +129,7 @@ class WarpTransform(CoordinateMap, frozen=True):
 
     kind: Literal["smooth"] = "smooth"
     warps: tuple[Warp, ...]
+    flags: tuple[int, ...] = ()
     partners: dict[int, tuple[int, Literal[1, -1]]] = Field(default_factory=dict)
     seasons: Seasons = Seasons()
     attributes: Attributes = Attributes()
@@ -137,6 +141,7 @@ class WarpTransform(CoordinateMap, frozen=True):
     @model_validator(mode="after")
     def _matches_its_parts(self) -> Self:
         require(len(self.warps) == len(self.owners), "it lacks a warp for each coordinate")
+        require({*self.flags} <= {*self.order}, "a flag is not one of its coordinates")
         is_earlier = (0 <= other < own < self.width for own, (other, _) in self.partners.items())
         require(all(is_earlier), "a partner is not an earlier channel")
         followers = (c for cycle in self.seasons.cycles for c in (*cycle.means, *cycle.spreads))
@@ -161,6 +166,8 @@ class WarpTransform(CoordinateMap, frozen=True):
             series_column=table.series_column,
             sentinels=table.sentinels,
         )
+        flags = tuple(c for c, warp in enumerate(draft.warps) if len(warp.levels) == 2)
+        draft = draft.model_copy(update={"flags": flags})
         rows = draft._for_training(draft.encode(stack))
         system = System.fit(analysis, attributes, rows) if joint and len(table.series) > 1 else None
         seasons = Seasons.fit(table, rows)
@@ -173,7 +180,7 @@ class WarpTransform(CoordinateMap, frozen=True):
     def order(self) -> list[int]:
         """The coordinate of each model channel. If none varies, the first stands in."""
         varying, walks = (c for c, w in enumerate(self.warps) if not w.is_constant), self.walks
-        return sorted(varying, key=lambda coordinate: not walks[coordinate]) or [0]
+        return sorted(varying, key=lambda c: (c not in self.flags, not walks[c])) or [0]
 
     @property
     def log_units(self) -> list[float]:
@@ -205,6 +212,14 @@ class WarpTransform(CoordinateMap, frozen=True):
     def encode(self, stack: Stack, rng: np.random.Generator | None = None) -> np.ndarray:
         columns = self.to_coordinates(stack)
         return np.stack([self.warps[c].encode(columns[c]) for c in self.order], 1, dtype=np.float32)
+
+    def owned_channels(self, stack: Stack) -> tuple[list[int], np.ndarray]:
+        """The table's channel that each model channel stands for, and the (rows, width) change in
+        its value for a change of one `scale` in its coordinate."""
+        owned = [(c, part.unit(stack, c)) for part in self.parts for c in part.drawn]
+        owned = owned or [(0, np.ones(len(stack.values)))]
+        units = [owned[c][1] * self.warps[c].scale for c in self.order]
+        return [owned[c][0] for c in self.order], np.column_stack(units)
 
     def _for_training(self, rows: np.ndarray) -> np.ndarray:
         """`rows` in model space, with glitches missing."""
@@ -240,6 +255,17 @@ class WarpTransform(CoordinateMap, frozen=True):
         usual = super().usual_origins(members)
         own = np.array(self.system.origins, float)[members].T if self.system else usual
         return np.where(np.isnan(own), usual, own)
+
+    def faults(self, stack: Stack) -> Iterator[tuple[str, np.ndarray]]:
+        yield from super().faults(stack)
+        for owner, warp in zip(self.owners, self.warps, strict=True):
+            part, (least, most) = self.parts[owner], warp.limits
+            if part.is_level:
+                name, column = self.names[part.channel], stack.values[:, part.channel]
+                # A floor just above 0 only keeps draws positive.
+                least = least if warp.levels else min(least, 0)
+                is_outside = (column < least) | (column > most)
+                yield f"{name} stays between {least:g} and {most:g}", is_outside
 
     def first_values(self, start: Mapping[int, float]) -> dict[int, float]:
         """What model channels must begin with, for levels to start at the given values."""

@@ -8,7 +8,7 @@ from pydantic import PositiveFloat
 
 from lab.tables.space.marginal import Marginal
 from lab.tables.space.parts.base import BasePart, Breach, Column, Paths, tied, walk
-from lab.tables.stack import Stack, bridged
+from lab.tables.stack import Stack
 
 
 class Angle(BasePart, frozen=True):
@@ -57,11 +57,12 @@ class Angle(BasePart, frozen=True):
         turn[turn == 0] = self.period * self.ends_high
         paths.values[..., self.channel] = self.low + turn
 
+    def apart(self, known: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+        return (known - drawn + self.period / 2) % self.period - self.period / 2
+
     def fill(self, values: np.ndarray, drawn: np.ndarray, stack: Stack) -> None:
-        real, own = values[:, self.channel], drawn[:, self.channel]
-        gaps, misses = np.isnan(real), (real - own) * self.moves
-        misses[~gaps] = np.unwrap(misses[~gaps], period=self.period)
-        real[gaps] = (own + bridged(misses, stack) - self.low)[gaps] % self.period + self.low
+        super().fill(values, drawn, stack)
+        values[:, self.channel] = (values[:, self.channel] - self.low) % self.period + self.low
 
     def describe(self, names: Sequence[str]) -> str:
         text = f"an angle that wraps at {self.low + self.period:.4g}"

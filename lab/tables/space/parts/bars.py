@@ -39,6 +39,10 @@ class Bars(BasePart, frozen=True):
     def channels(self) -> tuple[int, ...]:
         return (self.open, self.high, self.low, self.channel)
 
+    @property
+    def drawn(self) -> tuple[int, ...]:
+        return (self.open, self.channel, self.high, self.low)
+
     def next_origins(self, stack: Stack) -> np.ndarray:
         """The close, or in a series that has none, the middle of the other prices."""
         prices = pd.DataFrame(stack.values[:, self.channels])
@@ -82,6 +86,12 @@ class Bars(BasePart, frozen=True):
         prices[:, 1] = np.fmax(prices[:, 1], np.nanmax(others, axis=1))
         prices[:, 2] = np.fmin(prices[:, 2], np.nanmin(others, axis=1))
         values[:, self.channels] = np.where(np.isnan(real), prices, real)
+
+    def faults(self, stack: Stack, names: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
+        yield from super().faults(stack, names)
+        prices = stack.values[:, self.channels]
+        is_outside = (prices > prices[:, [1]]) | (prices < prices[:, [2]])
+        yield f"a bar lies between {names[self.low]} and {names[self.high]}", is_outside.any(1)
 
     def rounding(self, stack: Stack) -> tuple[int | None, bool]:
         # Rounding all four prices alike keeps a bar valid.

@@ -91,6 +91,11 @@ class BasePart(Stored, frozen=True):
         return ()
 
     @property
+    def drawn(self) -> tuple[int, ...]:
+        """For each coordinate, the channel whose value it settles."""
+        return (self.channel,) * len(self.summed)
+
+    @property
     def wanders(self) -> bool:
         return any(self.summed)
 
@@ -117,6 +122,10 @@ class BasePart(Stored, frozen=True):
     def coordinates(self, stack: Stack) -> list[np.ndarray]:
         """One value for each row and coordinate, or NaN where the data does not give it."""
         return []
+
+    def unit(self, stack: Stack, channel: int) -> np.ndarray:
+        """For each row, the derivative of one of the `drawn` channels by its coordinate."""
+        return stack.values[:, channel] ** self.log
 
     def level(self, stack: Stack) -> np.ndarray:
         """For each row, the value that an origin stands for."""
@@ -170,17 +179,26 @@ class BasePart(Stored, frozen=True):
     def restore_unmodelled(self, values: np.ndarray, stack: Stack, rows: np.ndarray) -> None:
         """Put into `values`, a reconstruction of the real (n, T) `rows`, what no coordinate has."""
 
+    def apart(self, known: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+        """How far `drawn` values fall short of `known` ones: in logarithms, if the part scales."""
+        return log_if(self.scales, known) - log_if(self.scales, drawn)
+
     def fill(self, values: np.ndarray, drawn: np.ndarray, stack: Stack) -> None:
         """Fill the part's gaps in (rows, channels) `values`, from a path `drawn` through them.
 
-        Sums of drawn steps miss the far end of a gap, so the path is bent to meet both ends.
+        The path ends within a small tolerance of the gap's far end, and is bent by what is left.
         """
         for channel in self.channels:
             real, own = values[:, channel], drawn[:, channel]
             if not self.is_level:
-                misses = bridged(log_if(self.scales, real) - log_if(self.scales, own), stack)
+                misses = bridged(self.apart(real, own), stack)
                 own = own * np.exp(misses) if self.scales else own + misses
             np.copyto(real, own, where=np.isnan(real))
+
+    def faults(self, stack: Stack, names: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
+        """What the part's own form ensures, in words, and the rows that go against it."""
+        for channel in self.channels if self.log else ():
+            yield f"{names[channel]} is always positive", stack.values[:, channel] <= 0
 
     def rounding(self, stack: Stack) -> tuple[int | None, bool]:
         """The decimal places of the part's channels, and whether they stay above zero."""

@@ -48,6 +48,10 @@ class Track(BasePart, frozen=True):
         base = stack.values[:, self.base]
         return own / np.where(base > 0, base, np.nan) if self.log else own - base
 
+    def unit(self, stack: Stack, channel: int) -> np.ndarray:
+        unit, level = super().unit(stack, channel), self.level(stack)
+        return unit / np.abs(level) ** (self.power if self.moves else self.log)
+
     def origin_law(self, stack: Stack, short: bool) -> Marginal:
         return super().origin_law(stack, short) if self.moves else Marginal.constant(0)
 

@@ -25,6 +25,9 @@ class Volume(BasePart, frozen=True):
         is_known = stack.per_series(column, "count") > 0
         return np.where(is_known, np.exp(np.nan_to_num(means)), np.nan)[stack.series]
 
+    def unit(self, stack: Stack, channel: int) -> np.ndarray:
+        return self.level(stack)
+
     def origin_law(self, stack: Stack, short: bool) -> Marginal:
         law = super().origin_law(stack, short)
         return law if short else Marginal.constant(significant(law.values[0], 2))

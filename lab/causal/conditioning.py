@@ -1,0 +1,322 @@
+"""Drawing rows of which some cells are known, by moving the generator's noise.
+
+A known cell is set, and the path goes on from it. Its *miss* is the normal score that it has under
+its law, less the score that the noise gave it. A value that only several steps can reach, such as a
+price ten days on, misses by its distance from the path. With H the derivative of the misses by the
+scores, and C the scores' correlation, every path's noise takes steps of
+
+    -C H' (H C H')^-1 miss
+
+until nothing misses. This is Matheron's rule, or randomised maximum likelihood, and it is exact
+for a linear Gaussian model. H comes from finite differences of the generator itself.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+from torch.nn.functional import pad
+from torch.special import ndtr, ndtri
+
+from lab.causal.autoregression import MEANS, State
+from lab.causal.copula import Ties
+from lab.causal.generator import Generator
+from lab.causal.mixture import Mixture
+from lab.tables.space.coordinates import Start
+
+CELLS_AT_ONCE = 20_000  # paths times channels
+PASSES = 10
+TOLERANCE = 0.03  # a path is done when no normal number would move further
+LARGEST_SCORE = 5.0  # float32 tells no further quantile from 1
+PROBE = 0.6  # half of a finite difference, in scores; wide enough to step over a grid
+BASES = 8  # the most paths about which H is averaged
+REACH = 96  # rows; scores so far apart are probed at once, and the nearer takes the credit
+HOPELESS = 30.0  # standard deviations. A value so far off, as after a meter's reset, is not pursued
+
+
+@dataclass(frozen=True)
+class Stretches:
+    """G stretches of T rows, each with the M series of a system. Arrays begin with (G, M).
+
+    `values` is (..., 1 + T, channels) in the data's units, and begins with the last values before
+    the stretch. `cells` is (..., T, D + labels): the same in model space, then the labels' codes.
+    NaN is unknown. `state` and `labels` are those before each of the G * M beginnings.
+    """
+
+    values: np.ndarray
+    cells: np.ndarray
+    context: np.ndarray
+    skipped: np.ndarray
+    start: Start
+    state: State
+    labels: Tensor
+    ties: Ties | None
+
+
+class Drawn(NamedTuple):
+    """Paths through stretches, as (paths, M, T, ...) arrays.
+
+    `misses` has the model's cells and then the table's channels. `drifts` is what H differentiates:
+    for a cell, minus the mean of its law. `spreads` are the standard deviations of those laws.
+    """
+
+    values: np.ndarray
+    codes: np.ndarray
+    misses: np.ndarray
+    drifts: np.ndarray
+    spreads: np.ndarray
+
+
+class Conditioned(NamedTuple):
+    """(n, G, M, T, ...) `values` and label `codes`, and how hard they were to draw.
+
+    `unmet` flags the (G, M, T, channels) values that most paths miss by a standard deviation.
+    `surprise` is about chi-squared with `degrees`, if the known cells are usual ones.
+    """
+
+    values: np.ndarray
+    codes: np.ndarray
+    unmet: np.ndarray
+    surprise: float
+    degrees: int
+
+
+class Conditioner:
+    """Draws paths through `stretches`, given their known cells."""
+
+    def __init__(self, generator: Generator, stretches: Stretches) -> None:
+        self.generator, self.stretches, space = generator, stretches, generator.space
+        self.count, self.members, self.length, self.width = stretches.cells.shape
+        self.is_set = np.isfinite(stretches.cells)
+        self.is_sought = space.sought(stretches.values[:, :, 1:], self.is_set)
+        # A sum of steps is sought from its last known value, so that misses do not pile up.
+        rows = np.arange(self.length + 1)[:, None] * np.isfinite(stretches.values)
+        self.since = np.maximum.accumulate(rows, axis=2)[:, :, :-1]
+        earlier = np.take_along_axis(stretches.values, self.since, axis=2)
+        self.is_sought &= np.isfinite(earlier) | ~space.wandering
+        # Values miss in millionths of their size, so that a floating-point error is no effect.
+        sizes = np.nan_to_num(np.abs(stretches.values)).max((0, 1, 2))
+        self._resolution = np.nan_to_num(space.apart(sizes * (1 + 1e-6), sizes)).clip(1e-20)
+
+    @torch.inference_mode()
+    def draw(self, n: int, rng: np.random.Generator) -> Conditioned:
+        ties, shape = self.stretches.ties, (self.count, self.members, self.length, -1)
+        labels = len(self.generator.levels) * self.members
+        width = labels + (ties.width if ties else self.generator.space.width)
+        noise = rng.standard_normal((n * self.count, self.length, width), np.float32)
+        first, which = noise.copy(), np.tile(np.arange(self.count), n)
+        best = drawn = self.run(noise, which)
+        slopes, norms = self._slopes(noise, n)
+        misses = drawn.misses.reshape(n, -1)
+        is_hopeless = np.median(np.abs(misses), axis=0) > HOPELESS * norms
+        used = np.flatnonzero((norms > 0) & ~is_hopeless)
+        slopes = sparse.diags(1 / norms[used]) @ slopes[used] @ self._mixing()
+        solver = sparse.linalg.splu((slopes @ slopes.T + 1e-4 * sparse.eye(len(used))).tocsc())
+
+        active, steps = np.arange(len(noise)), np.zeros((len(noise), 1, 1), np.float32)
+        least, rates, chosen = np.full(len(noise), np.inf), np.ones(len(noise)), noise.copy()
+        for done in range(PASSES):
+            misses = np.zeros_like(best.misses)
+            misses[active] = drawn.misses
+            weights = solver.solve((misses.reshape(n, -1)[:, used] / norms[used]).T)
+            before, steps = steps, -(slopes.T @ weights).T.reshape(len(noise), self.length, -1)
+            sizes = np.square(steps).sum((1, 2))
+            is_better = sizes[active] < least[active]
+            better = active[is_better]
+            least[better], chosen[better] = sizes[better], noise[better]
+            for kept, new in zip(best, drawn, strict=True):
+                kept[better] = new[is_better]
+            largest = np.abs(steps).max((1, 2))
+            if done + 1 == PASSES or not (active := np.flatnonzero(largest > TOLERANCE)).size:
+                break
+            if done:  # the secant rule gives each path its own step length
+                gained = (before * (before - steps)).sum((1, 2)).clip(1e-9)
+                rates = (rates * np.square(before).sum((1, 2)) / gained).clip(0.1, 1.5)
+            rates = np.minimum(rates, 3 / largest.clip(TOLERANCE))
+            noise[..., : steps.shape[2]] += rates[:, None, None] * steps
+            drawn = self.run(noise[active], which[active])
+
+        left = np.median(np.abs(best.misses.reshape(n, -1)), axis=0)
+        unmet = (left > norms.clip(1e3)).reshape(shape)[..., self.width :]
+        surprise = np.square((chosen - first).reshape(n, -1).mean(0)).sum() / (1 + 1 / n)
+        values, codes = (a.reshape(n, self.count, *a.shape[1:]) for a in (best.values, best.codes))
+        return Conditioned(values, codes, unmet, float(surprise), len(used))
+
+    def _mixing(self) -> sparse.csr_matrix:
+        """The factor of C. It turns a row's (labels + D, M) normal numbers into scores."""
+        ties, labels = self.stretches.ties, len(self.generator.levels)
+        blocks = list(ties.factors.cpu().numpy()) if ties else [np.eye(self.width - labels)]
+        row = sparse.block_diag([np.eye(labels * self.members), *blocks])
+        return sparse.kron(sparse.eye(self.count * self.length), row, "csr")
+
+    def _slopes(self, noise: np.ndarray, n: int) -> tuple[sparse.csr_matrix, np.ndarray]:
+        """H, with columns in the order of `_mixing`, and the norms of its rows."""
+        is_known = np.concatenate([self.is_set, self.is_sought], axis=3)
+        is_ahead = np.logical_or.accumulate(is_known.any(3)[:, :, ::-1], axis=2)[:, :, ::-1]
+        is_free = ~self.is_set & is_ahead[..., None]
+        stretch, row, cell = np.nonzero(is_free.any(1))
+        stretch, phase, cell = np.unique([stretch, row % REACH, cell], axis=1)
+        effects = self._effects(noise, n, is_free, stretch, phase, cell)
+
+        probe, member, row, target = np.nonzero(effects)
+        slope, stretch, cell = effects[probe, member, row, target], stretch[probe], cell[probe]
+        source = row - (row - phase[probe]) % REACH
+        # The steps of a long sum, which were probed at once, share their effect.
+        channel = (target - self.width).clip(0)
+        is_sum = (target >= self.width) & self.generator.space.wandering[channel]
+        shares = 1 + is_sum * ((source - self.since[stretch, member, row, channel]) // REACH).clip(
+            0
+        )
+        entry = np.repeat(np.arange(len(shares)), shares)
+        source = source[entry] - REACH * (np.arange(len(entry)) - entry.searchsorted(entry))
+        entries = stretch[entry], member[entry], row[entry], target[entry], source, cell[entry]
+        is_real = (source >= 0) & is_free[entries[0], entries[1], source, entries[5]]
+
+        own = np.nonzero(self.is_set)  # a set cell's miss falls as its own score rises
+        stretch, member, row, target, source, cell = np.hstack(
+            [np.array(entries)[:, is_real], [*own, *own[2:]]]
+        )
+        slope = np.append((slope / shares)[entry][is_real], -np.ones(len(own[0])))
+        cell = (cell + len(self.generator.levels)) % self.width
+        sizes = self.count, self.length, self.width, self.members
+        places = (
+            np.ravel_multi_index((stretch, member, row, target), is_known.shape),
+            np.ravel_multi_index((stretch, source, cell, member), sizes),
+        )
+        slopes = sparse.csr_matrix((slope, places), (is_known.size, self.is_set.size))
+        return slopes, sparse.linalg.norm(slopes, axis=1)
+
+    def _effects(
+        self,
+        noise: np.ndarray,
+        n: int,
+        is_free: np.ndarray,
+        stretch: np.ndarray,
+        phase: np.ndarray,
+        cell: np.ndarray,
+    ) -> np.ndarray:
+        """(probes, M, T, misses): the derivative of each miss along each probe.
+
+        A probe moves the free scores of one `cell` in one `stretch`, in the rows of one `phase`.
+        Given their scores, series are independent, so one probe serves all of a system.
+        """
+        bases = int(np.clip(len(noise) // max(len(stretch), 1), 1, min(n, BASES)))
+        shape = len(stretch), self.members, self.length, self.width + self.is_sought.shape[3]
+        if not len(stretch):
+            return np.zeros(shape)
+        is_row = np.arange(self.length) % REACH == phase[:, None]
+        is_cell = np.arange(self.width) == cell[:, None]
+        probes = is_free[stretch] & is_row[:, None, :, None] & is_cell[:, None, None]
+        effects, spreads = np.zeros(shape), np.zeros(shape)
+        for base, sign in product(range(bases), (1, -1)):
+            shifts = np.float32(sign * PROBE) * probes
+            drawn = self.run(noise[self.count * base + stretch], stretch, shifts)
+            effects += sign / PROBE * drawn.drifts
+            spreads += drawn.spreads
+        return np.where(np.abs(effects) > 1e-3 * spreads, effects / spreads, 0)
+
+    def run(self, noise: np.ndarray, which: np.ndarray, shifts: np.ndarray | None = None) -> Drawn:
+        """A path through each of the stretches `which`, from (paths, T, normal numbers) `noise`.
+
+        `shifts` are added to the scores of its cells.
+        """
+        space, stretches = self.generator.space, self.stretches
+        if shifts is None:
+            shifts = np.zeros_like(stretches.cells[which], np.float32)
+        most = max(1, CELLS_AT_ONCE // (self.members * self.width))
+        parts = [slice(first, first + most) for first in range(0, len(which), most)]
+        cells, misses, drifts, spreads = np.concatenate(
+            [self._rows(noise[part], which[part], shifts[part]) for part in parts], axis=1
+        )
+        start, series = stretches.start, self._series(which)
+        times = None if start.times is None else start.times[series]
+        start = replace(start, origins=start.origins[:, series], step=start.step[series])
+        coordinates = space.from_model_space(cells.reshape(len(series), self.length, -1))
+        same_jumps = np.random.default_rng(0)
+        values = space.to_values(coordinates, replace(start, times=times), same_jumps)
+        values = values.reshape(*cells.shape[:3], -1)
+
+        known = stretches.values[which]
+        apart = space.apart(known, np.concatenate([known[:, :, :1], values], axis=2))
+        earlier = np.take_along_axis(np.nan_to_num(apart), self.since[which], axis=2)
+        apart = (apart[:, :, 1:] - earlier * space.wandering) / self._resolution
+        apart = np.nan_to_num(apart) * self.is_sought[which]
+        return Drawn(
+            values,
+            cells[..., space.width :],
+            np.concatenate([misses, apart], axis=3),
+            np.concatenate([drifts, apart], axis=3),
+            np.concatenate([spreads, np.ones_like(apart)], axis=3),
+        )
+
+    def _series(self, which: np.ndarray) -> np.ndarray:
+        return (self.members * which[:, None] + np.arange(self.members)).ravel()
+
+    def _rows(self, noise: np.ndarray, which: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+        """(4, paths, M, T, D + labels): the cells, and their misses, drifts and spreads."""
+        generator, stretches, ties = self.generator, self.stretches, self.stretches.ties
+        device, channels = stretches.labels.device, generator.space.width
+
+        def by_row(array: np.ndarray) -> Tensor:
+            """(T, columns, paths * M), from (paths, M, T, columns)."""
+            return torch.from_numpy(array).flatten(0, 1).permute(1, 2, 0).float().to(device)
+
+        def note(cell: int, lower: Tensor, upper: Tensor, mean: Tensor, spread: Tensor) -> None:
+            """The known value's cell lies between these scores, under a law with these moments."""
+            own = scores[cell, None]
+            miss, is_set = own.clamp(lower, upper) - own, known[cell, None].isfinite()
+            found[time, 1:3, cell] = torch.cat([miss, -mean]).where(is_set, 0)
+            found[time, 3, cell] = spread[0]
+
+        def pick_label(label: int, log_odds: Tensor) -> Tensor:
+            cell, edges = channels + label, _scores(pad(log_odds.exp().cumsum(0), (0, 0, 1, 0)))
+            drawn = (edges[1:-1] < scores[cell]).sum(0)
+            code = known[cell].where(known[cell].isfinite(), drawn).long()[None]
+            lower, upper = edges.gather(0, code), edges.gather(0, code + 1)
+            middle = _scores((ndtr(lower) + ndtr(upper)) / 2)
+            note(cell, lower, upper, -middle, torch.ones_like(middle))
+            found[time, 0, cell] = code[0]
+            return code[0]
+
+        def pick_cell(cell: int, law: Mixture) -> Tensor:
+            last, seen = state.last[cell, None], known[cell, None]
+            value, is_set = generator.cells.snap(seen, last, cell), seen.isfinite()
+            if is_set.any():
+                edges = generator.cells.edges(value.nan_to_num(), slice(cell, cell + 1))
+                lower, upper = (_scores(law.cdf(edge)) for edge in edges)
+                note(cell, lower, upper, *law.moments())
+            if is_set.all():
+                return value
+            drawn = law.quantile(ndtr(scores[cell, None]))
+            return value.where(is_set, generator.cells.settle(drawn, last, cell))
+
+        series = torch.from_numpy(self._series(which)).to(device)
+        state, labels = stretches.state.take(series), stretches.labels[:, series]
+        normals = torch.from_numpy(noise).permute(1, 2, 0).to(device)
+        weights, split = generator.network.weights(), len(generator.levels) * self.members
+        found = normals.new_zeros(self.length, 4, self.width, len(series))
+        found[:, 3] = 1
+        given = [
+            by_row(array) for array in (stretches.cells[which], stretches.context[which], shifts)
+        ]
+        for time in range(self.length):
+            known, context, shift = (array[time] for array in given)
+            state = generator.linear.skipped(state, stretches.skipped[which, :, time].ravel())
+            for_labels, scores = normals[time].tensor_split([split])
+            if ties:
+                scores = _scores(ties.uniforms(scores, state.memory[MEANS:]))
+            for_labels = for_labels.view(-1, self.members, len(which)).mT.flatten(1)
+            scores = (torch.cat([scores, for_labels]) + shift).clamp(-LARGEST_SCORE, LARGEST_SCORE)
+            inputs = generator.pick_labels(state, context, labels, pick_label)
+            row, forecast = generator.pick_row(state, inputs, weights, pick_cell)
+            found[time, 0, :channels], labels = row, inputs[len(context) :][: len(labels)]
+            state = generator.linear.advance(state, row, forecast)
+        return found.permute(1, 3, 0, 2).unflatten(1, (len(which), -1)).cpu().numpy()
+
+
+def _scores(levels: Tensor) -> Tensor:
+    return ndtri(levels.clamp(0, 1)).clamp(-LARGEST_SCORE, LARGEST_SCORE)
