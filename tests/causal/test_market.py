@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy import stats
 
 import lab
 from lab.causal import copula
+from lab.draws import Draws
 
 ASSETS = 5
 EVERY = torch.ones(ASSETS, dtype=torch.bool)
@@ -81,3 +83,50 @@ def test_a_small_table_learns_its_heavy_tails():
     model = lab.fit(100 * np.exp(returns.cumsum(0)), steps=101, progress=False, device="cpu")
     before, after = model.history["held out"].iloc[[0, -1]]
     assert after < before - 0.02
+
+
+@pytest.mark.parametrize("theta", [0.05, 0.3])
+def test_a_frailty_keeps_margins_and_makes_independent_levels_claytons_copula(theta):
+    draws = Draws(torch.device("cpu")).seed(0)
+    levels = copula.frail(draws.uniform(400_000, 2), draws.normal(400_000, 1), theta)
+    for u in 0.01, 0.1, 0.6:
+        assert (levels < u).float().mean().item() == pytest.approx(u, rel=0.04)
+    both = (levels < 0.1).all(1).float().mean().item()
+    assert both == pytest.approx((2 * 0.1**-theta - 1) ** (-1 / theta), rel=0.05)
+
+
+@pytest.mark.parametrize("theta", [0.0, 0.25])
+def test_the_copula_finds_how_much_more_falls_coincide(theta):
+    rng, days = np.random.default_rng(0), 40_000
+    errors = 0.6 * rng.normal(size=(days, 1)) + 0.8 * rng.normal(size=(days, ASSETS))
+    if theta:
+        frailty = rng.gamma(1 / theta, size=(days, 1))
+        errors = stats.norm.ppf((1 - stats.norm.logcdf(errors) / frailty) ** (-1 / theta))
+    fitted, walks = copula.Copula(1, ASSETS), torch.tensor([[True]])
+    fitted.fit(errors.reshape(1, -1), *np.divmod(np.arange(errors.size), ASSETS), walks)
+    assert fitted.contagion.item() == pytest.approx(theta, abs=0.04)
+    ties = fitted.among(np.arange(ASSETS), walks)
+    levels = ties.uniforms(ties.normals(days, Draws(torch.device("cpu")).seed(0)))
+    drawn = stats.norm.ppf(levels.view(days, ASSETS)).mean(1)
+    tails = [0.01, 0.99]
+    assert np.quantile(drawn, tails) == pytest.approx(np.quantile(errors.mean(1), tails), rel=0.04)
+
+
+def test_contagion_leaves_a_hedge_intact():
+    rng = np.random.default_rng(0)
+    errors = rng.normal(size=(2000, 1)) * [1, 1, 1, 1, -1] + 0.1 * rng.normal(size=(2000, ASSETS))
+    fitted = copula.Copula(1, ASSETS)
+    fitted.fit(errors.reshape(1, -1), *np.divmod(np.arange(errors.size), ASSETS), [True])
+    assert fitted.contagion.item() < 0.01
+
+
+def test_many_series_keep_their_own_volatility_with_a_context_that_does_not_grow():
+    rng, sizes = np.random.default_rng(0), np.geomspace(0.004, 0.04, 60)
+    closes = 100 * np.exp((sizes * rng.normal(size=(300, 60))).cumsum(0))
+    wide = pd.DataFrame(closes, pd.bdate_range("2020", periods=300, name="Date"))
+    long = wide.rename(columns="s{:02}".format)
+    long = long.melt(var_name="Ticker", value_name="Close", ignore_index=False)
+    model = lab.fit(long.reset_index(), joint=True, steps=20, progress=False, device="cpu")
+    assert model.objective.space.context_width < 10
+    moves = np.diff(np.log(model.sample_array(40, 100, seed=0)[..., 0])).reshape(40, 60, -1)
+    np.testing.assert_allclose(moves.std((0, 2)), sizes, rtol=0.25)
