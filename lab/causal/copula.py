@@ -121,13 +121,15 @@ class Ties(NamedTuple):
 
 
 def frail(levels: Tensor, normal: Tensor, theta: float) -> Tensor:
-    """(1 - theta log(u) / W)^(-1 / theta), for a shared gamma W of mean 1 and variance theta.
+    """L(-log(u) / W), for a shared W of mean 1 and variance theta, with the Laplace transform L.
 
     Uniform u stay uniform however they are tied, and a small W pulls them all down, as in Marshall
-    and Olkin's draw from Clayton's copula. W is Wilson and Hilferty's cube of the `normal`.
+    and Olkin's draw from Clayton's copula. W is the square of a linear function of the `normal`.
     """
-    frailty = (1 - theta / 9 + normal * theta**0.5 / 3).clamp(min=0.01) ** 3
-    return (-(-theta * levels.clamp(1e-8, 1).log() / frailty).log1p() / theta).exp()
+    share = 1 - (1 - theta / 2) ** 0.5
+    frailty = ((1 - share) ** 0.5 + share**0.5 * normal).square() + 1e-9
+    t = -levels.clamp(1e-8, 1).log() / frailty
+    return ((share - 1) * t / (1 + 2 * share * t)).exp() * (1 + 2 * share * t).rsqrt()
 
 
 def _pairwise(scores: np.ndarray) -> np.ndarray:

@@ -81,18 +81,20 @@ def test_after_weeks_of_moving_together_a_portfolio_is_riskier(joint):
 def test_a_small_table_learns_its_heavy_tails():
     returns = 0.01 * np.random.default_rng(0).standard_t(3, (1000, ASSETS))
     model = lab.fit(100 * np.exp(returns.cumsum(0)), steps=101, progress=False, device="cpu")
-    before, after = model.history["held out"].iloc[[0, -1]]
-    assert after < before - 0.02
+    moves = np.abs(np.diff(np.log(model.sample_array(2000, 10, seed=0)), axis=1))
+    usual, rare = np.quantile(moves, [0.5, 0.99])
+    # The ratio is 7.6 for this law, and 3.8 for a Gaussian.
+    assert rare / usual == pytest.approx(stats.t.ppf(0.995, 3) / stats.t.ppf(0.75, 3), rel=0.2)
 
 
 @pytest.mark.parametrize("theta", [0.05, 0.3])
-def test_a_frailty_keeps_margins_and_makes_independent_levels_claytons_copula(theta):
+def test_a_frailty_keeps_margins_and_ties_the_lower_tails(theta):
     draws = Draws(torch.device("cpu")).seed(0)
     levels = copula.frail(draws.uniform(400_000, 2), draws.normal(400_000, 1), theta)
     for u in 0.01, 0.1, 0.6:
         assert (levels < u).float().mean().item() == pytest.approx(u, rel=0.04)
-    both = (levels < 0.1).all(1).float().mean().item()
-    assert both == pytest.approx((2 * 0.1**-theta - 1) ** (-1 / theta), rel=0.05)
+    falls, rises = ((tail < 0.05).all(1).float().mean() for tail in (levels, 1 - levels))
+    assert falls > (1 + 2 * theta) * rises
 
 
 @pytest.mark.parametrize("theta", [0.0, 0.25])

@@ -70,11 +70,11 @@ def test_stocks_that_are_stormy_when_low_or_partly_revert_are_in_log_returns():
     assert all(is_log_return[:20]) and sum(is_log_return[20:]) >= 18
 
 
-@pytest.mark.parametrize("floor", [0.2, 0.0])
-def test_a_yield_near_zero_moves_as_its_square_root(floor):
+@pytest.mark.parametrize("last", [0.25, 0.0])
+def test_a_yield_near_zero_moves_as_its_square_root(last):
     walk = 0.012 * np.random.default_rng(0).normal(size=2000).cumsum()
-    roots = np.interp(np.arange(2000), [0, 1200, 2000], [2.2, 0, 0]) + walk - walk[-1]
-    table = daily((floor + roots**2).round(2))
+    roots = np.interp(np.arange(2000), [0, 1200, 2000], [2.2, last**0.5, last**0.5])
+    table = daily(((roots + walk - walk[-1]) ** 2).round(2))
     assert 0.25 <= parts(table)[0].power <= 0.75
     drawn = fit(table).sample_array(1000, 252, seed=0, history=table)
-    assert drawn.min() >= 0 and 0.1 < drawn.max() - floor < 3
+    assert drawn.min() >= 0 and last + 0.1 < drawn.max() < 3

@@ -52,7 +52,7 @@ def wanders(level: np.ndarray, stack: Stack, short: bool, limit: float = 30) -> 
     return bool(np.average(drifting, weights=rows) >= 0.5)
 
 
-def is_predictable(level: np.ndarray, stack: Stack, period: int, is_traded: bool = False) -> bool:
+def is_predictable(level: np.ndarray, stack: Stack, period: int, is_traded: bool) -> bool:
     """Whether the changes in `level` foretell each other, as a random walk's do not.
 
     Over q steps a walk's variance is q times that of one step (Lo and MacKinlay, 1988). Noise and

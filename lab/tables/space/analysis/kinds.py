@@ -120,12 +120,15 @@ class Chooser:
     @cached_property
     def _is_market(self) -> bool:
         """Whether the table is many channels or series that are nearly all plainly random walks."""
-        stack, period = self.stack, self.table.calendar.period
+        stack, clock = self.stack, self.table.calendar
         logs = [np.log(column) for column in stack.values.T[:20] if np.nanmin(column) > 0]
         if len(logs) < 5 or find_bars(self.table.channels, stack):
             return False
-        wandering = (level for level in logs if behaviour.wanders(level, stack, False, 9))
-        walks = sum(not behaviour.is_predictable(level, stack, period) for level in wandering)
+        walks = sum(
+            behaviour.wanders(level, stack, False, 9)
+            and not behaviour.is_predictable(level, stack, clock.period, clock.on_working_days)
+            for level in logs
+        )
         return walks >= 0.6 * len(logs)
 
 
