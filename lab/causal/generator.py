@@ -383,11 +383,12 @@ class Generator(nn.Module):
         # The components move together, to where the whole mixture has the mean that is allowed.
         weights = log_weights.exp()
         free = (weights * torch.cat([offsets, (points - centre) / scale])).sum(0)
-        move = (1 - moves) * (mean * self.linear.tied[cells] - free)
-        offsets = offsets + move / weights[:COMPONENTS].sum(0).clamp(min=0.05)
-        scales = (scale * log_scales.clamp(-5, 4).exp()).minimum(
-            self.widest[cells].maximum(2 * scale)
-        )
+        tied = self.linear.tied[cells]
+        move = (1 - moves) * (mean * tied - free) / weights[:COMPONENTS].sum(0).clamp(min=0.05)
+        # A level's rare draws must not go far out, to make up for a likely point mass.
+        offsets = offsets + move.where(tied, move.clamp(-1.5, 1.5))
+        widest = self.widest[cells].maximum(2 * scale)
+        scales = (scale * log_scales.clamp(-5, 4).exp()).minimum(widest)
         tail = Tail(low, high, self.cells.spread[cells])
         return Mixture(
             log_weights,
