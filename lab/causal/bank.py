@@ -195,7 +195,7 @@ class Bank(nn.Module):
         level, drift = self._bent(anomaly), self.drift[self.channels, None]
         slope = (self._bent(anomaly + drift) - level) * (self._field("first_slope") > 0)
         return torch.cat(
-            [level[None], slope[None], (0 * level).expand(1 + self.period, -1, -1, -1)]
+            [level[None], slope[None], (0 * level).expand(1 + int(self.period), -1, -1, -1)]
         )
 
     def _place(self, beliefs: Beliefs) -> Tensor:

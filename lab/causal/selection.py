@@ -23,6 +23,8 @@ TRIAL_ROWS, TRIAL_CELLS = (
 )  # of a series, and of states in all, that filters are tried on
 FAR_SIGHT = 0.25  # what far forecasts count for, beside those of one step
 CHEAP_PERIOD = 12
+_FAR_ROWS = 8
+HINDSIGHT = 0.1  # the autoregression was fitted to the mean of the very rows that it is judged on
 LUCK = 1.0  # what the best of many filters gains in log likelihood by chance
 LEAST_PRIOR = 1e-3  # any expert can take over, when a series leaves what the table has shown
 # What any series may turn into: a walk, a level that shifts, a changing slope, a new season.
@@ -100,7 +102,8 @@ def _wandering(linear: Autoregression, anomalies: np.ndarray, stack: Stack) -> T
     before = levels.groupby(stack.series).shift(reach)
     remains = linear.response(reach)[-1].clamp(0, 1).numpy()
     ratios = ((now - remains * before) ** 2).mean() / ((now - before) ** 2).mean()
-    return torch.tensor(ratios.to_numpy()).log().nan_to_num().clamp(-2, 2) / 2
+    worse = torch.tensor(ratios.to_numpy()).log().nan_to_num().clamp(-2, 2) / 2
+    return worse + HINDSIGHT * (reach >= _FAR_ROWS)
 
 
 def _best(scores: Tensor) -> tuple[Tensor, Tensor]:

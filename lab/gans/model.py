@@ -57,7 +57,9 @@ class Model:
         try:
             self.objective.load_state_dict(kept)
         except RuntimeError as error:
-            raise InputError("Its tensors do not match its header and its objective.") from error
+            raise InputError(
+                "It is damaged: its tensors do not match its header and its objective."
+            ) from error
         try:
             self.objective.to(self.device).requires_grad_(False).eval()
         except RuntimeError as error:

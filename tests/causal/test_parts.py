@@ -12,7 +12,7 @@ from lab.causal import sampling
 from lab.causal.autoregression import MEANS
 from lab.causal.copula import DEGREES, Copula, student_cdf
 from lab.causal.filtering import Filter
-from lab.causal.mixture import POINT, Mixture
+from lab.causal.mixture import POINT, Mixture, Tail
 from lab.draws import Draws
 from lab.gans import Training
 from tests.markets import autoregression, weather
@@ -20,9 +20,11 @@ from tests.markets import autoregression, weather
 WEIGHTS, LOCATIONS, SCALES = [0.5, 0.3, 0.2], [-1.0, 2.0, 0.5], [0.5, 1.5, POINT]
 
 
-def mixture(count, dtype=torch.float64):
+def mixture(count, dtype=torch.float64, knee=100):
     columns = (np.log(WEIGHTS), LOCATIONS, SCALES)
-    return Mixture(*(torch.tensor(c, dtype=dtype)[:, None].expand(-1, count) for c in columns))
+    tail = Tail(*torch.tensor([-knee, knee, 0.5], dtype=dtype))
+    columns = (torch.tensor(c, dtype=dtype)[:, None].expand(-1, count) for c in columns)
+    return Mixture(*columns, tail)
 
 
 def cdf(y):
@@ -42,6 +44,13 @@ def test_quantiles_invert_the_distribution_function_and_land_on_a_point_mass():
     on_point = found == 0.5
     assert on_point.mean() == pytest.approx(0.2, abs=0.003)
     np.testing.assert_allclose(cdf(found[~on_point]), levels[~on_point], atol=1e-4)
+
+
+def test_a_thinned_tail_is_exponential_in_the_datas_units_and_still_invertible():
+    law, y = mixture(50, knee=1), torch.linspace(1, 6, 50, dtype=torch.float64)
+    np.testing.assert_allclose(law.cdf(y), cdf(1 + 2 * np.expm1((y.numpy() - 1) / 2)))
+    np.testing.assert_allclose(law.quantile(law.cdf(y)), y, atol=1e-6)
+    np.testing.assert_allclose(law.log_mass(-y, y).exp(), law.cdf(y) - law.cdf(-y))
 
 
 def test_draws_follow_the_mixture():

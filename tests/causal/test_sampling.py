@@ -72,12 +72,19 @@ def test_paths_begin_after_the_data_unless_any_time_is_asked_for(climate):
     assert spread.heat.std() == pytest.approx(frame.heat.std(), rel=0.1)
 
 
-def test_a_level_goes_on_from_its_history_even_beyond_the_training_range(climate):
+def test_a_level_returns_from_a_brief_excursion_but_not_from_a_lasting_one(climate):
     frame, model = climate
-    history = frame.iloc[-200:].assign(noise=np.linspace(0, 7, 200))
-    following = model.sample(500, 60, seed=0, history=history).groupby("time").noise.mean()
-    assert following.iloc[0] == pytest.approx(0.9 * 7, abs=0.6)
-    assert abs(following.iloc[-1]) < 1
+
+    def following(rise):
+        history = frame.iloc[-200:].assign(noise=frame.noise.iloc[-200:] + rise)
+        futures = model.sample(500, 60, seed=0, history=history)
+        return history.noise, futures.groupby("time").noise.mean()
+
+    past, means = following(np.linspace(-38, 2, 200).clip(0))
+    assert means.iloc[0] == pytest.approx(0.9 * past.iloc[-1], abs=0.3)
+    assert abs(means.iloc[-1]) < 0.5
+    past, means = following(7)
+    assert means.iloc[-1] == pytest.approx(past.iloc[-20:].mean(), abs=1.5)
 
 
 def test_a_level_starts_where_it_is_told_to(climate):
@@ -164,7 +171,8 @@ def test_ten_years_of_a_slow_level_stay_in_its_range():
         {"VIX": 18 * np.exp(0.35 * autoregression(np.random.default_rng(0), 0.97, 2500))}, days
     )
     late = fit(index).sample_array(40, 2500, seed=0)[:, -500:]
-    assert 0.7 * index.VIX.min() < late.min() and late.max() < 1.4 * index.VIX.max()
+    rare = 18 * np.exp(0.35 * 3.09 * np.array([-1, 1]))  # the true law's, once in a thousand
+    assert np.quantile(late, [0.001, 0.999]) == pytest.approx(rare, rel=0.25)
     assert np.quantile(late, [0.1, 0.5, 0.9]) == pytest.approx(
         index.VIX.quantile([0.1, 0.5, 0.9]), rel=0.15
     )
@@ -284,9 +292,9 @@ def test_a_column_that_starts_late_does_not_make_its_neighbour_noisier():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_short_accelerating_level_does_not_run_to_its_limit(seed):
+def test_a_short_accelerating_level_rises_on_but_does_not_explode(seed):
     rising = np.exp(np.arange(60) / 15) + np.random.default_rng(seed).normal(0, 0.3, 60)
     table = pd.DataFrame({"x": rising}, pd.date_range("2020", periods=60, name="day"))
     model = lab.fit(table, kinds={"x": "level"}, steps=1, progress=False, device="cpu")
     ends = model.sample_array(200, 30, seed=0, history=table[:45])[:, -1]
-    assert np.median(ends) < 0.6 * rising.max()
+    assert rising[44] < np.median(ends) < np.exp(74 / 15)  # which is where it truly goes

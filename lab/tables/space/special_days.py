@@ -12,7 +12,7 @@ from lab.tables.holidays import holidays_near, is_holiday
 MOST_DAYS = 64
 PRIOR_LOG_ODDS = -6.0  # that a field has a special day in some channel
 HOLIDAY_LOG_ODDS = -2.0  # that a holiday is one, as the user expects
-_DEGREES = 10  # of freedom, of the Student's t law that ordinary days are taken to follow
+_DEGREES = 8  # of freedom, of the Student's t law that ordinary days are taken to follow
 
 
 def _working_days(days: pd.DatetimeIndex, to_end: bool) -> np.ndarray:

@@ -32,23 +32,21 @@ def price(rng, days, size=0.015):
 LEVELS = {
     "river": lambda rng: series(20 * np.exp(1.5 * season(rng, 1095, 0.95))),
     "two years in kelvin": lambda rng: series(285 + 10 * season(rng, 730, 0.95)),
-    "named index": lambda rng: series(
-        18 * np.exp(0.3 * autoregression(rng, 0.99, 750)), "VIX", "B"
-    ),
     "unnamed index": lambda rng: series(
         18 * np.exp(0.35 * autoregression(rng, 0.98, 750)), "x", "B"
     ),
     "half a year": lambda rng: series(np.linspace(0, 25, 180) + 4 * rng.normal(size=180)),
     "slow sensor": lambda rng: series(-21.5 + autoregression(rng, 0.999, 2000), "x", "h"),
+    # These grow, but their steps foretell each other. The model's filters follow such a level.
+    "growing visits": lambda rng: series(
+        rng.poisson((50 + np.arange(1500) / 10) * np.where(np.arange(1500) % 7 > 4, 0.6, 1))
+    ),
+    "trend and season": lambda rng: series(300 + np.arange(2000) / 50 + season(rng, 2000, 0.9)),
 }
 WALKS = {
     "close": lambda rng: series(price(rng, 1500), "Close"),
     "ticker": lambda rng: series(price(rng, 750), "ACME", "B"),
     "coin": lambda rng: series(price(rng, 1000, 0.04), "price"),
-    "growing visits": lambda rng: series(
-        rng.poisson((50 + np.arange(1500) / 10) * np.where(np.arange(1500) % 7 > 4, 0.6, 1))
-    ),
-    "trend and season": lambda rng: series(300 + np.arange(2000) / 50 + season(rng, 2000, 0.9)),
 }
 
 

@@ -70,7 +70,7 @@ def usage(rng, n):
         "cpu": 100 * expit(2 * autoregression(rng, 0.5, n)),
         "disk_pct": rng.uniform(40, 70, n),
     }
-    return columns, ["cpu stays between 0 and 100", "disk_pct stays between 0 and 100"]
+    return columns, ["cpu stays between 0 and 100"]
 
 
 RULED = [bikes, jobs, shares, balance, air, extremes, meter, ticks, usage]

@@ -24,7 +24,7 @@ def first(records, kind):
 @pytest.mark.parametrize(
     ("scaling", "damage"),
     [
-        ("smooth", lambda t: t["warps"][0].update(low=t["warps"][0]["high"] + 1)),
+        ("smooth", lambda t: t["warps"][0].update(low=2, high=1)),
         ("smooth", lambda t: t["warps"][0].update(step=-1)),
         ("smooth", lambda t: t["warps"][0].update(levels=[1, 2, 3])),
         ("smooth", lambda t: t["warps"].pop()),

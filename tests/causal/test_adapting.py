@@ -1,0 +1,102 @@
+"""Futures of series that grow, shift or leave the training range, against their known laws."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lab
+from tests.markets import autoregression
+
+WEEK = np.array([0.9, 0.8, 0.85, 0.9, 0.95, 1.15, 1.45])
+
+
+def dated(values, frequency="D", name="sold"):
+    times = pd.date_range("2019-01-07", periods=len(values), freq=frequency, name="date")
+    return pd.DataFrame({name: values}, times)
+
+
+def fit(data, **options):
+    return lab.fit(data, steps=20, progress=False, device="cpu", **options)
+
+
+def futures(model, history, length):
+    return model.sample_array(400, length, seed=0, history=history)[..., 0]
+
+
+def noisy(means, size, seed):
+    return (means * np.exp(size * np.random.default_rng(seed).normal(size=len(means)))).round()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_growth_goes_on_with_its_season_in_proportion(seed):
+    months = np.arange(96)
+    truth = (
+        1000
+        * 1.15 ** (months / 12)
+        * (1 + 0.2 * np.sin(months * np.pi / 6) + 0.4 * (months % 12 == 10))
+    )
+    past = dated(noisy(truth[:84], 0.02, seed), "MS")
+    paths = futures(fit(past), past, 12)
+    assert np.abs(np.median(paths, axis=0) / truth[84:] - 1).mean() < 0.03
+    assert pd.Series(paths[:, 10]).value_counts().max() < 10  # the peak piles up at no limit
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_line_goes_on(seed):
+    truth = (100 + np.arange(560) / 2) * np.resize(WEEK, 560)
+    past = dated(noisy(truth[:469], 0.04, seed))
+    medians = np.median(futures(fit(past), past, 91), axis=0)
+    assert np.abs(medians / truth[469:] - 1).mean() < 0.04
+
+
+@pytest.mark.parametrize("learnt_from", [550, 571])
+@pytest.mark.parametrize("factor", [0.4, 3])
+def test_a_level_stays_where_it_has_shifted_to(factor, learnt_from):
+    truth = 450 * np.resize(WEEK, 599) * np.where(np.arange(599) < 550, 1, factor)
+    past = dated(noisy(truth[:571], 0.06, 0))
+    medians = np.median(futures(fit(past[:learnt_from]), past, 28), axis=0)
+    assert np.abs(medians / truth[571:] - 1).mean() < 0.08
+
+
+@pytest.mark.parametrize("counted", [False, True])
+def test_a_history_ten_times_as_large_has_futures_to_match(counted):
+    rng = np.random.default_rng(0)
+    values = rng.poisson(2, 600) if counted else 50 + 3 * autoregression(rng, 0.6, 600)
+    paths = futures(fit(dated(values)), dated(10 * values), 14)
+    assert paths.mean() == pytest.approx(10 * values.mean(), rel=0.2)
+    assert paths[:, 3].std() == pytest.approx(10 * values.std(), rel=0.3)
+
+
+def test_a_name_does_not_change_a_lone_columns_law():
+    values = (60 + 3.7 * autoregression(np.random.default_rng(0), 0.95, 700)).round(2)
+    tables = [dated(values, name=name) for name in ("y", "heat_index", "humidity_pct", "volume")]
+    first, *others = (futures(fit(table), table, 200) for table in tables)
+    assert all(np.array_equal(first, other) for other in others)
+    assert np.quantile(first[:, -1], [0.05, 0.95]) == pytest.approx([53.9, 66.1], abs=1.5)
+
+
+def test_each_series_of_a_panel_keeps_its_own_slope_and_season():
+    rng, quarters = np.random.default_rng(0), np.arange(88)
+    slopes, seasons = rng.uniform(-0.01, 0.02, (30, 1)), rng.normal(0, 0.2, (30, 4))
+    truth = rng.uniform(200, 900, (30, 1)) * np.exp(slopes * quarters + seasons[:, quarters % 4])
+    each = {f"s{n:02}": dated(noisy(own[:80], 0.03, n), "QS") for n, own in enumerate(truth)}
+    past = pd.concat(each, names=["shop"]).reset_index()
+    medians = np.median(futures(fit(past), past, 8).reshape(400, 30, 8), axis=0)
+    assert np.abs(medians / truth[:, 80:] - 1).mean() < 0.03
+
+
+def test_a_shop_that_shuts_at_night_and_on_odd_days_does_not_run_away():
+    rng, hours = np.random.default_rng(0), np.arange(24 * 200)
+    is_open = np.repeat(rng.random(200) > 0.03, 24) & (hours % 24 > 7) & (hours % 24 < 21)
+    is_open[-24:] = False
+    past = dated(is_open * rng.poisson(100 * (1.2 + np.sin(hours * np.pi / 12))), "h")
+    paths = futures(fit(past), past, 168)
+    assert paths.mean() == pytest.approx(past.sold.mean(), rel=0.3)
+    assert np.quantile(paths, 0.999) < 3 * past.sold.max()
+
+
+def test_windows_that_were_scaled_to_a_range_stay_in_it():
+    windows = np.tanh(0.4 * np.random.default_rng(0).normal(size=(200, 20, 2)).cumsum(1) / 3)
+    sample = fit(windows).sample(2000, seed=0)
+    assert np.abs(sample).max() <= 1
+    assert sample.std() == pytest.approx(windows.std(), rel=0.1)
