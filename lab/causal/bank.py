@@ -36,6 +36,7 @@ class Beliefs(NamedTuple):
     shifts: (
         Tensor  # (2, K, B, n): the last error in usual sizes, and the gain that a shift has left
     )
+    favour: Tensor  # (B, n): added to the autoregression's log odds
     seen: Tensor  # (B, n): the number of rows since the first value
 
 
@@ -51,6 +52,7 @@ class Bank(nn.Module):
     prior: Tensor
     drift: Tensor
     handicap: Tensor
+    favour: Tensor
     period: Tensor
     channels: Tensor
     _gains: Tensor
@@ -59,8 +61,8 @@ class Bank(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.register_buffer("drift", torch.zeros(channels))
-        self.register_buffer("handicap", torch.zeros(channels))
+        for name in ("drift", "handicap", "favour"):
+            self.register_buffer(name, torch.zeros(channels))
         none, alone = torch.zeros(0, channels, len(Structure._fields) + 1), torch.ones(1, channels)
         self.use(none, alone, 1)
 
@@ -113,15 +115,16 @@ class Bank(nn.Module):
         seen, count = self.drift.new_zeros(len(self.channels), paths), len(self.filters)
         states = seen.expand(SEASON + int(self.period), count, -1, -1)
         evidence = seen.expand(2, 1 + count, -1, -1)
-        return Beliefs(states, evidence, evidence[:, 1:], seen)
+        return Beliefs(states, evidence, evidence[:, 1:], seen, seen)
 
     def settled(self, anomaly: Tensor, size: Tensor) -> Beliefs:
         """The beliefs of a long series that stands at the (D, n) `anomaly`, with errors of this
-        `size`, which have favoured no expert."""
+        `size`. It has no real past, so the autoregression has its `favour`."""
         blank, size = self.blank(anomaly.shape[1]), size[self.channels]
         evidence = torch.stack([1.5 * size.square(), 0 * size])[:, None].expand_as(blank.evidence)
         states = self._standing_at(anomaly[self.channels])
-        return Beliefs(states, evidence, blank.shifts, blank.seen + GAIN_STEPS)
+        favour = blank.favour + self.favour[self.channels, None]
+        return Beliefs(states, evidence, blank.shifts, favour, blank.seen + GAIN_STEPS)
 
     def blend(self, beliefs: Beliefs) -> Tensor:
         """(3, D, n): the autoregression's weight, the filters' weighted forecast, and the factor by
@@ -130,7 +133,9 @@ class Bank(nn.Module):
         blend = whole.repeat(1, len(self.drift), beliefs.seen.shape[1])
         if len(self.channels):
             log_prior = self.prior[:, self.channels, None].log()
-            weights = (log_prior + TEMPER * self.log_likelihoods(beliefs)).softmax(0)
+            log_odds = log_prior + TEMPER * self.log_likelihoods(beliefs)
+            log_odds[0] += beliefs.favour
+            weights = log_odds.softmax(0)
             weights[1:] *= beliefs.seen > 0
             shared = 1 - weights[1:].sum(0)
             forecast = (weights[1:] * self._unbent(kalman.observed(beliefs.states))).sum(0)
@@ -163,7 +168,8 @@ class Bank(nn.Module):
         if is_new.any():
             states = self._standing_at(anomaly).where(is_new, states)
         foretold, deviations = kalman.observed(states), self._deviations[0, place]
-        misses = (anomaly - torch.cat([expected[None], self._unbent(foretold)])) / spread
+        own = self._unbent(foretold)
+        misses = (anomaly - torch.cat([expected[None], own])) / spread
         deviations = torch.cat([torch.ones_like(deviations[:1]), deviations]).expand_as(misses)
         judged, misses = judged & ~is_new, misses / deviations
         usual = beliefs.evidence[0].sqrt().where(beliefs.seen > _SETTLED, torch.inf) + CELL
@@ -173,13 +179,18 @@ class Bank(nn.Module):
         surprise, (before, fresh) = (misses / usual)[1:] * judged, beliefs.shifts
         is_shift = (surprise * before.sign()).minimum(before.abs()) > OUTLIER
         fresh = (fresh / (1 + fresh)).masked_fill(is_shift, 1)
-        miss = (self._bent(anomaly) - foretold) * known
-        states = states.addcmul(self._gains[:, place], (1 - fresh) * miss)
+        gains = self._gains[:, place]
+        # The lasting state moves by its share of the error in the anomaly. Its share of the bent
+        # error would drift upward, since the mean of an exponential lies above its median.
+        share = (1 - (1 - fresh) * (1 - self._field("persistence")) * gains[2]).clamp(min=1e-3)
+        miss = (self._bent(own.lerp(anomaly, share)) - foretold) / share * known
+        states = states.addcmul(gains, (1 - fresh) * miss)
         states[0] += fresh * miss
         return Beliefs(
             kalman.moved_on(states, self._field("damping"), self._field("persistence")),
             beliefs.evidence.lerp(evidence, judged / beliefs.seen.clamp(1, self.memory)),
             torch.stack([surprise, fresh]),
+            beliefs.favour,
             beliefs.seen + (known | ~is_new),
         )
 

@@ -25,12 +25,14 @@ FAR_SIGHT = 0.25  # what far forecasts count for, beside those of one step
 CHEAP_PERIOD = 12
 _FAR_ROWS = 8
 HINDSIGHT = 0.1  # the autoregression was fitted to the mean of the very rows that it is judged on
+FAVOUR, CLEARLY = 20.0, 0.1  # log odds, and a gap in the logarithm of the errors' size
 LUCK = 1.0  # what the best of many filters gains in log likelihood by chance
 LEAST_PRIOR = 1e-3  # any expert can take over, when a series leaves what the table has shown
-# What any series may turn into: a walk, a level that shifts, a changing slope, a new season.
+# What any series may turn into: a walk, a level that shifts or stays, a slope, a new season.
 STANDBY = (
     Structure(0.999, 0, 0, 0, 0, 0, 0),
     Structure(0.15, 0, 0, 0, 0, 0, 0),
+    Structure(0.001, 0, 0, 0, 0, 0, 0),
     Structure(0.15, 0, 0.001, 0.1, 0.95, 0, 0),
     Structure(0.03, 0, 0, 0, 0, 0.02, 20),
 )
@@ -63,6 +65,10 @@ def select_filters(filter_: Filter, bends: Tensor, rng: np.random.Generator) -> 
     # The autoregression was fitted on these rows, so it pays for its weights, as in Akaike's rule.
     weights = 1 + (linear.own[..., 0] != 0).sum(0) + (linear.cross != 0).sum(1)
     scores[0] -= weights[adapts, None] * beliefs.seen / len(stack.values)
+    # A path without a history should resemble the table however long it is. The autoregression
+    # sees to that, so it draws such paths unless its errors are clearly larger than a filter's.
+    behind = ((scores[1:].amax(0) - scores[0]) / beliefs.seen.clamp(min=1)).mean(1)
+    bank.favour[adapts] = FAVOUR * (2 - (behind - bank.handicap[adapts]) / CLEARLY).clamp(0, 1)
 
     kept = torch.zeros(1 + MOST_FILTERS, len(adapts), dtype=torch.int64)
     prior = torch.eye(1 + MOST_FILTERS)[:, :1].repeat(1, len(adapts))

@@ -15,8 +15,8 @@ def dated(values, frequency="D", name="sold"):
     return pd.DataFrame({name: values}, times)
 
 
-def fit(data, **options):
-    return lab.fit(data, steps=20, progress=False, device="cpu", **options)
+def fit(data, steps=20):
+    return lab.fit(data, steps=steps, progress=False, device="cpu")
 
 
 def futures(model, history, length):
@@ -62,9 +62,10 @@ def test_a_level_stays_where_it_has_shifted_to(factor, learnt_from):
 def test_a_history_ten_times_as_large_has_futures_to_match(counted):
     rng = np.random.default_rng(0)
     values = rng.poisson(2, 600) if counted else 50 + 3 * autoregression(rng, 0.6, 600)
-    paths = futures(fit(dated(values)), dated(10 * values), 14)
-    assert paths.mean() == pytest.approx(10 * values.mean(), rel=0.2)
-    assert paths[:, 3].std() == pytest.approx(10 * values.std(), rel=0.3)
+    larger = rng.poisson(20, 600) if counted else 10 * values
+    paths = futures(fit(dated(values)), dated(larger), 14)
+    assert paths.mean() == pytest.approx(larger.mean(), rel=0.1)
+    assert paths[:, 3].std() == pytest.approx(larger.std(), rel=0.3)
 
 
 def test_a_name_does_not_change_a_lone_columns_law():
@@ -90,9 +91,9 @@ def test_a_shop_that_shuts_at_night_and_on_odd_days_does_not_run_away():
     is_open = np.repeat(rng.random(200) > 0.03, 24) & (hours % 24 > 7) & (hours % 24 < 21)
     is_open[-24:] = False
     past = dated(is_open * rng.poisson(100 * (1.2 + np.sin(hours * np.pi / 12))), "h")
-    paths = futures(fit(past), past, 168)
+    paths = futures(fit(past, 200), past, 168)
     assert paths.mean() == pytest.approx(past.sold.mean(), rel=0.3)
-    assert np.quantile(paths, 0.999) < 3 * past.sold.max()
+    assert np.quantile(paths, 0.99) < 2 * past.sold.max() and paths.max() < 20 * past.sold.max()
 
 
 def test_windows_that_were_scaled_to_a_range_stay_in_it():

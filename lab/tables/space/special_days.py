@@ -12,7 +12,7 @@ from lab.tables.holidays import holidays_near, is_holiday
 MOST_DAYS = 64
 PRIOR_LOG_ODDS = -6.0  # that a field has a special day in some channel
 HOLIDAY_LOG_ODDS = -2.0  # that a holiday is one, as the user expects
-_DEGREES = 8  # of freedom, of the Student's t law that ordinary days are taken to follow
+_MOST_DEGREES = 9  # of freedom, of the Student's t law that ordinary days are taken to follow
 
 
 def _working_days(days: pd.DatetimeIndex, to_end: bool) -> np.ndarray:
@@ -105,12 +105,13 @@ def find(days: pd.DatetimeIndex, residuals: np.ndarray, holidays: str | None) ->
     prior = np.array([HOLIDAY_LOG_ODDS if f == "holiday" else PRIOR_LOG_ODDS for f, _ in every])
     prior -= np.log(rivals) + np.log(left.shape[1])
 
+    degrees = (2 * counts).clip(4, _MOST_DEGREES)  # the fewer the days, the more may be chance
     found = []
     for _ in range(MOST_DAYS):
         means = marks @ left / counts.clip(1)
-        width = _DEGREES * (left**2).sum(0) / seen.sum(0).clip(1) + 1e-12
+        width = degrees[candidate] * (left**2).sum(0) / seen.sum(0).clip(1) + 1e-12
         ratios = (width + left[day] ** 2) / (width + (left[day] - means[candidate]) ** 2)
-        evidence = (_DEGREES + 1) / 2 * (by_candidate @ (seen[day] * np.log(ratios)))
+        evidence = (degrees + 1) / 2 * (by_candidate @ (seen[day] * np.log(ratios)))
         log_odds = (evidence * (counts > 1)).max(1) + prior
         if log_odds[chosen := int(log_odds.argmax())] < 0:
             break
