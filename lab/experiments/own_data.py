@@ -115,9 +115,6 @@ class HeldBack:
         )
 
 
-Backtest = HeldBack  # as notebooks 03 and 13 import it
-
-
 def save_results(
     folder: PathLike,
     model: Model,
