@@ -351,8 +351,8 @@ class Generator(nn.Module):
         First, how far the network may shape a cell's law, and how far it may move its mean. It
         learnt from the table's usual rows, so it gives way where a series has left them.
 
-        Then the knees of the tail. They move out with the series' recent mean, and with its
-        forecast too if its errors are small, as those of steady growth are.
+        Then the knees of the tail. They move out with the forecast if its errors are small, as
+        those of steady growth are, and else with the series' recent mean, if the filters lead.
         """
         calm = (3 - 2 * forecast.scale / (forecast.spread * self.storm)).clamp(0, 1)
         trust = torch.stack([calm * (1 - forecast.novelty), state.blend[0] * ~self.linear.tied])
@@ -360,7 +360,8 @@ class Generator(nn.Module):
         middle = (forecast.profile + state.memory[2]).lerp(forecast.location, steady)
         room = 2 * forecast.spread.lerp(forecast.scale, steady)
         low, high = self.knees[0].minimum(middle - room), self.knees[1].maximum(middle + room)
-        return torch.cat([trust, low[None], high[None]])
+        follows = steady.maximum(1 - state.blend[0])
+        return torch.cat([trust, self.knees.lerp(torch.stack([low, high]), follows)])
 
     def _law(
         self,
