@@ -248,6 +248,7 @@ class Estimator(nn.Module):
         if self.converged or done == self._settings.steps > PATIENCE:
             calibrate(averaged.generator, rows, draws)
             self.generator.log_gain.copy_(averaged.generator.log_gain)
+            self.generator.bias.copy_(averaged.generator.bias)
 
     def _judge(self, averaged: Self, done: int) -> None:
         """Remember the best weights, and go back to them when gains have stopped."""

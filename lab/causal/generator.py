@@ -154,12 +154,13 @@ class Generator(nn.Module):
     Features are kept within that range, so the network never has to extrapolate. Few real values
     lay beyond the `knees`, and few conditional scales passed `storm` times the spread. A logistic
     that is wider than `widest` would give errors far beyond all real ones. `log_gain` widens the
-    law that each channel is drawn from, and calibration.py sets it. `echo` is the name in model
-    files of the moving-average coefficients.
+    law that each channel is drawn from, `bias` shifts it, and calibration.py sets both. `echo` is
+    the name in model files of the moving-average coefficients.
     """
 
     limits: Tensor
     log_gain: Tensor
+    bias: Tensor
     knees: Tensor
     storm: Tensor
     widest: Tensor
@@ -177,7 +178,8 @@ class Generator(nn.Module):
         self.labeller = Labeller(self.levels, len(LABEL_FREE) * channels, context)
         self.starts, self.copula = Starts(channels), Copula(channels, space.joint_series)
         self.echo = nn.Parameter(torch.zeros(channels, 2 * channels))
-        self.register_buffer("log_gain", torch.zeros(channels, 1))
+        for name in ("log_gain", "bias"):
+            self.register_buffer(name, torch.zeros(channels, 1))
         self.register_buffer(
             "knees", torch.tensor([-_FAR, _FAR])[:, None, None].repeat(1, channels, 1)
         )
@@ -314,7 +316,7 @@ class Generator(nn.Module):
         row, errors = torch.zeros_like(location), torch.zeros_like(location)
         summaries = network.padded(row.new_zeros(len(row), SUMMARIES, row.shape[1]))
         scales = forecast.scale * forecast.left
-        gains, guards = self.log_gain.exp(), self._guards(state, forecast)
+        guards = self._guards(state, forecast)
         for channel in range(len(row)):
             cell = slice(channel, channel + 1)
             if channel == self.linear.flags > 0:
@@ -327,11 +329,19 @@ class Generator(nn.Module):
             )
             outputs = network.outputs(weights, past, summaries, cell)
             points = self.cells.points(row, state.last, cell)
-            law = self._law(outputs, centre, scale * gains[cell], points, mean[cell], guards, cell)
+            shifted, widened = self.calibrated(centre, scale, guards, cell)
+            law = self._law(outputs, shifted, widened, points, mean[cell], guards, cell)
             row[cell] = y = pick(channel, law)
             errors[cell] = (y - location[cell]) / forecast.scale[cell]
             summaries[network.neighbours + channel] = _summaries(y, centre, scale, last)[0]
         return row, forecast
+
+    def calibrated(
+        self, centre: Tensor, scale: Tensor, guards: Tensor, cells: slice = ALL
+    ) -> tuple[Tensor, Tensor]:
+        """The centre and scale that cells are drawn with. Filters have no need of the bias."""
+        shift = self.bias[cells] * guards[1, cells]
+        return centre.addcmul(shift, scale), scale * self.log_gain[cells].exp()
 
     def _centre(self, forecast: Forecast, errors: Tensor, cells: slice) -> Tensor:
         location = forecast.profile[cells] + forecast.anomaly[cells]

@@ -67,6 +67,7 @@ def fit(name: str, table: Table, seed: int, options: argparse.Namespace, **keywo
         made = _cached(name, options, seed, lambda: _train(table, seed, options, keywords))
     if options.likelihood_alone:
         made.model.objective.generator.log_gain.zero_()
+        made.model.objective.generator.bias.zero_()
     return made
 
 

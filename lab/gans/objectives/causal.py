@@ -64,7 +64,7 @@ class Causal(Estimator, Objective):
     def added_since(self, version: int) -> dict[str, Tensor]:
         """Format 2 had a core that never adapts, which is how a new generator begins."""
         state = self.state_dict() if version < 3 else {}
-        added = ("alertness", "contagion", "drag", "knees", "storm", "widest")
+        added = ("alertness", "generator.bias", "contagion", "drag", "knees", "storm", "widest")
         return {k: v for k, v in state.items() if ".bank." in k or k.endswith(added)}
 
     def is_sound(self) -> bool:
