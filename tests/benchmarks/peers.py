@@ -61,13 +61,14 @@ def chronos(task: Task) -> np.ndarray:
 
 
 def auto_ets(task: Task) -> np.ndarray:
-    from statsforecast.models import AutoETS
+    from statsforecast.models import MSTL, AutoETS
 
     means, spreads = [], []
     for history, _ in columns(task):
-        # Its search is too slow for a season of 336, so it gets the day's, and the latest rows.
-        known = pd.Series(history).interpolate(limit_direction="both").to_numpy()[-700:]
-        model = AutoETS(48 if task.period == 336 else task.period)
+        known = pd.Series(history).interpolate(limit_direction="both").to_numpy()
+        # Its makers pair it with a seasonal decomposition where seasons are long.
+        model = MSTL([48, 336]) if task.period == 336 else AutoETS(task.period)
+        known = known if task.period == 336 else known[-700:]
         found = model.forecast(known, task.horizon, level=[80])
         means.append(found["mean"])
         spreads.append((found["hi-80"] - found["lo-80"]) / (2 * scipy.special.ndtri(0.9)))
