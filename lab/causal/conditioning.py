@@ -11,6 +11,7 @@ until nothing misses. This is Matheron's rule, or randomised maximum likelihood,
 for a linear Gaussian model. H comes from finite differences of the generator itself.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
@@ -29,8 +30,9 @@ from lab.causal.mixture import Mixture
 from lab.tables.space.coordinates import Start
 
 CELLS_AT_ONCE = 20_000  # paths times channels
-PASSES = 10
-TOLERANCE = 0.03  # a path is done when no normal number would move further
+TRIES, TRIAL_CELLS = 64, 600_000  # the most plain paths tried for each one, and their cells in all
+PASSES, LARGEST_STEP = 8, 3.0
+TOLERANCE = 0.05  # a path is done when no normal number would move further
 LARGEST_SCORE = 5.0  # float32 tells no further quantile from 1
 PROBE = 0.6  # half of a finite difference, in scores; wide enough to step over a grid
 BASES = 8  # the most paths about which H is averaged
@@ -104,47 +106,61 @@ class Conditioner:
 
     @torch.inference_mode()
     def draw(self, n: int, rng: np.random.Generator) -> Conditioned:
-        ties, shape = self.stretches.ties, (self.count, self.members, self.length, -1)
-        labels = len(self.generator.levels) * self.members
+        ties, labels = self.stretches.ties, len(self.generator.levels) * self.members
         width = labels + (ties.width if ties else self.generator.space.width)
         noise = rng.standard_normal((n * self.count, self.length, width), np.float32)
-        first, which = noise.copy(), np.tile(np.arange(self.count), n)
-        best = drawn = self.run(noise, which)
         slopes, norms = self._slopes(noise, n)
-        misses = drawn.misses.reshape(n, -1)
-        is_hopeless = np.median(np.abs(misses), axis=0) > HOPELESS * norms
-        used = np.flatnonzero((norms > 0) & ~is_hopeless)
+
+        # Moving the noise keeps a path's volatility, which a far cell tells much about. So each
+        # path begins as the nearest of several, as in rejection sampling.
+        tries = int(np.clip(TRIAL_CELLS // (n * self.is_set.size), 1, TRIES))
+        noise = rng.standard_normal((tries * len(noise), *noise.shape[1:]), np.float32)
+        drawn = self.run(noise, np.arange(len(noise)) % self.count)
+        usual = np.median(np.abs(drawn.misses.reshape(tries * n, -1)), axis=0)
+        used = np.flatnonzero((norms > 0) & (usual <= HOPELESS * norms))
         slopes = sparse.diags(1 / norms[used]) @ slopes[used] @ self._mixing()
         solver = sparse.linalg.splu((slopes @ slopes.T + 1e-4 * sparse.eye(len(used))).tocsc())
 
-        active, steps = np.arange(len(noise)), np.zeros((len(noise), 1, 1), np.float32)
-        least, rates, chosen = np.full(len(noise), np.inf), np.ones(len(noise)), noise.copy()
-        for done in range(PASSES):
-            misses = np.zeros_like(best.misses)
+        def steps_for(misses: np.ndarray) -> np.ndarray:
+            scaled = misses.reshape(-1, len(norms))[:, used] / norms[used]
+            return -(slopes.T @ solver.solve(scaled.T)).T.reshape(len(misses), self.length, -1)
+
+        sizes = np.square(steps_for(drawn.misses)).sum((1, 2)).reshape(tries, -1)
+        nearest = sizes.argmin(0) * sizes.shape[1] + np.arange(sizes.shape[1])
+        noise, drawn = noise[nearest], Drawn(*(array[nearest] for array in drawn))
+        noise, drawn = self._solved(noise, drawn, steps_for)
+
+        left = np.median(np.abs(drawn.misses.reshape(n, -1)), axis=0)
+        unmet = (left > norms.clip(1e3)).reshape(-1, *drawn.misses.shape[1:])[..., self.width :]
+        shift = slopes @ noise[..., : self.width * self.members].reshape(n, -1).mean(0)
+        values, codes = (array.reshape(n, self.count, *array.shape[1:]) for array in drawn[:2])
+        return Conditioned(values, codes, unmet, shift @ solver.solve(shift), len(used))
+
+    def _solved(
+        self, noise: np.ndarray, drawn: Drawn, steps_for: Callable[[np.ndarray], np.ndarray]
+    ) -> tuple[np.ndarray, Drawn]:
+        """Step from `noise`, which gave `drawn`. Each path ends with the best that it has found."""
+        best, chosen, steps = drawn, noise.copy(), steps_for(drawn.misses)
+        least, rates = np.square(steps).sum((1, 2)), np.ones(len(noise))
+        for _ in range(PASSES):
+            largest = np.abs(steps).max((1, 2))
+            if not (active := np.flatnonzero(largest > TOLERANCE)).size:
+                break
+            rates = np.minimum(rates, LARGEST_STEP / largest.clip(TOLERANCE))
+            noise[..., : steps.shape[2]] += rates[:, None, None] * steps
+            drawn, misses = self.run(noise[active], active % self.count), np.zeros_like(best.misses)
             misses[active] = drawn.misses
-            weights = solver.solve((misses.reshape(n, -1)[:, used] / norms[used]).T)
-            before, steps = steps, -(slopes.T @ weights).T.reshape(len(noise), self.length, -1)
+            before, steps = steps, steps_for(misses)
             sizes = np.square(steps).sum((1, 2))
             is_better = sizes[active] < least[active]
             better = active[is_better]
             least[better], chosen[better] = sizes[better], noise[better]
             for kept, new in zip(best, drawn, strict=True):
                 kept[better] = new[is_better]
-            largest = np.abs(steps).max((1, 2))
-            if done + 1 == PASSES or not (active := np.flatnonzero(largest > TOLERANCE)).size:
-                break
-            if done:  # the secant rule gives each path its own step length
-                gained = (before * (before - steps)).sum((1, 2)).clip(1e-9)
-                rates = (rates * np.square(before).sum((1, 2)) / gained).clip(0.1, 1.5)
-            rates = np.minimum(rates, 3 / largest.clip(TOLERANCE))
-            noise[..., : steps.shape[2]] += rates[:, None, None] * steps
-            drawn = self.run(noise[active], which[active])
-
-        left = np.median(np.abs(best.misses.reshape(n, -1)), axis=0)
-        unmet = (left > norms.clip(1e3)).reshape(shape)[..., self.width :]
-        surprise = np.square((chosen - first).reshape(n, -1).mean(0)).sum() / (1 + 1 / n)
-        values, codes = (a.reshape(n, self.count, *a.shape[1:]) for a in (best.values, best.codes))
-        return Conditioned(values, codes, unmet, float(surprise), len(used))
+            # The secant rule gives each path its own step length.
+            gained = (before * (before - steps)).sum((1, 2)).clip(1e-9)
+            rates = (rates * np.square(before).sum((1, 2)) / gained).clip(0.1, 1.5)
+        return chosen, best
 
     def _mixing(self) -> sparse.csr_matrix:
         """The factor of C. It turns a row's (labels + D, M) normal numbers into scores."""
