@@ -92,7 +92,7 @@ class Autoregression(nn.Module):
     Within a row, `same[j] @ errors` is what the errors of earlier channels, over their scales, tell
     of the error of channel j. The share `left[j]` of its size remains.
 
-    The first channels are `flags`, such as a promotion, whose values are terms in the others'
+    The first channels are `flags`, such as a promotion, whose anomalies are terms in the others'
     profile. A forecast has their expected values there, until it is `given` the real ones.
     """
 
@@ -171,7 +171,7 @@ class Autoregression(nn.Module):
         scale = spread * size * ratio ** (_FOLLOWING * novelty)
         scale = self.first_unit.where(state.age == 0, scale)
         anomaly = anomaly - self.drag * (scale.square() - spread.square())
-        flags = profile[: self.flags] + anomaly[: self.flags]
+        flags = anomaly[: self.flags]
         profile = profile.addmm(self.by_flag, flags)
         forecast = Forecast(
             profile, anomaly, spread, scale, self.left, shared, course, novelty, flags
@@ -187,7 +187,8 @@ class Autoregression(nn.Module):
         """The forecast once the flags of the (D, n) `row` are known."""
         if not self.flags:
             return forecast
-        flags = row[: self.flags].where(row[: self.flags].isfinite(), forecast.flags)
+        flags = row[: self.flags] - forecast.profile[: self.flags]
+        flags = flags.where(flags.isfinite(), forecast.flags)
         profile = forecast.profile.addmm(self.by_flag, flags - forecast.flags)
         return forecast._replace(profile=profile, flags=flags)
 
@@ -289,7 +290,7 @@ class Autoregression(nn.Module):
         The first terms have these (D, terms) `effects` already.
         """
         self.profile[:, 1 : 1 + effects.shape[1]] = torch.from_numpy(effects)
-        flags = np.nan_to_num(rows[:, : self.flags])
+        flags = np.zeros((len(rows), self.flags))  # their anomalies, once their profiles are fitted
         rows = rows - context[:, : effects.shape[1]] @ effects.T
         for channel, (column, used) in enumerate(zip(rows.T, uses, strict=True)):
             if (known := np.isfinite(column)).any():
@@ -297,6 +298,9 @@ class Autoregression(nn.Module):
                 weights = torch.from_numpy(_ridge(terms[known], column[known])).float()
                 own, self.by_flag[channel] = weights.tensor_split([1 + used.sum()])
                 self.profile[channel, np.append(True, used)] = own
+                if channel < self.flags:
+                    fitted = float(own[0]) + context[:, used] @ own[1:].numpy()
+                    flags[:, channel] = np.nan_to_num(column - fitted)
 
     def fit_dynamics(self, state: State, inputs: Tensor, rows: Tensor, walks: list[bool]) -> None:
         """Regress each anomaly of (D, n) `rows` on as much of the past as the BIC supports.
@@ -398,7 +402,9 @@ class Autoregression(nn.Module):
         excess = forecast.scale.square() - forecast.spread.square()
         self.profile[:, :1] += self.drag * excess.mean(1, keepdim=True)  # the mean drift stays
         correlation = shrunk(covariance, errors.shape[1])
-        factor = torch.linalg.cholesky(correlation)
+        # Flags act through the profile. A rare one's error is far too large to pass on.
+        correlation[: self.flags] = correlation[:, : self.flags] = 0
+        factor = torch.linalg.cholesky(correlation.fill_diagonal_(1) if self.flags else correlation)
         norms = covariance.diag().sqrt().clamp(min=1e-6)
         explained = torch.eye(len(factor)) - factor.diag()[:, None] * factor.inverse()
         self.same.copy_(explained.tril(-1) * norms[:, None] / norms)

@@ -111,9 +111,10 @@ class Conditioner:
         noise = rng.standard_normal((n * self.count, self.length, width), np.float32)
         slopes, norms = self._slopes(noise, n)
 
-        # Moving the noise keeps a path's volatility, which a far cell tells much about. So each
-        # path begins as the nearest of several, as in rejection sampling.
+        # Moving the noise keeps a path's volatility, which a far value tells much about. So each
+        # path begins as the nearest of several to the values sought, as in rejection sampling.
         tries = int(np.clip(TRIAL_CELLS // (n * self.is_set.size), 1, TRIES))
+        tries = tries if self.is_sought.any() else 1
         noise = rng.standard_normal((tries * len(noise), *noise.shape[1:]), np.float32)
         drawn = self.run(noise, np.arange(len(noise)) % self.count)
         usual = np.median(np.abs(drawn.misses.reshape(tries * n, -1)), axis=0)
@@ -125,7 +126,8 @@ class Conditioner:
             scaled = misses.reshape(-1, len(norms))[:, used] / norms[used]
             return -(slopes.T @ solver.solve(scaled.T)).T.reshape(len(misses), self.length, -1)
 
-        sizes = np.square(steps_for(drawn.misses)).sum((1, 2)).reshape(tries, -1)
+        is_value = np.arange(drawn.misses.shape[3]) >= self.width
+        sizes = np.square(steps_for(drawn.misses * is_value)).sum((1, 2)).reshape(tries, -1)
         nearest = sizes.argmin(0) * sizes.shape[1] + np.arange(sizes.shape[1])
         noise, drawn = noise[nearest], Drawn(*(array[nearest] for array in drawn))
         noise, drawn = self._solved(noise, drawn, steps_for)
@@ -172,7 +174,7 @@ class Conditioner:
     def _slopes(self, noise: np.ndarray, n: int) -> tuple[sparse.csr_matrix, np.ndarray]:
         """H, with columns in the order of `_mixing`, and the norms of its rows."""
         is_known = np.concatenate([self.is_set, self.is_sought], axis=3)
-        is_ahead = np.logical_or.accumulate(is_known.any(3)[:, :, ::-1], axis=2)[:, :, ::-1]
+        is_ahead = is_known.sum(3)[:, :, ::-1].cumsum(2)[:, :, ::-1] > 0
         is_free = ~self.is_set & is_ahead[..., None]
         stretch, row, cell = np.nonzero(is_free.any(1))
         stretch, phase, cell = np.unique([stretch, row % REACH, cell], axis=1)

@@ -138,7 +138,7 @@ def _stretches(
     lasts = np.searchsorted(keys[0], keys[0], "right") - 1
 
     pieces: list[list[int]] = []
-    for at in np.flatnonzero(has_gap):
+    for at in np.flatnonzero(has_gap).tolist():
         first, last = pieces[-1] if pieces else (-1, -1)
         is_joined = pieces and not is_first[at] and keys[0, last] == keys[0, at]
         if is_joined and (at == last + 1 or (at <= last + AFTER and at < first + BLOCK)):

@@ -85,5 +85,5 @@ def draw(
         f"The model finds the known cells very unlikely: ones as far out have a chance of {chance}."
     )
     shape = request.n * len(history.series), request.length
-    values, codes = (array.reshape(*shape, array.shape[2]) for array in drawn[:2])
-    return values, codes, (note,) * bool(known and drawn.rarity < RARE)
+    paths, labels = (array.reshape(*shape, array.shape[2]) for array in drawn[:2])
+    return paths, labels, (note,) * bool(known and drawn.rarity < RARE)

@@ -318,7 +318,7 @@ class Model:
 
 def _warn(notes: Iterable[str]) -> None:
     for note in notes:
-        warnings.warn(note, stacklevel=3)
+        warnings.warn(note, stacklevel=4)
 
 
 def history_frame(losses: np.ndarray, names: tuple[str, ...]) -> pd.DataFrame:
