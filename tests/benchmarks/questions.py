@@ -106,8 +106,8 @@ def fit_test():
         "the model's own samples": model.sample_array(200, 250, 0),
         "autocorrelation 0.7": [pair(250, memory=0.7) for _ in range(30)],
         "autocorrelation 0.1": [pair(250, memory=0.1) for _ in range(30)],
-        "correlation 0.6": [pair(250, correlation=0.6) for _ in range(30)],
-        "correlation 0": [pair(250, correlation=0) for _ in range(30)],
+        "correlation 0.6": [pair(250, correlation=0.6) for _ in range(20)],
+        "correlation 0": [pair(250, correlation=0) for _ in range(20)],
     }
     print_heading("data", "trials", "`test_fit`", "`two_sample_test` on windows", "Ljung-Box")
     for name, samples in cases.items():
