@@ -1,6 +1,5 @@
 """`lab demo`: the main job from end to end, on the shipped stock sample."""
 
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -18,12 +17,11 @@ def command(
 ) -> None:
     """Train on five stocks, and write their futures, synthetic prices and a report on them."""
     from lab.datasets.stocks import load_sample
-    from lab.experiments.own_data import RESULTS, HeldBack, save_results
+    from lab.experiments.own_data import RESULTS, HeldBack, free_folder, save_results
     from lab.gans import Training
     from lab.scores import evaluate
 
-    if any((out / name).exists() for name in RESULTS):  # an earlier demo's files are left alone
-        out /= f"{datetime.now():%Y-%m-%d-%H%M%S}"
+    out = free_folder(out)
     model, samples, page, fans = (out / name for name in RESULTS)
     held_back = HeldBack.of(load_sample())
     training = Training(held_back.training, steps=steps, device=device, out=model)

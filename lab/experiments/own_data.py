@@ -1,6 +1,7 @@
 """A user's own table, from file to results: what its notebook and the demo share."""
 
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Self
 
@@ -42,8 +43,8 @@ class OwnDataParameters(StepParameters):
     out: str | None = None
 
     def model_post_init(self, _: object) -> None:
-        for name in RESULTS if self.out else ():  # refused now, and not after training
-            check_output(Path(self.out or "") / name, overwrite=False)
+        if self.out:  # a folder that cannot be written is refused now, and not after training
+            check_output(free_folder(self.out) / RESULTS[0], overwrite=False)
 
     @property
     def source(self) -> PathLike:
@@ -99,6 +100,19 @@ class HeldBack:
             for name in (names if len(self.actual.series) > 1 else [None])
         ]
 
+    def first_series(self, futures: pd.DataFrame) -> pd.DataFrame:
+        """The futures of the first fan alone: the path, any series, the time and the channel."""
+        path, second, third = futures.columns[:3]
+        if not pd.api.types.is_string_dtype(futures[second]):
+            return futures[[path, second, self.channel]]
+        is_first = futures[second] == self.history.series[0].name
+        return futures.loc[is_first, [path, second, third, self.channel]]
+
+    def scenario(self, futures: pd.DataFrame) -> pd.DataFrame:
+        """One known cell: halfway along the first fan, the value that 5% of futures fall below."""
+        halfway = self.first_series(futures).groupby(futures.columns[0]).nth(self.horizon // 2)
+        return halfway.sort_values(self.channel).iloc[[len(halfway) // 20], 1:]
+
     def outcomes(self, futures: pd.DataFrame) -> pd.DataFrame:
         """For each series, its last known value, the end of its fan, and what happened there."""
         rows = {}
@@ -113,6 +127,13 @@ class HeldBack:
         return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis(
             columns=self.channel
         )
+
+
+def free_folder(folder: PathLike) -> Path:
+    """`folder`, or if it holds earlier `RESULTS`, a folder in it that is named for this moment."""
+    folder = Path(folder).expanduser()
+    is_taken = any((folder / name).exists() for name in RESULTS)
+    return folder / f"{datetime.now():%Y-%m-%d-%H%M%S}" if is_taken else folder
 
 
 def save_results(
