@@ -13,6 +13,7 @@ from lab.tables.stack import Stack, finite
 
 CELL = 1e-4  # in model space, values that are closer than this are the same value
 _LINEAR = 100  # a scale of so many standard deviations makes the map a straight line
+_LIKELY = 3.0  # the log odds in favour of a logarithm, which is the third choice of warp
 _MOST_PAIRS = 20_000
 
 
@@ -175,7 +176,10 @@ def _most_predictable(
         unexplained = max(now - shared**2 / (earlier or 1), 1e-9 * now, 1e-300)
         return np.log(unexplained) / 2 + np.log(np.hypot(pairs[1] - centre, scale)).mean()
 
-    return min(choices, key=cost)
+    # Filters can undo a logarithm, but not take one, so it wins if it is nearly as likely.
+    costs = np.array([cost(choice) for choice in choices])
+    costs[2:3] -= _LIKELY / pairs.shape[1]
+    return choices[costs.argmin()]
 
 
 def without_glitches(column: np.ndarray, is_walk: bool) -> np.ndarray:
