@@ -75,8 +75,8 @@ def known_places(known: Table, history: Table, timeline: pd.Index) -> np.ndarray
         times, wanted = timeline[series * length :][:length], stamps[own]
         if wanted[0] < times[0] and wanted[0] < times[0] - (times[-1] - times[0]) / length / 2:
             raise InputError(
-                f"`known` has a row at {_written(wanted[0])}, but the history ends after that: "
-                f"new rows begin at {_written(times[0])}."
+                f"`known` has a row at {_written(wanted[0])}, but the rows after the "
+                f"history begin at {_written(times[0])}."
             )
         if wanted[-1] > times[-1]:
             raise BeyondError(

@@ -114,7 +114,7 @@ def test_a_known_total_is_shared_out_and_only_its_own_series_moves():
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        ({"date": "2022-12-01", "sold": 5}, "2022-12-01, but the history ends after that"),
+        ({"date": "2022-12-01", "sold": 5}, "2022-12-01, but the rows after the history begin"),
         ({"date": "2022-12-10 06:00", "sold": 5}, "not on the model's clock"),
         ({"date": "2023-12-10", "sold": 5}, "Ask for a greater length"),
         ({"date": "2022-12-10", "price": 5}, "the column 'price'"),
@@ -129,6 +129,13 @@ def test_a_known_total_is_shared_out_and_only_its_own_series_moves():
 def test_a_bad_plan_is_refused_by_name(shop, cells, message):
     with pytest.raises(lab.InputError, match=message):
         shop[0].sample(2, 10, history=shop[1], known=pd.DataFrame([cells]))
+
+
+def test_a_day_off_just_after_the_history_is_not_said_to_be_in_it(prices):
+    to_friday = prices[0][:"2011-12-30"]
+    saturday = pd.DataFrame({"date": ["2011-12-31"], "a": 100.0})
+    with pytest.raises(lab.InputError, match="rows after the history begin at 2012-01-02"):
+        fit(to_friday).sample(2, history=to_friday, known=saturday)
 
 
 def test_what_cannot_be_met_is_refused(prices):
