@@ -72,7 +72,8 @@ def _fans(cells: pd.DataFrame, horizon: int) -> Iterator[Chart]:
                 fill = {"fill": "toself", "fillcolor": style.translucent(style.SYNTHETIC, opacity)}
                 traces.append(go.Scatter(x=x, y=y, mode="none", hoverinfo="skip", **fill))
             traces.append(_line(MODEL, fan.time, fan.q50, line_width=1.2))
-        yield Chart(name, [*traces, _line(HAPPENED, own.time, own.actual, line_width=1.2)])
+            traces.append(_line(HAPPENED, fan.time, fan.actual, line_width=1.2))
+        yield Chart(name, traces)
 
 
 def _exceptions(losses: pd.DataFrame) -> Iterator[Chart]:

@@ -217,6 +217,12 @@ def test_kupiecs_and_christoffersens_tests_agree_with_scipy():
     assert risk.christoffersen(none) == 1
 
 
+def test_what_happened_is_not_drawn_across_the_rows_between_two_forecasts():
+    fans = run(shops(), 5, origins=3).figures()["Futures beside what happened"]
+    lines = [pd.to_datetime(trace.x) for trace in fans.data if trace.name == "what happened"]
+    assert {np.diff(days).max() for days in lines} == {np.timedelta64(1, "D")}
+
+
 def test_the_page_is_offline_and_keeps_a_users_text_as_text(tmp_path):
     data = shops().replace({"shop": {"a": "<b>a</b>"}})
     late = data[data.shop == "b"].tail(30).assign(shop="new")
