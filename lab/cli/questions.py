@@ -90,5 +90,6 @@ def select(
     rows = TablePaths.read(sample, ReadOptions(absent="none", missing="none")).rows
     with suppress(ValueError):  # the reader takes the paths' numbers for names
         rows.isetitem(0, rows.iloc[:, 0].astype(str).astype(int))
-    write_table(lab.select(rows, n, seed).rows_of(rows), out)
+    chosen = lab.select(rows, n, seed).rows_of(rows)
+    write_table(chosen.convert_dtypes(), out)  # counts stay whole numbers
     typer.echo(f"Wrote {n:,} of {rows.iloc[:, 0].nunique():,} paths to {out}, with their weights.")

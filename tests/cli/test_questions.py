@@ -42,3 +42,10 @@ def test_select_writes_the_samples_own_rows_with_their_weights(prices, joint):
     np.testing.assert_allclose(
         few[["path", "Close", "weight"]], expected[["path", "Close", "weight"]]
     )
+
+
+def test_select_keeps_counts_as_whole_numbers():
+    rows = [(path, step, (7 * path + step**2) % 11) for path in range(9) for step in range(4)]
+    pd.DataFrame(rows, columns=["path", "step", "sold"]).to_csv("sample.csv", index=False)
+    run("select sample.csv --n 3 --out few.csv")
+    assert pd.read_csv("few.csv").sold.dtype.kind == "i"
