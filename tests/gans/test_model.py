@@ -11,6 +11,7 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 
 import lab
+from lab.causal.bank import MOST_FILTERS
 from lab.gans import Training
 from lab.gans.objectives.features import Calibration, Oscillators
 
@@ -49,7 +50,8 @@ def test_late_steps_of_a_long_path_behave_like_its_early_ones(bar_model, bars):
     returns = np.diff(np.log(bar_model.sample_array(2000, 252, seed=0)[..., 3]), axis=1)
     real = np.log(bars.Close).groupby(bars.Ticker).diff().std()
     by_step = returns.std(0)
-    assert by_step.max() < 1.35 * by_step.min()  # no seam at any step
+    sizes = np.abs(returns).mean(0)  # which one crash in half a million days does not move
+    assert sizes.max() < 1.25 * sizes.min()  # no seam at any step
     assert by_step[-20:].mean() == pytest.approx(by_step[:20].mean(), rel=0.05)
     assert by_step.mean() == pytest.approx(real, rel=0.25)
     # Returns that remember each other beyond the window would misstate a year's risk.
@@ -123,7 +125,10 @@ def test_the_file_holds_no_training_row(bar_model, bars, tmp_path):
             assert not any(row.astype(dtype).tobytes() in content for row in rows[::10])
     undated = bars.drop(columns="Date")  # more years may show a season, which has weights
     few, many = (fit(data, recipe=recipe).tensors for data in (undated.head(100), undated))
-    assert [t.shape for t in few.values()] == [t.shape for t in many.values()]
+    # Only the number of filters that the bank keeps depends on the data, and that is bounded.
+    for name, tensor in many.items():
+        is_bank = name.endswith(("bank.filters", "bank.prior"))
+        assert len(tensor) <= 1 + MOST_FILTERS if is_bank else tensor.shape == few[name].shape
 
 
 @pytest.mark.parametrize("recipe", ["default", "features"])

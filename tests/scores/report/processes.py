@@ -254,7 +254,7 @@ FAULTS = {
         "slow sensor", drawn(level=20), "level of “sensor” is too high"
     ),
     "percentages over 100": Fault(
-        "hourly weather", drawn(top=None), "“humidity” stays between 0 and 100"
+        "hourly weather", drawn(top=None), "“humidity” never exceeds 100"
     ),
     "an odometer that doubles in a year": Fault(
         "odometer", drawn("paths", growth=0.017), "“odometer” moves too much"
