@@ -80,8 +80,7 @@ class Warp(Stored, frozen=True):
             choices.append((middle, 4 * size))
             if distinct[0] >= 0 and middle < 10 * size:
                 # Zeros must not lie far below all other values, or they are enormous errors.
-                zeros = np.mean(values == 0)
-                least = np.quantile(values[values > 0], min(1.5 * zeros, 1 / 3)) * (zeros > 0)
+                least = np.quantile(values[values > 0], 1 / 3) * (distinct[0] == 0)
                 scales = (max(f * size, step) for f in (0.01, 0.03, 0.1, 0.3, 1, 3))
                 choices += [(on_grid(0), scale) for scale in scales if scale >= least]
         excess = counts - (np.convolve(counts, [0.5, 0, 0.5])[1:-1] if step else 0)
