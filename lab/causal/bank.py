@@ -173,7 +173,9 @@ class Bank(nn.Module):
         deviations = torch.cat([torch.ones_like(deviations[:1]), deviations]).expand_as(misses)
         judged, misses = judged & ~is_new, misses / deviations
         usual = beliefs.evidence[0].sqrt().where(beliefs.seen > _SETTLED, torch.inf) + CELL
-        evidence = torch.stack([misses.abs().minimum(OUTLIER * usual).square(), deviations.log()])
+        # A filter that fits a run of zeros exactly must still pay for the sale that ends it.
+        most = OUTLIER * usual.maximum(usual[:1])
+        evidence = torch.stack([misses.abs().minimum(most).square(), deviations.log()])
 
         # Two outliers running, on one side, are a shift. The level is then the mean of rows since.
         surprise, (before, fresh) = (misses / usual)[1:] * judged, beliefs.shifts

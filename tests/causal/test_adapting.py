@@ -101,3 +101,11 @@ def test_windows_that_were_scaled_to_a_range_stay_in_it():
     sample = fit(windows).sample(2000, seed=0)
     assert np.abs(sample).max() <= 1
     assert sample.std() == pytest.approx(windows.std(), rel=0.1)
+
+
+def test_intermittent_demand_keeps_its_mean_after_a_history_that_begins_with_zeros():
+    rng = np.random.default_rng(0)
+    table = dated(rng.poisson(3, 500) * (rng.random(500) < 0.15))
+    history = table[-250:].copy()
+    history[:20] = 0
+    assert futures(fit(table), history, 60).mean() == pytest.approx(table.sold.mean(), rel=0.4)
