@@ -317,6 +317,7 @@ class Generator(nn.Module):
         summaries = network.padded(row.new_zeros(len(row), SUMMARIES, row.shape[1]))
         scales = forecast.scale * forecast.left
         guards = self._guards(state, forecast)
+        gains, shifts = self.log_gain.exp(), self._shifts(state)
         for channel in range(len(row)):
             cell = slice(channel, channel + 1)
             if channel == self.linear.flags > 0:
@@ -329,19 +330,19 @@ class Generator(nn.Module):
             )
             outputs = network.outputs(weights, past, summaries, cell)
             points = self.cells.points(row, state.last, cell)
-            shifted, widened = self.calibrated(centre, scale, guards, cell)
+            shifted, widened = centre.addcmul(shifts[cell], scale), scale * gains[cell]
             law = self._law(outputs, shifted, widened, points, mean[cell], guards, cell)
             row[cell] = y = pick(channel, law)
             errors[cell] = (y - location[cell]) / forecast.scale[cell]
             summaries[network.neighbours + channel] = _summaries(y, centre, scale, last)[0]
         return row, forecast
 
-    def calibrated(
-        self, centre: Tensor, scale: Tensor, guards: Tensor, cells: slice = ALL
-    ) -> tuple[Tensor, Tensor]:
-        """The centre and scale that cells are drawn with. Filters have no need of the bias."""
-        shift = self.bias[cells] * guards[1, cells]
-        return centre.addcmul(shift, scale), scale * self.log_gain[cells].exp()
+    def _shifts(self, state: State) -> Tensor:
+        """(D, n): the `bias`, in paths that have no history. It would only spoil a forecast."""
+        shifts, channels = torch.zeros_like(state.last), self.linear.bank.channels
+        if state.beliefs:
+            shifts[channels] = self.bias[channels] * (state.beliefs.favour > 0)
+        return shifts
 
     def _centre(self, forecast: Forecast, errors: Tensor, cells: slice) -> Tensor:
         location = forecast.profile[cells] + forecast.anomaly[cells]

@@ -114,11 +114,11 @@ def test_a_case_gives_its_right_answer(path, tmp_path):
         return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
 
     said, length, channels, check = ANSWERS[path.stem]
-    # The mean of a meter's slow steps is set by the last stage of a whole fit.
-    steps = () if path.stem == "meter" else ("--steps", 2)
+    # The mean of a meter's slow steps is set by the last stage of a fit, and varies between paths.
+    steps, paths = ((), 600) if path.stem == "meter" else (("--steps", 2), 30)
     model, out = tmp_path / "model", tmp_path / "sample.parquet"
     assert f" {said}" in " " + run("fit", path, "--out", model, *steps)
-    run("sample", model, "--n", 30, "--length", length, "--seed", 0, "--out", out)
+    run("sample", model, "--n", paths, "--length", length, "--seed", 0, "--out", out)
     result = Result(read_table(path).frame(), pd.read_parquet(out), model.read_bytes())
     assert set(result.sample.columns[2:]) == set(channels.split())
     assert np.isfinite(result.sample.iloc[:, 2:]).all(axis=None)

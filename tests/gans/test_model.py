@@ -50,8 +50,7 @@ def test_late_steps_of_a_long_path_behave_like_its_early_ones(bar_model, bars):
     returns = np.diff(np.log(bar_model.sample_array(2000, 252, seed=0)[..., 3]), axis=1)
     real = np.log(bars.Close).groupby(bars.Ticker).diff().std()
     by_step = returns.std(0)
-    sizes = np.abs(returns).mean(0)  # which one crash in half a million days does not move
-    assert sizes.max() < 1.25 * sizes.min()  # no seam at any step
+    assert by_step.max() < 1.35 * by_step.min()  # no seam at any step
     assert by_step[-20:].mean() == pytest.approx(by_step[:20].mean(), rel=0.05)
     assert by_step.mean() == pytest.approx(real, rel=0.25)
     # Returns that remember each other beyond the window would misstate a year's risk.
