@@ -91,7 +91,7 @@ class Bars(BasePart, frozen=True):
         yield from super().faults(stack, names)
         prices = stack.values[:, self.channels]
         is_outside = (prices > prices[:, [1]]) | (prices < prices[:, [2]])
-        yield f"a bar lies between {names[self.low]} and {names[self.high]}", is_outside.any(1)
+        yield f"a bar lies between {names[self.low]} and {names[self.high]}", is_outside.sum(1) > 0
 
     def rounding(self, stack: Stack) -> tuple[int | None, bool]:
         # Rounding all four prices alike keeps a bar valid.
