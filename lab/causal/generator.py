@@ -366,6 +366,7 @@ class Generator(nn.Module):
         those of steady growth are, and else with the series' recent mean, if the filters lead.
         """
         calm = (3 - 2 * forecast.scale / (forecast.spread * self.storm)).clamp(0, 1)
+        calm = calm.masked_fill(state.age == 0, 1)  # a first row is wide, but no storm
         trust = torch.stack([calm * (1 - forecast.novelty), state.blend[0] * ~self.linear.tied])
         steady = (-((forecast.scale * self.cells.spread / _STEADY) ** 2)).exp()
         middle = (forecast.profile + state.memory[2]).lerp(forecast.location, steady)

@@ -109,3 +109,11 @@ def test_intermittent_demand_keeps_its_mean_after_a_history_that_begins_with_zer
     history = table[-250:].copy()
     history[:20] = 0
     assert futures(fit(table), history, 60).mean() == pytest.approx(table.sold.mean(), rel=0.4)
+
+
+def test_the_network_shapes_the_first_row_of_short_series():
+    """The channels begin together at any level, though their later noises are unrelated."""
+    rng = np.random.default_rng(0)
+    windows = rng.normal(size=(1500, 1, 1)) + 0.03 * rng.normal(size=(1500, 10, 2))
+    first = lab.fit(windows, kinds={"x0": "level", "x1": "level"}, steps=400, progress=False)
+    assert np.corrcoef(first.sample(1000, seed=0)[:, 0].T)[0, 1] > 0.9

@@ -79,8 +79,8 @@ class Warp(Stored, frozen=True):
         if not is_walk and not len(levels):
             choices.append((middle, 4 * size))
             if distinct[0] >= 0 and middle < 10 * size:
-                # Zeros must not lie far below all other values, or they are enormous errors.
-                least = np.quantile(values[values > 0], 1 / 3) * (distinct[0] == 0)
+                # Zeros that recur must not lie far below other values, or they are enormous errors.
+                least = np.quantile(values[values > 0], 1 / 3) * (np.mean(values == 0) > 0.002)
                 scales = (max(f * size, step) for f in (0.01, 0.03, 0.1, 0.3, 1, 3))
                 choices += [(on_grid(0), scale) for scale in scales if scale >= least]
         excess = counts - (np.convolve(counts, [0.5, 0, 0.5])[1:-1] if step else 0)
