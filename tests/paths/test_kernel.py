@@ -41,11 +41,11 @@ def test_step_sizes_show_a_roughness_that_the_plain_kernel_misses():
 
 
 def test_the_stateless_features_are_the_default_kernels():
-    expected = lab.PathKernel(2).calibrate(Y).features(X, 2.0)
+    expected = lab.PathKernel(2).calibrate(Y).features(X)
     compiled = torch.compile(path_features, fullgraph=True, backend="aot_eager")
-    mapped = torch.vmap(path_features, (0, None, None))
+    mapped = torch.vmap(path_features, (0, None))
     for function in (path_features, compiled, mapped):
-        torch.testing.assert_close(function(X, Y, 2.0), expected)
+        torch.testing.assert_close(function(X, Y), expected)
 
 
 @pytest.mark.parametrize(

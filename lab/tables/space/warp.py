@@ -79,8 +79,7 @@ class Warp(Stored, frozen=True):
         if not is_walk and not len(levels):
             choices.append((middle, 4 * size))
             if distinct[0] >= 0 and middle < 10 * size:
-                # Zeros that recur must not lie far below other values, or they are enormous errors.
-                least = np.quantile(values[values > 0], 1 / 3) * (np.mean(values == 0) > 0.002)
+                least = _least_scale(values)
                 scales = (max(f * size, step) for f in (0.01, 0.03, 0.1, 0.3, 1, 3))
                 choices += [(on_grid(0), scale) for scale in scales if scale >= least]
         excess = counts - (np.convolve(counts, [0.5, 0, 0.5])[1:-1] if step else 0)
@@ -156,6 +155,17 @@ def _usual_places(distinct: np.ndarray, counts: np.ndarray, step: float) -> int 
         if 10.0**-places <= 1.001 * step and counts[is_spelt].sum() > 0.9 * counts.sum():
             return places
     return None
+
+
+def _least_scale(values: np.ndarray) -> float:
+    """The least scale of a logarithm under which zeros that recur are no enormous errors.
+
+    It is that of the lower third of the other values: their size if zeros are common, and else
+    their spread, so that rare closures leave the effects on open days in proportion.
+    """
+    zeros = np.mean(values == 0)
+    low, third = np.quantile(values[values > 0], [0.05, 1 / 3])
+    return (zeros > 0.002) * (third - low * max(0, 1 - 3 * zeros))
 
 
 def _most_predictable(
