@@ -21,7 +21,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # Whatever an example in the manual imports is public too, and is added to these.
 PUBLIC = {
     "lab": lab.__all__,
-    "lab.paths": ["Selection"],
+    "lab.paths": ["CharacteristicCurves", "Selection"],
     "lab.gans": ["Model", "Training", "Recipe"],
     "lab.scores": ["Report", "strict_auc", "strict_aucs"],
     "lab.scores.backtest": ["Backtest"],

@@ -19,6 +19,7 @@ from lab.files import PathLike
 from lab.gans import model_file
 from lab.gans.objectives import build_objective
 from lab.gans.objectives.base import ROWS_AT_ONCE, Objective
+from lab.paths import CharacteristicCurves
 from lab.tables.filled import unfilled, with_gaps_filled
 from lab.tables.known import read_known
 from lab.tables.options import option
@@ -272,6 +273,22 @@ class Model:
         if kind == "table":
             return _with_own_labels(space, values, table, starts)
         return _like(data, values)
+
+    @spelled_out
+    @single_precision()
+    def characteristic_curves(
+        self, data: Any, n: int = 1024, seed: int = 0, **reading: Unpack[ReadKeywords]
+    ) -> CharacteristicCurves:
+        """What the critic sees of up to `n` windows of `data`, and of as many generated ones.
+
+        These are `lab.paths.characteristic_curves` for the model's own maps, so only a recipe
+        with maps has them. The two curves close as the generator learns.
+        """
+        table, (draws, rng) = self.read(data, reading), self._randomness(seed)
+        encoded = self.header.space.encode(table, rng)
+        windows = Windows.cut(encoded, table, self.header.window, at_least=4)
+        real = windows.take(rng.permutation(windows.starts)[: whole(n, "n", 4)])
+        return self.objective.characteristic_curves(torch.from_numpy(real).to(self.device), draws)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write one file with all that sampling needs and, if the model has that, resuming."""

@@ -6,6 +6,7 @@ import numpy as np
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
+from lab.paths.characteristic import CharacteristicCurves
 from lab.style import PALETTE, REAL, SYNTHETIC, plain, styled, translucent
 
 
@@ -96,3 +97,25 @@ def reconstructions(
     figure.update_traces(selector={"name": "real"}, line_width=5, opacity=0.35)
     figure.update_xaxes(title="step", row=len(shown))
     return styled(figure, title, 140 + 160 * len(shown))
+
+
+def characteristic_functions(
+    stages: Mapping[str, CharacteristicCurves],
+    title: str = "The characteristic function along the most telling map",
+) -> go.Figure:
+    """A panel for each named stage. The band is two standard errors of the curves' difference."""
+    titles = [plain(name) for name in stages]
+    figure = make_subplots(1, len(stages), shared_yaxes=True, column_titles=titles)
+    for column, curves in enumerate(stages.values(), 1):
+        scales, real, margin = curves.scales, curves.real, 2 * curves.error
+        band = {"fill": "toself", "fillcolor": translucent(REAL, 0.2), "line_width": 0}
+        outline = np.r_[scales, scales[::-1]], np.r_[real + margin, (real - margin)[::-1]]
+        for name, (x, y), style in (
+            ("sampling noise", outline, band),
+            ("real", (scales, real), {"line_color": REAL}),
+            ("generated", (scales, curves.generated), {"line_color": SYNTHETIC}),
+        ):
+            trace = go.Scatter(x=x, y=y, mode="lines", name=name, showlegend=column == 1, **style)
+            figure.add_trace(trace, 1, column)
+    figure.update_xaxes(title="scale of the map").update_yaxes(title="real part", col=1)
+    return styled(figure, title, 340)

@@ -12,6 +12,7 @@ from safetensors.torch import save_file
 
 import lab
 from lab.causal.bank import MOST_FILTERS
+from lab.draws import Draws
 from lab.gans import Training
 from lab.gans.objectives.features import Calibration, Oscillators
 
@@ -279,3 +280,23 @@ def test_a_list_of_arrays_takes_the_models_channels_in_order():
     table = model.read([rows[:50], rows[50:]], {})
     assert table.channels == ("a", "b")
     np.testing.assert_array_equal(table.stack.values, rows)
+
+
+@pytest.mark.parametrize("recipe", ["features", "paper", "basic", "kkl"])
+def test_a_model_with_maps_has_curves_and_they_meet_for_a_perfect_generator(recipe, walks):
+    model = lab.fit(walks, recipe=recipe, steps=1, batch=8, order=3, progress=False, device="cpu")
+    curves = model.characteristic_curves(walks)
+    assert curves.real[0] == pytest.approx(1)
+    assert curves.gap > 0.01
+    assert list(curves.figure().data[-1].y) == list(curves.generated)
+
+    real = torch.rand(16, *walks.shape[1:])
+    model.objective.generate = lambda *_: real
+    getattr(model.objective, "blur", torch.zeros(())).zero_()
+    assert model.objective.characteristic_curves(real, Draws(real.device)).gap < 1e-5
+
+
+def test_a_model_without_maps_says_that_it_has_no_curves(walks):
+    model = lab.fit(walks, recipe="rgan", steps=1, batch=4, progress=False, device="cpu")
+    with pytest.raises(lab.InputError, match="has no maps"):
+        model.characteristic_curves(walks)

@@ -16,6 +16,7 @@ from lab.causal.scoring import FitTest
 from lab.draws import Draws
 from lab.errors import InputError
 from lab.gans.recipe import Recipe
+from lab.paths.characteristic import CharacteristicCurves, characteristic_curves
 from lab.paths.epcfd import ScaledMaps
 from lab.tables.reading import Expected
 from lab.tables.sample import Request, Sample
@@ -208,6 +209,25 @@ class Objective(nn.Module, ABC):
     def phase(self, index: int) -> int:
         """Steps of one phase run the same operations, so one CUDA graph serves them all."""
         return 0
+
+    def critic_maps(self) -> ScaledMaps | None:
+        """The `EPCFD` or `PathKernel` that judges samples. By default, the first that it has."""
+        return next((part for part in self.modules() if isinstance(part, ScaledMaps)), None)
+
+    def critic_paths(self, windows: Tensor, draws: Draws) -> Tensor:
+        """The paths that those maps develop, for (B, T, channels) windows. By default, these."""
+        return windows
+
+    @torch.no_grad()
+    def characteristic_curves(self, real: Tensor, draws: Draws) -> CharacteristicCurves:
+        """What the maps see of `real` windows in model space, and of as many generated ones."""
+        if (maps := self.critic_maps()) is None:
+            raise InputError(
+                f"A {self.recipe.objective!r} model has no maps, so it has no characteristic "
+                "curves. The recipes features, paper, basic and kkl have."
+            )
+        both = torch.cat([real, self.generate(len(real), real.shape[1], draws)])
+        return characteristic_curves(maps, *self.critic_paths(both, draws).chunk(2))
 
     def added_since(self, version: int) -> dict[str, Tensor]:
         """The state that a file of this format lacks, with values that keep the law it had."""

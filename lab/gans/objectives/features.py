@@ -176,13 +176,9 @@ class FeatureGAN(Stationary):
 
     def train_step(self, step: Step) -> tuple[Tensor, ...]:
         real, draws = step.real(), step.draws
-        views = self.critic.views(
-            torch.cat([real, self.uncorrected(len(real), self.shape.length, draws)])
-        )
-        views = views + self.blur * draws.normal(*views.shape)
-        features = self.critic.features(views)
-        increment = INCREMENT * (20 / self.shape.length) ** 0.75
-        apart = self.distance.unchecked(*(increment * features.cumsum(1)).chunk(2))
+        fake = self.uncorrected(len(real), self.shape.length, draws)
+        views = self._blurred_views(torch.cat([real, fake]), draws)
+        apart = self.distance.unchecked(*self._feature_paths(views).chunk(2))
 
         some = views[::SHARE].detach()
         both = torch.stack([some, some + NUDGE * draws.normal(*some.shape)])
@@ -199,6 +195,17 @@ class FeatureGAN(Stationary):
             maps = self.distance.weight  # maps that could grow would undo the limit on the slope
             maps.mul_(0.5 * maps.square().mean((1, 2, 3, 4), keepdim=True).rsqrt())
         return apart, recovery, slope
+
+    def critic_paths(self, windows: Tensor, draws: Draws) -> Tensor:
+        return self._feature_paths(self._blurred_views(windows, draws))
+
+    def _blurred_views(self, windows: Tensor, draws: Draws) -> Tensor:
+        views = self.critic.views(windows)
+        return views + self.blur * draws.normal(*views.shape)
+
+    def _feature_paths(self, views: Tensor) -> Tensor:
+        increment = INCREMENT * (20 / self.shape.length) ** 0.75
+        return increment * self.critic.features(views).cumsum(1)
 
     def encode(self, real: Tensor, draws: Draws) -> Tensor:
         return self.encoder(real)

@@ -128,6 +128,9 @@ class Autoencoder(RecurrentGAN):
         step.descend(penalty - apart, "embedding")
         return recovery, regularisation
 
+    def critic_paths(self, windows: Tensor, draws: Draws) -> Tensor:
+        return self.embedding(windows)
+
     def encode(self, real: Tensor, draws: Draws) -> Tensor:
         """F(X), after the noise of a fresh first state, which the search may then move too."""
         noise = self.embedding(real)
