@@ -15,6 +15,7 @@ from lab.tables.stack import Stack
 from lab.tables.table import Table
 from lab.tables.zones import local_times
 
+SPELLING = ("day_first", "decimal", "separator", "encoding")  # the reading options that apply
 _PRESENT = "is present"  # a column of ones, since reading drops rows and series without a number
 
 
@@ -22,7 +23,7 @@ def read_known(
     source: Any, history: Table, expected: Expected, reading: Mapping[str, Any]
 ) -> Table:
     """`source` as a table with the history's time and series columns. Nothing is guessed."""
-    spelling = {key: reading.get(key) for key in ("day_first", "decimal", "separator", "encoding")}
+    spelling = {key: reading.get(key) for key in SPELLING}
     options = ReadOptions(**spelling, absent="none", missing="none", channel_column="none")
     sheet = next(open_sheets(source, options))
     keys = history.series_column or "series"

@@ -189,6 +189,11 @@ class Training:
             f"on {device_name(self.device)}{resumed}.",
         ]
 
+    def print_description(self) -> None:
+        """Print the lines of `describe`, where the progress bar will follow them."""
+        stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr  # Jupyter paints that red
+        print(*self.describe(), sep="\n", file=stream)
+
     def model(self) -> Model:
         """A copy of the model as it stands. Further training does not change it."""
         return Model(self._header_now(), self.loop.tensors(), self.device, type(self.loop.live))
@@ -306,8 +311,7 @@ def fit(
         **keywords,
     )
     if progress:
-        stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr  # Jupyter paints that red
-        print(*training.describe(), sep="\n", file=stream)
+        training.print_description()
     return training.run(progress=progress)
 
 

@@ -1,9 +1,9 @@
 """`lab.backtest`: fit on the past, forecast from many later origins, and score what happened."""
 
-from collections.abc import Mapping
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from lab.checks import spelled_out, whole
 from lab.devices import Device
 from lab.errors import InputError, some
 from lab.files import PathLike, check_output, write_atomically
-from lab.gans import Model, fit, load
+from lab.gans import Model, Training, load
 from lab.progress import progress_bar
 from lab.scores.backtest.naive import LEVELS, seasonal_naive
 from lab.scores.backtest.risk import FILTERED, MODEL, Portfolio, risk_frame, risk_scores, tails
@@ -107,6 +107,14 @@ class Backtest:
         return f"<Backtest: {self.headline}>"
 
 
+class Stage(NamedTuple):
+    """How far a backtest has come. A fit may stop by itself before its `total` of steps."""
+
+    work: Literal["fit", "forecasts"]
+    done: int
+    total: int
+
+
 @spelled_out
 def backtest(
     data: Any,
@@ -134,6 +142,28 @@ def backtest(
     `weights` makes a portfolio of the prices, whose value at risk is tested. It is "equal", or
     shares of the portfolio's value by name or in order. Several series are then modelled jointly.
     """
+    settings = origins, joint, weights, model, n, steps, kinds, device, progress
+    *_, result = backtest_stages(data, horizon, seed, *settings, **reading)
+    assert isinstance(result, Backtest)
+    return result
+
+
+def backtest_stages(
+    data: Any,
+    horizon: int,
+    seed: int,
+    origins: Any = None,
+    joint: bool | None = None,
+    weights: Any = None,
+    model: Model | PathLike | None = None,
+    n: int | None = None,
+    steps: int | None = None,
+    kinds: Mapping[str, str] | None = None,
+    device: Device = "auto",
+    progress: bool = False,
+    **reading: Unpack[ReadKeywords],
+) -> Iterator[Stage | Backtest]:
+    """`backtest`, a piece at a time. The last item is the result. To stop, stop iterating."""
     horizon, seed = whole(horizon, "horizon"), whole(seed, "seed", 0)
     most, usual = USUAL if weights is None else WITH_WEIGHTS
     n, notes, unseen = whole(usual if n is None else n, "n", 20), [], None
@@ -168,11 +198,14 @@ def backtest(
             "A backtest needs series that run on from the past into the later times."
         )
     if model is None:
-        model = fit(
-            past, seed=seed, steps=steps, kinds=kinds, joint=joint, device=device, progress=progress
-        )
+        training = Training(past, seed=seed, steps=steps, kinds=kinds, joint=joint, device=device)
+        if progress:
+            training.print_description()
+        for snapshot in training.with_progress_bar(quiet=not progress):
+            yield Stage("fit", snapshot.step, snapshot.steps)
+        model = training.model()
 
-    forecasts, drawn_tails = _forecasts(rolling, model, n, seed, portfolio, progress)
+    forecasts, drawn_tails = yield from _forecasts(rolling, model, n, seed, portfolio, progress)
     cells, seasons = _cells(rolling, forecasts, analysis, prices)
     risk = losses = None
     if portfolio:
@@ -186,7 +219,7 @@ def backtest(
         losses = risk_frame(happened, {MODEL: drawn_tails, FILTERED: filtered})
         risk = risk_scores(losses[losses.origin.isin(rolling.periods.drop_duplicates().index)])
         losses["origin"] = table.stamps[rolling.cases.groupby(level=0).first()[losses.origin]]
-    return Backtest(*judge(cells, risk), risk, losses, model, cells, rolling, seasons, notes)
+    yield Backtest(*judge(cells, risk), risk, losses, model, cells, rolling, seasons, notes)
 
 
 def _with_a_past(table: Table, origin: Any, notes: list[str]) -> tuple[Table, Table]:
@@ -205,7 +238,7 @@ def _with_a_past(table: Table, origin: Any, notes: list[str]) -> tuple[Table, Ta
 
 def _forecasts(
     rolling: Rolling, model: Model, n: int, seed: int, portfolio: Portfolio | None, progress: bool
-) -> tuple[np.ndarray, dict[Any, np.ndarray]]:
+) -> Generator[Stage, None, tuple[np.ndarray, dict[Any, np.ndarray]]]:
     """(cases, horizon, channels, LEVELS + 1): the model's quantiles, then the quantile of what
     happened, with ties broken at random. Also the portfolio's `tails` by origin."""
     places, steps = pd.Index(rolling.cases), np.arange(1, rolling.horizon + 1)
@@ -213,6 +246,7 @@ def _forecasts(
     rng, done = np.random.default_rng([seed, 1]), 0
     by_origin: dict[Any, np.ndarray] = {}
     with progress_bar(len(places), quiet=not progress) as show:
+        yield Stage("forecasts", done, len(places))
         for cases, paths in rolling.draws(model, n, seed):
             if portfolio:
                 losses = portfolio.losses(rolling, cases, paths[:, :, -1])
@@ -223,6 +257,7 @@ def _forecasts(
             quantiles = np.quantile(np.sort(paths, axis=0), LEVELS, axis=0, method="weibull")
             found[at, ..., :-1] = np.moveaxis(quantiles, 0, -1)
             show(done := done + len(cases), len(places))
+            yield Stage("forecasts", done, len(places))
     return found, by_origin
 
 

@@ -262,7 +262,7 @@ def test_the_page_is_offline_and_keeps_a_users_text_as_text(tmp_path):
     ],
 )
 def test_bad_input_is_named_before_any_fit(data, keywords, words, monkeypatch):
-    monkeypatch.setattr("lab.scores.backtest.fit", None)
+    monkeypatch.setattr("lab.scores.backtest.Training", None)
     with pytest.raises(lab.InputError, match=words):
         lab.backtest(data, **{"horizon": 5} | keywords)
 
