@@ -18,7 +18,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 # Beyond this norm of one increment, float32 loses the phase, so the work is redone in float64.
-FLOAT32_NORM_LIMIT = 32.0
+FLOAT32_NORM_LIMIT = 32.0  # for the torch and Triton back ends; the CPU's redoes less
 # Each squaring doubles the distance from the unitary group; this often, it is projected back.
 SQUARINGS_PER_PROJECTION = 12
 
@@ -53,10 +53,14 @@ class IntegralRules(NamedTuple):
     weights: np.ndarray
 
 
-@cache
 def exponential_rule(itemsize: int) -> ExponentialRule:
+    """The rule whose errors are at the rounding level of floats of this size."""
+    return fit_exponential(_EXPONENTIAL_REACH[itemsize])
+
+
+@cache
+def fit_exponential(reach: float) -> ExponentialRule:
     """Truncate the Chebyshev series, in y = x^2, of (cos x - 1) / y and (sin x / x - 1) / y."""
-    reach = _EXPONENTIAL_REACH[itemsize]
 
     def chebyshev(coefficients: list[float]) -> Chebyshev:
         return Polynomial(coefficients).convert(kind=Chebyshev, domain=[0, reach**2])

@@ -59,6 +59,30 @@ def test_increments_of_any_size_keep_float32_accuracy(backend, scale):
     assert max(errors[1:]) < 1e-4
 
 
+@pytest.mark.parametrize("taped", [True, False])
+@pytest.mark.parametrize("scale", [2, 4, 9])
+def test_large_steps_are_accurate_without_redoing_the_rest(scale, taped, monkeypatch):
+    monkeypatch.setattr(cpu, "TAPE_BYTES", cpu.TAPE_BYTES * taped)
+    paths, maps = problem(21, 21, 6, 10, scale)
+    paths[16:] /= 64  # blocks with no large step, beside those that have them
+    norms = cpu.forward(paths.float(), maps.cfloat(), False)[1].norms
+    assert norms.dtype == np.float32
+    assert norms.max() > 32
+    errors = relative_errors(paths, maps, dtype=torch.float32, backend="numba")
+    assert errors[0] < 1e-5
+    assert max(errors[1:]) < 5e-5
+
+
+@pytest.mark.parametrize("jump", [20, 200, 2e4])
+def test_a_large_step_keeps_the_small_gaps_in_its_spectrum(jump):
+    paths, maps = problem(5, 6, 3, 10, 0.1)
+    maps[:, 0] = 1j * torch.full((10, 10), 0.125)  # of rank one, so nine eigenvalues stay small
+    paths[:, 3:, 0] += 0.8 * jump
+    errors = relative_errors(paths.float().double(), maps, dtype=torch.float32, backend="numba")
+    assert errors[0] < 1e-5
+    assert max(errors[1:]) < 1e-4
+
+
 @each_backend
 def test_stays_unitary_when_even_float64_has_lost_the_phase(backend):
     u = lab.develop(*problem(3, 4, 2, 4, 1e20), backend=backend)

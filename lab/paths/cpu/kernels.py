@@ -1,14 +1,17 @@
 """The forward and backward kernels for one block of paths, with one path in each SIMD lane.
 
 The formulas are those of `lab.paths.approximations`. `work` is scratch for `STEP_SLOTS` matrices.
-The `tape` keeps each step's exponential for the backward kernel. When it is empty they are
-recomputed, so that memory does not grow with the length of the paths.
+
+A step's "root" is exp(iH / 2^s), for the fewest halvings s that bring H within the reach of the
+integral's rules. Both kernels square it back, and for most steps s = 0. The `tape` keeps the roots
+for the backward kernel. When it is empty they are recomputed, so that memory does not grow with
+the length of the paths.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
-from numpy import ndarray
+from numpy import float64, ndarray
 
 from lab.paths.approximations import SQUARINGS_PER_PROJECTION, ExponentialRule, IntegralRules
 from lab.paths.cpu.matrices import (
@@ -32,10 +35,20 @@ from lab.paths.cpu.matrices import (
     store_compact,
 )
 from lab.paths.cpu.planes import planes_of
-from lab.paths.cpu.simd import entry_point, inner, largest, splat, total, vectors
+from lab.paths.cpu.simd import entry_point, inner, largest, narrow, splat, total, vectors
 
 STEP_SLOTS = 4
 SLOTS = STEP_SLOTS + 5
+
+
+class Wide(NamedTuple):
+    """What a float32 kernel needs to find, in float64, the root of a step whose norm is `above`."""
+
+    above: float
+    planes: ndarray
+    rule: ExponentialRule
+    increment: ndarray  # (1, d, lanes)
+    scratch: ndarray
 
 
 @inner
@@ -106,18 +119,60 @@ def square(e: Matrix, done: int, work: Any) -> None:
 
 
 @inner
-def exponential(e: Matrix, h: Matrix, rule: ExponentialRule, work: Any) -> float:
-    """e = exp(iH). Return the bound on |H|."""
-    norm = powers(h, work)
-    squarings = halvings(norm, rule.reach)
-    small_exponential(e, h, 0.5**squarings, rule, work)
+def exponential(
+    e: Matrix, h: Matrix, scale: float, norm: float, rule: ExponentialRule, work: Any
+) -> None:
+    """e = exp(i scale H), for an H of any norm. Call `powers` first."""
+    squarings = halvings(scale * norm, rule.reach)
+    small_exponential(e, h, scale * 0.5**squarings, rule, work)
     for done in range(squarings):
         square(e, done, work)
+
+
+@inner
+def wide_exponential(
+    e: Matrix, ends: ndarray, k: int, scale: float, order: int | None, wide: Wide
+) -> None:
+    """e = exp(i scale H) for map k and the step between `ends`, in float64 until the last move.
+
+    A vector holds half as many paths in float64, so they take two turns.
+    """
+    work, lanes = planes_of(wide.scratch, order), wide.increment.shape[2]
+    h, low, high = slot(work, STEP_SLOTS), slot(work, STEP_SLOTS + 1), slot(work, STEP_SLOTS + 2)
+    for turn in range(2):
+        _gather_increments(wide.increment, ends[turn * lanes :])
+        apply_map(h, wide.planes[k], vectors(wide.increment)[0], h)
+        exponential(high if turn else low, h, scale, powers(h, work), wide.rule, work)
+    for i in range(e.m):
+        for j in range(e.m):
+            p, q = narrow(low[P, i, j], high[P, i, j]), narrow(low[Q, i, j], high[Q, i, j])
+            set_entry(e, i, j, p, q)
+
+
+@inner
+def root(
+    e: Matrix,
+    h: Matrix,
+    ends: ndarray,
+    k: int,
+    order: int | None,
+    rule: ExponentialRule,
+    rules: IntegralRules,
+    wide: Wide | None,
+    work: Any,
+) -> float:
+    """e = the root of the step between `ends`, which map k takes to H. Return the bound on |H|."""
+    norm = powers(h, work)
+    scale = 0.5 ** halvings(norm, rules.reach[-1])
+    if wide is not None and norm > wide.above:
+        wide_exponential(e, ends, k, scale, order, wide)
+    else:
+        exponential(e, h, scale, norm, rule, work)
     return norm
 
 
 @inner
-def short_integral(
+def integral(
     out: Matrix,
     h: Matrix,
     scale: float,
@@ -148,33 +203,30 @@ def short_integral(
 
 
 @inner
-def long_integral(
-    out: Matrix,
-    h: Matrix,
-    e: Matrix,
-    before: Matrix,
-    rule: ExponentialRule,
-    rules: IntegralRules,
-    work: Any,
-) -> None:
-    """The integral for an H of any norm, and e = exp(iH).
+def cross_step(after: Matrix, before: Matrix, e: Matrix, squarings: int, work: Any) -> Any:
+    """Square the root e back to E, and set after = E* before E. Return the ends to integrate.
 
-    The mean over a step is that of its two halves, and the second is the first conjugated. So
-    the integral doubles along with the squarings, at a cost logarithmic in the norm.
+    A long step is 2^squarings short ones, and the integral is linear, so it needs only the means
+    of their first and of their last ends. The first doubles along with the squarings, and the
+    difference between the two telescopes.
     """
-    norm = powers(h, work)
-    squarings = halvings(norm, rule.reach)
-    small_exponential(e, h, 0.5**squarings, rule, work)
-    moved = slot(work, 2)
-    conjugate(moved, before, e, slot(work, 0))
-    short_integral(out, h, 0.5**squarings, norm, before, moved, rules, work)
+    first, last, mean = before, after, slot(work, 2)
     for done in range(squarings):
-        conjugate(moved, out, e, slot(work, 0))
-        for i in range(h.m):
-            for j in range(h.m):
-                out[P, i, j] = 0.5 * (out[P, i, j] + moved[P, i, j])
-        complete_hermitian(out)
+        last = slot(work, 3)
+        conjugate(last, first, e, slot(work, 0))
+        for i in range(e.m):
+            for j in range(e.m):
+                mean[P, i, j] = 0.5 * (first[P, i, j] + last[P, i, j])
+        complete_hermitian(mean)
+        first = mean
         square(e, done, work)
+    conjugate(after, before, e, slot(work, 0))
+    if squarings:
+        share = splat(e, 0.5**squarings)
+        for i in range(e.m):
+            for j in range(e.m):
+                last[P, i, j] = first[P, i, j] + share * (after[P, i, j] - before[P, i, j])
+    return first, last
 
 
 @inner
@@ -182,8 +234,10 @@ def _gather_increments(out: ndarray, paths: ndarray) -> None:
     for t in range(out.shape[0]):
         for c in range(out.shape[1]):
             for lane in range(out.shape[2]):
-                inside = lane < len(paths)
-                out[t, c, lane] = paths[lane, t + 1, c] - paths[lane, t, c] if inside else 0.0
+                if lane < len(paths):
+                    out[t, c, lane] = float64(paths[lane, t + 1, c]) - paths[lane, t, c]
+                else:
+                    out[t, c, lane] = 0.0
 
 
 @inner
@@ -204,12 +258,16 @@ def forward(
     planes: ndarray,  # (k, d, size): plane P of each map's Hermitian matrices
     order: int | None,
     rule: ExponentialRule,
+    rules: IntegralRules,
     developments: ndarray,  # out: (<= lanes, k, m * m) complex
     norms: ndarray,  # out: (k, T - 1)
     tape: ndarray,  # out: (k, T - 1 or 0, 2, size, lanes)
+    limit: float,
+    wide: Wide | None,
     increments: ndarray,  # (T - 1, d, lanes)
     scratch: ndarray,  # (SLOTS, 3, size, lanes)
-) -> None:
+) -> bool:
+    """Return true when done, or false at the first step whose norm is over the `limit`."""
     _gather_increments(increments, paths)
     dx, kept, work = vectors(increments), planes_of(tape, order), planes_of(scratch, order)
     h, e = slot(work, STEP_SLOTS), slot(work, STEP_SLOTS + 1)
@@ -218,9 +276,13 @@ def forward(
         for t in range(len(dx)):
             taped = kept[2 * (k * len(dx) + t)] if tape.shape[1] else e
             apply_map(h, planes[k], dx[t], taped)
-            norms[k, t] = exponential(e, h, rule, work)
+            norms[k, t] = root(e, h, paths[:, t:], k, order, rule, rules, wide, work)
+            if norms[k, t] > limit:
+                return False
             if tape.shape[1]:
                 store_compact(taped, e)
+            for done in range(halvings(norms[k, t], rules.reach[-1])):
+                square(e, done, work)
             if t:
                 multiply(slot(work, spare), slot(work, u), e)
                 u, spare = spare, u
@@ -230,6 +292,7 @@ def forward(
             for entry in range(developments.shape[2]):
                 real = scratch[u, R, entry, lane]
                 developments[lane, k, entry] = complex(real, scratch[u, P, entry, lane] - real)
+    return True
 
 
 @inner
@@ -276,6 +339,7 @@ def backward(
     tape: ndarray,
     at_paths: ndarray,  # added to: like `paths`, or empty if not wanted
     at_planes: ndarray,  # out: like `planes`, or empty if not wanted
+    wide: Wide | None,
     increments: ndarray,
     scratch: ndarray,
     at_increments: ndarray,  # (T - 1, d, lanes), zero before and after
@@ -293,16 +357,13 @@ def backward(
         for t in range(len(dx)):
             taped = kept[2 * (k * len(dx) + t)] if tape.shape[1] else e
             apply_map(h, planes[k], dx[t], taped)
-            is_short = norms[k, t] <= rules.reach[-1]
-            if not is_short:
-                long_integral(at_h, h, e, before, rule, rules, work)
-            elif tape.shape[1]:
+            if tape.shape[1]:
                 copy(e, taped)
             else:
-                exponential(e, h, rule, work)
-            conjugate(after, before, e, slot(work, 0))
-            if is_short:
-                short_integral(at_h, h, 1.0, norms[k, t], before, after, rules, work)
+                root(e, h, paths[:, t:], k, order, rule, rules, wide, work)
+            squarings = halvings(norms[k, t], rules.reach[-1])
+            first, last = cross_step(after, before, e, squarings, work)
+            integral(at_h, h, 0.5**squarings, norms[k, t], first, last, rules, work)
             if len(at_paths):
                 add_increment_gradient(vectors(at_increments)[t], at_h, planes[k])
             if len(at_planes):

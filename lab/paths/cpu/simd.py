@@ -126,6 +126,19 @@ def total(_: Any, lanes: Any) -> Any:
     return lanes.scalar(lanes), emit
 
 
+@intrinsic
+def narrow(_: Any, low: Any, high: Any) -> Any:
+    """Round two vectors of float64 into the two halves of one vector of float32."""
+    lanes = Lanes(types.float32)
+
+    def emit(context: Any, builder: ir.IRBuilder, _: Any, arguments: Any) -> ir.Value:
+        in_order = ir.VectorType(ir.IntType(32), lanes.count)(list(range(lanes.count)))
+        joined = builder.shuffle_vector(*arguments, in_order)
+        return builder.fptrunc(joined, context.get_value_type(lanes))
+
+    return lanes(low, high), emit
+
+
 def _define(operators: tuple[Callable[..., Any], ...], instruction: str) -> None:
     """Teach numba an arithmetic operator between two vectors, or a vector and a number."""
 
@@ -159,7 +172,7 @@ _define((operator.mul, operator.imul), "fmul")
 inner = njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
 
 
-def entry_point(function: Callable[..., None]) -> Any:
+def entry_point(function: Callable[..., Any]) -> Any:
     """Compile a function to run without the GIL, and cache the result on disk."""
     # numba checks only the function's own file for changes, so the cache's name covers the rest.
     function.__qualname__ += f"_{_checksum(function.__module__):08x}_{VECTOR_BYTES}_{REGISTERS}"
