@@ -9,9 +9,11 @@ import subprocess
 import sys
 import time
 from functools import partial
+from pathlib import Path
 from unittest.mock import patch
 
 import torch
+from safetensors.torch import load_file
 
 import lab
 from lab.datasets import paper_windows
@@ -24,13 +26,13 @@ from lab.paths.operators import anti_hermitian
 from tests.paths.oracle import by_matrix_exp, problem
 
 
-def seconds(work, repeats):
+def seconds(work, repeats, clock=time.perf_counter):
     work()
     times = []
     for _ in range(repeats):
-        began = time.perf_counter()
+        began = clock()
         work()
-        times.append(time.perf_counter() - began)
+        times.append(clock() - began)
     return statistics.median(times)
 
 
@@ -98,6 +100,25 @@ def compare_training_steps():
     )
 
 
+def compare_late_steps():
+    """Steps with fresh weights, and with those of the shipped run of 30,000 steps, in turns."""
+    folder = Path(__file__).parents[2] / "data"
+    file = load_file(folder / "checkpoints/sample.safetensors")
+    trained = {name.removeprefix("kept."): weight for name, weight in file.items()}
+    maps = {"distance.weight": trained["distance.weight"]}
+    print("\n| recipe | scaling | early, ms | late, ms | ratio |\n" + "| --- " * 5 + "|")
+    for recipe, scaling, data, weights in [
+        ("paper", "none", paper_windows("sample")[0], trained),
+        ("basic", "auto", folder / "stocks.csv", maps),
+    ]:
+        runs = [Training(data, recipe=recipe, scaling=scaling, device="cpu") for _ in range(2)]
+        runs[1].loop.live.load_state_dict(weights, strict=False)
+        steps = [partial(next, iter(run)) for run in runs]
+        turns = [[seconds(step, 2, time.process_time) for step in steps] for _ in range(6)]
+        early, late = (1e3 * statistics.median(times) for times in zip(*turns, strict=True))
+        print(f"| {recipe} | {scaling} | {early:.0f} | {late:.0f} | {late / early:.2f} |")
+
+
 def compare_shapes():
     print("\n| paths x steps, 3 channels and 2 maps | order | ratio to matrix_exp |")
     print("| --- " * 3 + "|")
@@ -130,4 +151,5 @@ if __name__ == "__main__":
     show_growth()  # first, since a child process inherits its parent's peak memory
     compare_developments()
     compare_training_steps()
+    compare_late_steps()
     compare_shapes()
