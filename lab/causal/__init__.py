@@ -9,6 +9,7 @@ The model
     starts.py          the law of the state, where a path without a history begins
 
 What is done with it
+    scan/              runs any step row after row, from a compiled trace of its arithmetic
     filtering.py       the state after real rows
     fitting.py         its settings, and training until held-out rows stop improving
     selection.py       which filters the bank keeps

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 
 from lab.causal.bank import Bank, Beliefs
 from lab.causal.copula import Market, shrunk
+from lab.causal.scan.tracing import may_hold
 
 RATES = (0.6, 0.85, 0.95, 0.99)  # of the running means
 MEANS, LAGS = len(RATES), 24
@@ -249,10 +250,16 @@ class Autoregression(nn.Module):
 
     def skipped(self, state: State, ticks: np.ndarray) -> State:
         """The state once each path has passed its (n,) `ticks` without a row."""
-        ticks = ticks % int(self.bank.period)
-        if not (ticks.any() and state.beliefs):
+        return self.turned(state, self.turns(ticks))
+
+    def turns(self, ticks: np.ndarray) -> Tensor:
+        """The places by which so many ticks turn a season."""
+        return torch.from_numpy(ticks % int(self.bank.period)).to(self.left.device)
+
+    def turned(self, state: State, turns: Tensor) -> State:
+        if not (state.beliefs and may_hold(turns)):
             return state
-        beliefs = self.bank.skipped(state.beliefs, torch.from_numpy(ticks).to(self.left.device))
+        beliefs = self.bank.skipped(state.beliefs, turns)
         return state._replace(beliefs=beliefs, blend=self.bank.blend(beliefs))
 
     def moved(self, state: State, anomaly: Tensor) -> State:

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from lab.causal import kalman
 from lab.causal.kalman import SEASON, Structure
+from lab.causal.scan.tracing import may_hold
 from lab.tables.space.warp import CELL
 
 MOST_FILTERS = 16  # that a channel keeps
@@ -58,6 +59,7 @@ class Bank(nn.Module):
     _gains: Tensor
     _deviations: Tensor
     _offsets: Tensor
+    _in_use: Tensor  # (states, K, B, 1): 0 for a filter without weight, or a season that it lacks
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -80,6 +82,9 @@ class Bank(nn.Module):
         distinct = {model: index for index, model in enumerate(dict.fromkeys(models))}
         gains, deviations = kalman.gains(tuple(distinct), period, steps if models else 1)
         offsets = steps * torch.tensor([distinct[model] for model in models], dtype=torch.int64)
+        is_seasonal = gains[SEASON:].any(0).any(1)[offsets // steps]
+        has_state = (torch.arange(len(gains)) < SEASON)[:, None] | is_seasonal
+        in_use = has_state & (prior[1:, channels] > 0).flatten().cpu()
         self._steps, self.memory, device = steps, memory, self.drift.device
         for name, tensor in zip(_STORED, (filters, prior, period), strict=True):
             self.register_buffer(name, torch.as_tensor(tensor).to(device, copy=True))
@@ -88,6 +93,7 @@ class Bank(nn.Module):
             "_gains": gains.flatten(1),
             "_deviations": torch.stack([deviations, deviations / deviations[:, -1:]]).flatten(1),
             "_offsets": offsets.view(len(filters), len(channels), 1),
+            "_in_use": in_use.view(len(gains), len(filters), len(channels), 1).float(),
         }.items():
             self.register_buffer(name, tensor.to(device), persistent=False)
 
@@ -129,14 +135,14 @@ class Bank(nn.Module):
     def blend(self, beliefs: Beliefs) -> Tensor:
         """(3, D, n): the autoregression's weight, the filters' weighted forecast, and the factor by
         which errors are larger because the filters have seen too little."""
-        whole = self.drift.new_tensor([1, 0, 1])[:, None, None]
-        blend = whole.repeat(1, len(self.drift), beliefs.seen.shape[1])
+        blend = beliefs.seen.new_zeros(3, len(self.drift), beliefs.seen.shape[1])
+        blend[::2] = 1
         if len(self.channels):
             log_prior = self.prior[:, self.channels, None].log()
-            log_odds = log_prior + TEMPER * self.log_likelihoods(beliefs)
+            log_odds = log_prior + self.log_likelihoods(beliefs) * (TEMPER * log_prior.isfinite())
             log_odds[0] += beliefs.favour
             weights = log_odds.softmax(0)
-            weights[1:] *= beliefs.seen > 0
+            weights[1:] *= (beliefs.seen > 0) * self._in_use[0]
             shared = 1 - weights[1:].sum(0)
             forecast = (weights[1:] * self._unbent(kalman.observed(beliefs.states))).sum(0)
             doubt = shared + (weights[1:] * self._deviations[1, self._place(beliefs)]).sum(0)
@@ -165,7 +171,7 @@ class Bank(nn.Module):
         )
         states, place, known = beliefs.states, self._place(beliefs), anomaly.isfinite()
         anomaly, is_new = anomaly.nan_to_num(), beliefs.seen == 0
-        if is_new.any():
+        if may_hold(is_new):
             states = self._standing_at(anomaly).where(is_new, states)
         foretold, deviations = kalman.observed(states), self._deviations[0, place]
         own = self._unbent(foretold)
@@ -188,20 +194,28 @@ class Bank(nn.Module):
         miss = (self._bent(own.lerp(anomaly, share)) - foretold) / share * known
         states = states.addcmul(gains, (1 - fresh) * miss)
         states[0] += fresh * miss
+        states = kalman.moved_on(states, self._field("damping"), self._field("persistence"))
+        evidence = beliefs.evidence.lerp(evidence, judged / beliefs.seen.clamp(1, self.memory))
+        # What is not in use is set to 0, so that a scan leaves out the work behind it.
+        evidence[:, 1:] *= self._in_use[0]
         return Beliefs(
-            kalman.moved_on(states, self._field("damping"), self._field("persistence")),
-            beliefs.evidence.lerp(evidence, judged / beliefs.seen.clamp(1, self.memory)),
-            torch.stack([surprise, fresh]),
+            states.mul_(self._in_use),
+            evidence,
+            torch.stack([surprise, fresh]).mul_(self._in_use[0]),
             beliefs.favour,
             beliefs.seen + (known | ~is_new),
         )
 
     def skipped(self, beliefs: Beliefs, steps: Tensor) -> Beliefs:
-        """The beliefs with each path's season turned on by its (n,) `steps`, which had no row."""
+        """The beliefs with each path's season turned on by its (n,) `steps`, under a period."""
         trend, season = beliefs.states[:SEASON], beliefs.states[SEASON:]
-        places = (torch.arange(len(season), device=steps.device)[:, None] + steps) % len(season)
-        turned = season.gather(0, places[:, None, None].expand_as(season))
-        return beliefs._replace(states=torch.cat([trend, turned]))
+        for bit in reversed(range((len(season) - 1).bit_length())):
+            if may_hold(is_due := steps >= 2**bit):
+                season, steps = (
+                    season.roll(-(2**bit), 0).where(is_due, season),
+                    steps - 2**bit * is_due,
+                )
+        return beliefs._replace(states=torch.cat([trend, season]))
 
     def _standing_at(self, anomaly: Tensor) -> Tensor:
         """States with the (B, n) `anomaly` as their level, the table's slope, and no season."""
@@ -214,7 +228,7 @@ class Bank(nn.Module):
     def _place(self, beliefs: Beliefs) -> Tensor:
         """(K, B, n) places in the tables of gains, or (K, B, 1) if all paths are equally old."""
         ages = beliefs.seen.clamp(max=self._steps - 1).long()
-        return self._offsets + (ages[:, :1] if (ages == ages[:, :1]).all() else ages)
+        return self._offsets + (ages if may_hold(ages != ages[:, :1]) else ages[:, :1])
 
     def _field(self, name: str) -> Tensor:
         return self.filters[:, self.channels, Structure._fields.index(name), None]

@@ -1,6 +1,7 @@
 """Filtering: the generator's state after each real row, for many segments side by side."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 from lab.causal.autoregression import Autoregression, State
+from lab.causal.scan import Scan, rows_at_once
 from lab.tables.space.smooth import Rows
 
 SEGMENT = 256  # rows
@@ -63,42 +65,72 @@ class Filter:
 
     def cases(self, begins: np.ndarray, ends: np.ndarray) -> Cases:
         """Every row of the segments from `begins` up to `ends`."""
-        indexes, states = [], []
-        for index, state, _ in self._run(begins, ends):
-            if (wanted := np.flatnonzero((begins <= index) & (index < ends))).size:
-                indexes.append(index[wanted])
-                states.append(state._replace(beliefs=None).take(self.tensor(wanted)))
+        starts, indexes, states = self._starts(begins), [], []
+        scan = self._scan(len(starts), (ends - starts).max(), "cases")
+        for index in self._blocks(starts, ends):
+            before = scan.run(*self._given(np.minimum(index, ends - 1)))
+            if (is_wanted := (begins <= index) & (index < ends)).any():
+                indexes.append(index[is_wanted])
+                wanted = self.tensor(np.flatnonzero(is_wanted))
+                kept = (x.movedim(0, -2).flatten(-2).index_select(-1, wanted) for x in before)
+                states.append(State._make([*kept, None]))
         index = np.concatenate(indexes)
         return Cases(index, _joined(states), self.inputs(index), self.values(index))
 
     def after(self, rows: np.ndarray, reach: int = 0) -> State:
         """The state after each of these rows, from `reach` rows before it, or else a spin-up."""
-        paths, states = [], []
-        for index, _, state in self._run(rows, rows + 1, reach):
-            if (wanted := np.flatnonzero(index == rows)).size:
+        starts, paths, states = self._starts(rows, reach), [], []
+        scan = self._scan(len(rows), (rows + 1 - starts).max(), "after")
+        for index in self._blocks(starts, rows + 1):
+            scan.run(*self._given(np.minimum(index, rows)))
+            if (wanted := np.flatnonzero(index[-1] == rows)).size:
                 paths.append(wanted)
-                states.append(state.take(self.tensor(wanted)))
+                states.append(scan.state.take(self.tensor(wanted)))
         return _joined(states).take(self.tensor(np.argsort(np.concatenate(paths))))
 
-    def _run(
-        self, begins: np.ndarray, ends: np.ndarray, reach: int = 0
-    ) -> Iterator[tuple[np.ndarray, State, State]]:
-        """Yield the row that each segment has reached, with the states before and after it."""
-        stack, linear = self.rows.stack, self.linear
-        spin_up = reach or max(SPIN_UP, SEASONS * int(linear.bank.period))
-        starts = np.maximum(begins - spin_up, self.firsts[begins])
-        state, after_hole = linear.blank(len(starts)), ~stack.follows & (stack.step > 0)
-        for offset in range((ends - starts).max()):
-            index = np.minimum(starts + offset, ends - 1)
-            if after_hole[index].any():
-                state = state._replace(stale=state.stale.maximum(self.tensor(after_hole[index])))
-            state = linear.skipped(state, self.rows.skipped[index])
-            before, forecast = state, linear.expect(state, self.inputs(index))
-            state = linear.advance(state, self.values(index), forecast)
-            yield starts + offset, before, state
+    def _starts(self, begins: np.ndarray, reach: int = 0) -> np.ndarray:
+        return np.maximum(begins - (reach or spin_up(self.linear)), self.firsts[begins])
+
+    def _blocks(self, starts: np.ndarray, ends: np.ndarray) -> Iterator[np.ndarray]:
+        """(T, n) rows of all segments, from their `starts` on. A block ends wherever one does."""
+        lengths = ends - starts
+        most = rows_at_once(len(starts), self.rows.context.shape[1] + 2 * sum(self.levels))
+        for first, last in pairwise(np.union1d(np.arange(0, lengths.max(), most), lengths)):
+            yield starts + np.arange(first, last)[:, None]
+
+    def _scan(self, count: int, length: int, purpose: str) -> Scan[State]:
+        """For "cases" its outputs are the state before each row, without the beliefs."""
+        linear, has_turns = self.linear, bool(self.linear.turns(self.rows.skipped).any())
+
+        def step(
+            state: State, inputs: Tensor, row: Tensor, after_hole: Tensor, turns: Tensor
+        ) -> tuple[State, tuple]:
+            state = state._replace(stale=state.stale.maximum(after_hole))
+            state = linear.turned(state, turns) if has_turns else state
+            after = linear.advance(state, row, linear.expect(state, inputs))
+            return after, state[:-1] if purpose == "cases" else (state.age,)
+
+        return Scan(
+            step, linear.blank(1), np.zeros(count, int), length, linear, (purpose, has_turns)
+        )
+
+    def _given(self, index: np.ndarray) -> tuple[Tensor, ...]:
+        """What a step needs of each of these (T, n) rows, as (T, ..., n)."""
+        stack, flat = self.rows.stack, index.ravel()
+        inputs, values = (
+            tensor.unflatten(1, index.shape).transpose(0, 1)
+            for tensor in (self.inputs(flat), self.values(flat))
+        )
+        after_hole = self.tensor(~stack.follows[index] & (stack.step[index] > 0))
+        return inputs, values, after_hole, self.linear.turns(self.rows.skipped[index])
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(array)).to(self.linear.left.device)
+
+
+def spin_up(linear: Autoregression) -> int:
+    """The rows that are read before a segment."""
+    return max(SPIN_UP, SEASONS * int(linear.bank.period))
 
 
 def one_hot(codes: Tensor, levels: Sequence[int]) -> Tensor:

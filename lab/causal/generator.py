@@ -57,6 +57,17 @@ class Examples(NamedTuple):
     guards: Tensor
 
 
+class Outlook(NamedTuple):
+    """All that the past tells of the next row. `past` is (D, HEAD, n); the rest end in (D, n)."""
+
+    forecast: Forecast
+    past: Tensor
+    mean: Tensor
+    guards: Tensor
+    shifts: Tensor
+    last: Tensor
+
+
 class Cells(nn.Module):
     """Each channel's grid and bounds in model space. The likelihood of a value is its cell's.
 
@@ -303,38 +314,45 @@ class Generator(nn.Module):
             forecast = self.linear.expect(state, inputs)
             features = self.features(state, forecast)[LABEL_FREE].flatten(0, 1)
             for index, block in enumerate(inputs[len(context) :][: len(before)].split(self.levels)):
-                block.scatter_(0, pick(index, self.labeller(index, features, inputs))[None], 1)
+                code = pick(index, self.labeller(index, features, inputs))
+                block[:] = one_hot(code[None], [len(block)])
         return inputs
 
     def pick_row(
         self, state: State, inputs: Tensor, weights: list[Tensor], pick: PickCell
     ) -> tuple[Tensor, Forecast]:
         """The next (D, n) row, cell by cell, and the linear forecast of it."""
-        network, forecast = self.network, self.linear.expect(state, inputs)
-        features, location = self.features(state, forecast), forecast.location
-        past, mean = network.read(weights, features, inputs), self._moving_average(features)
+        return self.pick_cells(self.outlook(state, inputs, weights), weights, pick)
+
+    def outlook(self, state: State, inputs: Tensor, weights: list[Tensor]) -> Outlook:
+        forecast = self.linear.expect(state, inputs)
+        features = self.features(state, forecast)
+        past, mean = self.network.read(weights, features, inputs), self._moving_average(features)
+        guards = self._guards(state, forecast)
+        return Outlook(forecast, past, mean, guards, self._shifts(state), state.last)
+
+    def pick_cells(
+        self, outlook: Outlook, weights: list[Tensor], pick: PickCell
+    ) -> tuple[Tensor, Forecast]:
+        """The second half of `pick_row`. Paths with one past can share the first."""
+        forecast, past, mean, guards, shifts, last = outlook
+        network, location = self.network, forecast.location
         row, errors = torch.zeros_like(location), torch.zeros_like(location)
         summaries = network.padded(row.new_zeros(len(row), SUMMARIES, row.shape[1]))
-        scales = forecast.scale * forecast.left
-        guards = self._guards(state, forecast)
-        gains, shifts = self.log_gain.exp(), self._shifts(state)
+        scales, gains = forecast.scale * forecast.left, self.log_gain.exp()
         for channel in range(len(row)):
             cell = slice(channel, channel + 1)
             if channel == self.linear.flags > 0:
                 forecast = self.linear.given(forecast, row)
                 location = forecast.location
-            centre, scale, last = (
-                self._centre(forecast, errors, cell),
-                scales[cell],
-                state.last[cell],
-            )
+            centre, scale = self._centre(forecast, errors, cell), scales[cell]
             outputs = network.outputs(weights, past, summaries, cell)
-            points = self.cells.points(row, state.last, cell)
+            points = self.cells.points(row, last, cell)
             shifted, widened = centre.addcmul(shifts[cell], scale), scale * gains[cell]
             law = self._law(outputs, shifted, widened, points, mean[cell], guards, cell)
             row[cell] = y = pick(channel, law)
             errors[cell] = (y - location[cell]) / forecast.scale[cell]
-            summaries[network.neighbours + channel] = _summaries(y, centre, scale, last)[0]
+            summaries[network.neighbours + channel] = _summaries(y, centre, scale, last[cell])[0]
         return row, forecast
 
     def _shifts(self, state: State) -> Tensor:

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,8 +15,9 @@ from lab.causal.autoregression import MEANS, State
 from lab.causal.conditioning import CELLS_AT_ONCE
 from lab.causal.copula import Ties
 from lab.causal.filtering import Filter
-from lab.causal.generator import Generator
+from lab.causal.generator import Generator, Outlook
 from lab.causal.mixture import Mixture
+from lab.causal.scan import Scan, rows_at_once
 from lab.draws import Draws
 from lab.errors import InputError
 from lab.tables.sample import Request, Sample
@@ -30,14 +32,15 @@ BURN_IN = 16  # rows that a path without a history runs before its first
 class Conditions:
     """What `count` paths are drawn for.
 
-    `context(t, paths)` is the (len(paths), terms) context at step t, from -BURN_IN on. Path i goes
-    on from the row `ends[i]` of `history`, if there is one. `first` gives model channels their
-    first values. With `members`, each run of len(members) paths is those series of the system.
+    `context(times, paths)` is the (len(paths), terms) context of each path at its time, from
+    -BURN_IN on. Path i goes on from the row `ends[i]` of `history`, if there is one. `first` gives
+    model channels their first values. With `members`, each run of len(members) paths is those
+    series of the system.
     `skipped` counts the ticks of a market's holidays before each of the (count, length) rows.
     """
 
     count: int
-    context: Callable[[int, np.ndarray], np.ndarray]
+    context: Callable[[np.ndarray, np.ndarray], np.ndarray]
     history: Rows | None = None
     ends: np.ndarray | None = None
     first: Mapping[int, float] = field(default_factory=dict)
@@ -64,7 +67,7 @@ def draw_sample(
     fixed = space.series_context(attributes, None if members is None else members[member])
     terms = space.seasons.along(local_times(timeline))
 
-    def context(time: int, paths: np.ndarray) -> np.ndarray:
+    def context(time: int | np.ndarray, paths: np.ndarray) -> np.ndarray:
         return np.hstack([terms(offsets[paths] + time, beginning.step[paths] + time), fixed[paths]])
 
     places = offsets[:, None] + np.arange(request.length)
@@ -128,75 +131,167 @@ def draw_paths(
     if conditions.history is not None and conditions.ends is not None:
         filter_ = Filter(generator.linear, conditions.history, generator.levels)
         distinct, which = np.unique(conditions.ends, return_inverse=True)
-        states, labels = filter_.after(distinct), filter_.labels(distinct)
+        past = Position(filter_.after(distinct), filter_.labels(distinct))
     for first in range(0, count, most):
         paths = np.arange(first, min(first + most, count))
-        if conditions.history is not None:
-            chosen = torch.from_numpy(which[paths]).to(draws.device)
-            past = states.take(chosen), labels[:, chosen]
-        rows = _rows(generator, conditions, paths, past, length, draws)
-        for time, (row, flags) in enumerate(rows):
-            values[first : first + most, time] = row.T.cpu().numpy()
-            for index, own in enumerate(flags.split(generator.levels)):
-                codes[first : first + most, time, index] = own.argmax(0).cpu().numpy()
+        batch = _Batch(generator, conditions, paths, draws)
+        blocks = batch.after(past, which[paths], length) if past else batch.afresh(length)
+        for times, rows, flags in blocks:
+            place = slice(first, first + most), slice(times[0], times[-1] + 1)
+            values[place] = rows.permute(2, 0, 1).cpu().numpy()
+            for index, own in enumerate(flags.split(generator.levels, dim=1)):
+                codes[(*place, index)] = own.argmax(1).T.cpu().numpy()
     return values, codes
 
 
-def _rows(
-    generator: Generator,
-    conditions: Conditions,
-    paths: np.ndarray,
-    past: tuple[State, Tensor] | None,
-    length: int,
-    draws: Draws,
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """Yield each (D, n) row of these paths, with its one-hot labels."""
-    space, linear, count = generator.space, generator.linear, len(paths)
-    members = conditions.members
-    ties = None if members is None else generator.copula.among(members, linear.tied)
-    weights = generator.network.weights()
-    no_labels = linear.left.new_zeros(sum(generator.levels), count)
-    state, labels = past or (linear.blank(count), no_labels)
-    burn_in = 0 if past or space.short else BURN_IN
+class Position(NamedTuple):
+    """Where paths stand: their `state`, and the one-hot `labels` of their last row."""
 
-    def pick_cell(channel: int, law: Mixture) -> Tensor:
-        if time == 0 and channel in conditions.first:
-            return torch.full_like(state.age, conditions.first[channel])
-        own = noise[..., channel, None, :]
-        drawn = law.draw(own) if ties is None else law.quantile(own)
-        return generator.cells.settle(drawn, state.last[channel, None], channel)
+    state: State
+    labels: Tensor
 
-    for time in range(-burn_in, length):
-        context = torch.from_numpy(conditions.context(time, paths)).to(draws.device).T
-        if time == -burn_in < 0:
-            state = drawn_state(generator, torch.cat([context, labels, labels]), ties, draws)
-        if time == 0 and burn_in and conditions.first:
-            shift = torch.zeros_like(state.last)
-            for channel, value in conditions.first.items():
-                shift[channel] = value - state.last[channel]
-            state = linear.moved(state, shift)
-        if conditions.skipped is not None and time >= 0:
-            state = linear.skipped(state, conditions.skipped[paths, time])
-        if ties is None:
-            noise = draws.uniform(2, space.width, count)
+
+Blocks = Iterator[tuple[np.ndarray, Tensor, Tensor]]  # T times, their (T, D, n) rows and labels
+
+
+class _Batch:
+    """Some of the paths that `conditions` ask for, drawn side by side."""
+
+    def __init__(
+        self, generator: Generator, conditions: Conditions, paths: np.ndarray, draws: Draws
+    ) -> None:
+        self.generator, self.conditions, self.paths, self.draws = (
+            generator,
+            conditions,
+            paths,
+            draws,
+        )
+        members, linear, skipped = conditions.members, generator.linear, conditions.skipped
+        self.ties = None if members is None else generator.copula.among(members, linear.tied)
+        self.weights, self.each = generator.network.weights(), np.arange(len(paths))
+        self.has_turns = skipped is not None and bool(linear.turns(skipped[paths]).any())
+
+    def after(self, past: Position, columns: np.ndarray, length: int) -> Blocks:
+        """Path i goes on from the column `columns[i]` of `past`."""
+        if length == 1 and not self.generator.levels:
+            yield self._only_row(past.state, columns)
         else:
+            yield from self._blocks(self._scan(past, columns, length), range(length))
+
+    def afresh(self, length: int) -> Blocks:
+        generator, first, count = self.generator, self.conditions.first, len(self.paths)
+        space, linear = generator.space, generator.linear
+        labels = linear.left.new_zeros(sum(generator.levels), count)
+        state, burn_in = linear.blank(count), range(0 if space.short else -BURN_IN, 0)
+        if burn_in:
+            inputs = torch.cat([self._context(np.array(burn_in[:1]))[0], labels, labels])
+            state = drawn_state(generator, inputs, self.ties, self.draws)
+        scan = self._scan(Position(state, labels), self.each, len(burn_in) + length)
+        for _ in self._blocks(scan, burn_in):
+            pass
+        if is_special := bool(first or space.short):
+            state, labels = scan.state
+            if burn_in:
+                shift = torch.zeros_like(state.last)
+                for channel, value in first.items():
+                    shift[channel] = value - state.last[channel]
+                state = linear.moved(state, shift)
+            step = partial(self._step, is_first=True)
+            scan = Scan(step, Position(state, labels), self.each, 1, generator, None)
+            yield from self._blocks(scan, range(1))
+            scan = self._scan(scan.state, self.each, length - 1)
+        yield from self._blocks(scan, range(is_special, length))
+
+    def _scan(self, position: Position, columns: np.ndarray, length: int) -> Scan[Position]:
+        name = "rows", self.ties is None, self.has_turns
+        return Scan(self._step, position, columns, length, self.generator, name)
+
+    def _blocks(self, scan: Scan[Position], times: range) -> Blocks:
+        generator, ties = self.generator, self.ties
+        numbers = generator.space.context_width + 3 * generator.space.width + sum(generator.levels)
+        # Tied series follow their market's latest rows, so their noise is made row by row.
+        most = 1 if ties else rows_at_once(len(self.paths), numbers)
+        for first in range(0, len(times), most):
+            block = np.array(times[first : first + most])
             # Starting states are drawn one by one, so they say nothing of the market.
-            lags = state.memory[MEANS:] if time >= 0 else None
-            noise = ties.uniforms(ties.normals(count // ties.members, draws), lags)
-        inputs = generator.pick_labels(state, context, labels, lambda _, odds: choose(odds, draws))
-        row, forecast = generator.pick_row(state, inputs, weights, pick_cell)
+            lags = scan.state.state.memory[MEANS:] if block[0] >= 0 else None
+            noise = self._noise(len(block), lags)
+            rows, labels = scan.run(self._context(block), self._turns(block), *noise)
+            yield block, rows, labels
+
+    def _only_row(self, state: State, columns: np.ndarray) -> tuple[np.ndarray, Tensor, Tensor]:
+        """One row needs no state after it, and all paths of a history share its outlook."""
+        generator, times = self.generator, np.zeros(1, int)
+        distinct, firsts, columns = np.unique(columns, return_index=True, return_inverse=True)
+        state = state.take(torch.from_numpy(distinct).to(self.draws.device))
+        state = generator.linear.turned(state, self._turns(times)[0, firsts])
+        outlook = generator.outlook(state, self._context(times, firsts)[0], self.weights)
+
+        def step(outlook: Outlook, noise: Tensor) -> tuple[Outlook, tuple[Tensor]]:
+            pick = partial(self._cell, noise, outlook.last)
+            return outlook, generator.pick_cells(outlook, self.weights, pick)[:1]
+
+        noise, _ = self._noise(1, state.memory[MEANS:][..., columns] if self.ties else None)
+        scan = Scan(step, outlook, columns, 1, generator, ("cells", self.ties is None))
+        [rows] = scan.run(noise)
+        return times, rows, rows[:, :0]
+
+    def _step(
+        self,
+        position: Position,
+        context: Tensor,
+        turns: Tensor,
+        noise: Tensor,
+        label_noise: Tensor,
+        is_first: bool = False,
+    ) -> tuple[Position, tuple[Tensor, Tensor]]:
+        """The next row and its labels. `is_first` marks that of a path without a history."""
+        generator, (state, labels) = self.generator, position
+        state = generator.linear.turned(state, turns) if self.has_turns else state
+
+        def pick_label(label: int, log_odds: Tensor) -> Tensor:
+            return (log_odds[:-1].exp().cumsum(0) < label_noise[label]).sum(0)
+
+        def pick_cell(channel: int, law: Mixture) -> Tensor:
+            if is_first and channel in self.conditions.first:
+                return torch.full_like(state.age, self.conditions.first[channel])
+            return self._cell(noise, state.last, channel, law)
+
+        inputs = generator.pick_labels(state, context, labels, pick_label)
+        row, forecast = generator.pick_row(state, inputs, self.weights, pick_cell)
         labels, seen = inputs[len(context) :][: len(labels)], row
-        if time == 0 and space.short and not past:  # a real first row shows no change
+        if is_first and generator.space.short:  # a real first row shows no change
             seen = row.clone()
-            seen[space.changes] = torch.nan
-        state = linear.advance(state, seen, forecast)
-        if time >= 0:
-            yield row, labels
+            seen[generator.space.changes] = torch.nan
+        return Position(generator.linear.advance(state, seen, forecast), labels), (row, labels)
 
+    def _cell(self, noise: Tensor, last: Tensor, channel: int, law: Mixture) -> Tensor:
+        own = noise[..., channel, None, :]
+        drawn = law.draw(own) if self.ties is None else law.quantile(own)
+        return self.generator.cells.settle(drawn, last[channel, None], channel)
 
-def choose(log_odds: Tensor, draws: Draws) -> Tensor:
-    """One of the levels for each column of (levels, n) log probabilities."""
-    return (log_odds[:-1].exp().cumsum(0) < draws.uniform(log_odds.shape[1])).sum(0)
+    def _noise(self, rows: int, lags: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Uniform numbers for the cells of so many rows, and the (rows, labels, n) for labels."""
+        ties, draws, count = self.ties, self.draws, len(self.paths)
+        channels, labels = self.generator.space.width, len(self.generator.levels)
+        if ties is None:
+            noise = draws.uniform(rows, 2 * channels + labels, count)
+            return noise[:, : 2 * channels].unflatten(1, (2, -1)), noise[:, 2 * channels :]
+        noise = ties.uniforms(ties.normals(count // ties.members, draws), lags)
+        return noise[None], draws.uniform(1, labels, count)
+
+    def _context(self, times: np.ndarray, some: np.ndarray | slice = slice(None)) -> Tensor:
+        """(T, terms, n), for all paths or just `some`."""
+        paths = self.paths[some]
+        terms = self.conditions.context(times.repeat(len(paths)), np.tile(paths, len(times)))
+        return torch.from_numpy(terms).to(self.draws.device).unflatten(0, (len(times), -1)).mT
+
+    def _turns(self, times: np.ndarray) -> Tensor:
+        """(T, n) places by which holidays turn the season before each row."""
+        ticks, skipped = np.zeros((len(times), len(self.paths)), int), self.conditions.skipped
+        if skipped is not None and times[0] >= 0:
+            ticks = skipped[self.paths, times[:, None]]
+        return self.generator.linear.turns(ticks)
 
 
 def drawn_state(generator: Generator, inputs: Tensor, ties: Ties | None, draws: Draws) -> State:

@@ -223,7 +223,7 @@ def test_threads_change_nothing_even_with_two_callers(openmp, monkeypatch):
 def test_a_failure_in_any_thread_reaches_the_caller(monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     with pytest.raises(ZeroDivisionError):
-        cpu._in_threads(lambda: 1 / 0, 2)
+        cpu.in_threads(lambda: 1 / 0, 2)
 
 
 @each_backend

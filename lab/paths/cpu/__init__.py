@@ -122,10 +122,10 @@ def _for_each_block(sweep: Callable[..., None], saved: Saved, *more: tuple[int, 
         for block in waiting:
             sweep(block, slice(block * lanes, (block + 1) * lanes), *scratch)
 
-    _in_threads(take_blocks, blocks)
+    in_threads(take_blocks, blocks)
 
 
-def _in_threads(work: Callable[[], None], most: int) -> None:
+def in_threads(work: Callable[[], None], most: int) -> None:
     """Call `work` on up to `most` threads, and wait. Any one call must be able to finish the job.
 
     After a parallel operation, torch's OpenMP threads spin for milliseconds. A pool of ours would

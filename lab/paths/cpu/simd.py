@@ -78,7 +78,7 @@ def vectors(_: Any, scalars: Any) -> Any:
     return kind(scalars), emit
 
 
-def _broadcast(context: Any, builder: ir.IRBuilder, value: Any, kind: Any, lanes: Lanes) -> Any:
+def broadcast(context: Any, builder: ir.IRBuilder, value: Any, kind: Any, lanes: Lanes) -> Any:
     if kind == lanes:
         return value
     blank = ir.Constant(context.get_value_type(lanes), ir.Undefined)
@@ -92,7 +92,7 @@ def splat(_: Any, array: Any, number: Any) -> Any:
     """`number` in every lane of a vector like those that `array` holds."""
 
     def emit(context: Any, builder: ir.IRBuilder, _: Any, arguments: Any) -> ir.Value:
-        return _broadcast(context, builder, arguments[1], number, array.dtype)
+        return broadcast(context, builder, arguments[1], number, array.dtype)
 
     return array.dtype(array, number), emit
 
@@ -148,7 +148,7 @@ def _define(operators: tuple[Callable[..., Any], ...], instruction: str) -> None
 
         def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
             pairs = zip(arguments, signature.args, strict=True)
-            operands = [_broadcast(context, builder, *pair, lanes) for pair in pairs]
+            operands = [broadcast(context, builder, *pair, lanes) for pair in pairs]
             return getattr(builder, instruction)(*operands, flags=FUSE)
 
         return lanes(left, right), emit
