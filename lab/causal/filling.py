@@ -88,6 +88,7 @@ def complete(
     origins, places = space.origins_after(stack, members), space.places_for(stack)
     values, codes = (np.tile(array[wanted], (n, 1, 1)) for array in (stack.values, labels))
     unmet, surprise, degrees = np.zeros(values.shape[1:], bool), 0.0, 0
+    is_wanted = np.isin(np.arange(len(cells)), wanted)
 
     for index, is_real, is_own in _stretches(rows, is_drawn, 1 if ties is None else ties.members):
         # A series with no row at the stretch's first time has the last that it had before.
@@ -113,7 +114,7 @@ def complete(
         drawn = Conditioner(generator, stretches).draw(n, rng)
         follows = np.insert(stack.follows[index] | ~is_real, 0, False, axis=2)
         exact = space.met(known, drawn.values, follows, places)
-        is_kept = is_own & np.isin(index, wanted)
+        is_kept = is_own & is_wanted[index]
         at = wanted.searchsorted(index[is_kept])
         values[:, at], codes[:, at] = exact[:, is_kept], drawn.codes[:, is_kept]
         unmet[at] = drawn.unmet[is_kept]

@@ -40,6 +40,7 @@ class Filter:
     def __init__(self, linear: Autoregression, rows: Rows, levels: Sequence[int]) -> None:
         self.linear, self.rows, self.levels, stack = linear, rows, levels, rows.stack
         self.firsts = np.arange(len(stack.step)) - stack.step
+        self._has_skips = bool(rows.skipped.any())
         # A missing label counts as the last one that was known.
         codes = pd.DataFrame(stack.labels).where(lambda codes: codes >= 0)
         self.codes = codes.groupby(stack.series).ffill().fillna(-1).to_numpy(np.int64)
@@ -100,7 +101,7 @@ class Filter:
 
     def _scan(self, count: int, length: int, purpose: str) -> Scan[State]:
         """For "cases" its outputs are the state before each row, without the beliefs."""
-        linear, has_turns = self.linear, bool(self.linear.turns(self.rows.skipped).any())
+        linear, has_turns = self.linear, self._has_skips and int(self.linear.bank.period) > 1
 
         def step(
             state: State, inputs: Tensor, row: Tensor, after_hole: Tensor, turns: Tensor

@@ -23,6 +23,8 @@ RARE = 1e-3  # known cells that are less likely than this get a note
 
 def ragged_end(stack: Stack) -> np.ndarray:
     """The rows of each series after the last value of one of its channels."""
+    if np.isfinite(stack.values[np.cumsum(stack.lengths) - 1]).all():
+        return np.zeros(len(stack.step), bool)
     steps = stack.step[:, None] + 0 * stack.values
     last = pd.DataFrame(stack.per_series(steps, "max")).min(axis=1).to_numpy()
     return stack.step > np.maximum(last, stack.lengths - 1 - LONGEST_GAP)[stack.series]

@@ -14,7 +14,7 @@ from lab.causal import future
 from lab.causal.autoregression import MEANS, State
 from lab.causal.conditioning import CELLS_AT_ONCE
 from lab.causal.copula import Ties
-from lab.causal.filtering import Filter
+from lab.causal.filtering import Filter, spin_up
 from lab.causal.generator import Generator, Outlook
 from lab.causal.mixture import Mixture
 from lab.causal.scan import Scan, rows_at_once
@@ -26,6 +26,7 @@ from lab.tables.space.smooth import Rows, WarpTransform
 from lab.tables.zones import local_times
 
 BURN_IN = 16  # rows that a path without a history runs before its first
+MORE_FOR_ONE_ROW = 4  # times as many paths fit in a batch, if each has only one row
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,10 @@ def draw_sample(
         rows, ends = None, None
     else:
         members = space.system.members(history) if space.system else None
-        rows, stack = space.rows(history), history.stack_of(space.names, may_be_empty=True)
-        ends = (np.cumsum(stack.lengths) - 1)[member]
+        stack = history.stack_of(space.names, may_be_empty=True)
+        has_gaps = bool(request.known or future.ragged_end(stack).any())
+        rows = space.rows(history, None if has_gaps else spin_up(generator.linear) + 2)
+        ends = (np.cumsum(rows.stack.lengths) - 1)[member]
         attributes = space.attributes.of(history)[member]
         beginning = space.start_after(stack, member, members)
     timeline, offsets = request.timeline(rng, days=space.seasons.days, lead=BURN_IN)
@@ -73,7 +76,7 @@ def draw_sample(
     places = offsets[:, None] + np.arange(request.length)
     times, notes = local_times(timeline)[places], tuple[str, ...]()
     system = None if members is None else members[: request.together]
-    if history and rows and (request.known or future.ragged_end(stack).any()):
+    if history and rows and has_gaps:
         each = np.arange(len(history.series))
         ahead = np.stack([context(time, each) for time in range(request.length)], axis=1)
         values, codes, notes = future.draw(generator, request, rows, timeline, ahead, system, rng)
@@ -127,15 +130,23 @@ def draw_paths(
     values = np.empty((count, length, channels), np.float32)
     codes = np.empty((count, length, len(generator.levels)), np.int16)
     together = 1 if conditions.members is None else len(conditions.members)
-    most, past = together * max(1, CELLS_AT_ONCE // (together * channels)), None
+    most = together * max(1, CELLS_AT_ONCE // (together * channels))
+    past: Position | None = None
+    outlook: Outlook | None = None
     if conditions.history is not None and conditions.ends is not None:
         filter_ = Filter(generator.linear, conditions.history, generator.levels)
-        distinct, which = np.unique(conditions.ends, return_inverse=True)
+        distinct, firsts, which = np.unique(conditions.ends, return_index=True, return_inverse=True)
         past = Position(filter_.after(distinct), filter_.labels(distinct))
+        if length == 1 and not generator.levels:  # all paths of a history share most of the work
+            outlook = _Batch(generator, conditions, firsts, draws).outlook(past.state)
+            most *= MORE_FOR_ONE_ROW
     for first in range(0, count, most):
         paths = np.arange(first, min(first + most, count))
         batch = _Batch(generator, conditions, paths, draws)
-        blocks = batch.after(past, which[paths], length) if past else batch.afresh(length)
+        if past and outlook:
+            blocks = batch.only_row(outlook, past.state.memory[MEANS:], which[paths])
+        else:
+            blocks = batch.after(past, which[paths], length) if past else batch.afresh(length)
         for times, rows, flags in blocks:
             place = slice(first, first + most), slice(times[0], times[-1] + 1)
             values[place] = rows.permute(2, 0, 1).cpu().numpy()
@@ -173,10 +184,26 @@ class _Batch:
 
     def after(self, past: Position, columns: np.ndarray, length: int) -> Blocks:
         """Path i goes on from the column `columns[i]` of `past`."""
-        if length == 1 and not self.generator.levels:
-            yield self._only_row(past.state, columns)
-        else:
-            yield from self._blocks(self._scan(past, columns, length), range(length))
+        return self._blocks(self._scan(past, columns, length), range(length))
+
+    def outlook(self, state: State) -> Outlook:
+        """That of the first row after `state`, in a model without labels."""
+        now = np.zeros(1, int)
+        state = self.generator.linear.turned(state, self._turns(now)[0])
+        return self.generator.outlook(state, self._context(now)[0], self.weights)
+
+    def only_row(self, outlook: Outlook, lags: Tensor, columns: np.ndarray) -> Blocks:
+        """Paths of one row, which need no state after it. Path i has the outlook `columns[i]`."""
+
+        def step(outlook: Outlook, noise: Tensor) -> tuple[Outlook, tuple[Tensor]]:
+            pick = partial(self._cell, noise, outlook.last)
+            return outlook, self.generator.pick_cells(outlook, self.weights, pick)[:1]
+
+        index = torch.from_numpy(columns).to(lags.device)
+        noise, _ = self._noise(1, self.ties and lags.index_select(-1, index))
+        scan = Scan(step, outlook, columns, 1, self.generator, ("cells", self.ties is None))
+        [rows] = scan.run(noise)
+        yield np.zeros(1, int), rows, rows[:, :0]
 
     def afresh(self, length: int) -> Blocks:
         generator, first, count = self.generator, self.conditions.first, len(self.paths)
@@ -218,23 +245,6 @@ class _Batch:
             noise = self._noise(len(block), lags)
             rows, labels = scan.run(self._context(block), self._turns(block), *noise)
             yield block, rows, labels
-
-    def _only_row(self, state: State, columns: np.ndarray) -> tuple[np.ndarray, Tensor, Tensor]:
-        """One row needs no state after it, and all paths of a history share its outlook."""
-        generator, times = self.generator, np.zeros(1, int)
-        distinct, firsts, columns = np.unique(columns, return_index=True, return_inverse=True)
-        state = state.take(torch.from_numpy(distinct).to(self.draws.device))
-        state = generator.linear.turned(state, self._turns(times)[0, firsts])
-        outlook = generator.outlook(state, self._context(times, firsts)[0], self.weights)
-
-        def step(outlook: Outlook, noise: Tensor) -> tuple[Outlook, tuple[Tensor]]:
-            pick = partial(self._cell, noise, outlook.last)
-            return outlook, generator.pick_cells(outlook, self.weights, pick)[:1]
-
-        noise, _ = self._noise(1, state.memory[MEANS:][..., columns] if self.ties else None)
-        scan = Scan(step, outlook, columns, 1, generator, ("cells", self.ties is None))
-        [rows] = scan.run(noise)
-        return times, rows, rows[:, :0]
 
     def _step(
         self,
@@ -280,9 +290,9 @@ class _Batch:
         noise = ties.uniforms(ties.normals(count // ties.members, draws), lags)
         return noise[None], draws.uniform(1, labels, count)
 
-    def _context(self, times: np.ndarray, some: np.ndarray | slice = slice(None)) -> Tensor:
-        """(T, terms, n), for all paths or just `some`."""
-        paths = self.paths[some]
+    def _context(self, times: np.ndarray) -> Tensor:
+        """(T, terms, n)."""
+        paths = self.paths
         terms = self.conditions.context(times.repeat(len(paths)), np.tile(paths, len(times)))
         return torch.from_numpy(terms).to(self.draws.device).unflatten(0, (len(times), -1)).mT
 

@@ -169,7 +169,7 @@ class Request:
         following = {}
         for last in set(lasts):
             times = calendar.ticks(length + 1, last)
-            following[last] = times[times > last][:length]
+            following[last] = times[times > last][:length].to_numpy()
         times = pd.Index(np.concatenate([following[last] for last in lasts]))
         return history.zone.onward().stamps(times) if history.zone else times
 

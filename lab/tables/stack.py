@@ -30,6 +30,12 @@ class Stack:
     def lengths(self) -> np.ndarray:
         return np.bincount(self.series)
 
+    def take(self, rows: np.ndarray) -> Self:
+        """These rows, in their order. Each keeps its series and its step."""
+        follows = self.follows[rows] & (np.diff(rows, prepend=-2) == 1)
+        labels = None if self.labels is None else self.labels[rows]
+        return type(self)(self.values[rows], self.series[rows], self.step[rows], follows, labels)
+
     def previous(self, column: np.ndarray) -> np.ndarray:
         """Each row's predecessor in `column`, or NaN."""
         return np.where(self.follows, np.roll(column, 1), np.nan)

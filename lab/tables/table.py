@@ -36,7 +36,7 @@ class Series:
 
     def head(self, rows: int, skip: int = 0) -> Self:
         """The first `rows` rows, or all but the last so many if negative, less the first `skip`."""
-        by_row: dict[str, Any] = {k: v for k, v in vars(self).items() if np.ndim(v)}
+        by_row: dict[str, Any] = {k: v for k, v in vars(self).items() if hasattr(v, "shape")}
         return replace(self, **{name: column[skip:rows] for name, column in by_row.items()})
 
 

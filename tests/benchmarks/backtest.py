@@ -9,7 +9,9 @@ import lab
 from lab.tables.reading import ReadOptions, read_table
 from tests.benchmarks import fits
 from tests.benchmarks.fits import print_heading, print_row
-from tests.benchmarks.risk import HELD_OUT_FROM, wide
+from tests.benchmarks.risk import wide
+
+HELD_OUT_FROM = "2018-01-01"
 
 if __name__ == "__main__":
     options = fits.parser(__doc__).parse_args()

@@ -11,11 +11,11 @@ from scipy import stats
 from lab.causal import sampling
 from lab.causal.autoregression import MEANS
 from lab.causal.copula import DEGREES, Copula, student_cdf
-from lab.causal.filtering import Filter
+from lab.causal.filtering import Filter, spin_up
 from lab.causal.mixture import POINT, Mixture, Tail
 from lab.draws import Draws
 from lab.gans import Training
-from tests.markets import autoregression, weather
+from tests.markets import autoregression, stock, table, weather
 
 WEIGHTS, LOCATIONS, SCALES = [0.5, 0.3, 0.2], [-1.0, 2.0, 0.5], [0.5, 1.5, POINT]
 
@@ -119,3 +119,12 @@ def test_the_inverse_turns_real_paths_into_uniform_noise_and_back():
     torch.testing.assert_close(
         sampling.decode(generator, noise, paths[:, 0]), paths, atol=2e-4, rtol=0
     )
+
+
+def test_the_end_of_a_long_history_gives_the_state_that_all_of_it_does():
+    training = Training(table(stock(0, 400), stock(1, 350)), steps=1, device="cpu")
+    generator, states = training.loop.live.generator, []
+    for last in (None, spin_up(generator.linear) + 2):
+        rows = generator.space.rows(training.table, last)
+        states.append(Filter(generator.linear, rows, []).after(rows.stack.lengths.cumsum() - 1))
+    torch.testing.assert_close(*states, rtol=0, atol=0)

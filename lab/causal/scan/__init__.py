@@ -89,8 +89,9 @@ class Scan(Generic[S]):
         ):
             place.copy_(tensor)
         made, flat = in_lanes(len(inputs[0]), len(program.outputs), paths=self._count)
-        blocks = iter(range(count := self._lanes.shape[1]))
-        in_threads(lambda: interpret(program, blocks, self._lanes, given, made), count)
+        blocks = np.arange(self._lanes.shape[1])
+        spans = iter(np.array_split(blocks, min(len(blocks), 4 * torch.get_num_threads())))
+        in_threads(lambda: interpret(program, spans, self._lanes, given, made), len(blocks))
         return _split(flat, program.shapes)
 
     def _traced(self, inputs: tuple[Tensor, ...]) -> Program:

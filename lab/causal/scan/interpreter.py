@@ -12,7 +12,16 @@ from numba.extending import intrinsic
 from torch import Tensor
 
 from lab.causal.scan.program import TILE, Op, Program
-from lab.paths.cpu.simd import aligned, broadcast, entry_point, inner, lane_count, vectors
+from lab.paths.cpu.simd import (
+    aligned,
+    broadcast,
+    entry_point,
+    inner,
+    lane_count,
+    largest,
+    splat,
+    vectors,
+)
 
 _FLOAT = np.dtype(np.float32)
 LANES = lane_count(_FLOAT)
@@ -28,12 +37,12 @@ def in_lanes(*shape: int, paths: int) -> tuple[np.ndarray, Tensor]:
     return lanes, torch.from_numpy(lanes.reshape(*shape, blocks * LANES))[..., :paths]
 
 
-def interpret(program: Program, blocks: Iterator[int], *lanes: np.ndarray) -> None:
-    """For these `blocks` of paths, carry a state through the rows of inputs, and fill outputs."""
+def interpret(program: Program, spans: Iterator[np.ndarray], *lanes: np.ndarray) -> None:
+    """For the blocks of paths in these `spans`, carry a state through inputs, and fill outputs."""
     registers, staged = aligned((2, program.registers), _FLOAT)
     registers[: len(program.constants)] = program.constants[:, None]
-    for block in blocks:
-        sampling(*program[:7], registers, staged, *lanes, block)
+    for blocks in spans:
+        sampling(*program[:7], registers, staged, *lanes, blocks)
 
 
 def _lanewise(emit: Callable[..., ir.Value]) -> Any:
@@ -99,6 +108,12 @@ def _log(x: Any) -> Any:
 
 
 @inner
+def _entry(table: Any, first: int, place: float) -> float:
+    """Whatever a lane holds, nothing outside the table is read."""
+    return table[first + int(place) if 0 <= place < len(table) - first else first]
+
+
+@inner
 def _add_tile(r: Any, rows: Any, weights: Any, staged: Any, length: int) -> None:
     """The DOT instructions of TILE `rows`, whose `weights` lie column by column."""
     s0, s1, s2, s3 = r[rows[0, 1]], r[rows[1, 1]], r[rows[2, 1]], r[rows[3, 1]]
@@ -160,9 +175,12 @@ def _step(runs: Any, code: Any, table: Any, scalars: Any, staged: Any) -> None:
                 r[rows[i, 0]] = _log(r[rows[i, 1]])
         elif op == Op.LOOK_UP:
             for i in range(count):
-                for lane in range(LANES):
-                    place = np.uint64(rows[i, 2] + np.int64(scalars[rows[i, 1], lane]))
-                    scalars[rows[i, 0], lane] = table[min(place, np.uint64(len(table) - 1))]
+                out, a, first = rows[i, 0], rows[i, 1], rows[i, 2]
+                if largest(copysign(r[a] - scalars[a, 0], 1.0)) == 0:  # as it mostly is
+                    r[out] = splat(r, _entry(table, first, scalars[a, 0]))
+                else:
+                    for lane in range(LANES):
+                        scalars[out, lane] = _entry(table, first, scalars[a, lane])
         elif op == Op.STAGE:
             length = count
             for i in range(count):
@@ -186,19 +204,19 @@ def sampling(
     state: Any,
     inputs: Any,
     outputs: Any,
-    block: int,
+    blocks: Any,
 ) -> None:
-    """All rows for one block of paths."""
     r, kept, given, made = vectors(registers), vectors(state), vectors(inputs), vectors(outputs)
-    for i in range(len(loads)):
-        r[loads[i, 1]] = kept[loads[i, 0], block]
-    for row in range(len(given)):
-        for i in range(len(input_registers)):
-            r[input_registers[i]] = given[row, i, block]
-        _step(runs, code, table, registers, vectors(staged))
-        for i in range(len(output_registers)):
-            made[row, i, block] = r[output_registers[i]]
+    for block in blocks:
         for i in range(len(loads)):
-            r[loads[i, 1]] = r[loads[i, 2]]
-    for i in range(len(stores)):
-        kept[stores[i, 0], block] = r[stores[i, 1]]
+            r[loads[i, 1]] = kept[loads[i, 0], block]
+        for row in range(len(given)):
+            for i in range(len(input_registers)):
+                r[input_registers[i]] = given[row, i, block]
+            _step(runs, code, table, registers, vectors(staged))
+            for i in range(len(output_registers)):
+                made[row, i, block] = r[output_registers[i]]
+            for i in range(len(loads)):
+                r[loads[i, 1]] = r[loads[i, 2]]
+        for i in range(len(stores)):
+            kept[stores[i, 0], block] = r[stores[i, 1]]

@@ -191,9 +191,7 @@ class _Announcer(event.Listener):
 
     def on_start(self, started: Any) -> None:
         if started.data["dispatcher"] is self.kernel:
-            note = (
-                f"Compiling the development's {self.name} pass, which is then kept for later runs."
-            )
+            note = f"Compiling the CPU's {self.name} pass, which is then kept for later runs."
             print(note, file=sys.stderr, flush=True)
 
     def on_end(self, ended: Any) -> None:

@@ -96,6 +96,7 @@ def find_series(
         if not rows.repeats(codes):
             return [usual]
     free = [] if sheet.is_array else [name for name in free if name not in given]
+    free = [name for name in free if name not in sheet.expected.channels]
     candidates = [one for name in free if (one := _candidate(rows, name))]
     # Among equals take a telling name, and then text, since numbers may be measurements.
     candidates.sort(key=lambda one: (not one.named, one.numeric, not one.id_like))

@@ -353,7 +353,8 @@ class CoordinateMap(Stored, frozen=True):
 
         A price that a series lacks is placed by one that follows it, or else where it usually is.
         """
-        ends = {p.channel: stack.per_series(p.next_origins(stack), "last") for p in self.parts}
+        lasts = stack.per_series(np.transpose([p.next_origins(stack) for p in self.parts]), "last")
+        ends = {part.channel: last for part, last in zip(self.parts, lasts.T, strict=True)}
         usual = self.usual_origins(members)
         for part, origin in reversed(list(zip(self.parts, usual, strict=True))):
             end = ends[part.channel]

@@ -277,23 +277,25 @@ class WarpTransform(CoordinateMap, frozen=True):
                 firsts[order.index(coordinate)] = float(warp.encode(np.array(value)))
         return firsts
 
-    def rows(self, table: Table) -> Rows:
-        """Any table with the model's channels, such as the training data or a history."""
+    def rows(self, table: Table, last: int | None = None) -> Rows:
+        """Any table with the model's channels, or only the `last` rows of each of its series."""
         stack = table.stack_of(self.names, may_be_empty=True)
+        kept = np.flatnonzero(stack.lengths[stack.series] - stack.step <= (last or table.rows))
+        stack = replace(stack, values=self.encode(stack)).take(kept)
         codes = table.codes(stack.labels, self.labels)
         if codes is None:
             codes = np.full((len(stack.values), len(self.labels)), -1)
         members = self.system.members(table) if self.system else None
         own = self.series_context(self.attributes.of(table), members)[stack.series]
-        _, first, ticks = np.unique(table.times, return_index=True, return_inverse=True)
-        times = table.local_times[first]
+        _, first, ticks = np.unique(table.times[kept], return_index=True, return_inverse=True)
+        times = table.local_times[kept]
         if self.seasons.days and not np.issubdtype(times.dtype, np.datetime64):
             raise InputError(
                 "This model follows the calendar, so the data needs a column of dates."
             )
-        context = np.hstack([self.seasons.along(times)(ticks, stack.step), own])
-        skipped = np.append(0, table.calendar.skipped(table.local_times)) * (stack.step > 0)
-        stack = replace(stack, values=self.encode(stack), labels=codes)
+        context = np.hstack([self.seasons.along(times[first])(ticks, stack.step), own])
+        skipped = np.append(0, table.calendar.skipped(times)) * (stack.step > 0)
+        stack = replace(stack, labels=codes)
         return Rows(stack, context, ticks, table.calendar.period, skipped.astype(int))
 
     def training_rows(self, table: Table) -> Rows:

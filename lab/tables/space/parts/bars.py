@@ -45,9 +45,10 @@ class Bars(BasePart, frozen=True):
 
     def next_origins(self, stack: Stack) -> np.ndarray:
         """The close, or in a series that has none, the middle of the other prices."""
-        prices = pd.DataFrame(stack.values[:, self.channels])
-        has_close = stack.per_series(stack.values[:, self.channel], "count")[stack.series] > 0
-        return np.where(has_close, stack.values[:, self.channel], prices.median(axis=1))
+        closes = stack.values[:, self.channel].copy()
+        lacks = stack.per_series(closes, "count")[stack.series] == 0
+        closes[lacks] = pd.DataFrame(stack.values[lacks][:, self.channels]).median(axis=1)
+        return closes
 
     def origins(self, stack: Stack, pinned: bool) -> np.ndarray:
         return stack.values[:, self.open] if pinned else super().origins(stack, pinned)
