@@ -31,6 +31,7 @@ from lab.style import DIVERGENCE_COLOURS, REAL, SYNTHETIC
 UPPER = "max(230px, (100vh - 350px) * 0.62)"
 LOWER = "max(160px, (100vh - 350px) * 0.38)"
 WIDE = 280  # pixels, for a control that takes a whole line of the sidebar
+LEVEL = {"padding-top": "19px"}  # puts a button level with a box that has a label
 PAGE = {
     "color": "#22303c",
     "background": "#f4f6f8",
@@ -144,19 +145,53 @@ def futures_page(tab: FuturesTab) -> Viewable:
         explained(tab.history.view, "The real series to go on from.", WIDE),
         explained(setting["series"], "Which one to continue."),
         explained(setting["channel"], "Which one to draw."),
-        explained(setting["origin"], "The last date seen. Or click a chart."),
+        explained(setting["origin"], "The last date seen. Or click the history."),
         explained(setting["length"], "Steps into the future."),
         explained(setting["n"], "How many futures."),
         explained(setting["seed"], "Makes a draw repeatable."),
+        explained(tab.plan.view, "A table of what is known after From, with its dates.", WIDE),
+        explained(tab.known_download, "The plan and pins, as CSV."),
+        explained(tab.clear_button, "Takes them all away."),
         explained(tab.sample_download, "Every path and channel, as CSV."),
         explained(tab.report, "Judges the model's samples against the table."),
+        explained(setting["few"], "How many stand for all."),
+        column(tab.few_download, words("With weights.", size=11), gap=3, flex="1 1 135px", **LEVEL),
+    ]
+    what_if = words("What if? Click the fan to pin a value. Drag a pin, or click it to remove it.")
+    fan = tab.caption, tab.fan.framed(UPPER), tab.fan.key, tab.chips, tab.warning
+    tab.answers.objects = [
+        heading("The other channels and series"),
+        words("Click one to see it large. Under a scenario, each gives its mean's clearest move."),
+        tab.sketches,
     ]
     whole = words("Click a date to start the futures there. Scroll to zoom, and drag to pan.")
-    results = [
-        card(heading("Futures, and what really happened"), tab.caption, tab.fan.framed(UPPER)),
-        card(heading("The whole series", REAL), whole, tab.whole.framed(LOWER)),
+    unusual, test = tab.unusual, tab.backtest
+    actions = [
+        column(part, flex="1 1 140px") for part in (test.run_button, test.stop_button, test.page)
     ]
-    return page(tab, controls, [tab.status], [tab.notes, tab.history.form], *results)
+    results = [
+        card(heading("Futures, and what really happened"), what_if, *fan),
+        tab.answers,
+        card(
+            heading("The whole series", REAL),
+            whole,
+            tab.whole.framed(LOWER),
+            unusual.note,
+            unusual.chips,
+        ),
+        card(
+            heading("Can these futures be trusted?"),
+            words(
+                "A backtest forecasts the table's later rows from many dates, Length steps ahead."
+            ),
+            wrapped(*actions, gap=6, **{"max-width": "480px"}),
+            test.bar,
+            test.verdict,
+            test.status,
+            gap=4,
+        ),
+    ]
+    return page(tab, controls, [tab.status], [tab.notes, tab.history.form, tab.plan.form], *results)
 
 
 def dashboard() -> Viewable:

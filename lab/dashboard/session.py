@@ -96,7 +96,7 @@ class Session:
 
     def _end(self, context: object) -> None:
         for tab in self.tabs:
-            tab.worker.abandon()
+            tab.abandon()
 
 
 def _disable_nagle() -> None:

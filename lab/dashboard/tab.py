@@ -44,6 +44,10 @@ class Tab(ABC):
         """Whether closing the page would lose long work."""
         return False
 
+    def abandon(self) -> None:
+        """End all work, since the page has closed."""
+        self.worker.abandon()
+
     def configure(self) -> None:
         """Hand the worker the settings that the controls now show."""
         if self._opened:

@@ -143,6 +143,16 @@ class Visitor:
         """Wait until the JavaScript `condition` holds of the source's `data`."""
         self.page.wait_for_function(f"(data => {condition})({model(source)}.data)", polling=50)
 
+    def pixel(self, source, x, y):
+        """Where in the window a point lies, of the chart that draws `source`."""
+        draws = f"m.x_range && m.renderers.some(r => r.data_source == {model(source)})"
+        return self.page.evaluate(f"""() => {{
+            const view = Bokeh.index.get_one([...Bokeh.documents[0].all_models].find(m => {draws}))
+            view.el.scrollIntoView({{ block: "nearest" }})
+            const {{ left, top }} = view.el.getBoundingClientRect(), {{ x_scale, y_scale }} = view.frame
+            return [left + x_scale.compute({x}), top + y_scale.compute({y})]
+        }}""")
+
     def points(self, lane, layer="particles"):
         """(k, 2): a layer of an arena, as the browser has it."""
         return np.reshape(self.page.evaluate(f"Array.from({arena(lane, layer)})"), (-1, 2))

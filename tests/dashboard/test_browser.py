@@ -11,8 +11,10 @@ import pytest
 from PIL import Image
 
 import lab
+from lab.dashboard.training.run import model_file
 from lab.dashboard.transfers import MAX_BYTES
 from tests.dashboard.harness import PATIENCE, Visitor, model, served, tunnel, until
+from tests.dashboard.test_what_if import SHOP
 
 pytestmark = pytest.mark.browser
 
@@ -188,6 +190,44 @@ def test_a_table_becomes_futures_a_download_and_a_report(visitor, tmp_path):
     with visitor.page.expect_popup() as report:
         visitor.press("Open the report")
     report.value.get_by_text("Is the synthetic data like the real data?").wait_for()
+
+
+def test_a_pin_is_set_dragged_typed_and_removed_and_a_backtest_opens(visitor, tmp_path):
+    table, mouse = (
+        SHOP.rename(columns={"sold": MARKUP})[["day", MARKUP, "promo"]],
+        visitor.page.mouse,
+    )
+    visitor.open("Futures")
+    visitor.upload("history", "shop.csv", table.to_csv(index=False).encode())
+    visitor.upload(
+        "model", "m.safetensors", model_file(lab.fit(table[:190], steps=1, progress=False))
+    )
+    visitor.sees("200 futures of 20 steps from 2020-10-06")
+    visitor.sees(f"1. 2020-07-19: {MARKUP}")
+    days = visitor.column("bands", "time")[1:]
+
+    mouse.click(*visitor.pixel("pins", days[4], 150))
+    visitor.sees("given 1 known cell")
+    [value] = visitor.column("pins", "value")
+    assert value == pytest.approx(150, abs=3) and visitor.column("bands", "0.01")[5] == value
+    mouse.move(*visitor.pixel("pins", days[4], value))
+    mouse.down()
+    mouse.move(*visitor.pixel("pins", days[9], 110))
+    mouse.up()
+    visitor.waits_for("bands", "data['0.01'][10] == data['0.99'][10]")
+    assert visitor.column("pins", "step") == [9]
+    visitor.enter(f"{MARKUP} at 2020-10-16", 105)
+    visitor.waits_for("bands", "data['0.99'][10] == 105")
+    scenario = pd.read_csv(visitor.download("Download scenario", tmp_path / "scenario.csv"))
+    assert scenario.to_dict("records") == [{"day": "2020-10-16", MARKUP: 105}]
+    mouse.click(*visitor.pixel("pins", days[9], 105))
+    visitor.sees("from 2020-10-06, by")
+
+    visitor.press("Run the backtest")
+    visitor.sees("the 90% band held")
+    with visitor.page.expect_popup() as backtest:
+        visitor.press("Open the backtest")
+    backtest.value.get_by_text("Futures beside what happened").wait_for()
 
 
 def test_paths_race_in_the_browser(visitor):

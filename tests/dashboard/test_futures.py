@@ -113,7 +113,9 @@ def test_a_history_is_read_as_the_library_reads_it(tab, tmp_path, history):
 
 def test_a_joint_model_continues_every_series():
     tab = opened(joint="Yes: all as one system")
-    assert settled(tab, series="B")[1] == "" and tab.job.frame.paths.to_numpy().min() > 100
+    assert (
+        settled(tab, series="B")[1] == "" and tab.job.frame.futures.paths("B", "price").min() > 100
+    )
     assert downloaded(tab).groupby("ticker").size().to_dict() == {"A": 150, "B": 150}
 
 
@@ -138,7 +140,7 @@ def test_a_repeated_date_is_not_blamed_on_a_column_with_the_files_name():
 def test_a_table_without_times_is_continued_by_its_steps():
     tab = opened(TABLE[["price"]][:120])
     assert settled(tab, origin=50)[1] == ""
-    assert list(tab.job.frame.paths.index) == [51, 52, 53, 54, 55]
+    assert list(tab.job.frame.times) == [51, 52, 53, 54, 55]
 
 
 def test_another_recipe_gives_fresh_samples_and_says_so():

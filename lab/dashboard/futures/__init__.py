@@ -1,1 +1,1 @@
-"""The Futures tab: a model continues a real series from a chosen date."""
+"""The Futures tab: a model continues a real series from a chosen date, and answers "what if"."""

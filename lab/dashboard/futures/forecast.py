@@ -1,25 +1,33 @@
-"""Drawing futures from a model and a history, as a worker's job."""
+"""Drawing futures from a model, a history and a scenario, as a worker's job."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from lab.checks import whole
+from lab.dashboard.futures import scenario
+from lab.dashboard.futures.paths import Futures, label_levels, model_columns
+from lab.dashboard.futures.scenario import Known, Pins
 from lab.dashboard.tables import chosen_table
 from lab.dashboard.training.run import MOST_VALUES, sample_count
 from lab.dashboard.transfers import Upload
 from lab.dashboard.worker import Job
 from lab.errors import InputError
 from lab.gans import Model, load
-from lab.gans.futures import channel_paths
+from lab.paths.selection import select
 from lab.scores import evaluate
 from lab.tables.options import ReadOptions
+from lab.tables.sample import Request
 from lab.tables.table import Series, Table
 from lab.tables.zones import local_times
 
-DEFAULT_PATHS = 200
+DEFAULT_PATHS, DEFAULT_FEW = 200, 32
+_DRAWS_KEPT = 3  # the plain futures, those of the scenario, and those of the scenario before
 
 
 @dataclass(frozen=True)
@@ -34,24 +42,106 @@ class ForecastSettings:
     length: int | None = None
     n: int = DEFAULT_PATHS
     seed: int = 0
+    known: Upload | None = None
+    pins: Pins = field(default_factory=dict)
+    few: int | None = None
     device: str = "auto"
 
 
 @dataclass(frozen=True)
-class Fan:
-    """`samples` is all that was drawn, and `paths` its part on show: a column for each path.
-
-    `real` is that channel of the series `name`, or NaN if the table lacks it. Both are by local
-    time. The paths go on from row `origin`, or are fresh samples if the model cannot go on.
-    """
+class Question:
+    """All but the scenario that a draw depends on. The series `names` are seen up to `last`."""
 
     model: Model
+    source: str | Upload
+    names: tuple[str, ...]
+    last: Any
+    length: int
+    n: int
+    seed: int
+
+    @cached_property
+    def history(self) -> Table | None:
+        if self.last is None:
+            return None
+        table = _only(chosen_table(self.source, self.model), self.names)
+        counts = np.bincount(table.stack.series, table.times <= self.last).astype(int)
+        kept = map(Series.head, table.series, counts)
+        return replace(table, series=tuple(series for series in kept if len(series.values)))
+
+    def reaching(self, plan: Table) -> "Question":
+        """With paths that reach the plan's last row, as `lab sample` makes them."""
+        space, system = self.model.header.space, self.model.series
+        request = Request(space, self.n, self.length, self.history, None, {}, None, system, plan)
+        with suppress(InputError):  # it is reported beside the plain futures
+            request = request.reaching_known()
+        return replace(self, length=request.length)
+
+    def draw(self, known: Known) -> Futures:
+        model, history, space = self.model, self.history, self.model.header.space
+        names = tuple(series.name for series in history.series) if history else self.names
+        if (values := self.n * self.length * len(space.channels) * len(names)) > 5 * MOST_VALUES:
+            raise InputError(
+                f"That is {values:,} numbers, and the limit here is {5 * MOST_VALUES:,}. "
+                "Lower `n` or `length`."
+            )
+        frame = scenario.known_frame(known, history) if known and history else None
+        plan = model.read_known(frame, history, {})
+        sample = model.draw(self.n, self.length, self.seed, history, None, None, None, plan)
+        return Futures(sample, names, space, label_levels(model))
+
+
+@dataclass(frozen=True)
+class Fan:
+    """The futures on show, of which the page draws one column of the series `name`.
+
+    `real` is that column by local time, or NaN if the table lacks it. The paths go on from its row
+    `origin`, or are fresh samples if the model cannot go on. `plain` futures know of no scenario.
+    `futures` agree with the `known` cells, and are None if there is a `fault` in those.
+    """
+
+    question: Question
     table: Table
     name: str
     real: pd.Series
     origin: int | None
-    samples: pd.DataFrame
-    paths: pd.DataFrame
+    few: int
+    plain: Futures
+    futures: Futures | None
+    planned: Known = field(default_factory=dict)
+    known: Known = field(default_factory=dict)
+    fault: str = ""
+
+    @property
+    def model(self) -> Model:
+        return self.question.model
+
+    @property
+    def column(self) -> str:
+        return str(self.real.name)
+
+    @property
+    def has_scenario(self) -> bool:
+        return self.futures is not self.plain
+
+    @property
+    def times(self) -> pd.Index:
+        """The futures' local times."""
+        return self.local(self.plain.stamps(self.name))
+
+    def local(self, stamps: pd.Index) -> pd.Index:
+        if self.table.zone and self.table.zone.steady and getattr(stamps, "tz", None):
+            stamps = self.table.zone.local_at(stamps.tz_convert(None))
+        return pd.Index(local_times(stamps))
+
+    def known_frame(self) -> pd.DataFrame:
+        assert self.question.history
+        return scenario.known_frame(self.known, self.question.history)
+
+    def chosen_paths(self) -> pd.DataFrame:
+        """What `lab select` makes of the futures."""
+        assert self.futures
+        return select(self.futures.frame, self.few, self.question.seed).rows_of(self.futures.frame)
 
     def report(self) -> str:
         """The page that judges the model's fresh samples against the table."""
@@ -60,10 +150,62 @@ class Fan:
 
 
 class Forecaster(Job):
+    """It keeps its last draws, so a pin costs one draw, and a look at another channel none."""
+
     frame: Fan | None = None
 
+    def __init__(self) -> None:
+        self._on_device = lru_cache(1)(_on_device)
+        self._answer = lru_cache(_DRAWS_KEPT)(_answer)
+
     def configure(self, settings: ForecastSettings) -> None:
-        self.frame = None if settings.model is None else _forecast(settings.model, settings)
+        if settings.model is None:
+            self.frame = None
+            return
+        model = self._on_device(settings.model, settings.device)
+        table = chosen_table(settings.history, model)
+        series = next((one for one in table.series if one.name == settings.series), table.series[0])
+        own, columns = _only(table, (series.name,)), model_columns(model)
+        column = settings.channel if settings.channel in columns else _main_channel(columns)
+        real, group = _real(own, model, column), table if model.joint else own
+        names, plan = {one.name for one in group.series}, None
+        if settings.known and model.continues:
+            plan = scenario.read_plan(settings.known, model, group)
+        if plan and plan.series_column:
+            names |= {one.name for one in plan.series}
+
+        length = model.header.window if settings.length is None else settings.length
+        row = _row_at(real.index, settings.origin, length, plan) if model.continues else None
+        last = None if row is None else own.times[row]
+        counts = whole(length, "length"), whole(settings.n, "n")
+        question = Question(
+            model, settings.history, tuple(sorted(names)), last, *counts, settings.seed
+        )
+        if plan and settings.length is None:
+            question = question.reaching(plan)
+        few = min(DEFAULT_FEW, question.n) if settings.few is None else whole(settings.few, "few")
+        if few > question.n:
+            raise InputError(f"`few` is {few:,}, which is more than `n`.")
+
+        if isinstance(plain := self._answer(question, frozenset()), str):
+            advice = "" if "`" in plain else " Choose another `history`, `origin` or `model`."
+            raise InputError(plain + advice)
+        fan = Fan(question, table, series.name, real, row, few, plain, plain)
+        self.frame = self._with_scenario(fan, plan, settings.pins)
+
+    def _with_scenario(self, fan: Fan, plan: Table | None, pins: Pins) -> Fan:
+        """A scenario that cannot be met is no refusal, since its pins must stay within reach."""
+        if (history := fan.question.history) is None:
+            return fan
+        try:
+            planned = scenario.planned_cells(plan, history, fan.plain) if plan else {}
+        except InputError as error:
+            return replace(fan, futures=None, fault=str(error))
+        known = scenario.merged(planned, pins, fan.plain)
+        fan = replace(fan, planned=planned, known=known)
+        if isinstance(answer := self._answer(fan.question, frozenset(known.items())), str):
+            return replace(fan, futures=None, fault=answer)
+        return replace(fan, futures=answer)
 
 
 def written(times: pd.Index, row: int) -> str:
@@ -73,46 +215,52 @@ def written(times: pd.Index, row: int) -> str:
     return f"{times[row]:.15g}"
 
 
-def _forecast(chosen: Model | Upload, settings: ForecastSettings) -> Fan:
-    saved = chosen.read(_read_model) if isinstance(chosen, Upload) else chosen
-    model = Model(
-        saved.header.model_copy(update={"returns": "table"}), saved.tensors, settings.device
-    )
-    table, channels = chosen_table(settings.history, model), model.header.space.channels
-    at = next((at for at, one in enumerate(table.series) if one.name == settings.series), 0)
-    series, own = table.series[at], table.stack.series == at
-    channel = settings.channel if settings.channel in channels else _main_channel(channels)
-    length = model.header.window if settings.length is None else settings.length
-    group = table.series if model.joint else (series,)
-    if (values := settings.n * length * len(channels) * len(group)) > 5 * MOST_VALUES:
-        raise InputError(
-            f"That is {values:,} numbers, and the limit here is {5 * MOST_VALUES:,}. "
-            "Lower `n` or `length`."
-        )
-    cells = pd.DataFrame(series.values, table.local_times[own], table.channels)
-    real = cells.reindex(columns=[channel])[channel]
-    row = _row_at(real.index, settings.origin, length) if model.continues else None
-    history = None if row is None else _until(replace(table, series=group), table.times[own][row])
+def _answer(question: Question, known: frozenset) -> Futures | str:
+    """The futures, or why there are none. To find that out may take as long as to draw them."""
     try:
-        samples = model.sample(settings.n, length, settings.seed, history=history)
+        return question.draw(dict(known))
     except InputError as error:
-        advice = "" if "`" in str(error) else " Choose another `history`, `origin` or `model`."
-        raise InputError(f"{error}{advice}") from error
-    paths, _ = channel_paths(samples, channel, series.name if model.joint else None)
-    if table.zone and table.zone.steady and getattr(paths.index, "tz", None):
-        paths.index = table.zone.local_at(paths.index.tz_convert(None))
-    paths.index = local_times(paths.index)
-    return Fan(model, table, series.name, real, row, samples, paths)
+        return str(error)
+
+
+def _on_device(chosen: Model | Upload, device: str) -> Model:
+    saved = chosen.read(_read_model) if isinstance(chosen, Upload) else chosen
+    return Model(saved.header.model_copy(update={"returns": "table"}), saved.tensors, device)
+
+
+def _read_model(path: Path, _: ReadOptions) -> Model:
+    return load(path, "cpu")
+
+
+def _only(table: Table, names: tuple[str, ...]) -> Table:
+    return replace(table, series=tuple(one for one in table.series if one.name in names))
+
+
+def _real(own: Table, model: Model, column: str) -> pd.Series:
+    """A column of a table of one series. A label gives the positions of the model's levels."""
+    levels = label_levels(model)
+    cells = pd.DataFrame(own.series[0].values, own.local_times, own.channels)
+    if (codes := own.codes(own.series[0].labels, levels)) is not None:
+        cells[list(levels)] = np.where(codes < 0, np.nan, codes)
+    return cells.reindex(columns=[column])[column]
 
 
 def _main_channel(channels: tuple[str, ...]) -> str:
     return next((name for name in channels if name.lower() == "close"), channels[0])
 
 
-def _row_at(times: pd.Index, typed: str | None, length: int) -> int:
-    """The last row up to the time that is `typed`. By default, `length` real rows follow it."""
+def _row_at(times: pd.Index, typed: str | None, length: int, plan: Table | None) -> int:
+    """The last row up to the time that is `typed`.
+
+    By default `length` real rows follow it. But it comes before a plan, and is the last row of all
+    if the plan begins after that.
+    """
     if typed is None:
-        return int(max(len(times) - 1 - max(length, 0), len(times) // 2))
+        row = int(max(len(times) - 1 - max(length, 0), len(times) // 2))
+        if plan and (plan.local_times.dtype.kind == "M") == (times.dtype.kind == "M"):
+            before = int(np.sum(times < plan.local_times.min()))
+            return before - 1 if before == len(times) or 0 < before <= row else row
+        return row
     dated = isinstance(times, pd.DatetimeIndex)
     with suppress(ValueError, TypeError):
         time = pd.Timestamp.fromisoformat(typed) if dated else float(typed)
@@ -120,14 +268,3 @@ def _row_at(times: pd.Index, typed: str | None, length: int) -> int:
             return int(np.sum(times <= time)) - 1
     span = f"from {written(times, 0)} to {written(times, -1)}"
     raise InputError(f"`origin` must be a time {span}, written in that way, not {typed!r}.")
-
-
-def _until(table: Table, last: object) -> Table:
-    """The rows up to the time `last`."""
-    counts = np.bincount(table.stack.series, table.times <= last).astype(int)
-    kept = map(Series.head, table.series, counts)
-    return replace(table, series=tuple(series for series in kept if len(series.values)))
-
-
-def _read_model(path: Path, _: ReadOptions) -> Model:
-    return load(path, "cpu")

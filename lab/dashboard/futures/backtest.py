@@ -1,0 +1,121 @@
+"""The backtest of the Futures tab: its job, and its buttons, bar and verdict."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import panel as pn
+
+from lab.dashboard.futures.forecast import Fan
+from lab.dashboard.transfers import Download
+from lab.dashboard.widgets import FILL, LOOK, Text, button, counted
+from lab.dashboard.worker import Job, Worker
+from lab.scores.backtest import Backtest, Stage, backtest_stages
+from lab.scores.backtest.verdict import FEWEST_PERIODS
+
+
+class Backtester(Job):
+    """A backtest of a fan's table, as far ahead as the fan looks.
+
+    It tests the fan's own model if that has left enough rows unseen. Otherwise it fits one like it.
+    """
+
+    frame: Stage | Backtest | None = None
+
+    def __init__(self, fan: Fan) -> None:
+        model, table, horizon = fan.model, fan.table, fan.question.length
+        self.subject, space = subject(fan), model.header.space
+        self.about = f"{fan.question.source}, {counted(horizon, 'step')} ahead, by "
+        asked, unseen = (table, horizon, fan.question.seed), space.calendar.ticks(1).to_numpy()
+        is_timed = table.has_times and space.calendar.unit != "row"
+        is_timed &= (unseen.dtype.kind == "M") == (table.times.dtype.kind == "M")
+        self._stages: Iterator[Stage | Backtest]
+        if is_timed and np.sum(np.unique(table.times) >= unseen) >= FEWEST_PERIODS * horizon:
+            self.about += f"this model at step {model.header.step:,}, on rows that it has not seen"
+            self._stages = backtest_stages(*asked, model=model)
+        else:
+            self.about += "a model like this one, fitted afresh on the earlier rows"
+            self._stages = backtest_stages(
+                *asked,
+                joint=model.joint,
+                steps=model.header.recipe.steps,
+                device=model.device,
+                columns=[*space.channels, *table.labels],
+                holidays=space.calendar.holidays,
+            )
+
+    def advance(self) -> bool:
+        self.frame = next(self._stages)
+        return isinstance(self.frame, Stage)
+
+
+def subject(fan: Fan) -> object:
+    """What a backtest is about. More training of the same model leaves it as it is."""
+    header = fan.model.header
+    return fan.question.source, header.data, header.seed, header.space
+
+
+class BacktestPanel:
+    """Each run has a worker of its own, so futures are drawn meanwhile and Stop never waits."""
+
+    def __init__(self, reword: Callable[[str], str]) -> None:
+        self.run_button = button("Run the backtest", self.run, "primary")
+        self.stop_button = button("Stop", self.stop)
+        self.page = Download("Open the backtest", "backtest.html", reword)
+        self.bar = pn.indicators.Progress(value=0, max=100, height=8, visible=False, **FILL)
+        self.verdict, self.status = Text(role="heading", **LOOK), Text(role="status", **LOOK)
+        self.worker: Worker | None = None
+        self._fan: Fan | None = None
+        self._reword, self._shown = reword, object()
+
+    def run(self) -> None:
+        if self._fan:
+            self.stop()
+            self.worker = Worker(Backtester(self._fan))
+            self.worker.start()
+
+    def stop(self) -> None:
+        if self.worker:
+            self.worker.abandon()
+
+    def follow(self, fan: Fan | None) -> None:
+        """The next run is of `fan`. One of another model or table is dropped."""
+        self._fan = fan if fan and fan.model.continues else None
+        if fan and (job := self._job) and job.subject != subject(fan):
+            self.stop()
+            self.worker = None
+
+    def refresh(self) -> bool:
+        """Bring the panel up to date, and return whether anything changed."""
+        worker, job = self.worker, self._job
+        running, error = (worker.running, worker.error) if worker else (False, "")
+        frame = job.frame if job else None
+        if (state := (worker, frame, running, error, self._fan is None)) == self._shown:
+            return False
+        self._shown, result = state, frame if isinstance(frame, Backtest) else None
+        self.run_button.disabled, self.stop_button.disabled = running or not self._fan, not running
+        self.page.offer(result.to_html if result else None)
+        self.verdict.text, self.bar.visible = result.headline if result else "", running
+        is_counted = isinstance(frame, Stage) and frame.done
+        self.bar.value = 100 * frame.done // frame.total if is_counted else -1  # -1 only pulses
+        self.status.text = ""
+        if job:
+            news = self._reword(error) or _news(frame, running)
+            self.status.text = f"{news}\nThe backtest is of {job.about}."
+        return True
+
+    @property
+    def _job(self) -> Backtester | None:
+        job = self.worker.job if self.worker else None
+        return job if isinstance(job, Backtester) else None
+
+
+def _news(frame: Stage | Backtest | None, running: bool) -> str:
+    if isinstance(frame, Backtest):
+        return " ".join([*frame.findings, frame.summary, *frame.notes])
+    if not running:
+        return "Stopped."
+    if frame is None:
+        return "Preparing…"
+    if frame.work == "fit":
+        return f"Fitting: step {frame.done:,} of at most {frame.total:,}."
+    return f"Forecasting: {frame.done:,} of {frame.total:,} done."
