@@ -181,9 +181,7 @@ def futures_page(tab: FuturesTab) -> Viewable:
         ),
         card(
             heading("Can these futures be trusted?"),
-            words(
-                "A backtest forecasts the table's later rows from many dates, Length steps ahead."
-            ),
+            words("A backtest forecasts the table's later rows from many dates, with no scenario."),
             wrapped(*actions, gap=6, **{"max-width": "480px"}),
             test.bar,
             test.verdict,

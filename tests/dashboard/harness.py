@@ -149,7 +149,8 @@ class Visitor:
         return self.page.evaluate(f"""() => {{
             const view = Bokeh.index.get_one([...Bokeh.documents[0].all_models].find(m => {draws}))
             view.el.scrollIntoView({{ block: "nearest" }})
-            const {{ left, top }} = view.el.getBoundingClientRect(), {{ x_scale, y_scale }} = view.frame
+            const {{ left, top }} = view.el.getBoundingClientRect()
+            const {{ x_scale, y_scale }} = view.frame
             return [left + x_scale.compute({x}), top + y_scale.compute({y})]
         }}""")
 

@@ -123,7 +123,7 @@ def test_a_table_with_a_zone_is_shown_and_typed_in_local_time():
     hours = pd.date_range("2024-03-29", periods=120, freq="h", tz="Europe/Berlin")
     tab = opened(TABLE[:120].assign(day=hours))
     status, alert = settled(tab, origin="2024-03-30 23:00")
-    assert alert == "" and "from 2024-03-30 23:00:00" in status
+    assert alert == "" and "from 2024-03-30 23:00," in status
     assert pd.Timestamp(downloaded(tab).day[0]) == hours[48]
     bands = tab.fan.plot.select_one({"name": "bands"}).data
     assert list(pd.to_datetime(bands["time"], unit="ms").hour) == [23, 0, 1, 3, 4, 5]

@@ -158,8 +158,8 @@ def test_a_click_gives_a_value_that_the_column_can_have(labelled):
         pin(tab, step, height)
     assert list(tab.pins.values()) == [1, 0, "fog"] and tab.warning.text == ""
     assert set(frame_of(tab.sample_download).query("day == @AHEAD[2]").sky) == {"fog"}
-    bars = pd.DataFrame(drawn(tab, "bars")).set_index("x").loc[positions(AHEAD)[2]]
-    assert bars.height.tolist() == [0, 0, 1]
+    boxes = pd.DataFrame(drawn(tab, "boxes")).set_index("x").loc[positions(AHEAD)[2]]
+    assert boxes.height.tolist() == [0, 0, 1]
     assert moves(tab)["sky = fog"].endswith("→ 100%\n2020-10-29")
 
 

@@ -61,7 +61,7 @@ class BacktestPanel:
         self.run_button = button("Run the backtest", self.run, "primary")
         self.stop_button = button("Stop", self.stop)
         self.page = Download("Open the backtest", "backtest.html", reword)
-        self.bar = pn.indicators.Progress(value=0, max=100, height=8, visible=False, **FILL)
+        self.bar = pn.indicators.Progress(bar_color="primary", height=8, visible=False, **FILL)
         self.verdict, self.status = Text(role="heading", **LOOK), Text(role="status", **LOOK)
         self.worker: Worker | None = None
         self._fan: Fan | None = None

@@ -22,6 +22,7 @@ _LEAST_PAST = 10  # rows; the close view looks back as far as it looks ahead
 # Solid tints, widest first. Translucent bands add up in the chart, but not in its key.
 _BANDS = {(0.01, 0.99): "#FBEBDD", (0.05, 0.95): "#F4CBAA", (0.25, 0.75): "#E9A06A"}
 _PLAIN, _SINGLE, _PIN, _UNUSUAL = "#E4E8EC", "#7A3500", "#22303C", "#A23B72"
+_BOX = _BANDS[0.25, 0.75]
 _OUTLINED = ("0.05", "0.5", "0.95")  # of the plain fan, where the scenario's hides it
 # A double click begins with a tap, which counts only if Bokeh's 300 ms pass without a second.
 _ON_CLICK = """
@@ -52,12 +53,9 @@ class SeriesChart(Chart):
         )
         marked = {"x": "time", "y": "value", "source": self._unusual}
         plot.scatter(**marked, size=10, fill_color=None, line_color=_UNUSUAL, line_width=2)
-        font = {
-            "text_font": {"value": "system-ui"},
-            "text_font_size": "11px",
-            "text_font_style": "bold",
-        }
-        plot.text(**marked, text="rank", text_color=_UNUSUAL, x_offset=5, y_offset=-3, **font)
+        ranks = plot.text(**marked, text="rank", x_offset=7, anchor="center_left", padding=1).glyph
+        ranks.update(text_font={"value": "system-ui"}, text_font_size="11px", text_color=_UNUSUAL)
+        ranks.update(text_font_style="bold", background_fill_color="white")
         self._mark = Span(dimension="height", line_color=MUTED, line_dash="dashed", visible=False)
         plot.add_layout(self._mark)
         on_click = models.CustomJS(args={"mark": self._mark}, code=_ON_CLICK)
@@ -100,7 +98,7 @@ class SeriesChart(Chart):
 class FanChart(SeriesChart):
     """`drag` is told the step of a pin, and the x and y that it was taken to, or None for a click.
 
-    A channel's futures are bands. A label's are bars, as high as each level's share of the paths.
+    A channel's futures are bands. A label's are boxes, whose areas are the levels' shares.
     """
 
     def __init__(
@@ -113,8 +111,8 @@ class FanChart(SeriesChart):
         self._bands, self._plain_bands = (
             source(name, "time", *map(str, LEVELS)) for name in ("bands", "plain bands")
         )
-        self._bars, self._plain_bars = (
-            source(name, "x", "y", "width", "height") for name in ("bars", "plain bars")
+        self._boxes, self._plain_boxes = (
+            source(name, "x", "y", "width", "height") for name in ("boxes", "plain boxes")
         )
         self._paths = source("futures", "time", "value")
         self._pins, held = source("pins", "time", "value", "step"), source("held", "time", "value")
@@ -126,8 +124,10 @@ class FanChart(SeriesChart):
             plot.line("time", level, source=self._plain_bands, color=MUTED, line_dash=[4, 3])
         plot.line("time", "0.5", source=self._bands, color=SYNTHETIC, line_width=2, **below)
         plot.line("time", "value", source=self._paths, color=_SINGLE, alpha=0.45, **below)
-        for bars, colour in (self._plain_bars, "#CDD3DA"), (self._bars, SYNTHETIC):
-            plot.rect("x", "y", "width", "height", source=bars, color=colour, line_width=0, **below)
+        box = "x", "y", "width", "height"
+        plot.rect(*box, source=self._plain_boxes, color=_PLAIN, line_width=0, **below)
+        plot.rect(*box, source=self._boxes, color=_BOX, line_width=0, **below)
+        plot.rect(*box, source=self._plain_boxes, color=MUTED, fill_color=None, **below)
         plot.toolbar_location = None  # it would cover the top of the fan, and take clicks there
         pin = {"marker": "diamond", "size": 17, "fill_color": _PIN, "line_color": "white"}
         plot.scatter("time", "value", source=self._pins, **pin)
@@ -139,7 +139,7 @@ class FanChart(SeriesChart):
 
     def draw(self, fan: Fan | None) -> None:
         real = pd.Series([], dtype=float)
-        for data in self._bands, self._plain_bands, self._bars, self._plain_bars, self._paths:
+        for data in self._bands, self._plain_bands, self._boxes, self._plain_boxes, self._paths:
             fill(data)
         self.key.items = _key(fan) if fan else []
         if fan is None:
@@ -171,17 +171,16 @@ class FanChart(SeriesChart):
     def _draw_futures(self, fan: Fan, futures: Futures, is_behind: bool) -> np.ndarray:
         """Draw them, and return the heights that must be in view."""
         times, paths = positions(fan.times), futures.paths(fan.name, fan.column)
-        if fan.origin is not None:  # the fan opens from the last row that the model saw
-            times = np.append(positions(fan.real.index)[fan.origin], times)
         if self._levels:
-            shares = np.ravel([(paths == code).mean(0) for code in range(len(self._levels))])
-            x, y = np.meshgrid(times[1:], range(len(self._levels)))
-            width = np.full(len(shares), np.median(np.diff(times)) * (0.9 if is_behind else 0.55))
-            bars = self._plain_bars if is_behind else self._bars
-            fill(bars, x=x.ravel(), y=y.ravel(), width=width, height=shares)
+            sides = np.sqrt([(paths == code).mean(0) for code in range(len(self._levels))]).ravel()
+            x, y = np.meshgrid(times, range(len(self._levels)))
+            step = np.median(np.diff(np.append(positions(fan.real.index)[fan.origin], times)))
+            boxes = self._plain_boxes if is_behind else self._boxes
+            fill(boxes, x=x.ravel(), y=y.ravel(), width=step * sides, height=sides)
             return np.array([])
-        if fan.origin is not None:
-            last = fan.real.ffill().iloc[fan.origin]
+        if fan.origin is not None and np.isfinite(last := fan.real.iloc[fan.origin]):
+            # The fan opens from the last value that the model saw.
+            times = np.append(positions(fan.real.index)[fan.origin], times)
             paths = np.pad(paths, ((0, 0), (1, 0)), constant_values=last)
         bands = dict(zip(map(str, LEVELS), np.quantile(paths, LEVELS, axis=0), strict=True))
         fill(self._plain_bands if is_behind else self._bands, time=times, **bands)
@@ -195,14 +194,16 @@ def _key(fan: Fan) -> list[dict[str, str]]:
     def line(colour: str, pixels: int) -> str:
         return f"linear-gradient({colour}, {colour}) center / 100% {pixels}px no-repeat"
 
-    swatches = {} if fan.origin is None else {"Real": line(REAL, 2)}
-    if fan.futures and fan.column in fan.plain.levels:
-        swatches["Share of the futures"] = SYNTHETIC
+    is_label = fan.column in fan.plain.levels
+    real = f"radial-gradient(circle, {REAL} 2px, transparent 3px)" if is_label else line(REAL, 2)
+    swatches = {} if fan.origin is None else {"Real": real}
+    if fan.futures and is_label:
+        swatches["Share of the futures, by area"] = _BOX
     elif fan.futures:
         swatches |= {f"{high - low:.0%}": tint for (low, high), tint in _BANDS.items()}
         swatches |= {"Median": line(SYNTHETIC, 2), "A few futures": line(_SINGLE, 1)}
     if fan.has_scenario:
-        swatches["Without the scenario" + " (90%)" * (fan.column not in fan.plain.levels)] = _PLAIN
+        swatches["Without the scenario" + " (90%)" * (not is_label)] = _PLAIN
     return [{"text": text, "swatch": swatch} for text, swatch in swatches.items()]
 
 

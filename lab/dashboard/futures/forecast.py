@@ -211,7 +211,9 @@ class Forecaster(Job):
 def written(times: pd.Index, row: int) -> str:
     """A row's time, as it is typed."""
     if isinstance(times, pd.DatetimeIndex):
-        return str(times[row].date() if times.is_normalized else times[row])
+        if times.is_normalized:
+            return str(times[row].date())
+        return str(times[row]).removesuffix(":00")  # seconds are left out where there are none
     return f"{times[row]:.15g}"
 
 

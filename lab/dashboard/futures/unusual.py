@@ -98,7 +98,7 @@ class UnusualPanel:
             self.note.text = (
                 f"Ringed: the most unusual of {unusual.scored:,} cells in all channels, given what "
                 f"came before. Chance alone gives about one at 1 in {_odds(unusual.scored)}. "
-                "Click one to see what the model expected."
+                "Click one to see its forecast."
             )
         return True
 
