@@ -254,7 +254,7 @@ def test_the_most_unusual_cell_is_marked_and_can_be_revisited(labelled):
         f"1. 2020-07-19: sold {SHOP.sold[200]} (1 in"
     )
     rings = tab.whole.plot.select_one({"name": "unusual in whole series"}).data
-    assert (rings["time"][0], rings["value"][0]) == (positions(DAYS)[200], SHOP.sold[200])
+    assert [rings[name][-1] for name in rings] == [positions(DAYS)[200], SHOP.sold[200], "1"]
     settled(tab, channel="rain")
     tab.unusual.pick("1")
     assert "from 2020-07-18" in settled(tab)[0] and tab.caption.text.startswith("sold")
@@ -304,7 +304,7 @@ def test_a_backtest_shows_its_progress_and_stops(joint, monkeypatch, end):
     tab = opened(joint, MARKETS)
     tab.backtest.run()
     until(lambda: tab.refresh() and "30 of 120" in tab.backtest.status.text)
-    assert tab.backtest.bar.value == 25 and tab.backtest.run_button.disabled
+    assert tab.backtest.bar.share == 0.25 and tab.backtest.run_button.disabled
     tab.backtest.stop() if end == "Stop" else tab.abandon()
     tab.backtest.worker.join()
     tab.refresh()

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
-import panel as pn
 
+from lab.dashboard.futures.components import ProgressBar
 from lab.dashboard.futures.forecast import Fan
 from lab.dashboard.transfers import Download
-from lab.dashboard.widgets import FILL, LOOK, Text, button, counted
+from lab.dashboard.widgets import LOOK, Text, button, counted
 from lab.dashboard.worker import Job, Worker
 from lab.scores.backtest import Backtest, Stage, backtest_stages
 from lab.scores.backtest.verdict import FEWEST_PERIODS
@@ -61,7 +61,7 @@ class BacktestPanel:
         self.run_button = button("Run the backtest", self.run, "primary")
         self.stop_button = button("Stop", self.stop)
         self.page = Download("Open the backtest", "backtest.html", reword)
-        self.bar = pn.indicators.Progress(bar_color="primary", height=8, visible=False, **FILL)
+        self.bar = ProgressBar()
         self.verdict, self.status = Text(role="heading", **LOOK), Text(role="status", **LOOK)
         self.worker: Worker | None = None
         self._fan: Fan | None = None
@@ -94,10 +94,9 @@ class BacktestPanel:
         self._shown, result = state, frame if isinstance(frame, Backtest) else None
         self.run_button.disabled, self.stop_button.disabled = running or not self._fan, not running
         self.page.offer(result.to_html if result else None)
-        self.verdict.text, self.bar.visible = result.headline if result else "", running
-        is_counted = isinstance(frame, Stage) and frame.done
-        self.bar.value = 100 * frame.done // frame.total if is_counted else -1  # -1 only pulses
-        self.status.text = ""
+        share = frame.done / frame.total if isinstance(frame, Stage) else 0
+        self.bar.share = share if running else None
+        self.verdict.text, self.status.text = result.headline if result else "", ""
         if job:
             news = self._reword(error) or _news(frame, running)
             self.status.text = f"{news}\nThe backtest is of {job.about}."

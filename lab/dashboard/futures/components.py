@@ -8,7 +8,12 @@ from lab.dashboard.widgets import ASSETS, FILL, STYLE
 _STYLES = [STYLE, (ASSETS / "futures.css").read_text("utf-8")]
 
 
-class Chips(JSComponent):
+class _Styled(JSComponent):
+    def __init__(self) -> None:
+        super().__init__(stylesheets=_STYLES, **FILL)
+
+
+class Chips(_Styled):
     """A row of short `items` that wraps. Each has a `text`, and may have more:
 
     `swatch` is a CSS background to show before it. With a `key`, a click sends the message
@@ -20,16 +25,18 @@ class Chips(JSComponent):
 
     _esm = ASSETS / "chips.js"
 
-    def __init__(self) -> None:
-        super().__init__(stylesheets=_STYLES, **FILL)
 
-
-class Sketches(JSComponent):
+class Sketches(_Styled):
     """A grid of the `items` of `answers.sketches`. A click sends one's series and column."""
 
     items = param.List()
 
     _esm = ASSETS / "sketches.js"
 
-    def __init__(self) -> None:
-        super().__init__(stylesheets=_STYLES, **FILL)
+
+class ProgressBar(_Styled):
+    share = param.Number(
+        None, doc="of the work that is done; at 0 it only pulses, and None hides it"
+    )
+
+    _esm = ASSETS / "progress.js"

@@ -71,11 +71,11 @@ class SeriesChart(Chart):
 
     def mark_unusual(self, fan: Fan | None, times: Sequence[Any]) -> None:
         """Ring and number the series at these local times."""
-        index, values = pd.Index(times), np.array([])
+        index, values = pd.Index(times)[::-1], np.array([])  # so that the first is on top
         if fan and len(index):
             known = fan.real.ffill().bfill()
             values = known[~known.index.duplicated()].reindex(index).to_numpy()
-        ranks = [str(rank + 1) for rank in range(len(index))]
+        ranks = [str(rank) for rank in range(len(index), 0, -1)]
         self._unusual.data = {"time": positions(index), "value": values, "rank": ranks}
 
     def _draw_real(self, real: pd.Series, fan: Fan | None) -> None:
@@ -117,6 +117,7 @@ class FanChart(SeriesChart):
         self._paths = source("futures", "time", "value")
         self._pins, held = source("pins", "time", "value", "step"), source("held", "time", "value")
         plot, below = self.plot, {"level": "underlay"}
+        plot.grid.level = "image"  # the lowest
         plot.varea("time", "0.05", "0.95", source=self._plain_bands, color=_PLAIN, **below)
         for (low, high), tint in _BANDS.items():
             plot.varea("time", str(low), str(high), source=self._bands, color=tint, **below)
