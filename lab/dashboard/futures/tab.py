@@ -164,13 +164,14 @@ class FuturesTab(Tab):
             self.configure()
 
     def use_chip(self, key: str, action: str, value: float | str | None = None) -> None:
-        for cell in [cell for cell in self.pins if repr(cell) == key and self._drawn]:
+        cell = next((cell for cell in self.pins if repr(cell) == key), None)
+        if cell and (frame := self._drawn) is not None:
             if action == "pick":
                 return self.look_at(cell.series, cell.column)
             if action == "set":
                 self.pins[cell] = value if isinstance(value, str | None) else float(value)
             else:
-                self._unpin(self._drawn, cell)
+                self._unpin(frame, cell)
             self.configure()
 
     def clear(self) -> None:
