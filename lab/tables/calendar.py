@@ -295,8 +295,9 @@ def _month_rule(stamps: np.ndarray) -> dict[str, Any]:
 
 def _sessions(stamps: np.ndarray, step: int) -> tuple[tuple[int, int], ...]:
     """The runs of ticks in a week at which rows usually occur; empty if the clock never rests."""
-    stamps = np.unique(stamps)
-    days = np.unique(stamps // DAY)
+    stamps = np.sort(stamps)  # np.unique hashes, which takes far longer on a million times
+    stamps = stamps[np.diff(stamps, prepend=stamps[:1] - 1) > 0]
+    days = pd.unique(stamps // DAY)
     if step < SECOND or DAY % step or len(days) < 2:
         return ()
     counts = np.bincount(stamps % WEEK // step, minlength=WEEK // step).reshape(7, -1)
