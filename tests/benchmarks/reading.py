@@ -1,6 +1,7 @@
-"""Time to read a million bars in several spellings, beside pandas on the plain file."""
+"""Processor time to read a million bars in several spellings, beside the plain file."""
 
 import tempfile
+import time
 import timeit
 from collections.abc import Callable
 from functools import partial
@@ -15,7 +16,7 @@ ROWS, TICKERS = 1_000_000, 200
 
 
 def seconds(work: Callable[[], object]) -> float:
-    return min(timeit.repeat(work, number=1, repeat=3))
+    return min(timeit.repeat(work, timer=time.process_time, number=1, repeat=3))
 
 
 def write_files(folder: Path) -> dict[str, Path]:
@@ -28,12 +29,21 @@ def write_files(folder: Path) -> dict[str, Path]:
     tickers = [f"T{at}" for at in range(TICKERS)]
     by_minute = bars.set_axis(minutes)
     long = bars.set_axis(pd.MultiIndex.from_product([days, tickers], names=["Date", "Ticker"]))
+    european = {"sep": ";", "decimal": ","}
+
+    def with_thousands(path: Path) -> None:
+        grouped = (100 * by_minute.iloc[:, :4]).map("{:,.2f}".format)
+        text = grouped.assign(Volume=by_minute.Volume.map("{:,}".format)).to_csv(sep=";")
+        path.write_text(text.translate(str.maketrans(",.", ".,")))
+
     writers = {
         "CSV, ISO times": by_minute.to_csv,
         f"CSV, {TICKERS} tickers, long": long.to_csv,
         "CSV, Unix milliseconds": bars.set_axis(minutes.as_unit("ms").astype("int64")).to_csv,
+        "CSV, decimal commas": partial(by_minute.to_csv, **european),
+        "CSV, decimal commas and points between thousands": with_thousands,
         "CSV, day first, decimal commas, newest first": partial(
-            by_minute[::-1].to_csv, sep=";", decimal=",", date_format="%d.%m.%Y %H:%M"
+            by_minute[::-1].to_csv, **european, date_format="%d.%m.%Y %H:%M"
         ),
         "Parquet": by_minute.to_parquet,
     }
@@ -49,13 +59,12 @@ def main() -> None:
         plain = seconds(partial(pd.read_csv, paths["CSV, ISO times"]))
         dated = seconds(partial(pd.read_csv, paths["CSV, ISO times"], parse_dates=["Date"]))
         print(f"pandas takes {plain:.2f} s on the first file, or {dated:.2f} s with its dates.\n")
-        print(f"| {ROWS:,} rows, 5 channels | MB | seconds | × pandas on the first file |")
+        took = {label: seconds(partial(read_table, path)) for label, path in paths.items()}
+        print(f"| {ROWS:,} rows, 5 channels | MB | processor seconds | × the first file |")
         print("| --- | --- | --- | --- |")
         for label, path in paths.items():
-            took = seconds(partial(read_table, path))
-            print(
-                f"| {label} | {path.stat().st_size / 1e6:.0f} | {took:.2f} | {took / plain:.1f} |"
-            )
+            size, ratio = path.stat().st_size / 1e6, took[label] / took["CSV, ISO times"]
+            print(f"| {label} | {size:.0f} | {took[label]:.2f} | {ratio:.1f} |")
 
 
 if __name__ == "__main__":

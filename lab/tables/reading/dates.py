@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from lab.tables.options import ReadOptions
 from lab.tables.reading.names import DATE, PARTS, TIME_LIKE, TIME_OF_DAY, is_called
+from lab.tables.reading.shapes import Shapes
 from lab.tables.reading.sheet import TEXT, Sheet, as_text, matches, plain_floats, spread
 
 # English, German, French, Spanish, Italian, Portuguese and Dutch.
@@ -141,21 +142,14 @@ def read_stamps(sheet: Sheet, column: pd.Series, options: ReadOptions) -> Times:
         text = text.str.replace(r"^(\d{8})[T ](\d\d)(\d\d)(\d\d)", r"\1 \2:\3:\4", regex=True)
     if spread(text).str.contains(r":.* \d{4}$").any():  # Mon Nov 5 10:00:00 2012
         text = text.str.replace(r"^(.*?)( \d\d?:\d\d.*)( \d{4})$", r"\1\3\2", regex=True)
-    day = text.str.replace(r"(?:[T_]|,? (?:at |- )?)\d\d?:\d\d.*", "", regex=True)
-    clock = _clock(_after(text, day))
+    day, rest = Shapes(text).cut_at(r"(?:[T_]|,? (?:at |- )?)\d\d?:\d\d")
+    clock = _clock(rest.str.lstrip("T_, at-").replace("", "0:00"))
     days = _read_days(sheet, day, options)
     return replace(clock, values=days + duration(clock.values.where(clock.values <= 86_400)))
 
 
 def _known_zone(name: str) -> str | None:
     return name if name in available_timezones() else None
-
-
-def _after(text: pd.Series, day: pd.Series) -> pd.Series:
-    """What follows the day in each cell, or midnight if nothing does."""
-    lengths = day.str.len()
-    rest = pd.concat([cells.str.slice(length) for length, cells in text.groupby(lengths)])
-    return rest.reindex(text.index).str.lstrip("T_, at-").replace("", "0:00")
 
 
 def _clock(text: pd.Series) -> Times:

@@ -4,7 +4,7 @@ Each cell is either read with certainty or named in an error.
 """
 
 import re
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from pandas.api.types import is_complex_dtype, is_numeric_dtype
 
 from lab.errors import InputError
 from lab.tables.options import ReadOptions, listed, option
+from lab.tables.reading.shapes import Shapes
 from lab.tables.reading.sheet import Sheet, as_text, each_column, matches, plain_floats, spread
 
 MISSING = {"", ".", "..", "...", "-", "--", "---", "–", "—", "?", "na", "n/a", "n.a.", "n/d", "nd"}
@@ -62,13 +63,15 @@ def _endings(text: pd.Series) -> set[str]:
     return plain | set(worded.str.replace(r"^.*\d\.?", "", regex=True).unique())
 
 
-def _bare(text: pd.Series) -> tuple[pd.Series, str | None]:
+def _bare(cells: Shapes) -> tuple[pd.Series, str | None]:
     """Strip cells to a sign, digits, marks and an exponent. Also give the unit that all share."""
+    text, shapes = cells.text, cells.distinct
     for pattern, plain in RESPELLINGS:
-        if not text.str.contains(r"[^-+\d.,eE]|-$").any():
+        if not shapes.str.contains(r"[^-+\d.,eE]|-$").any():
             return text, None
-        text = text.str.replace(pattern, plain, regex=True)
-    suffixes = _endings(text)
+        if not (respelt := shapes.str.replace(pattern, plain, regex=True)).equals(shapes):
+            text, shapes = text.str.replace(pattern, plain, regex=True), respelt
+    suffixes = _endings(shapes)
     unit = min(suffixes)
     if len(suffixes) == 1 and unit not in MAGNITUDES and re.fullmatch(UNIT, unit):
         return text.str.removesuffix(unit), unit.strip()
@@ -78,28 +81,34 @@ def _bare(text: pd.Series) -> tuple[pd.Series, str | None]:
     return text, None
 
 
-def _floats(text: pd.Series, mark: str) -> pd.Series:
-    """Bare cells that fit the grammar of the decimal `mark`, as float64."""
-    groups = r"[, '’]" if mark == "." else r"[. '’]"
-    if text.str.contains(groups).any():
-        text = text.str.replace(groups, "", regex=True)
-    if mark == ",":
-        text = text.str.replace(",", ".", regex=False)
-    values = pc.cast(pa.array(text), pa.float64())
-    return pd.Series(np.asarray(values), index=text.index)
-
-
 class TextNumbers(NamedTuple):
-    """A column's text without units and symbols, and the cells that fit each decimal mark."""
+    """A column's text without its unit and symbols, and the shapes that fit each decimal mark."""
 
-    text: pd.Series
+    shapes: Shapes
+    unit: str | None
     fits: dict[str, pd.Series]
+
+    @classmethod
+    def of(cls, column: pd.Series, options: ReadOptions) -> Self:
+        shapes = Shapes(as_text(column))
+        # A user's own word for a missing cell may have digits, which a shape does not keep.
+        if options.missing or is_missing(shapes.distinct, options).any():
+            shapes = Shapes(shapes.text[~is_missing(shapes.text, options)])
+        text, unit = _bare(shapes)
+        shapes = shapes if text is shapes.text else Shapes(text)
+        fits = {mark: matches(shapes.distinct, grammar) for mark, grammar in GRAMMARS.items()}
+        return cls(shapes, unit, fits)
 
     @property
     def marks(self) -> set[str]:
         """The mark that reads more cells, or none if both read as many."""
-        lead = self.fits[","].sum() - self.fits["."].sum()
+        lead = self.shapes.each(self.fits[","].astype(np.int8) - self.fits["."]).sum()
         return {"," if lead > 0 else "."} if lead else set()
+
+    def floats(self, mark: str) -> np.ndarray:
+        """The cells as float64, if all fit the grammar of the decimal `mark`."""
+        groups = ".,' ’".replace(mark, "").encode()
+        return np.asarray(pc.cast(self.shapes.translated(b",", b".", groups), pa.float64()))
 
 
 def is_numeric(column: pd.Series, options: ReadOptions) -> bool:
@@ -136,11 +145,15 @@ def read_numbers(sheet: Sheet, names: list[str], options: ReadOptions) -> dict[s
     found = each_column(lambda column: _plain(column, options), sheet.cells[names])
     plain = dict(zip(names, found, strict=True))
     typed = {name: _typed_cells(sheet.cells[name]) for name in names if plain[name] is None}
-    spelled = {
-        name: _text_numbers(sheet, sheet.cells[name][~cells], options)
-        for name, cells in typed.items()
-        if not cells.all()
-    }
+    worded = [name for name, cells in typed.items() if not cells.all()]
+
+    def untyped(column: pd.Series) -> TextNumbers:
+        cells = typed[column.name]
+        return TextNumbers.of(column[~cells] if cells.any() else column, options)
+
+    texts = each_column(untyped, sheet.cells[worded])
+    spelled = dict(zip(worded, texts, strict=True))
+    sheet.notes += [f"{n} is in {one.unit}, as written." for n, one in spelled.items() if one.unit]
     all_marks = {mark for column in spelled.values() for mark in column.marks}
     if spelled and any(
         (np.modf(abs(values))[0] > 0).any() for values in plain.values() if values is not None
@@ -155,7 +168,7 @@ def read_numbers(sheet: Sheet, names: list[str], options: ReadOptions) -> dict[s
             values[typed[name]] = column[typed[name]].to_numpy(np.float64, na_value=np.nan)
         if name in spelled:
             parsed = _parse(sheet, name, spelled[name], all_marks, options)
-            values[column.index.get_indexer(parsed.index)] = parsed
+            values[column.index.get_indexer(spelled[name].shapes.text.index)] = parsed
         values[np.isin(values, codes)] = np.nan
         if np.isinf(values).any():
             raise _bad_cell(sheet, name, column.index[np.isinf(values).argmax()])
@@ -181,37 +194,27 @@ def _typed_cells(column: pd.Series) -> np.ndarray:
     return np.full(len(column), is_numeric_dtype(column))
 
 
-def _text_numbers(sheet: Sheet, column: pd.Series, options: ReadOptions) -> TextNumbers:
-    text = as_text(column)
-    if (missing := is_missing(text, options)).any():
-        text = text[~missing]
-    text, unit = _bare(text)
-    if unit:
-        sheet.notes.append(f"{column.name} is in {unit}, as written.")
-    grammars = GRAMMARS.items()
-    return TextNumbers(text, {mark: matches(text, grammar) for mark, grammar in grammars})
-
-
 def _parse(
     sheet: Sheet, name: str, column: TextNumbers, all_marks: set[str], options: ReadOptions
-) -> pd.Series:
-    text, fits = column
-    marks = {options.decimal} if options.decimal else column.marks or all_marks
+) -> np.ndarray:
+    shapes, _, fits = column
+    rows, own, has = shapes.text.index, column.marks, shapes.distinct.str.contains
+    marks = {options.decimal} if options.decimal else own or all_marks
     mark = min(marks) if len(marks) == 1 else "."
     if not fits[mark].all():
-        raise _bad_cell(sheet, name, fits[mark].idxmin(), mark)
-    values = _floats(text, mark)
+        raise _bad_cell(sheet, name, rows[shapes.each(fits[mark]).argmin()], mark)
+    values = column.floats(mark)
     if len(marks) != 1:
         # A point is a decimal point, unless something in the file hints at decimal commas.
-        doubtful = text.str.contains("[.,]" if marks or sheet.separator == ";" else ",")
-    elif column.marks and not options.decimal:
+        doubtful = shapes.each(has("[.,]" if marks or sheet.separator == ";" else ","))
+    elif own and not options.decimal:
         # Among prices like 29,62 a lone 29.625 is a slip of the mark, not 29 thousand.
-        doubtful = fits["."] & fits[","] & text.str.contains("," if mark == "." else r"\.")
-        doubtful &= values.abs() > 200 * values[~doubtful].abs().max()
+        doubtful = shapes.each(fits["."] & fits[","] & has("," if mark == "." else r"\."))
+        doubtful &= abs(values) > 200 * abs(values[~doubtful]).max()
     else:
         return values
     if doubtful.any():
-        row = doubtful.idxmax()
+        row = rows[doubtful.argmax()]
         raise sheet.error(
             f"{sheet.cells[name][row]!r} in column {name!r} may hold a decimal mark or a thousands "
             f"mark. Set {option('decimal', '.')} or {option('decimal', ',')}.",

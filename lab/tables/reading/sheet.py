@@ -85,6 +85,10 @@ class Sheet:
 def as_text(column: pd.Series) -> pd.Series:
     """Stripped text in Unicode's plain forms (no-break spaces, full-width digits); "" if empty."""
     text = column.astype(TEXT).fillna("")
+    for space in "\u202f\xa0":  # these mark thousands in every cell, and normalising is slow
+        if pc.all(pc.string_is_ascii(pa.array(text))).as_py():
+            return text.str.strip()
+        text = text.str.replace(space, " ", regex=False)
     if (unusual := ~np.asarray(pc.string_is_ascii(pa.array(text)))).any():
         text = text.mask(unusual, text[unusual].str.normalize("NFKC"))
     return text.str.strip()
