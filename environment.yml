@@ -54,3 +54,4 @@ dependencies:
       - geomloss
       - import-linter>=2.1
       - playwright
+      - polars

@@ -13,6 +13,7 @@ from lab.arrays import Array, as_tensor, is_traced, like_inputs
 from lab.clouds.columns import match_columns
 from lab.devices import float64_device
 from lab.errors import InputError
+from lab.frames import as_pandas
 
 Layout = Literal["points", "paths", "any"]  # (n, d), (n, T, d), or n of any shape
 
@@ -77,6 +78,7 @@ def as_clouds(
     layout: Layout = "points",
 ) -> tuple[Cloud, Cloud]:
     """Check two clouds, and bring them to float64 on `device` (by default, their own)."""
+    x, y = as_pandas(x), as_pandas(y)
     first = as_points(x, names[0], layout)
     second = as_points(y, names[1], layout)
     start = 2 if layout == "paths" else 1  # paths may differ in length

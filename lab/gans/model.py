@@ -16,6 +16,7 @@ from lab.devices import Device, resolve_device, single_precision
 from lab.draws import Draws, checked_seed
 from lab.errors import InputError, LabError
 from lab.files import PathLike
+from lab.frames import as_pandas
 from lab.gans import model_file
 from lab.gans.objectives import build_objective
 from lab.gans.objectives.base import ROWS_AT_ONCE, Objective
@@ -194,7 +195,7 @@ class Model:
         No observed cell changes. A DataFrame, a Series or an array comes back in its own shape, and
         a file as the table that was read from it. Each seed gives another draw.
         """
-        table = self.read(data, reading)
+        table = self.read(data := as_pandas(data), reading)
         columns = self.objective.fill_gaps(table, *self._randomness(seed))
         if kind_of(data) == "table":
             filled = with_gaps_filled(data, table, columns)

@@ -18,6 +18,7 @@ from torch import Tensor
 from lab.arrays import as_tensor
 from lab.checks import whole
 from lab.errors import InputError
+from lab.frames import as_pandas
 from lab.paths.kernel import PathKernel
 
 # Many small maps see every channel, and a wide kernel puts means and spreads before fine detail.
@@ -40,8 +41,9 @@ class Selection:
     index: np.ndarray
     weights: np.ndarray
 
-    def rows_of(self, sample: pd.DataFrame) -> pd.DataFrame:
+    def rows_of(self, sample: Any) -> pd.DataFrame:
         """The chosen paths' rows of a sample, with a last column `weight`."""
+        sample = as_pandas(sample)
         weights = sample.iloc[:, 0].map(pd.Series(self.weights, self.index))
         name = "weight" + "_" * ("weight" in sample)
         return sample.assign(**{name: weights})[weights.notna()].reset_index(drop=True)
@@ -53,6 +55,7 @@ def select(paths: Any, n: int = 32, seed: int = 0) -> Selection:
     `paths` is a (B, T, d) array, or a frame from `Model.sample`. If each of its paths holds several
     series, they are chosen together.
     """
+    paths = as_pandas(paths)
     names, paths = _path_array(paths) if isinstance(paths, pd.DataFrame) else (None, paths)
     values = as_tensor(paths, "paths", ("B", "T", "d")).detach().cpu()
     n, rng = whole(n, "n"), np.random.default_rng(whole(seed, "seed", 0))

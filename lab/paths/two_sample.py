@@ -13,6 +13,7 @@ from lab.arrays import Array, as_tensor
 from lab.checks import whole
 from lab.devices import Device, resolve_device
 from lab.errors import InputError
+from lab.frames import as_pandas
 from lab.paths.backends import Backend
 from lab.paths.epcfd import EPCFD, padded_with_last_point, with_time_and_origin
 from lab.paths.histories import disjoint_windows, steps_grow_with_level, wanders
@@ -172,6 +173,7 @@ def _checked(
     x: Any, y: Any, x_lengths: Array | None, y_lengths: Array | None, least: int
 ) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
     """Both samples as float64 arrays of one length, and a note if one had to be cut."""
+    x, y = as_pandas(x), as_pandas(y)
     if hasattr(x, "columns") and set(x.columns) == set(getattr(y, "columns", ())):
         y = y[x.columns]
     first, x_cloud = _as_sample(x, x_lengths, "x")

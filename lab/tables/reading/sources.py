@@ -17,6 +17,7 @@ import pandas as pd
 from pandas.api.types import is_float_dtype, is_integer_dtype
 
 from lab.errors import InputError
+from lab.frames import as_pandas
 from lab.tables.options import ReadOptions
 from lab.tables.reading.header import grid_sheet
 from lab.tables.reading.names import column_names, distinct
@@ -31,6 +32,7 @@ OTHER_FORMATS = {".pkl", ".pickle", ".npz", ".ods", ".xlsb", ".h5", ".feather", 
 
 
 def open_sheets(source: Any, options: ReadOptions) -> Iterator[Sheet]:
+    source = as_pandas(source)
     if isinstance(source, str | os.PathLike):
         yield from _path_sheets(Path(source).expanduser(), options)
     elif isinstance(source, Sheet):  # opened already, and kept as it was for its next reader
@@ -40,6 +42,7 @@ def open_sheets(source: Any, options: ReadOptions) -> Iterator[Sheet]:
     elif isinstance(source, list | tuple) and all(
         isinstance(part, str | os.PathLike | pd.Series | Sheet)
         or getattr(part, "ndim", None) in (1, 2)
+        or hasattr(part, "__arrow_c_stream__")
         for part in source
     ):
         if not source:
@@ -117,7 +120,7 @@ def _parquet_folder(path: Path) -> Sheet:
 
     parts = dataset(path, partitioning="hive")
     check_shape(parts.count_rows(), len(parts.schema), str(path))
-    return frame_sheet(parts.to_table().to_pandas(), str(path), path.stem)
+    return frame_sheet(as_pandas(parts.to_table()), str(path), path.stem)
 
 
 def _sheet(raw: bytes, path: Path, options: ReadOptions) -> Sheet:
@@ -130,7 +133,7 @@ def _sheet(raw: bytes, path: Path, options: ReadOptions) -> Sheet:
 
         file = ParquetFile(io.BytesIO(raw))
         check_shape(file.metadata.num_rows, file.metadata.num_columns, source)
-        return frame_sheet(file.read().to_pandas(), source, name)
+        return frame_sheet(as_pandas(file.read()), source, name)
     cells = workbook_cells if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) else text_cells
     return grid_sheet(cells(raw, source, name, options), options)
 
@@ -195,7 +198,7 @@ def is_unnamed(source: Any) -> bool:
         return all(map(is_unnamed, source))
     if isinstance(source, Sheet):
         return source.is_array
-    if isinstance(source, pd.Series):
+    if isinstance(source := as_pandas(source), pd.Series):
         return source.name is None
     is_file = isinstance(source, str | os.PathLike)
     return str(source).endswith(".npy") if is_file else hasattr(source, "__dlpack__")
