@@ -18,6 +18,7 @@ from torch import Tensor, nn
 
 from lab.causal.bank import Bank, Beliefs
 from lab.causal.copula import Market, shrunk
+from lab.causal.effects import Effects
 from lab.causal.scan.tracing import may_hold
 
 RATES = (0.6, 0.85, 0.95, 0.99)  # of the running means
@@ -69,6 +70,8 @@ class Forecast(NamedTuple):
     Given the earlier cells of its row, the share `left` of it remains. `pull` is each cell's weight
     on the market's move, if the channels have a market. `shared` is the autoregression's own
     forecast of the anomaly. `novelty` rises from 0 to 1 as errors leave the sizes seen in training.
+    The profile includes the `effects` of the row's one-hot `labels` and of its drivers, and `held`
+    flags the cells that a gate holds.
     """
 
     profile: Tensor
@@ -79,7 +82,9 @@ class Forecast(NamedTuple):
     shared: Tensor
     course: Tensor
     novelty: Tensor
-    flags: Tensor
+    labels: Tensor
+    effects: Tensor
+    held: Tensor
     pull: Tensor | None = None
 
     @property
@@ -93,8 +98,9 @@ class Autoregression(nn.Module):
     Within a row, `same[j] @ errors` is what the errors of earlier channels, over their scales, tell
     of the error of channel j. The share `left[j]` of its size remains.
 
-    The first channels are `flags`, such as a promotion, whose anomalies are terms in the others'
-    profile. A forecast has their expected values there, until it is `given` the real ones.
+    The `effects` of drivers, such as a price, are part of the later channels' profile. A forecast
+    has those of their expected values, until it is `given` the real ones. The first channels are
+    `flags`, which jump between a few values.
     """
 
     profile: Tensor
@@ -102,7 +108,6 @@ class Autoregression(nn.Module):
     own: Tensor
     cross: Tensor
     by_label: Tensor
-    by_flag: Tensor
     persistence: Tensor
     most_unit: Tensor  # the greatest conditional scale, over the spread
     first_unit: Tensor  # the scale of a series' first row
@@ -115,11 +120,10 @@ class Autoregression(nn.Module):
     rates: Tensor
 
     def __init__(
-        self, channels: int, context: int, labels: int, course: int = 0, flags: int = 0
+        self, channels: int, context: int, labels: int, course: int, flags: int, effects: Effects
     ) -> None:
         super().__init__()
-        self.context, self.course, self.flags = context, course, flags
-        self.register_buffer("by_flag", torch.zeros(channels, flags), persistent=flags > 0)
+        self.context, self.course, self.flags, self.effects = context, course, flags, effects
         self.shared = min(MEANS + 8, _SHARED_WEIGHTS // channels)  # slots that other channels see
         self.market, self.bank = Market(channels), Bank(channels)
         self.register_buffer("rates", torch.tensor(RATES)[:, None, None], persistent=False)
@@ -172,10 +176,13 @@ class Autoregression(nn.Module):
         scale = spread * size * ratio ** (_FOLLOWING * novelty)
         scale = self.first_unit.where(state.age == 0, scale)
         anomaly = anomaly - self.drag * (scale.square() - spread.square())
-        flags = anomaly[: self.flags]
-        profile = profile.addmm(self.by_flag, flags)
+        labels, effects = labels[: len(labels) // 2], torch.zeros_like(profile)
+        if self.effects.exist:
+            effects = self.effects(labels, profile + anomaly)
+            profile = profile + effects
+        rest = labels, effects, torch.zeros_like(self.left, dtype=torch.bool)
         forecast = Forecast(
-            profile, anomaly, spread, scale, self.left, shared, course, novelty, flags
+            profile, anomaly, spread, scale, self.left, shared, course, novelty, *rest
         )
         excess = self.market.excess(state.memory[MEANS:], self.tied[:, 0])
         if excess is None:
@@ -185,13 +192,15 @@ class Autoregression(nn.Module):
         return forecast._replace(scale=scale, left=self.left * wider, pull=self.left * pull)
 
     def given(self, forecast: Forecast, row: Tensor) -> Forecast:
-        """The forecast once the flags of the (D, n) `row` are known."""
-        if not self.flags:
+        """The forecast once the drivers and switches in the (D, n) `row` are known."""
+        if not self.effects.exist:
             return forecast
-        flags = row[: self.flags] - forecast.profile[: self.flags]
-        flags = flags.where(flags.isfinite(), forecast.flags)
-        profile = forecast.profile.addmm(self.by_flag, flags - forecast.flags)
-        return forecast._replace(profile=profile, flags=flags)
+        held = self.effects.held(forecast.labels, row)
+        effects = self.effects(
+            forecast.labels, row.where(row.isfinite() & ~held, forecast.location)
+        )
+        profile = forecast.profile + (effects - forecast.effects)
+        return forecast._replace(profile=profile, effects=effects, held=held)
 
     def _sizes(self, state: State) -> tuple[Tensor, Tensor]:
         """The fitted size of the next error, and r - 1 - log r, if recent ones are r times it.
@@ -214,8 +223,9 @@ class Autoregression(nn.Module):
         return expected.addcmul(forecast.pull[cells], self.market.moves[cells] @ errors)
 
     def advance(self, state: State, row: Tensor, forecast: Forecast) -> State:
-        """The state after a (D, n) row. A missing cell counts as what was expected of it."""
+        """The state after a (D, n) row. A missing or held cell counts as was expected."""
         forecast = self.given(forecast, row)
+        row = row.masked_fill(forecast.held, torch.nan)
         known, first, lags = row.isfinite(), state.age == 0, state.memory[MEANS:]
         expected = lags[0].where(self.sparse, forecast.anomaly)
         anomaly = (row - forecast.profile).where(known, expected)
@@ -297,17 +307,11 @@ class Autoregression(nn.Module):
         The first terms have these (D, terms) `effects` already.
         """
         self.profile[:, 1 : 1 + effects.shape[1]] = torch.from_numpy(effects)
-        flags = np.zeros((len(rows), self.flags))  # their anomalies, once their profiles are fitted
         rows = rows - context[:, : effects.shape[1]] @ effects.T
         for channel, (column, used) in enumerate(zip(rows.T, uses, strict=True)):
             if (known := np.isfinite(column)).any():
-                terms = np.hstack([context[:, used], flags * (channel >= self.flags)])
-                weights = torch.from_numpy(_ridge(terms[known], column[known])).float()
-                own, self.by_flag[channel] = weights.tensor_split([1 + used.sum()])
-                self.profile[channel, np.append(True, used)] = own
-                if channel < self.flags:
-                    fitted = float(own[0]) + context[:, used] @ own[1:].numpy()
-                    flags[:, channel] = np.nan_to_num(column - fitted)
+                weights = _ridge(context[known][:, used], column[known])
+                self.profile[channel, np.append(True, used)] = torch.from_numpy(weights).float()
 
     def fit_dynamics(self, state: State, inputs: Tensor, rows: Tensor, walks: list[bool]) -> None:
         """Regress each anomaly of (D, n) `rows` on as much of the past as the BIC supports.

@@ -9,11 +9,13 @@ scores, and C the scores' correlation, every path's noise takes steps of
 
 until nothing misses. This is Matheron's rule, or randomised maximum likelihood, and it is exact
 for a linear Gaussian model. H comes from finite differences of the generator itself.
+
+A label or a flag has no derivative. Its levels are tried in turn, and it is drawn by Bayes' rule,
+given the known cells that follow it in its row.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +25,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torch.special import ndtr, ndtri
 
-from lab.causal.autoregression import MEANS, State
+from lab.causal.autoregression import MEANS, Forecast, State
 from lab.causal.copula import Ties
 from lab.causal.generator import Generator
 from lab.causal.mixture import Mixture
@@ -33,7 +35,8 @@ CELLS_AT_ONCE = 20_000  # paths times channels
 TRIES, TRIAL_CELLS = 64, 600_000  # the most plain paths tried for each one, and their cells in all
 PASSES, LARGEST_STEP = 8, 3.0
 TOLERANCE = 0.05  # a path is done when no normal number would move further
-LARGEST_SCORE = 5.0  # float32 tells no further quantile from 1
+LARGEST_SCORE = 5.0  # that is drawn; float32 tells no further quantile from 1
+LEAST_CHANCE = 1e-20  # of a known value's tail
 PROBE = 0.6  # half of a finite difference, in scores; wide enough to step over a grid
 BASES = 8  # the most paths about which H is averaged
 REACH = 96  # rows; scores so far apart are probed at once, and the nearer takes the credit
@@ -103,6 +106,16 @@ class Conditioner:
         # Values miss in millionths of their size, so that a floating-point error is no effect.
         sizes = np.nan_to_num(np.abs(stretches.values)).max((0, 1, 2))
         self._resolution = np.nan_to_num(space.apart(sizes * (1 + 1e-6), sizes)).clip(1e-20)
+        self._weights, device = generator.network.weights(), stretches.labels.device
+        # The values that each label and flag can take, in the order in which they are drawn.
+        choices = {space.width + at: np.arange(k) for at, k in enumerate(generator.levels)}
+        for cell, warp in enumerate(space.warps[flag] for flag in space.flags):
+            choices[cell] = warp.encode(np.array(warp.levels))
+        self._choices = {
+            cell: torch.from_numpy(own).float().to(device)
+            for cell, own in choices.items()
+            if own.size
+        }
 
     @torch.inference_mode()
     def draw(self, n: int, rng: np.random.Generator) -> Conditioned:
@@ -135,6 +148,7 @@ class Conditioner:
         left = np.median(np.abs(drawn.misses.reshape(n, -1)), axis=0)
         unmet = (left > norms.clip(1e3)).reshape(-1, *drawn.misses.shape[1:])[..., self.width :]
         shift = slopes @ noise[..., : self.width * self.members].reshape(n, -1).mean(0)
+        shift -= drawn.misses.reshape(n, -1).mean(0)[used] / norms[used]  # beyond all noise
         values, codes = (array.reshape(n, self.count, *array.shape[1:]) for array in drawn[:2])
         return Conditioned(values, codes, unmet, shift @ solver.solve(shift), len(used))
 
@@ -229,12 +243,11 @@ class Conditioner:
         is_row = np.arange(self.length) % REACH == phase[:, None]
         is_cell = np.arange(self.width) == cell[:, None]
         probes = is_free[stretch] & is_row[:, None, :, None] & is_cell[:, None, None]
-        effects, spreads = np.zeros(shape), np.zeros(shape)
-        for base, sign in product(range(bases), (1, -1)):
-            shifts = np.float32(sign * PROBE) * probes
-            drawn = self.run(noise[self.count * base + stretch], stretch, shifts)
-            effects += sign / PROBE * drawn.drifts
-            spreads += drawn.spreads
+        paths = (self.count * np.arange(bases)[:, None] + stretch).ravel()
+        shifts = np.tile(np.float32(PROBE) * probes, (bases, 1, 1, 1))
+        up, down = (self.run(noise[paths], paths % self.count, own) for own in (shifts, -shifts))
+        effects = (up.drifts - down.drifts).reshape(-1, *shape).sum(0) / PROBE
+        spreads = (up.spreads + down.spreads).reshape(-1, *shape).sum(0)
         return np.where(np.abs(effects) > 1e-3 * spreads, effects / spreads, 0)
 
     def run(self, noise: np.ndarray, which: np.ndarray, shifts: np.ndarray | None = None) -> Drawn:
@@ -283,41 +296,10 @@ class Conditioner:
             """(T, columns, paths * M), from (paths, M, T, columns)."""
             return torch.from_numpy(array).flatten(0, 1).permute(1, 2, 0).float().to(device)
 
-        def note(cell: int, lower: Tensor, upper: Tensor, mean: Tensor, spread: Tensor) -> None:
-            """The known value's cell lies between these scores, under a law with these moments."""
-            own = scores[cell, None]
-            miss, is_set = own.clamp(lower, upper) - own, known[cell, None].isfinite()
-            found[time, 1:3, cell] = torch.cat([miss, -mean]).where(is_set, 0)
-            found[time, 3, cell] = spread[0]
-
-        def pick_label(label: int, log_odds: Tensor) -> Tensor:
-            cell, edges = channels + label, _scores(pad(log_odds.exp().cumsum(0), (0, 0, 1, 0)))
-            drawn = (edges[1:-1] < scores[cell]).sum(0)
-            code = known[cell].where(known[cell].isfinite(), drawn).long()[None]
-            lower, upper = edges.gather(0, code), edges.gather(0, code + 1)
-            middle = _scores((ndtr(lower) + ndtr(upper)) / 2)
-            note(cell, lower, upper, -middle, torch.ones_like(middle))
-            found[time, 0, cell] = code[0]
-            return code[0]
-
-        def pick_cell(cell: int, law: Mixture) -> Tensor:
-            last, seen = state.last[cell, None], known[cell, None]
-            value, is_set = generator.cells.snap(seen, last, cell), seen.isfinite()
-            if is_set.any():
-                edges = generator.cells.edges(value.nan_to_num(), slice(cell, cell + 1))
-                lower, upper = (_scores(law.cdf(edge)) for edge in edges)
-                note(cell, lower, upper, *law.moments())
-            if is_set.all():
-                return value
-            drawn = law.quantile(ndtr(scores[cell, None]))
-            return value.where(is_set, generator.cells.settle(drawn, last, cell))
-
         series = torch.from_numpy(self._series(which)).to(device)
         state, labels = stretches.state.take(series), stretches.labels[:, series]
         normals = torch.from_numpy(noise).permute(1, 2, 0).to(device)
-        weights, split = generator.network.weights(), len(generator.levels) * self.members
-        found = normals.new_zeros(self.length, 4, self.width, len(series))
-        found[:, 3] = 1
+        split, found = len(generator.levels) * self.members, []
         given = [
             by_row(array) for array in (stretches.cells[which], stretches.context[which], shifts)
         ]
@@ -328,12 +310,101 @@ class Conditioner:
             if ties:
                 scores = _scores(ties.uniforms(scores, state.memory[MEANS:]))
             for_labels = for_labels.view(-1, self.members, len(which)).mT.flatten(1)
-            scores = (torch.cat([scores, for_labels]) + shift).clamp(-LARGEST_SCORE, LARGEST_SCORE)
-            inputs = generator.pick_labels(state, context, labels, pick_label)
-            row, forecast = generator.pick_row(state, inputs, weights, pick_cell)
-            found[time, 0, :channels], labels = row, inputs[len(context) :][: len(labels)]
-            state = generator.linear.advance(state, row, forecast)
-        return found.permute(1, 3, 0, 2).unflatten(1, (len(which), -1)).cpu().numpy()
+            scores = torch.cat([scores, for_labels]) + shift
+            inferred = self._inferred(state, context, labels, known, scores)
+            row = self._row(state, context, labels, inferred, scores)
+            row.notes[:2].masked_fill_(known.isnan(), 0)
+            found.append(torch.cat([row.cells[None], row.notes]))
+            state = generator.linear.advance(state, row.cells[:channels], row.forecast)
+            labels = row.forecast.labels
+        return torch.stack(found).permute(1, 3, 0, 2).unflatten(1, (len(which), -1)).cpu().numpy()
+
+    def _inferred(
+        self, state: State, context: Tensor, labels: Tensor, known: Tensor, scores: Tensor
+    ) -> Tensor:
+        """A row's `known` cells, with each label or flag that comes before one of them drawn."""
+        known, later = known.clone(), known.isfinite().sum(0)
+        for cell, choices in self._choices.items():
+            later -= known[cell].isfinite().long()
+            if not len(paths := (known[cell].isnan() & (later > 0)).nonzero()[:, 0]):
+                continue
+            each = paths.repeat(len(choices))
+            tried = known[:, each]
+            tried[cell] = choices.repeat_interleave(len(paths))
+            past = state._replace(beliefs=None).take(each), context[:, each], labels[:, each]
+            log_odds = self._row(*past, tried, scores[:, each], weigh=True).log_likelihood
+            below = log_odds.view(len(choices), -1).softmax(0).cumsum(0)[:-1]
+            known[cell, paths] = choices[(below < _levels(scores[cell, paths])).sum(0)]
+        return known
+
+    def _row(
+        self,
+        state: State,
+        context: Tensor,
+        labels: Tensor,
+        known: Tensor,
+        scores: Tensor,
+        weigh: bool = False,
+    ) -> "_Row":
+        """The row after one with these `labels`. `known` and `scores` are (D + labels, n)."""
+        generator, channels = self.generator, self.generator.space.width
+        cells, notes = torch.empty_like(known), known.new_zeros(3, *known.shape)
+        notes[2], log_masses = 1, torch.zeros_like(known)
+
+        def note(cell: int, edges: Tensor, mean: Tensor, spread: Tensor) -> None:
+            """The known value's cell lies between these scores, under a law with these moments."""
+            own = scores[cell, None]
+            notes[:, cell] = torch.cat([own.clamp(*edges.split(1)) - own, -mean, spread])
+
+        def pick_label(label: int, log_odds: Tensor) -> Tensor:
+            cell, below = channels + label, pad(log_odds.exp().cumsum(0), (0, 0, 1, 0))
+            drawn = (below[1:-1] < _levels(scores[cell])).sum(0)
+            code = known[cell].where(known[cell].isfinite(), drawn).long()[None]
+            edges = below.gather(0, torch.cat([code, code + 1]))
+            middle = _scores(edges.mean(0, keepdim=True))
+            note(cell, _scores(edges), -middle, torch.ones_like(middle))
+            cells[cell], log_masses[cell] = code[0], log_odds.gather(0, code)[0]
+            return code[0]
+
+        def pick_cell(cell: int, law: Mixture) -> Tensor:
+            last, seen = state.last[cell, None], known[cell, None]
+            value, is_set = generator.cells.snap(seen, last, cell), seen.isfinite()
+            if is_set.any():
+                edges = generator.cells.edges(value.nan_to_num(), slice(cell, cell + 1))
+                if weigh:
+                    log_masses[cell] = law.log_mass(*edges)[0]
+                else:
+                    note(cell, _tail_scores(law, torch.cat(edges)), *law.moments())
+            if is_set.all():
+                return value
+            drawn = law.quantile(_levels(scores[cell, None]))
+            return value.where(is_set, generator.cells.settle(drawn, last, cell))
+
+        inputs = generator.pick_labels(state, context, labels, pick_label)
+        cells[:channels], forecast = generator.pick_row(state, inputs, self._weights, pick_cell)
+        return _Row(cells, notes, log_masses.where(known.isfinite(), 0).sum(0), forecast)
+
+
+class _Row(NamedTuple):
+    """(D + labels, n) `cells`, with their misses, drifts and spreads as `notes`.
+
+    If it was weighed, the row has the (n,) `log_likelihood` of its known cells instead.
+    """
+
+    cells: Tensor
+    notes: Tensor
+    log_likelihood: Tensor
+    forecast: Forecast
+
+
+def _levels(scores: Tensor) -> Tensor:
+    return ndtr(scores.clamp(-LARGEST_SCORE, LARGEST_SCORE))
+
+
+def _tail_scores(law: Mixture, values: Tensor) -> Tensor:
+    """The normal scores of `values`, each from its nearer tail, where float32 keeps its digits."""
+    below, above = law.cdf(values), replace(law, scales=-law.scales).cdf(values)
+    return ndtri(below.minimum(above).clamp(min=LEAST_CHANCE)).copysign(below - above)
 
 
 def _scores(levels: Tensor) -> Tensor:

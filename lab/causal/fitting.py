@@ -159,13 +159,14 @@ class Estimator(nn.Module):
         linear.sparse[:, 0] = torch.from_numpy(is_sparse)
         linear.own[MEANS, :, 0] = torch.from_numpy(~walks)  # until it is fitted, a level stays put
         some = rng.permutation(len(stack.values))[:PROFILE_ROWS]
-        linear.fit_profile(stack.values[some], filter_.rows.context[some], effects, uses[0])
+        undriven = stack.values - space.drivers.effects(space.columns(stack))
+        linear.fit_profile(undriven[some], filter_.rows.context[some], effects, uses[0])
 
         every = filter_.cases(begins, ends)
         found = every.where(stack.step[every.rows] > 0)
         linear.fit_dynamics(found.state, found.inputs, found.values, walks.tolist())
         bends = self.generator.cells.bend[:, 0]
-        select_filters(filter_, bends * (bends > LEAST_BEND), rng)
+        select_filters(filter_, undriven, bends * (bends > LEAST_BEND), rng)
         if space.short:  # its spread is mostly about first rows, where the filters matter most
             every = filter_.cases(begins, ends)
             found = every.where(stack.step[every.rows] > 0)

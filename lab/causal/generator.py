@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from lab.causal.autoregression import MEANS, Autoregression, Forecast, State
 from lab.causal.copula import DEGREES, Copula
+from lab.causal.effects import Effects
 from lab.causal.filtering import Cases, one_hot
 from lab.causal.mixture import POINT, Mixture, Tail
 from lab.causal.network import (
@@ -182,8 +183,9 @@ class Generator(nn.Module):
         self.space = space
         self.levels = [len(levels) for levels in space.labels.values()]
         self.cells = Cells(space)
+        effects = Effects(space.drivers, channels, sum(self.levels))
         self.linear = Autoregression(
-            channels, context, 2 * sum(self.levels), space.seasons.course, len(space.flags)
+            channels, context, 2 * sum(self.levels), space.seasons.course, len(space.flags), effects
         )
         self.network = Network(channels, FEATURES, context + 2 * sum(self.levels), width)
         self.labeller = Labeller(self.levels, len(LABEL_FREE) * channels, context)
@@ -238,7 +240,8 @@ class Generator(nn.Module):
         forecast = self.linear.expect(cases.state, cases.inputs)
         sizes = (forecast.scale / forecast.spread).where(cases.state.age > 0, torch.nan)
         self.storm.copy_(sizes.nanquantile(0.98, dim=1, keepdim=True).nan_to_num(_FAR))
-        errors = (cases.values - forecast.location).abs().nanquantile(0.999, dim=1, keepdim=True)
+        location = self.linear.given(forecast, cases.values).location
+        errors = (cases.values - location).abs().nanquantile(0.999, dim=1, keepdim=True)
         self.widest.copy_(errors.nan_to_num(_FAR).clamp(min=CELL).log2().round().exp2() / 2)
         raw = self.raw_features(cases.state, forecast)
         spread = raw.std(-1, correction=0).clamp(min=0.2)
@@ -263,25 +266,25 @@ class Generator(nn.Module):
     def examples(self, cases: Cases, codes: Tensor, rng: np.random.Generator) -> Examples:
         """`codes` is (labels, n), with -1 where a label is missing."""
         forecast, last = self.linear.expect(cases.state, cases.inputs), cases.state.last
-        features, forecast = (
-            self.features(cases.state, forecast),
-            self.linear.given(forecast, cases.values),
-        )
-        errors = self.linear.completed((cases.values - forecast.location) / forecast.scale, rng)
+        features, guards = self.features(cases.state, forecast), self._guards(cases.state, forecast)
+        forecast = self.linear.given(forecast, cases.values)
+        free = cases.values.masked_fill(forecast.held, torch.nan)
+        errors = self.linear.completed((free - forecast.location) / forecast.scale, rng)
         known, centre = cases.values.isfinite(), self._centre(forecast, errors, ALL)
-        y = cases.values.where(known, forecast.location + forecast.scale * errors)
+        free = free.where(free.isfinite(), forecast.location + forecast.scale * errors)
+        y = cases.values.where(known, free)
         scale = forecast.scale * forecast.left
         return Examples(
             features,
             cases.inputs,
-            _summaries(y, centre, scale, last),
+            _summaries(free, centre, scale, last),
             centre,
             scale,
             self.cells.points(y, last),
             *self.cells.edges(y),
             known.float(),
             one_hot(codes, self.levels).float(),
-            self._guards(cases.state, forecast),
+            self._driven(guards, forecast),
         )
 
     def law(self, rows: Examples, dropout: Dropout = None) -> Mixture:
@@ -336,21 +339,22 @@ class Generator(nn.Module):
     ) -> tuple[Tensor, Forecast]:
         """The second half of `pick_row`. Paths with one past can share the first."""
         forecast, past, mean, guards, shifts, last = outlook
-        network, location = self.network, forecast.location
+        network, location, guards = self.network, forecast.location, self._driven(guards, forecast)
         row, errors = torch.zeros_like(location), torch.zeros_like(location)
         summaries = network.padded(row.new_zeros(len(row), SUMMARIES, row.shape[1]))
         scales, gains = forecast.scale * forecast.left, self.log_gain.exp()
         for channel in range(len(row)):
             cell = slice(channel, channel + 1)
-            if channel == self.linear.flags > 0:
+            if channel in self.linear.effects.followers:
                 forecast = self.linear.given(forecast, row)
-                location = forecast.location
+                location, guards = forecast.location, self._driven(outlook.guards, forecast)
             centre, scale = self._centre(forecast, errors, cell), scales[cell]
             outputs = network.outputs(weights, past, summaries, cell)
             points = self.cells.points(row, last, cell)
             shifted, widened = centre.addcmul(shifts[cell], scale), scale * gains[cell]
             law = self._law(outputs, shifted, widened, points, mean[cell], guards, cell)
             row[cell] = y = pick(channel, law)
+            y = centre.where(forecast.held[cell], y)  # a held cell is no surprise
             errors[cell] = (y - location[cell]) / forecast.scale[cell]
             summaries[network.neighbours + channel] = _summaries(y, centre, scale, last[cell])[0]
         return row, forecast
@@ -393,6 +397,15 @@ class Generator(nn.Module):
         follows = steady.maximum(1 - state.blend[0])
         return torch.cat([trust, self.knees.lerp(torch.stack([low, high]), follows)])
 
+    def _driven(self, guards: Tensor, forecast: Forecast) -> Tensor:
+        """`guards`, with knees beyond what drivers bring about, and then 1 where a gate holds."""
+        shapes, moves, low, high = guards.unbind(0)
+        if self.linear.effects.exist:
+            low = low.minimum(forecast.profile - 2 * forecast.spread)
+            high = high.maximum(forecast.profile + 2 * forecast.spread)
+        held = torch.zeros_like(low).masked_fill(forecast.held, 1)
+        return torch.stack([shapes, moves, low, high, held])
+
     def _law(
         self,
         outputs: Tensor,
@@ -403,13 +416,14 @@ class Generator(nn.Module):
         guards: Tensor,
         cells: slice,
     ) -> Mixture:
-        shapes, moves, low, high = guards[:, cells]
+        shapes, moves, low, high, held = guards[:, cells]
         logits, masses, offsets, log_scales = outputs.split(
             [COMPONENTS, POINTS, COMPONENTS, COMPONENTS]
         )
         plain = self.network.plain
         logits = torch.cat([(plain[0] + logits.logsumexp(0)).lerp(logits, shapes), masses])
         offsets, log_scales = plain[1].lerp(offsets, shapes), plain[2].lerp(log_scales, shapes)
+        logits[-2] += 60 * held  # the atom's
         log_weights = (logits + self.cells.barred[:, cells]).log_softmax(0)
         # The components move together, to where the whole mixture has the mean that is allowed.
         weights = log_weights.exp()

@@ -38,20 +38,23 @@ STANDBY = (
 )
 
 
-def select_filters(filter_: Filter, bends: Tensor, rng: np.random.Generator) -> None:
-    """Set the bank of a fitted autoregression. The (D,) `bends` undo the channels' logarithms."""
+def select_filters(
+    filter_: Filter, values: np.ndarray, bends: Tensor, rng: np.random.Generator
+) -> None:
+    """Set the bank of a fitted autoregression, given its `values` less their drivers' effects.
+
+    The (D,) `bends` undo the channels' logarithms.
+    """
     linear, rows, stack = filter_.linear, filter_.rows, filter_.rows.stack
     bank, adapts = linear.bank, ~(linear.tied | linear.sparse)[:, 0]
     adapts[: linear.flags] = False
     if not adapts.any():
         return
     effects = linear.profile[:, 1:].T.numpy()
-    anomalies = stack.values - rows.context[:, linear.course :] @ effects[linear.course :]
+    anomalies = values - rows.context[:, linear.course :] @ effects[linear.course :]
     steps = np.transpose([stack.changes(column) for column in anomalies.T])
     bank.drift.copy_(torch.from_numpy(steps).nanmean(0).nan_to_num())
-    bank.handicap.copy_(
-        FAR_SIGHT * _wandering(linear, stack.values - rows.context @ effects, stack)
-    )
+    bank.handicap.copy_(FAR_SIGHT * _wandering(linear, values - rows.context @ effects, stack))
 
     period = rows.period if rows.period <= LONGEST_PERIOD else 1
     length = int(min(TRIAL_ROWS, stack.lengths.max()))

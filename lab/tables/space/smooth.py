@@ -13,10 +13,12 @@ from lab.errors import InputError
 from lab.tables.space.analysis import Analysis
 from lab.tables.space.attributes import Attributes
 from lab.tables.space.coordinates import CoordinateMap
+from lab.tables.space.drivers import Drivers, find_effects, find_gates
 from lab.tables.space.parts import Fixed
 from lab.tables.space.rules import Bound
 from lab.tables.space.seasons import Seasons
 from lab.tables.space.stored import Stored, require
+from lab.tables.space.support import Support
 from lab.tables.space.warp import CELL, Warp, without_glitches
 from lab.tables.stack import Stack
 from lab.tables.table import Table
@@ -26,6 +28,8 @@ MOST_JOINT_SERIES = 1000
 _MOST_NAMED = 32  # series that get a term of the context each
 _LEAST_SHARED_TIMES = 10
 _PARTNER_REACH = 4  # channels
+_MOST_DRIVERS = 16  # of more levels than this, no pairs are tried
+_USUAL_SETTING = 0.02  # the least share of the rows for each value; a count's largest is rarer
 
 
 @dataclass(frozen=True)
@@ -118,8 +122,9 @@ class System(Stored, frozen=True):
 class WarpTransform(CoordinateMap, frozen=True):
     """Each coordinate that varies is one model channel, through its `Warp`.
 
-    First come the `flags`, which are coordinates of two values, such as a promotion: a plan can
-    then simply set them, and the rest of the row follows. Then come the walks.
+    First come the `flags`, which are coordinates of two values or settings of a few, such as a
+    promotion or a list price: a plan can then simply set them, and the rest of the row follows.
+    Then come the walks, and then the `leaders`, which are the other `drivers`.
 
     `partners` maps a model channel to an earlier one, and a sign, if it often equals that exactly,
     as a bar's body undoes its gap on a day when the price is unchanged. `labels` has the levels of
@@ -130,6 +135,8 @@ class WarpTransform(CoordinateMap, frozen=True):
     kind: Literal["smooth"] = "smooth"
     warps: tuple[Warp, ...]
     flags: tuple[int, ...] = ()
+    leaders: tuple[int, ...] = ()
+    drivers: Drivers = Drivers()
     partners: dict[int, tuple[int, Literal[1, -1]]] = Field(default_factory=dict)
     seasons: Seasons = Seasons()
     attributes: Attributes = Attributes()
@@ -141,7 +148,9 @@ class WarpTransform(CoordinateMap, frozen=True):
     @model_validator(mode="after")
     def _matches_its_parts(self) -> Self:
         require(len(self.warps) == len(self.owners), "it lacks a warp for each coordinate")
-        require({*self.flags} <= {*self.order}, "a flag is not one of its coordinates")
+        require({*self.flags, *self.leaders} <= {*self.order}, "a driver is not a coordinate")
+        labels = sum(map(len, self.labels.values()))
+        require(self.drivers.suit(self.width, labels), "a driver does not precede what it drives")
         is_earlier = (0 <= other < own < self.width for own, (other, _) in self.partners.items())
         require(all(is_earlier), "a partner is not an earlier channel")
         followers = (c for cycle in self.seasons.cycles for c in (*cycle.means, *cycle.spreads))
@@ -166,21 +175,76 @@ class WarpTransform(CoordinateMap, frozen=True):
             series_column=table.series_column,
             sentinels=table.sentinels,
         )
-        flags = tuple(c for c, warp in enumerate(draft.warps) if len(warp.levels) == 2)
-        draft = draft.model_copy(update={"flags": flags})
         rows = draft._for_training(draft.encode(stack))
-        system = System.fit(analysis, attributes, rows) if joint and len(table.series) > 1 else None
         seasons = Seasons.fit(table, rows)
+        draft = draft.model_copy(update={"seasons": seasons})._with_drivers(table)
+        if draft.flags or draft.drivers != Drivers():
+            stack = replace(stack, labels=table.codes(stack.labels, draft.labels))
+            own = replace(stack, values=draft._for_training(draft.encode(stack)))
+            rows = draft.drivers.opened(own.values, draft.columns(own))
+            seasons = Seasons.fit(table, rows - draft.drivers.effects(draft.columns(own)))
+        system = System.fit(analysis, attributes, rows) if joint and len(table.series) > 1 else None
         partners = _partners(
             [columns[c] for c in draft.order], [draft.warps[c] for c in draft.order]
         )
         return draft.model_copy(update={"seasons": seasons, "partners": partners, "system": system})
 
+    def _with_drivers(self, table: Table) -> Self:
+        """This transform with its gates and effects, and with its rows in the order they need."""
+        rows, order, warps = self.rows(table), self.order, [self.warps[c] for c in self.order]
+        stack = replace(rows.stack, values=self._for_training(rows.stack.values))
+        columns, ends = (
+            self.columns(stack),
+            np.cumsum([0, *map(len, self.labels.values())]).tolist(),
+        )
+        labels, is_level = ends[-1], np.array([self.parts[self.owners[c]].is_level for c in order])
+        # What has fewer values can drive what has more. A label has the fewest.
+        counts = np.array([_settings(*pair) for pair in zip(stack.values.T, warps, strict=True)])
+        is_switch = np.array([len(warp.levels) == 2 for warp in warps])
+        is_source = is_switch | is_level & (np.isfinite(counts) | (is_level.sum() <= _MOST_DRIVERS))
+        allowed = is_source[:, None] & (counts[:, None] <= counts) & ~np.eye(len(order), dtype=bool)
+        allowed[np.ix_(np.isinf(counts), np.array(self.walks)[order])] = False
+
+        atoms = {c: float(w.warp(w.atom)) for c, w in enumerate(warps) if w.atom is not None}
+        atoms = {c: atom for c, atom in atoms.items() if np.isinf(counts[c])}
+        switches = [*range(labels), *(labels + np.flatnonzero(is_switch)).tolist()]
+        gated = Drivers(gates=tuple(find_gates(columns, labels, switches, atoms)))
+        columns[:, labels:] = gated.opened(stack.values, columns)
+        sources = [
+            *map(range, ends, ends[1:]),
+            *(range(labels + c, labels + c + 1) for c in range(len(order))),
+        ]
+        allowed = np.vstack([np.ones((len(self.labels), len(order)), bool), allowed])
+        calendar = rows.context[:, : self.seasons.width]
+        drivers, leads = find_effects(columns, sources, allowed, stack, calendar)
+
+        is_driver = leads.sum(1) > 1
+        is_flag = is_switch | is_driver & np.isfinite(counts)
+        ranked = np.argsort(leads.sum(0), kind="stable")
+        flags, leaders = (
+            tuple(order[c] for c in ranked if own[c]) for own in (is_flag, is_driver & ~is_flag)
+        )
+        ordered = self.model_copy(update={"flags": flags, "leaders": leaders})
+        drivers = drivers.model_copy(update={"gates": gated.gates})
+        drivers = drivers.reordered([order.index(c) for c in ordered.order], labels)
+        return ordered.model_copy(update={"drivers": drivers})
+
+    def columns(self, stack: Stack) -> np.ndarray:
+        """What `drivers` read of a table in model space: its one-hot labels, then its values."""
+        codes = () if stack.labels is None else stack.labels.T
+        blocks = (
+            np.where(own[:, None] < 0, np.nan, own[:, None] == np.arange(len(levels)))
+            for own, levels in zip(codes, self.labels.values(), strict=False)
+        )
+        return np.hstack([*blocks, stack.values])
+
     @property
     def order(self) -> list[int]:
         """The coordinate of each model channel. If none varies, the first stands in."""
         varying, walks = (c for c, w in enumerate(self.warps) if not w.is_constant), self.walks
-        return sorted(varying, key=lambda c: (c not in self.flags, not walks[c])) or [0]
+        first = [*self.flags, *(c for c, is_walk in enumerate(walks) if is_walk), *self.leaders]
+        places = {c: place for place, c in reversed(list(enumerate(first)))}
+        return sorted(varying, key=lambda c: places.get(c, len(first))) or [0]
 
     @property
     def log_units(self) -> list[float]:
@@ -301,6 +365,7 @@ class WarpTransform(CoordinateMap, frozen=True):
     def training_rows(self, table: Table) -> Rows:
         rows = self.rows(table)
         values = self._for_training(rows.stack.values)
+        values = self.drivers.opened(values, self.columns(rows.stack))
         if (usable := np.isfinite(values).any(axis=1).sum()) < LEAST_ROWS:
             raise InputError(
                 f"A model needs at least {LEAST_ROWS} rows to learn from, and the data gives "
@@ -312,6 +377,13 @@ class WarpTransform(CoordinateMap, frozen=True):
         """The terms that stay fixed along each series: its attributes, and which series it is."""
         which = self.system.terms[members] if self.system else attributes[:, :0]
         return np.hstack([self.attributes.encode(attributes), which], dtype=np.float32)
+
+
+def _settings(column: np.ndarray, warp: Warp) -> float:
+    """The number of values of a column that is set to one of a few, or else infinity."""
+    support = Support.of(column)
+    is_usual = support.counts.min(initial=len(column)) >= _USUAL_SETTING * support.counts.sum()
+    return len(support.counts) if warp.levels or (support.is_discrete and is_usual) else np.inf
 
 
 def _traits(rows: np.ndarray, stack: Stack) -> tuple[tuple[float, ...], ...]:

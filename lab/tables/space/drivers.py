@@ -1,0 +1,242 @@
+"""What the cells of a row do to its later ones: a price to sales, or the weather to demand.
+
+A channel is the sum of its calendar, the effects of its *drivers*, and an anomaly that the
+generator follows through time. This is regression with autocorrelated errors, so an effect lasts
+only as long as its cause. Each effect is a broken line. They are added greedily while they form no
+cycle, as in a causal additive model, and that orders the row.
+
+A *gate* holds a channel at one value while a switch is set, as sales are 0 while a shop is shut.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import compress, pairwise, product
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy
+from pydantic import NonNegativeInt
+
+from lab.tables.space.stored import Stored
+from lab.tables.space.warp import CELL
+from lab.tables.stack import Stack, finite
+
+STRAIGHT = -1000.0  # a knot below every value
+KNOTS = (0.1, 0.3, 0.5, 0.7, 0.9)  # quantiles of a driver, at which its effect may bend
+BENDS = (1e-3, 0.1, 0.5)  # the prior standard deviations of a change in slope that are tried
+LEAST_EVIDENCE = 5.0  # for an effect, in log odds, beyond the logarithm of the number tried
+LEAST_GAIN = 0.005  # in the log likelihood of a row; in a long table anything has evidence
+GATE_EVIDENCE = 14.0  # minus the logarithm of the chance of as many coincidences
+_COVERED = 0.9  # the share of a channel's rows in which its driver must be known
+_BANDS, _MOST_ROWS, _BIN = 10, 10_000, 0.25
+
+
+class Gate(NamedTuple):
+    """The model `channel` is at its `atom` whenever the `column` is at this `level`."""
+
+    channel: NonNegativeInt
+    atom: float
+    column: NonNegativeInt
+    level: float
+
+
+class Drivers(Stored, frozen=True):
+    """The effects on a row are `offsets` + `weights` @ max(x[column], knot), over the `terms`.
+
+    The columns x are the row's one-hot labels and then its model channels.
+    """
+
+    terms: tuple[tuple[NonNegativeInt, float], ...] = ()
+    weights: tuple[tuple[float, ...], ...] = ()
+    offsets: tuple[float, ...] = ()
+    gates: tuple[Gate, ...] = ()
+
+    def suit(self, channels: int, labels: int) -> bool:
+        """Whether they fit a row of this size, in which each precedes all that it acts on."""
+        count = channels if self.terms else 0
+        if [len(self.offsets), *map(len, self.weights)] != [count, *[len(self.terms)] * count]:
+            return False
+        pairs = [(self.terms[term][0], channel) for channel, term in np.argwhere(self.weights)]
+        pairs += [(column, channels - 1) for column, _ in self.terms]
+        pairs += [(gate.column, gate.channel) for gate in self.gates]
+        return all(column - labels < channel < channels for column, channel in pairs)
+
+    def effects(self, columns: np.ndarray) -> np.ndarray | float:
+        """(rows, channels), from (rows, columns). A missing driver is at its mean."""
+        if not self.terms:
+            return 0.0
+        index, knots = zip(*self.terms, strict=True)
+        terms = np.maximum(np.nan_to_num(columns[:, index]), knots)
+        return terms @ np.transpose(self.weights) + self.offsets
+
+    def opened(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """(rows, channels) `rows`, with NaN for each cell that a gate holds."""
+        rows = rows.copy()
+        for gate in self.gates:
+            rows[np.abs(columns[:, gate.column] - gate.level) < CELL, gate.channel] = np.nan
+        return rows
+
+    def reordered(self, order: Sequence[int], labels: int) -> Self:
+        """These drivers, for rows whose channels are taken in this `order`."""
+        place = np.argsort(order).tolist()
+        moved = [*range(labels), *(labels + own for own in place)]
+        return type(self)(
+            terms=tuple((moved[column], knot) for column, knot in self.terms),
+            weights=tuple(self.weights[channel] for channel in order if self.terms),
+            offsets=tuple(self.offsets[channel] for channel in order if self.terms),
+            gates=tuple(
+                g._replace(channel=place[g.channel], column=moved[g.column]) for g in self.gates
+            ),
+        )
+
+
+def find_gates(
+    columns: np.ndarray, labels: int, switches: Sequence[int], atoms: dict[int, float]
+) -> Iterator[Gate]:
+    """The levels of the columns `switches` at which a channel is always at one of these `atoms`."""
+    for (channel, atom), column in product(atoms.items(), switches):
+        values, switch = columns[:, labels + channel], columns[:, column]
+        is_known = np.isfinite(values + switch)
+        is_atom, switch = np.abs(values[is_known] - atom) < CELL, switch[is_known]
+        for level in (1.0,) if column < labels else np.unique(switch).tolist():
+            if (is_set := switch == level).any() and is_atom[is_set].all():
+                # The other rows tell how likely the atom is to come, and then to stay.
+                before, now = np.roll(is_atom, 1), ~is_set & ~np.roll(is_set, 1)
+                comes, stays = (
+                    (is_atom[own].sum() + 1) / (own.sum() + 2)
+                    for own in (now & ~before, now & before)
+                )
+                if -np.log(np.where(before, stays, comes)[is_set]).sum() > GATE_EVIDENCE:
+                    yield Gate(channel, atom, column, level)
+
+
+class _Fit(NamedTuple):
+    """A regression on some terms, with the prior standard deviation of each one's weight.
+
+    `evidence` is its log marginal likelihood, with Gaussian errors of this `power` in each band.
+    """
+
+    terms: list[int]
+    priors: list[float]
+    weights: np.ndarray
+    power: np.ndarray
+    evidence: float
+
+
+class _Spectrum:
+    """Regressions of the last of some columns on the others, by Whittle's likelihood.
+
+    The errors have a variance of their own in each band of frequencies, so they may wander.
+    """
+
+    def __init__(self, cosines: np.ndarray) -> None:
+        edges = np.geomspace(_BANDS, len(cosines), _BANDS).round().astype(int)
+        edges = np.append(0, edges[np.append(np.diff(edges) >= _BANDS, True)])
+        self.cosines, self.counts = cosines, np.diff(edges)
+        self.grams = np.array([cosines[a:b].T @ cosines[a:b] for a, b in pairwise(edges)])
+
+    def regress(self, terms: list[int], priors: list[float]) -> _Fit:
+        grams = self.grams[:, [*terms, -1]][..., [*terms, -1]]
+        power, precision = grams[:, -1, -1] / self.counts + CELL**2, np.diag(np.power(priors, -2.0))
+        for _ in range(4):
+            gram = np.tensordot(1 / power, grams, 1)
+            weights = np.linalg.solve(gram[:-1, :-1] + precision, gram[:-1, -1])
+            signed = np.append(weights, -1)
+            power = grams @ signed @ signed / self.counts + CELL**2
+        complexity = np.linalg.slogdet(gram[:-1, :-1] + precision)[1] + 2 * np.log(priors).sum()
+        cost = self.counts @ np.log(power) + weights @ precision @ weights + complexity
+        return _Fit(terms, priors, weights, power, -cost / 2)
+
+    def merit(self, fit: _Fit) -> float:
+        """The evidence, had the errors the law of their histogram, up to a constant.
+
+        A straight line fits as well in either direction, and only this tells cause from effect.
+        """
+        errors = self.cosines[:, -1] - self.cosines[:, fit.terms] @ fit.weights
+        white = scipy.fft.idct(
+            np.append(0, errors / fit.power.repeat(self.counts) ** 0.5), norm="ortho"
+        )
+        counts = np.unique(np.round(white / _BIN), return_counts=True)[1]
+        return fit.evidence + counts @ np.log(counts)
+
+
+def find_effects(
+    columns: np.ndarray,
+    sources: Sequence[range],
+    allowed: np.ndarray,
+    stack: Stack,
+    calendar: np.ndarray,
+) -> tuple[Drivers, np.ndarray]:
+    """The effects that the data supports, and which channels lead to which, as (D, D) flags.
+
+    Each of the `sources` is a run of `columns`: a label's, or one channel. The (sources, D) flags
+    say what each is `allowed` to drive. What the (rows, terms) `calendar` explains is no evidence.
+    """
+    channels = allowed.shape[1]
+    labels, leads = columns.shape[1] - channels, np.eye(channels, dtype=bool)
+    if not allowed.any():
+        return Drivers(), leads
+    owners, terms = zip(*_terms(columns, sources, labels, allowed.any(1)), strict=True)
+    (index, knots), some = zip(*terms, strict=True), slice(-_MOST_ROWS, None)
+    design = np.hstack([np.maximum(columns[:, index], knots), columns[:, labels:]])
+    is_known, means = np.isfinite(design[some]), np.nanmean(design[:, : len(terms)], axis=0)
+    design = np.nan_to_num(design - stack.per_series(design, "mean")[stack.series])[some]
+    calendar = calendar[some].astype(float)
+
+    spectra, last = {}, np.empty(0)
+    for channel, rows in enumerate(is_known[:, len(terms) :].T):
+        if not (allowed[:, channel].any() and rows.sum() > 2 * _BANDS):
+            continue
+        if not np.array_equal(rows, last):
+            known, last = calendar[rows] - calendar[rows].mean(0), rows
+            ridge = known.T @ known + 1e-3 * np.eye(known.shape[1])
+            rest = design[rows] - known @ np.linalg.solve(ridge, known.T @ design[rows])
+            cosines = scipy.fft.dct(rest, axis=0, norm="ortho")[1:]
+        spectra[channel] = _Spectrum(cosines[:, [*range(len(terms)), len(terms) + channel]])
+        is_covered = is_known[rows, : len(terms)].mean(0) >= _COVERED
+        allowed[np.array(owners)[~is_covered], channel] = False
+
+    least = max(LEAST_EVIDENCE + np.log(1 + allowed.sum()), LEAST_GAIN * len(design))
+    fits = {channel: spectrum.regress([], []) for channel, spectrum in spectra.items()}
+
+    def additions(channel: int) -> Iterator[tuple[float, int, int, _Fit]]:
+        """Each source that has enough evidence: its gain in merit, its edge and its fit."""
+        spectrum, fit = spectra[channel], fits[channel]
+        for source in np.flatnonzero(allowed[:, channel]).tolist():
+            own = [term for term, owner in enumerate(owners) if owner == source]
+            priors = ([1 if knots[term] == STRAIGHT else bend for term in own] for bend in BENDS)
+            tried = (spectrum.regress(fit.terms + own, fit.priors + prior) for prior in priors)
+            if (best := max(tried, key=lambda fit: fit.evidence)).evidence > fit.evidence + least:
+                yield spectrum.merit(best) - spectrum.merit(fit), source, channel, best
+
+    options = [option for channel in fits for option in additions(channel)]
+    while options:
+        options.sort(key=lambda option: option[0])
+        _, source, channel, fit = options.pop()
+        allowed[source, channel], driver = False, sources[source][0] - labels
+        if driver < 0 or not leads[channel, driver]:
+            if driver >= 0:
+                leads |= np.outer(leads[:, driver], leads[channel])
+            fits[channel] = fit
+            options = [*(option for option in options if option[2] != channel), *additions(channel)]
+
+    weights = np.zeros((channels, len(terms)))
+    for channel, fit in fits.items():
+        weights[channel, fit.terms] = fit.weights.round(3)
+    if not (used := np.flatnonzero(weights.any(0))).size:
+        return Drivers(), leads
+    offsets, kept = (-weights @ means).round(3).tolist(), tuple(terms[term] for term in used)
+    return Drivers(terms=kept, weights=weights[:, used].tolist(), offsets=offsets), leads
+
+
+def _terms(
+    columns: np.ndarray, sources: Sequence[range], labels: int, is_used: np.ndarray
+) -> Iterator[tuple[int, tuple[int, float]]]:
+    """Each term's source, with its column and its knot. Knots are rounded, to reveal no value."""
+    for source, run in compress(enumerate(sources), is_used):
+        yield from ((source, (column, STRAIGHT)) for column in run)
+        if run[0] >= labels:
+            values = finite(columns[:, run[0]])
+            inner = np.quantile(values, KNOTS, method="lower")
+            inner = inner[(inner > values.min()) & (inner < values.max())]
+            knots = np.unique(inner.astype(float).round(1)).tolist()
+            yield from ((source, (run[0], knot)) for knot in knots)
