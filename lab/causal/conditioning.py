@@ -22,13 +22,14 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
-from torch.nn.functional import pad
 from torch.special import ndtr, ndtri
 
-from lab.causal.autoregression import MEANS, Forecast, State
+from lab.causal.autoregression import MEANS
 from lab.causal.copula import Ties
-from lab.causal.generator import Generator
+from lab.causal.generator import Generator, Position
 from lab.causal.mixture import Mixture
+from lab.causal.scan import Scan
+from lab.causal.scan.tracing import may_hold
 from lab.tables.space.coordinates import Start
 
 CELLS_AT_ONCE = 20_000  # paths times channels
@@ -49,7 +50,7 @@ class Stretches:
 
     `values` is (..., 1 + T, channels) in the data's units, and begins with the last values before
     the stretch. `cells` is (..., T, D + labels): the same in model space, then the labels' codes.
-    NaN is unknown. `state` and `labels` are those before each of the G * M beginnings.
+    NaN is unknown. `past` is where each of the G * M beginnings stands.
     """
 
     values: np.ndarray
@@ -57,8 +58,7 @@ class Stretches:
     context: np.ndarray
     skipped: np.ndarray
     start: Start
-    state: State
-    labels: Tensor
+    past: Position
     ties: Ties | None
 
 
@@ -106,7 +106,8 @@ class Conditioner:
         # Values miss in millionths of their size, so that a floating-point error is no effect.
         sizes = np.nan_to_num(np.abs(stretches.values)).max((0, 1, 2))
         self._resolution = np.nan_to_num(space.apart(sizes * (1 + 1e-6), sizes)).clip(1e-20)
-        self._weights, device = generator.network.weights(), stretches.labels.device
+        self._weights, device = generator.network.weights(), stretches.past.labels.device
+        self._has_turns = bool(generator.linear.turns(stretches.skipped).any())
         # The values that each label and flag can take, in the order in which they are drawn.
         choices = {space.width + at: np.arange(k) for at, k in enumerate(generator.levels)}
         for cell, warp in enumerate(space.warps[flag] for flag in space.flags):
@@ -290,38 +291,38 @@ class Conditioner:
     def _rows(self, noise: np.ndarray, which: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         """(4, paths, M, T, D + labels): the cells, and their misses, drifts and spreads."""
         generator, stretches, ties = self.generator, self.stretches, self.stretches.ties
-        device, channels = stretches.labels.device, generator.space.width
+        device, channels = stretches.past.labels.device, generator.space.width
 
         def by_row(array: np.ndarray) -> Tensor:
             """(T, columns, paths * M), from (paths, M, T, columns)."""
             return torch.from_numpy(array).flatten(0, 1).permute(1, 2, 0).float().to(device)
 
-        series = torch.from_numpy(self._series(which)).to(device)
-        state, labels = stretches.state.take(series), stretches.labels[:, series]
+        scan, found = self._scan(stretches.past, self._series(which)), []
         normals = torch.from_numpy(noise).permute(1, 2, 0).to(device)
-        split, found = len(generator.levels) * self.members, []
-        given = [
-            by_row(array) for array in (stretches.cells[which], stretches.context[which], shifts)
-        ]
-        for time in range(self.length):
-            known, context, shift = (array[time] for array in given)
-            state = generator.linear.skipped(state, stretches.skipped[which, :, time].ravel())
-            for_labels, scores = normals[time].tensor_split([split])
+        turns = generator.linear.turns(stretches.skipped[which].reshape(-1, self.length).T)
+        given = map(by_row, (stretches.cells[which], stretches.context[which], shifts))
+        for time, (known, context, shift) in enumerate(zip(*given, strict=True)):
+            for_labels, scores = normals[time].tensor_split([len(generator.levels) * self.members])
             if ties:
-                scores = _scores(ties.uniforms(scores, state.memory[MEANS:]))
+                scores = _scores(ties.uniforms(scores, scan.state.state.memory[MEANS:]))
             for_labels = for_labels.view(-1, self.members, len(which)).mT.flatten(1)
             scores = torch.cat([scores, for_labels]) + shift
-            inferred = self._inferred(state, context, labels, known, scores)
-            row = self._row(state, context, labels, inferred, scores)
-            row.notes[:2].masked_fill_(known.isnan(), 0)
-            found.append(torch.cat([row.cells[None], row.notes]))
-            state = generator.linear.advance(state, row.cells[:channels], row.forecast)
-            labels = row.forecast.labels
+            inputs = context, turns[time], ndtr(scores.clamp(-LARGEST_SCORE, LARGEST_SCORE))
+            inferred = self._inferred(scan.state, inputs, known)
+            cells, mean, spread, *tails = scan.run(*(x[None] for x in (*inputs, inferred)))[0][0]
+            # Each edge's score comes from its nearer tail, where float32 keeps its digits.
+            below, above = torch.stack(tails).split(2)
+            lower, upper = ndtri(below.minimum(above).clamp(min=LEAST_CHANCE)).copysign(
+                below - above
+            )
+            mean[channels:] = -_scores(below[:, channels:].mean(0))
+            notes = torch.stack([scores.clamp(lower, upper) - scores, -mean]).where(
+                known.isfinite(), 0
+            )
+            found.append(torch.stack([cells, *notes, spread]))
         return torch.stack(found).permute(1, 3, 0, 2).unflatten(1, (len(which), -1)).cpu().numpy()
 
-    def _inferred(
-        self, state: State, context: Tensor, labels: Tensor, known: Tensor, scores: Tensor
-    ) -> Tensor:
+    def _inferred(self, past: Position, inputs: tuple[Tensor, ...], known: Tensor) -> Tensor:
         """A row's `known` cells, with each label or flag that comes before one of them drawn."""
         known, later = known.clone(), known.isfinite().sum(0)
         for cell, choices in self._choices.items():
@@ -331,80 +332,54 @@ class Conditioner:
             each = paths.repeat(len(choices))
             tried = known[:, each]
             tried[cell] = choices.repeat_interleave(len(paths))
-            past = state._replace(beliefs=None).take(each), context[:, each], labels[:, each]
-            log_odds = self._row(*past, tried, scores[:, each], weigh=True).log_likelihood
-            below = log_odds.view(len(choices), -1).softmax(0).cumsum(0)[:-1]
-            known[cell, paths] = choices[(below < _levels(scores[cell, paths])).sum(0)]
+            given = (x[None] for x in (*(x[..., each] for x in inputs), tried))
+            below, above = self._scan(past, each.cpu().numpy()).run(*given)[0][0, 3:].split(2)
+            masses = (below[1] - below[0]).where(below[0] < 0.5, above[0] - above[1])
+            log_odds = masses.clamp(min=LEAST_CHANCE).log().where(tried.isfinite(), 0).sum(0)
+            edges = log_odds.view(len(choices), -1).softmax(0).cumsum(0)[:-1]
+            known[cell, paths] = choices[(edges < inputs[-1][cell, paths]).sum(0)]
         return known
 
-    def _row(
-        self,
-        state: State,
-        context: Tensor,
-        labels: Tensor,
-        known: Tensor,
-        scores: Tensor,
-        weigh: bool = False,
-    ) -> "_Row":
-        """The row after one with these `labels`. `known` and `scores` are (D + labels, n)."""
-        generator, channels = self.generator, self.generator.space.width
-        cells, notes = torch.empty_like(known), known.new_zeros(3, *known.shape)
-        notes[2], log_masses = 1, torch.zeros_like(known)
+    def _scan(self, past: Position, columns: np.ndarray) -> Scan[Position]:
+        name = "known", self._has_turns
+        return Scan(self._step, past, columns, PASSES * self.length, self.generator, name)
 
-        def note(cell: int, edges: Tensor, mean: Tensor, spread: Tensor) -> None:
-            """The known value's cell lies between these scores, under a law with these moments."""
-            own = scores[cell, None]
-            notes[:, cell] = torch.cat([own.clamp(*edges.split(1)) - own, -mean, spread])
+    def _step(
+        self, past: Position, context: Tensor, turns: Tensor, levels: Tensor, known: Tensor
+    ) -> tuple[Position, tuple[Tensor]]:
+        """The next row, from (D + labels, n) uniform `levels` and `known` cells.
+
+        Seven numbers stand for each cell: its value, its law's mean and spread, the chances below
+        its two edges, and those above them.
+        """
+        generator, channels, found = self.generator, self.generator.space.width, {}
+        state = generator.linear.turned(past.state, turns) if self._has_turns else past.state
 
         def pick_label(label: int, log_odds: Tensor) -> Tensor:
-            cell, below = channels + label, pad(log_odds.exp().cumsum(0), (0, 0, 1, 0))
-            drawn = (below[1:-1] < _levels(scores[cell])).sum(0)
-            code = known[cell].where(known[cell].isfinite(), drawn).long()[None]
-            edges = below.gather(0, torch.cat([code, code + 1]))
-            middle = _scores(edges.mean(0, keepdim=True))
-            note(cell, _scores(edges), -middle, torch.ones_like(middle))
-            cells[cell], log_masses[cell] = code[0], log_odds.gather(0, code)[0]
-            return code[0]
+            cell, chances = channels + label, log_odds.exp()
+            drawn = (chances[:-1].cumsum(0) < levels[cell]).sum(0)
+            code = known[cell].where(known[cell].isfinite(), drawn)[None]
+            places = torch.arange(len(chances), device=code.device)[:, None]
+            sides = places < code, places <= code, places >= code, places > code
+            tails = ((chances * side).sum(0, True) for side in sides)
+            found[cell] = torch.cat([code, 0 * code, 0 * code + 1, *tails])
+            return code[0].long()
 
         def pick_cell(cell: int, law: Mixture) -> Tensor:
             last, seen = state.last[cell, None], known[cell, None]
             value, is_set = generator.cells.snap(seen, last, cell), seen.isfinite()
-            if is_set.any():
-                edges = generator.cells.edges(value.nan_to_num(), slice(cell, cell + 1))
-                if weigh:
-                    log_masses[cell] = law.log_mass(*edges)[0]
-                else:
-                    note(cell, _tail_scores(law, torch.cat(edges)), *law.moments())
-            if is_set.all():
-                return value
-            drawn = law.quantile(_levels(scores[cell, None]))
-            return value.where(is_set, generator.cells.settle(drawn, last, cell))
+            if may_hold(~is_set):
+                drawn = generator.cells.settle(law.quantile(levels[cell, None]), last, cell)
+                value = value.where(is_set, drawn)
+            edges = torch.cat(generator.cells.edges(value, slice(cell, cell + 1)))
+            tails = law.cdf(edges), replace(law, scales=-law.scales).cdf(edges)
+            found[cell] = torch.cat([value, *law.moments(), *tails])
+            return value
 
-        inputs = generator.pick_labels(state, context, labels, pick_label)
-        cells[:channels], forecast = generator.pick_row(state, inputs, self._weights, pick_cell)
-        return _Row(cells, notes, log_masses.where(known.isfinite(), 0).sum(0), forecast)
-
-
-class _Row(NamedTuple):
-    """(D + labels, n) `cells`, with their misses, drifts and spreads as `notes`.
-
-    If it was weighed, the row has the (n,) `log_likelihood` of its known cells instead.
-    """
-
-    cells: Tensor
-    notes: Tensor
-    log_likelihood: Tensor
-    forecast: Forecast
-
-
-def _levels(scores: Tensor) -> Tensor:
-    return ndtr(scores.clamp(-LARGEST_SCORE, LARGEST_SCORE))
-
-
-def _tail_scores(law: Mixture, values: Tensor) -> Tensor:
-    """The normal scores of `values`, each from its nearer tail, where float32 keeps its digits."""
-    below, above = law.cdf(values), replace(law, scales=-law.scales).cdf(values)
-    return ndtri(below.minimum(above).clamp(min=LEAST_CHANCE)).copysign(below - above)
+        inputs = generator.pick_labels(state, context, past.labels, pick_label)
+        row, forecast = generator.pick_row(state, inputs, self._weights, pick_cell)
+        after = Position(generator.linear.advance(state, row, forecast), forecast.labels)
+        return after, (torch.stack([found[cell] for cell in range(self.width)], 1),)
 
 
 def _scores(levels: Tensor) -> Tensor:

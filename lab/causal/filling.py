@@ -14,7 +14,7 @@ import torch
 
 from lab.causal.conditioning import Conditioner, Stretches
 from lab.causal.filtering import Filter
-from lab.causal.generator import Generator
+from lab.causal.generator import Generator, Position
 from lab.tables.space.coordinates import Start
 from lab.tables.space.smooth import Rows
 from lab.tables.stack import Stack
@@ -107,8 +107,10 @@ def complete(
             rows.context[index],
             rows.skipped[index] * is_real,
             replace(start, times=times[index].reshape(before.size, -1)),
-            past.map(lambda old, new, is_old=is_old: old.where(is_old, new), blank),
-            filter_.labels(before.ravel()) * is_old,
+            Position(
+                past.map(lambda old, new, is_old=is_old: old.where(is_old, new), blank),
+                filter_.labels(before.ravel()) * is_old,
+            ),
             ties,
         )
         drawn = Conditioner(generator, stretches).draw(n, rng)

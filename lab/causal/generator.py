@@ -42,6 +42,13 @@ PickCell = Callable[[int, Mixture], Tensor]  # from a channel's number and law, 
 PickLabel = Callable[[int, Tensor], Tensor]  # from a label's number and log odds, its (n,) codes
 
 
+class Position(NamedTuple):
+    """Where paths stand: their `state`, and the one-hot `labels` of their last row."""
+
+    state: State
+    labels: Tensor
+
+
 class Examples(NamedTuple):
     """Real rows, as all that their likelihood needs. Tensors end in (D, n) or in n."""
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from lab.causal.autoregression import MEANS, State
 from lab.causal.conditioning import CELLS_AT_ONCE
 from lab.causal.copula import Ties
 from lab.causal.filtering import Filter, spin_up
-from lab.causal.generator import Generator, Outlook
+from lab.causal.generator import Generator, Outlook, Position
 from lab.causal.mixture import Mixture
 from lab.causal.scan import Scan, rows_at_once
 from lab.draws import Draws
@@ -153,13 +153,6 @@ def draw_paths(
             for index, own in enumerate(flags.split(generator.levels, dim=1)):
                 codes[(*place, index)] = own.argmax(1).T.cpu().numpy()
     return values, codes
-
-
-class Position(NamedTuple):
-    """Where paths stand: their `state`, and the one-hot `labels` of their last row."""
-
-    state: State
-    labels: Tensor
 
 
 Blocks = Iterator[tuple[np.ndarray, Tensor, Tensor]]  # T times, their (T, D, n) rows and labels
