@@ -51,6 +51,9 @@ class Stretches:
     `values` is (..., 1 + T, channels) in the data's units, and begins with the last values before
     the stretch. `cells` is (..., T, D + labels): the same in model space, then the labels' codes.
     NaN is unknown. `past` is where each of the G * M beginnings stands.
+
+    Paths that have no history each have their own `context`, `start` and `past`. The first
+    `burn_in` rows are then drawn but never seen, and the `start` is that of the row after them.
     """
 
     values: np.ndarray
@@ -60,6 +63,7 @@ class Stretches:
     start: Start
     past: Position
     ties: Ties | None
+    burn_in: int | None = None
 
 
 class Drawn(NamedTuple):
@@ -102,7 +106,7 @@ class Conditioner:
         rows = np.arange(self.length + 1)[:, None] * np.isfinite(stretches.values)
         self.since = np.maximum.accumulate(rows, axis=2)[:, :, :-1]
         earlier = np.take_along_axis(stretches.values, self.since, axis=2)
-        self.is_sought &= np.isfinite(earlier) | ~space.wandering
+        self.is_sought &= np.isfinite(earlier) | ~space.wandering | (stretches.burn_in is not None)
         # Values miss in millionths of their size, so that a floating-point error is no effect.
         sizes = np.nan_to_num(np.abs(stretches.values)).max((0, 1, 2))
         self._resolution = np.nan_to_num(space.apart(sizes * (1 + 1e-6), sizes)).clip(1e-20)
@@ -130,7 +134,7 @@ class Conditioner:
         tries = int(np.clip(TRIAL_CELLS // (n * self.is_set.size), 1, TRIES))
         tries = tries if self.is_sought.any() else 1
         noise = rng.standard_normal((tries * len(noise), *noise.shape[1:]), np.float32)
-        drawn = self.run(noise, np.arange(len(noise)) % self.count)
+        drawn = self.run(noise, np.arange(len(noise)))
         usual = np.median(np.abs(drawn.misses.reshape(tries * n, -1)), axis=0)
         used = np.flatnonzero((norms > 0) & (usual <= HOPELESS * norms))
         slopes = sparse.diags(1 / norms[used]) @ slopes[used] @ self._mixing()
@@ -139,6 +143,10 @@ class Conditioner:
         def steps_for(misses: np.ndarray) -> np.ndarray:
             scaled = misses.reshape(-1, len(norms))[:, used] / norms[used]
             return -(slopes.T @ solver.solve(scaled.T)).T.reshape(len(misses), self.length, -1)
+
+        # Plain paths differ by more than H says if their beginnings do, or if H is too small.
+        plain = drawn.misses[: n * self.count].reshape(n, -1)
+        scatter = np.square(steps_for(plain - plain.mean(0))).sum() / max(n * len(used), 1)
 
         is_value = np.arange(drawn.misses.shape[3]) >= self.width
         sizes = np.square(steps_for(drawn.misses * is_value)).sum((1, 2)).reshape(tries, -1)
@@ -151,7 +159,8 @@ class Conditioner:
         shift = slopes @ noise[..., : self.width * self.members].reshape(n, -1).mean(0)
         shift -= drawn.misses.reshape(n, -1).mean(0)[used] / norms[used]  # beyond all noise
         values, codes = (array.reshape(n, self.count, *array.shape[1:]) for array in drawn[:2])
-        return Conditioned(values, codes, unmet, shift @ solver.solve(shift), len(used))
+        surprise = shift @ solver.solve(shift) / max(scatter, 1)
+        return Conditioned(values, codes, unmet, surprise, len(used))
 
     def _solved(
         self, noise: np.ndarray, drawn: Drawn, steps_for: Callable[[np.ndarray], np.ndarray]
@@ -165,7 +174,7 @@ class Conditioner:
                 break
             rates = np.minimum(rates, LARGEST_STEP / largest.clip(TOLERANCE))
             noise[..., : steps.shape[2]] += rates[:, None, None] * steps
-            drawn, misses = self.run(noise[active], active % self.count), np.zeros_like(best.misses)
+            drawn, misses = self.run(noise[active], active), np.zeros_like(best.misses)
             misses[active] = drawn.misses
             before, steps = steps, steps_for(misses)
             sizes = np.square(steps).sum((1, 2))
@@ -246,31 +255,32 @@ class Conditioner:
         probes = is_free[stretch] & is_row[:, None, :, None] & is_cell[:, None, None]
         paths = (self.count * np.arange(bases)[:, None] + stretch).ravel()
         shifts = np.tile(np.float32(PROBE) * probes, (bases, 1, 1, 1))
-        up, down = (self.run(noise[paths], paths % self.count, own) for own in (shifts, -shifts))
+        up, down = (self.run(noise[paths], paths, own) for own in (shifts, -shifts))
         effects = (up.drifts - down.drifts).reshape(-1, *shape).sum(0) / PROBE
         spreads = (up.spreads + down.spreads).reshape(-1, *shape).sum(0)
         return np.where(np.abs(effects) > 1e-3 * spreads, effects / spreads, 0)
 
-    def run(self, noise: np.ndarray, which: np.ndarray, shifts: np.ndarray | None = None) -> Drawn:
-        """A path through each of the stretches `which`, from (paths, T, normal numbers) `noise`.
+    def run(self, noise: np.ndarray, paths: np.ndarray, shifts: np.ndarray | None = None) -> Drawn:
+        """The `paths` of these numbers, from (paths, T, normal numbers) `noise`.
 
-        `shifts` are added to the scores of its cells.
+        They take the stretches in turn. `shifts` are added to the scores of its cells.
         """
-        space, stretches = self.generator.space, self.stretches
+        space, stretches, which = self.generator.space, self.stretches, paths % self.count
         if shifts is None:
             shifts = np.zeros_like(stretches.cells[which], np.float32)
         most = max(1, CELLS_AT_ONCE // (self.members * self.width))
         parts = [slice(first, first + most) for first in range(0, len(which), most)]
         cells, misses, drifts, spreads = np.concatenate(
-            [self._rows(noise[part], which[part], shifts[part]) for part in parts], axis=1
+            [self._rows(noise[part], paths[part], shifts[part]) for part in parts], axis=1
         )
-        start, series = stretches.start, self._series(which)
+        start, series = stretches.start, self._series(paths)
         times = None if start.times is None else start.times[series]
         start = replace(start, origins=start.origins[:, series], step=start.step[series])
-        coordinates = space.from_model_space(cells.reshape(len(series), self.length, -1))
+        unseen = stretches.burn_in or 0
+        coordinates = space.from_model_space(cells.reshape(-1, *cells.shape[2:])[:, unseen:])
         same_jumps = np.random.default_rng(0)
         values = space.to_values(coordinates, replace(start, times=times), same_jumps)
-        values = values.reshape(*cells.shape[:3], -1)
+        values = np.pad(values, [(0, 0), (unseen, 0), (0, 0)], "edge").reshape(*cells.shape[:3], -1)
 
         known = stretches.values[which]
         apart = space.apart(known, np.concatenate([known[:, :, :1], values], axis=2))
@@ -285,10 +295,11 @@ class Conditioner:
             np.concatenate([spreads, np.ones_like(apart)], axis=3),
         )
 
-    def _series(self, which: np.ndarray) -> np.ndarray:
-        return (self.members * which[:, None] + np.arange(self.members)).ravel()
+    def _series(self, paths: np.ndarray) -> np.ndarray:
+        firsts = self.members * (paths % len(self.stretches.context))
+        return (firsts[:, None] + np.arange(self.members)).ravel()
 
-    def _rows(self, noise: np.ndarray, which: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    def _rows(self, noise: np.ndarray, paths: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         """(4, paths, M, T, D + labels): the cells, and their misses, drifts and spreads."""
         generator, stretches, ties = self.generator, self.stretches, self.stretches.ties
         device, channels = stretches.past.labels.device, generator.space.width
@@ -297,10 +308,11 @@ class Conditioner:
             """(T, columns, paths * M), from (paths, M, T, columns)."""
             return torch.from_numpy(array).flatten(0, 1).permute(1, 2, 0).float().to(device)
 
-        scan, found = self._scan(stretches.past, self._series(which)), []
+        scan, found = self._scan(stretches.past, self._series(paths)), []
+        which, own = paths % self.count, paths % len(stretches.context)
         normals = torch.from_numpy(noise).permute(1, 2, 0).to(device)
         turns = generator.linear.turns(stretches.skipped[which].reshape(-1, self.length).T)
-        given = map(by_row, (stretches.cells[which], stretches.context[which], shifts))
+        given = map(by_row, (stretches.cells[which], stretches.context[own], shifts))
         for time, (known, context, shift) in enumerate(zip(*given, strict=True)):
             for_labels, scores = normals[time].tensor_split([len(generator.levels) * self.members])
             if ties:

@@ -83,7 +83,7 @@ def complete(
     filter_ = Filter(linear, rows, generator.levels)
     ties = None if members is None else generator.copula.among(members, linear.tied)
     labels = np.asarray(rows.stack.labels)
-    cells = np.hstack([rows.stack.values, np.where(labels < 0, np.nan, labels)])
+    cells = space.drivers.graded(space.cells(rows.stack))
     latest = pd.DataFrame(stack.values).groupby(stack.series).ffill().to_numpy()
     origins, places = space.origins_after(stack, members), space.places_for(stack)
     values, codes = (np.tile(array[wanted], (n, 1, 1)) for array in (stack.values, labels))

@@ -120,6 +120,7 @@ class Cells(nn.Module):
         # Added to the mixture's log weights, to rule out a point mass that a channel lacks.
         barred = torch.zeros(COMPONENTS + POINTS, len(warps), 1)
         barred[-2, [warp.atom is None for warp in warps]] = -40
+        barred[-2, [gate.channel for gate in space.drivers.gates if gate.exclusive]] = -40
         barred[-1, [not sign for _, sign in pairs]] = -40
         self.partners = set(space.partners)
         self.register_buffer("barred", barred, persistent=False)
@@ -430,7 +431,7 @@ class Generator(nn.Module):
         plain = self.network.plain
         logits = torch.cat([(plain[0] + logits.logsumexp(0)).lerp(logits, shapes), masses])
         offsets, log_scales = plain[1].lerp(offsets, shapes), plain[2].lerp(log_scales, shapes)
-        logits[-2] += 60 * held  # the atom's
+        logits[-2] += 100 * held  # the atom's
         log_weights = (logits + self.cells.barred[:, cells]).log_softmax(0)
         # The components move together, to where the whole mixture has the mean that is allowed.
         weights = log_weights.exp()

@@ -61,7 +61,8 @@ def draw_sample(
     else:
         members = space.system.members(history) if space.system else None
         stack = history.stack_of(space.names, may_be_empty=True)
-        has_gaps = bool(request.known or future.ragged_end(stack).any())
+        is_ragged = future.ragged_end(stack, history.times, request.together)
+        has_gaps = bool(request.known or is_ragged.any())
         rows = space.rows(history, None if has_gaps else spin_up(generator.linear) + 2)
         ends = (np.cumsum(rows.stack.lengths) - 1)[member]
         attributes = space.attributes.of(history)[member]
@@ -79,7 +80,15 @@ def draw_sample(
     if history and rows and has_gaps:
         each = np.arange(len(history.series))
         ahead = np.stack([context(time, each) for time in range(request.length)], axis=1)
-        values, codes, notes = future.draw(generator, request, rows, timeline, ahead, system, rng)
+        values, codes, notes = future.draw(generator, request, rows, ahead, system, rng)
+    elif request.known:
+        each, linear = np.arange(len(member)), generator.linear
+        steps = range(0 if space.short else -BURN_IN, request.length)
+        ahead = np.stack([context(time, each) for time in steps], axis=1)
+        ties = None if system is None else generator.copula.among(system, linear.tied)
+        past = _beginning(generator, torch.from_numpy(ahead[:, 0].T).to(draws.device), ties, draws)
+        start = replace(beginning, times=times)
+        values, codes, notes = future.draw_afresh(generator, request, past, ahead, start, ties, rng)
     else:
         first = space.first_values(request.start)
         conditions = Conditions(
@@ -199,14 +208,13 @@ class _Batch:
         yield np.zeros(1, int), rows, rows[:, :0]
 
     def afresh(self, length: int) -> Blocks:
-        generator, first, count = self.generator, self.conditions.first, len(self.paths)
+        generator, first = self.generator, self.conditions.first
         space, linear = generator.space, generator.linear
-        labels = linear.left.new_zeros(sum(generator.levels), count)
-        state, burn_in = linear.blank(count), range(0 if space.short else -BURN_IN, 0)
-        if burn_in:
-            inputs = torch.cat([self._context(np.array(burn_in[:1]))[0], labels, labels])
-            state = drawn_state(generator, inputs, self.ties, self.draws)
-        scan = self._scan(Position(state, labels), self.each, len(burn_in) + length)
+        burn_in = range(0 if space.short else -BURN_IN, 0)
+        past = _beginning(
+            generator, self._context(np.array([burn_in.start]))[0], self.ties, self.draws
+        )
+        scan = self._scan(past, self.each, len(burn_in) + length)
         for _ in self._blocks(scan, burn_in):
             pass
         if is_special := bool(first or space.short):
@@ -295,6 +303,17 @@ class _Batch:
         if skipped is not None and times[0] >= 0:
             ticks = skipped[self.paths, times[:, None]]
         return self.generator.linear.turns(ticks)
+
+
+@torch.inference_mode()
+def _beginning(generator: Generator, context: Tensor, ties: Ties | None, draws: Draws) -> Position:
+    """Where paths without a history stand, before a row with this (terms, n) `context`."""
+    labels = context.new_zeros(sum(generator.levels), context.shape[1])
+    if generator.space.short:
+        return Position(generator.linear.blank(context.shape[1]), labels)
+    return Position(
+        drawn_state(generator, torch.cat([context, labels, labels]), ties, draws), labels
+    )
 
 
 def drawn_state(generator: Generator, inputs: Tensor, ties: Ties | None, draws: Draws) -> State:

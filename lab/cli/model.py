@@ -100,7 +100,9 @@ def sample(
     model: ModelFile,
     out: TableOut,
     n: Annotated[int, typer.Option(help="How many paths.")] = 1000,
-    length: Annotated[int | None, typer.Option(help="Steps each. [default: the window]")] = None,
+    length: Annotated[
+        int | None, typer.Option(help="Steps each. [default: the window, or all of --known]")
+    ] = None,
     seed: Annotated[int | None, typer.Option(help="[default: a fresh one]")] = None,
     history: Annotated[
         list[Path] | None,
@@ -108,7 +110,7 @@ def sample(
     ] = None,
     known: Annotated[
         Path | None,
-        typer.Option(help="A table of what is known after the history, such as a plan."),
+        typer.Option(help="A table of what is known of the new rows, such as a plan."),
     ] = None,
     given: Annotated[
         list[str] | None,

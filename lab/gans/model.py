@@ -119,9 +119,9 @@ class Model:
 
         With a `history`, which is read as the keywords say, paths go on from its last row. If it
         has several series, or the model is joint, each path holds every series under its name.
-        `known` is then a table of what is known of the new rows, such as a plan or a scenario: the
+        `known` is a table of what is known of the new rows, such as a plan or a scenario: the
         time, any series, and some of the channels and labels, with empty cells for the unknown.
-        Every path agrees with it, and by default reaches its last row.
+        Every path agrees with it, and by default ends at its last row.
 
         Without a history, `given` fixes attributes, `start` gives channels their starting values,
         and `start_time` is the first date. By default the dates follow the data's last, and with
@@ -318,12 +318,8 @@ class Model:
     def read_known(
         self, known: Any, history: Table | None, reading: Mapping[str, Any]
     ) -> Table | None:
-        """What is known of the rows after `history`, if anything. Its cells are spelt alike."""
-        if known is None:
-            return None
-        if history is None:
-            raise InputError(f"{option('known')} says what follows a history, and none is given.")
-        return read_known(known, history, self._expected(), reading)
+        """What is known of the new rows, if anything. Its cells are spelt as the history's are."""
+        return None if known is None else read_known(known, history, self._expected(), reading)
 
     def _expected(self) -> Expected:
         space = self.header.space

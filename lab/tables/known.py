@@ -1,6 +1,6 @@
 """What a user knows of the rows after a history: a plan, a forecast or a scenario."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,19 +20,19 @@ _PRESENT = "is present"  # a column of ones, since reading drops rows and series
 
 
 def read_known(
-    source: Any, history: Table, expected: Expected, reading: Mapping[str, Any]
+    source: Any, history: Table | None, expected: Expected, reading: Mapping[str, Any]
 ) -> Table:
     """`source` as a table with the history's time and series columns. Nothing is guessed."""
     spelling = {key: reading.get(key) for key in SPELLING}
     options = ReadOptions(**spelling, absent="none", missing="none", channel_column="none")
     sheet = next(open_sheets(source, options))
-    keys = history.series_column or "series"
+    keys = (history or expected).series_column or "series"
     sheet.expect(replace(expected, series_column=keys))
     series = [keys] if keys in sheet.cells else [k for k in keys.split() if k in sheet.cells]
     own = [name for name in sheet.cells if name in (*expected.channels, *expected.labels)]
     others = [name for name in sheet.cells if name not in (*own, *series)]
-    time = [name for name in others if name.casefold() == str(history.time_column).casefold()]
-    time = time or others[:1]
+    usual = str(history and history.time_column).casefold()
+    time = [name for name in others if name.casefold() == usual] or others[:1]
     if strange := [name for name in others if name not in time]:
         raise InputError(
             f"`known` has the column {strange[0]!r}, but the model's are "
@@ -40,8 +40,6 @@ def read_known(
         )
     if not (time and own):
         raise InputError("`known` needs a column of times, and one of the model's columns.")
-    if len(history.series) > 1 and not series:
-        raise InputError(f"The history has several series, so `known` needs the column {keys!r}.")
     own = [name for name in own if sheet.cells[name].replace("", None).notna().any()]
     sheet.cells[_PRESENT] = 1.0
     options = replace(
@@ -55,15 +53,26 @@ def read_known(
     return table
 
 
-def known_places(known: Table, history: Table, timeline: pd.Index) -> np.ndarray:
-    """The place of each known row in `timeline`, which has the new rows of each series in turn."""
-    names = pd.Index([series.name for series in history.series])
-    member = names.get_indexer([series.name for series in known.series])
-    if not (known.series_column and (history.series_column or len(names) > 1)):
+def known_places(
+    known: Table, history: Table | None, timeline: pd.Index, system: Sequence[str] = ()
+) -> np.ndarray:
+    """The place of each known row in `timeline`, which has the new rows of each series in turn.
+
+    Those are the history's series, or else a joint model's `system`, or else one without a name.
+    """
+    names = [series.name for series in history.series] if history else [*system] or [""]
+    column = history.series_column if history else system
+    member = pd.Index(names).get_indexer([series.name for series in known.series])
+    if len(names) > 1 and not known.series_column:
+        which = f"the column {column!r}" if isinstance(column, str) else "a column of their names"
+        raise InputError(f"Each path has several series, so `known` needs {which}.")
+    if len(names) == 1 and not (known.series_column and column):
+        if len(member) > 1:
+            raise InputError("`known` has several series, but each path has only one.")
         member = np.zeros_like(member)
     if (member < 0).any():
         raise InputError(
-            f"`known` has the series {known.series[member.argmin()].name!r}, but the history's "
+            f"`known` has the series {known.series[member.argmin()].name!r}, but those drawn "
             f"are {some(names, 20)}."
         )
     stamps, length = known.stamps, len(timeline) // len(names)
@@ -76,8 +85,8 @@ def known_places(known: Table, history: Table, timeline: pd.Index) -> np.ndarray
         times, wanted = timeline[series * length :][:length], stamps[own]
         if wanted[0] < times[0] and wanted[0] < times[0] - (times[-1] - times[0]) / length / 2:
             raise InputError(
-                f"`known` has a row at {_written(wanted[0])}, but the rows after the "
-                f"history begin at {_written(times[0])}."
+                f"`known` has a row at {_written(wanted[0])}, but the "
+                f"{'rows after the history' if history else 'paths'} begin at {_written(times[0])}."
             )
         if wanted[-1] > times[-1]:
             raise BeyondError(

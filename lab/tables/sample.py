@@ -89,18 +89,29 @@ class Request:
         return np.tile(np.arange(len(self.series) or 1), self.n)
 
     def reaching_known(self) -> "Request":
-        """This request, made longer if its paths would end before the last known row."""
+        """This request, with paths that end at the last known row."""
         request = self
-        while self.known and self.history:
-            timeline = request._times_after(self.history)
+        while self.known:
             try:
-                steps = known_places(self.known, self.history, timeline) % request.length
-                return replace(self, length=max(self.length, int(steps.max()) + 1))
+                steps = request.known_rows()[1] % request.length
+                return replace(self, length=int(steps.max()) + 1)
             except BeyondError:
                 if request.length > FURTHEST_KNOWN:
                     raise
                 request = replace(self, length=4 * request.length)
         return self
+
+    def known_rows(self) -> tuple[pd.Index, np.ndarray]:
+        """The stamps of each series' new rows in turn, and the place there of each known row."""
+        history, known, system = self.history, self.known, self.system
+        if history is not None:
+            timeline = self._times_after(history)
+        elif isinstance(self.start_time, str) and self.start_time == "any":
+            raise InputError('`known` has dates, so `start_time` cannot be "any".')
+        else:
+            timeline = self.space.calendar.following(self.length, self.start_time)
+            timeline = timeline[np.tile(range(self.length), len(system) or 1)]
+        return timeline, known_places(known, history, timeline, system) if known else np.arange(0)
 
     def timeline(
         self, rng: np.random.Generator, *, days: float = 0, lead: int = 0

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import lab
+from tests.markets import autoregression
 
 DAYS, PAST = pd.date_range("2021-01-04", periods=420, name="date"), 399
 WEEK = np.array([0.8, 0.9, 0.9, 1, 1.2, 1.4, 0.8])[DAYS.day_of_week]
@@ -38,10 +39,52 @@ def test_sales_follow_a_plan_of_prices_and_are_zero_while_the_shop_is_shut(shop)
     by_week = sales.mean(0).reshape(3, 7).sum(1)
     assert by_week == pytest.approx(means.reshape(3, 7).sum(1), rel=0.04)
     assert (np.abs(sales - means) <= 8 * np.sqrt(means)).all()
-    assert ((paths.offer == "deal") == (paths.price < 9.5)).mean() > 0.97
+    assert ((paths.offer == "deal") == (paths.price < 9.5)).all()
 
 
 def test_a_gate_holds_in_plain_paths_and_known_sales_tell_whether_it_was_open(shop):
     model, table, _ = shop
     for paths in model.sample(100, 21, 0), planned(model, table, ["sales"], 20):
         assert (paths.open == (paths.sales > 0)).all() and paths.open.nunique() == 2
+
+
+def test_sales_on_a_shut_day_are_refused(shop):
+    model, table, _ = shop
+    with pytest.raises(lab.InputError, match=r"2022-02-07: .* sales is 0 whenever open is 0"):
+        model.sample(2, history=table[:PAST], known=table[PAST:].assign(open=0, sales=5))
+
+
+def test_a_plan_needs_no_history(shop):
+    model, table, means = shop
+    paths = model.sample(100, seed=0, known=table[PAST:][["price", "open"]])
+    by_week = paths.sales.to_numpy().reshape(100, 3, 7).mean(0).sum(1)
+    assert by_week == pytest.approx(means.reshape(3, 7).sum(1), rel=0.04)
+
+
+def test_demand_rises_with_both_heat_and_cold_and_a_label_can_hold_it():
+    rng = np.random.default_rng(0)
+    heat, is_on = 15 + 6 * autoregression(rng, 0.7, 420), rng.random(420) > 0.1
+    heat[PAST:], is_on[PAST:] = np.repeat([7, 15, 23], 7), np.arange(21) != 10
+    means = (100 + 4 * np.abs(heat - 15)) * is_on
+    table = pd.DataFrame({"demand": means + rng.normal(0, 3, 420) * is_on, "heat": heat}, DAYS)
+    table["plant"] = np.where(is_on, "on", "off")
+    paths = planned(fit(table), table, ["heat", "plant"])
+    assert paths.groupby("date").demand.mean().tolist() == pytest.approx(means[PAST:], rel=0.05)
+
+
+def test_known_sales_tell_of_a_label_by_bayes_rule():
+    rng = np.random.default_rng(0)
+    is_wet = rng.random(420) < 0.3
+    table = pd.DataFrame({"sales": rng.normal(100 - 20 * is_wet, 10)}, DAYS)
+    table["sky"] = np.where(is_wet, "wet", "dry")
+    paths = planned(fit(table), table, ["sales"], 200)
+    chances = 1 / (1 + 7 / 3 * np.exp((paths.sales - 90) / 5))
+    assert ((paths.sky == "wet") - chances).groupby(paths.date).mean().abs().mean() < 0.06
+
+
+def test_unrelated_columns_get_no_effect_and_no_gate():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(50 + 5 * autoregression(rng, 0.97, (3, 420)).T, DAYS, list("abc"))
+    table = table.assign(flag=(rng.random(60) < 0.1).repeat(7) * 1, rare=rng.poisson(0.1, 420))
+    drivers = fit(table).objective.space.drivers
+    assert not (drivers.terms or drivers.gates or drivers.grades)

@@ -70,6 +70,17 @@ def test_a_history_that_ends_in_a_gap_has_a_fan_wider_by_that_gap(prices):
     assert np.log(late).std() == pytest.approx(0.015 * np.sqrt(9), rel=0.15)
 
 
+def test_a_series_that_ends_early_follows_the_others_and_has_a_wider_fan(prices):
+    wide = prices[0]
+    long = wide.reset_index().melt("date", var_name="ticker", value_name="close")
+    paths = fit(long, joint=True).sample_array(1000, 1, 0, history=long[:-20])
+    moves = np.log(paths[1::2] / wide.b.iloc[-21])
+    spread = 0.015 * np.sqrt(20 * (1 - 0.9**2) + 1)
+    assert moves.std() == pytest.approx(spread, rel=0.2)
+    others = np.log(wide.a.iloc[-1] / wide.a.iloc[-21])
+    assert moves.mean() == pytest.approx(0.9 * others, abs=spread / 3)
+
+
 @pytest.mark.parametrize("sky", ["dry", "wet"])
 def test_a_plan_sets_flags_and_labels_and_sales_follow(shop, sky):
     model, table, days = shop
@@ -143,5 +154,34 @@ def test_what_cannot_be_met_is_refused(prices):
     model, plan = fit(wide), pd.DataFrame({"date": days[1:2], "a": 1e-3})
     with pytest.raises(lab.InputError, match="cannot bring 'a' to"):
         model.sample(20, history=wide, known=plan)
-    with pytest.raises(lab.InputError, match="follows a history"):
-        model.sample(20, known=plan)
+    with pytest.raises(lab.InputError, match='cannot be "any"'):
+        model.sample(20, known=plan, start_time="any")
+
+
+def test_the_stated_chance_falls_as_a_scenario_goes_further_out(linear):
+    model, table = linear
+    mean = (gaussian.TRANSITION @ table.iloc[7999, 1:].to_numpy())[0]
+    chances = []
+    for spreads in 4, 6, 8:
+        plan = pd.DataFrame({"step": [8000], "a": mean + spreads})
+        with pytest.warns(UserWarning, match="very unlikely") as caught:
+            model.sample(20, seed=0, history=table[:8000], known=plan)
+        chances.append(float(str(caught[0].message).split()[-1][:-1]))
+    assert chances == sorted(set(chances), reverse=True) and chances[2] < 1e-8
+
+
+@pytest.mark.parametrize("joint", [False, True])
+def test_without_a_history_paths_end_at_the_scenario_and_meet_it(prices, joint):
+    wide, days = prices
+    data, plan = wide, pd.DataFrame({"date": days[-1:], "a": 90.0})
+    if joint:
+        data = wide.reset_index().melt("date", var_name="ticker", value_name="close")
+        plan = plan.melt("date", var_name="ticker", value_name="close")
+    model = fit(data, joint=joint)
+    start = {"close": 100} if joint else {"a": 100, "b": 100}
+    paths = model.sample_array(500, seed=0, known=plan, start=start)
+    moves = np.log((paths.reshape(500, 2, 10).swapaxes(1, 2) if joint else paths) / 100)
+    assert moves.shape == (500, 10, 2)
+    np.testing.assert_allclose(moves[:, -1, 0], np.log(0.9))
+    assert moves[:, 4, 0].mean() == pytest.approx(np.log(0.9) / 2, rel=0.15)
+    assert moves[:, -1, 1].mean() == pytest.approx(0.9 * np.log(0.9), abs=0.01)

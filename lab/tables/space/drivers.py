@@ -6,6 +6,7 @@ only as long as its cause. Each effect is a broken line. They are added greedily
 cycle, as in a causal additive model, and that orders the row.
 
 A *gate* holds a channel at one value while a switch is set, as sales are 0 while a shop is shut.
+A *grade* is a label or a switch that a channel settles, as a low price makes a deal.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,10 +14,11 @@ from itertools import compress, pairwise, product
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 import scipy
 from pydantic import NonNegativeInt
 
-from lab.tables.space.stored import Stored
+from lab.tables.space.stored import Ascending, Stored
 from lab.tables.space.warp import CELL
 from lab.tables.stack import Stack, finite
 
@@ -26,17 +28,36 @@ BENDS = (1e-3, 0.1, 0.5)  # the prior standard deviations of a change in slope t
 LEAST_EVIDENCE = 5.0  # for an effect, in log odds, beyond the logarithm of the number tried
 LEAST_GAIN = 0.005  # in the log likelihood of a row; in a long table anything has evidence
 GATE_EVIDENCE = 14.0  # minus the logarithm of the chance of as many coincidences
+GRADE_CHANGES = 10  # of a grade through time, so that a trend does not pass for its cause
 _COVERED = 0.9  # the share of a channel's rows in which its driver must be known
 _BANDS, _MOST_ROWS, _BIN = 10, 10_000, 0.25
 
 
 class Gate(NamedTuple):
-    """The model `channel` is at its `atom` whenever the `column` is at this `level`."""
+    """The model `channel` is at its warp's atom whenever the `column` is at this `level`.
+
+    If the gate is `exclusive`, it is never there otherwise.
+    """
 
     channel: NonNegativeInt
-    atom: float
     column: NonNegativeInt
     level: float
+    exclusive: bool
+
+    def holds(self, columns: np.ndarray) -> np.ndarray:
+        return np.abs(columns[:, self.column] - self.level) < CELL
+
+
+class Grade(NamedTuple):
+    """Between its `cuts`, the model `channel` gives a `cell` these `values`.
+
+    The cells of a row are its model channels and then its labels' codes.
+    """
+
+    cell: NonNegativeInt
+    channel: NonNegativeInt
+    cuts: Ascending
+    values: tuple[float, ...]
 
 
 class Drivers(Stored, frozen=True):
@@ -49,6 +70,7 @@ class Drivers(Stored, frozen=True):
     weights: tuple[tuple[float, ...], ...] = ()
     offsets: tuple[float, ...] = ()
     gates: tuple[Gate, ...] = ()
+    grades: tuple[Grade, ...] = ()
 
     def suit(self, channels: int, labels: int) -> bool:
         """Whether they fit a row of this size, in which each precedes all that it acts on."""
@@ -72,8 +94,17 @@ class Drivers(Stored, frozen=True):
         """(rows, channels) `rows`, with NaN for each cell that a gate holds."""
         rows = rows.copy()
         for gate in self.gates:
-            rows[np.abs(columns[:, gate.column] - gate.level) < CELL, gate.channel] = np.nan
+            rows[gate.holds(columns), gate.channel] = np.nan
         return rows
+
+    def graded(self, cells: np.ndarray) -> np.ndarray:
+        """(..., cells), with each unknown grade that a known channel settles."""
+        cells = cells.copy()
+        for cell, channel, cuts, values in self.grades:
+            settled = np.take(values, np.searchsorted(cuts, cells[..., channel]))
+            is_told = np.isnan(cells[..., cell]) & np.isfinite(cells[..., channel])
+            np.copyto(cells[..., cell], settled, where=is_told)
+        return cells
 
     def reordered(self, order: Sequence[int], labels: int) -> Self:
         """These drivers, for rows whose channels are taken in this `order`."""
@@ -106,7 +137,21 @@ def find_gates(
                     for own in (now & ~before, now & before)
                 )
                 if -np.log(np.where(before, stays, comes)[is_set]).sum() > GATE_EVIDENCE:
-                    yield Gate(channel, atom, column, level)
+                    yield Gate(channel, column, level, not is_atom[~is_set].any())
+
+
+def find_grades(
+    cells: np.ndarray, candidates: Sequence[int], channels: Sequence[int], stack: Stack
+) -> Iterator[Grade]:
+    """The `candidates` among (rows, cells) whose values each have a range of one of `channels`."""
+    for cell, channel in product(candidates, channels):
+        pairs = cells[np.isfinite(cells[:, [cell, channel]]).all(1)][:, [channel, cell]]
+        ranges = pd.Series(pairs[:, 0]).groupby(pairs[:, 1]).agg(["min", "max"]).sort_values("min")
+        lows, highs = ranges["min"].to_numpy(float)[1:], ranges["max"].to_numpy(float)[:-1]
+        changes = np.count_nonzero(finite(stack.changes(cells[:, cell])))
+        if (highs < lows).all() and changes >= GRADE_CHANGES * len(lows) > 0:
+            cuts = ((highs + lows) / 2).round(3).tolist()
+            yield Grade(cell, channel, tuple(cuts), tuple(ranges.index.tolist()))
 
 
 class _Fit(NamedTuple):
@@ -161,18 +206,19 @@ class _Spectrum:
 
 def find_effects(
     columns: np.ndarray,
-    sources: Sequence[range],
+    sizes: Sequence[int],
     allowed: np.ndarray,
     stack: Stack,
     calendar: np.ndarray,
 ) -> tuple[Drivers, np.ndarray]:
     """The effects that the data supports, and which channels lead to which, as (D, D) flags.
 
-    Each of the `sources` is a run of `columns`: a label's, or one channel. The (sources, D) flags
-    say what each is `allowed` to drive. What the (rows, terms) `calendar` explains is no evidence.
+    The labels in `columns` have these `sizes`, and may drive any channel. The (D, D) flags say what
+    each channel is `allowed` to drive. What the (rows, terms) `calendar` explains is no evidence.
     """
-    channels = allowed.shape[1]
-    labels, leads = columns.shape[1] - channels, np.eye(channels, dtype=bool)
+    channels, labels, leads = len(allowed), sum(sizes), np.eye(len(allowed), dtype=bool)
+    sources = [range(*ends) for ends in pairwise(np.cumsum([0, *sizes, *[1] * channels]).tolist())]
+    allowed = np.vstack([np.ones((len(sizes), channels), bool), allowed])
     if not allowed.any():
         return Drivers(), leads
     owners, terms = zip(*_terms(columns, sources, labels, allowed.any(1)), strict=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import compress, product
 from typing import Literal, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from lab.errors import InputError
 from lab.tables.space.analysis import Analysis
 from lab.tables.space.attributes import Attributes
 from lab.tables.space.coordinates import CoordinateMap
-from lab.tables.space.drivers import Drivers, find_effects, find_gates
+from lab.tables.space.drivers import Drivers, Gate, find_effects, find_gates, find_grades
 from lab.tables.space.parts import Fixed
 from lab.tables.space.rules import Bound
 from lab.tables.space.seasons import Seasons
@@ -149,8 +149,16 @@ class WarpTransform(CoordinateMap, frozen=True):
     def _matches_its_parts(self) -> Self:
         require(len(self.warps) == len(self.owners), "it lacks a warp for each coordinate")
         require({*self.flags, *self.leaders} <= {*self.order}, "a driver is not a coordinate")
-        labels = sum(map(len, self.labels.values()))
-        require(self.drivers.suit(self.width, labels), "a driver does not precede what it drives")
+        require(self.drivers.suit(self.width, self.label_width), "its drivers do not suit its rows")
+        gated = (self.warps[self.order[gate.channel]] for gate in self.drivers.gates)
+        require(all(warp.atom is not None for warp in gated), "a gate has no value to hold")
+        sizes = [np.inf] * self.width + [len(levels) for levels in self.labels.values()]
+        for cell, channel, cuts, values in self.drivers.grades:
+            is_there = channel < self.width and cell < len(sizes) and len(values) == len(cuts) + 1
+            is_coded = is_there and (
+                cell < self.width or 0 <= min(values) <= max(values) < sizes[cell]
+            )
+            require(is_coded, "a grade does not suit its rows")
         is_earlier = (0 <= other < own < self.width for own, (other, _) in self.partners.items())
         require(all(is_earlier), "a partner is not an earlier channel")
         followers = (c for cycle in self.seasons.cycles for c in (*cycle.means, *cycle.spreads))
@@ -164,70 +172,94 @@ class WarpTransform(CoordinateMap, frozen=True):
         ruled = {rule.channel: rule for rule in analysis.rules if isinstance(rule, Bound)}
         parts = (plain.parts[owner] for owner in plain.owners)
         bounds = [ruled.get(part.channel) if part.is_level else None for part in parts]
+        shapes = [(c, stack, *own) for c, *own in zip(columns, plain.walks, bounds, strict=True)]
+        warps = [Warp.fit(*shape) for shape in shapes]
         draft = cls(
             **dict(plain),
-            warps=tuple(
-                Warp.fit(column, stack, is_walk, bound)
-                for column, is_walk, bound in zip(columns, plain.walks, bounds, strict=True)
-            ),
+            warps=tuple(warps),
             attributes=attributes,
             labels=analysis.varying_labels,
             series_column=table.series_column,
             sentinels=table.sentinels,
         )
+        coded = replace(stack, labels=table.codes(stack.labels, draft.labels))
+
+        def undriven(draft: Self) -> np.ndarray:
+            own = replace(coded, values=draft._for_training(draft.encode(stack)))
+            read = draft.columns(own)
+            return draft.drivers.opened(own.values, read) - draft.drivers.effects(read)
+
+        # Gates come first, since neither warps nor seasons should heed the cells that they hold.
+        draft = draft._with_gates(coded)
+        rows = undriven(draft)
+        for channel in {gate.channel for gate in draft.drivers.gates}:
+            coordinate = draft.order[channel]
+            warps[coordinate] = Warp.fit(*shapes[coordinate], np.isnan(rows[:, channel]))
+        draft = draft.model_copy(update={"warps": tuple(warps)})
+        seasons = Seasons.fit(table, undriven(draft))
+        draft = draft.model_copy(update={"seasons": seasons})._with_effects(table)
+        if draft.flags or draft.drivers.terms:
+            seasons = Seasons.fit(table, undriven(draft))
         rows = draft._for_training(draft.encode(stack))
-        seasons = Seasons.fit(table, rows)
-        draft = draft.model_copy(update={"seasons": seasons})._with_drivers(table)
-        if draft.flags or draft.drivers != Drivers():
-            stack = replace(stack, labels=table.codes(stack.labels, draft.labels))
-            own = replace(stack, values=draft._for_training(draft.encode(stack)))
-            rows = draft.drivers.opened(own.values, draft.columns(own))
-            seasons = Seasons.fit(table, rows - draft.drivers.effects(draft.columns(own)))
         system = System.fit(analysis, attributes, rows) if joint and len(table.series) > 1 else None
         partners = _partners(
             [columns[c] for c in draft.order], [draft.warps[c] for c in draft.order]
         )
         return draft.model_copy(update={"seasons": seasons, "partners": partners, "system": system})
 
-    def _with_drivers(self, table: Table) -> Self:
-        """This transform with its gates and effects, and with its rows in the order they need."""
-        rows, order, warps = self.rows(table), self.order, [self.warps[c] for c in self.order]
-        stack = replace(rows.stack, values=self._for_training(rows.stack.values))
-        columns, ends = (
-            self.columns(stack),
-            np.cumsum([0, *map(len, self.labels.values())]).tolist(),
-        )
-        labels, is_level = ends[-1], np.array([self.parts[self.owners[c]].is_level for c in order])
-        # What has fewer values can drive what has more. A label has the fewest.
+    def _with_gates(self, stack: Stack) -> Self:
+        """This transform with the gates of a `stack` that has the codes of its labels."""
+        warps, values = [self.warps[c] for c in self.order], self.encode(stack)
+        labels = self.label_width
+        switches = [*range(labels), *(labels + c for c, w in enumerate(warps) if w.is_switch)]
+        atoms = {
+            channel: float(warp.warp(warp.atom))
+            for channel, warp in enumerate(warps if switches else [])
+            if warp.atom is not None and np.isinf(_settings(values[:, channel], warp))
+        }
+        gates = find_gates(self.columns(replace(stack, values=values)), labels, switches, atoms)
+        return self.model_copy(update={"drivers": Drivers(gates=tuple(gates))})
+
+    def _with_effects(self, table: Table) -> Self:
+        """This transform with the effects of its drivers, and its rows in the order they need."""
+        rows, order, labels = self.training_rows(table), self.order, self.label_width
+        stack, warps = rows.stack, [self.warps[c] for c in order]
+        # A label can drive any channel, and a level can drive what has at least as many values.
         counts = np.array([_settings(*pair) for pair in zip(stack.values.T, warps, strict=True)])
-        is_switch = np.array([len(warp.levels) == 2 for warp in warps])
-        is_source = is_switch | is_level & (np.isfinite(counts) | (is_level.sum() <= _MOST_DRIVERS))
-        allowed = is_source[:, None] & (counts[:, None] <= counts) & ~np.eye(len(order), dtype=bool)
+        is_switch = np.array([warp.is_switch for warp in warps])
+        is_level = np.array([self.parts[self.owners[c]].is_level for c in order])
+        is_level &= np.isfinite(counts) | (is_level.sum() <= _MOST_DRIVERS)
+        allowed = (is_switch | is_level)[:, None] & (counts[:, None] <= counts)
         allowed[np.ix_(np.isinf(counts), np.array(self.walks)[order])] = False
-
-        atoms = {c: float(w.warp(w.atom)) for c, w in enumerate(warps) if w.atom is not None}
-        atoms = {c: atom for c, atom in atoms.items() if np.isinf(counts[c])}
-        switches = [*range(labels), *(labels + np.flatnonzero(is_switch)).tolist()]
-        gated = Drivers(gates=tuple(find_gates(columns, labels, switches, atoms)))
-        columns[:, labels:] = gated.opened(stack.values, columns)
-        sources = [
-            *map(range, ends, ends[1:]),
-            *(range(labels + c, labels + c + 1) for c in range(len(order))),
-        ]
-        allowed = np.vstack([np.ones((len(self.labels), len(order)), bool), allowed])
+        np.fill_diagonal(allowed, False)
+        sizes = [len(levels) for levels in self.labels.values()]
         calendar = rows.context[:, : self.seasons.width]
-        drivers, leads = find_effects(columns, sources, allowed, stack, calendar)
+        drivers, leads = find_effects(self.columns(stack), sizes, allowed, stack, calendar)
 
-        is_driver = leads.sum(1) > 1
+        is_driver, ranked = leads.sum(1) > 1, np.argsort(leads.sum(0), kind="stable")
         is_flag = is_switch | is_driver & np.isfinite(counts)
-        ranked = np.argsort(leads.sum(0), kind="stable")
         flags, leaders = (
             tuple(order[c] for c in ranked if own[c]) for own in (is_flag, is_driver & ~is_flag)
         )
         ordered = self.model_copy(update={"flags": flags, "leaders": leaders})
-        drivers = drivers.model_copy(update={"gates": gated.gates})
-        drivers = drivers.reordered([order.index(c) for c in ordered.order], labels)
+        drivers = drivers.model_copy(update={"gates": self.drivers.gates})
+        moved = [order.index(c) for c in ordered.order]
+        cells = self.cells(replace(stack, values=stack.values[:, moved]))
+        switches, levels = (
+            np.flatnonzero(x[moved]).tolist() for x in (is_switch, is_level & ~is_switch)
+        )
+        grades = find_grades(cells, [*switches, *range(len(order), cells.shape[1])], levels, stack)
+        drivers = drivers.reordered(moved, labels).model_copy(update={"grades": tuple(grades)})
         return ordered.model_copy(update={"drivers": drivers})
+
+    @property
+    def label_width(self) -> int:
+        return sum(map(len, self.labels.values()))
+
+    def cells(self, stack: Stack) -> np.ndarray:
+        """The values of a table in model space, and then its labels' codes. NaN is unknown."""
+        codes = np.asarray(stack.labels)
+        return np.hstack([stack.values, np.where(codes < 0, np.nan, codes)])
 
     def columns(self, stack: Stack) -> np.ndarray:
         """What `drivers` read of a table in model space: its one-hot labels, then its values."""
@@ -263,15 +295,35 @@ class WarpTransform(CoordinateMap, frozen=True):
         return len(self.system.names) if self.system else 0
 
     def describe(self) -> list[str]:
-        owners = self.owners
-        names = [self.names[self.parts[owners[coordinate]].channel] for coordinate in self.order]
-        lines = [*super().describe(), *self.seasons.describe(names)]
+        lines = [*super().describe(), *self.seasons.describe(self._model_names)]
+        names = self._model_names
+        sources = [*(name for name, own in self.labels.items() for _ in own), *names]
+        for name, weights in zip(names, self.drivers.weights, strict=False):
+            if own := [sources[column] for column, _ in compress(self.drivers.terms, weights)]:
+                lines.append(f"Drawn for {', '.join(dict.fromkeys(own))}: {name}.")
+        lines += [f"Rule: {self._gate_rule(gate)}." for gate in self.drivers.gates]
         if self.system:
             lines.append(
                 f"The {self.joint_series:,} series are one system, and each starts from its own "
                 "last level."
             )
         return lines
+
+    @property
+    def _model_names(self) -> list[str]:
+        owners = self.owners
+        return [self.names[self.parts[owners[coordinate]].channel] for coordinate in self.order]
+
+    def _gate_rule(self, gate: Gate) -> str:
+        names, order, channel = self._model_names, self.order, gate.column - self.label_width
+        if channel < 0:
+            switch = [f"{n} is {own!r}" for n in self.labels for own in self.labels[n]][gate.column]
+        else:
+            level = self.warps[order[channel]].decode(np.array([gate.level]))[0]
+            switch = f"{names[channel]} is {level:g}"
+        name, atom = names[gate.channel], self.warps[order[gate.channel]].atom
+        is_level = self.parts[self.owners[order[gate.channel]]].is_level
+        return f"{name} {f'is {atom:g}' if is_level else 'is held'} whenever {switch}"
 
     def encode(self, stack: Stack, rng: np.random.Generator | None = None) -> np.ndarray:
         columns = self.to_coordinates(stack)
@@ -330,6 +382,11 @@ class WarpTransform(CoordinateMap, frozen=True):
                 least = least if warp.levels else min(least, 0)
                 is_outside = (column < least) | (column > most)
                 yield f"{name} stays between {least:g} and {most:g}", is_outside
+        for gate in self.drivers.gates:
+            values, warp = self.encode(stack), self.warps[self.order[gate.channel]]
+            is_off = np.abs(values[:, gate.channel] - warp.warp(warp.atom or 0)) > CELL
+            is_held = gate.holds(self.columns(replace(stack, values=values)))
+            yield f"in the data, {self._gate_rule(gate)}", is_held & is_off
 
     def first_values(self, start: Mapping[int, float]) -> dict[int, float]:
         """What model channels must begin with, for levels to start at the given values."""

@@ -46,11 +46,17 @@ class Warp(Stored, frozen=True):
 
     @classmethod
     def fit(
-        cls, column: np.ndarray, stack: Stack, is_walk: bool, bound: Bound | None = None
+        cls,
+        column: np.ndarray,
+        stack: Stack,
+        is_walk: bool,
+        bound: Bound | None = None,
+        is_held: np.ndarray | bool = False,
     ) -> Self:
         """The map under which `column` is easiest to predict. The steps of a walk stay linear.
 
         It keeps the column's sign, the values at which it piles up, and the table's `bound` on it.
+        Rows that a gate holds need no predicting.
         """
         support = Support.of(column, stack.series)
         distinct, counts = support.distinct, support.counts
@@ -64,7 +70,7 @@ class Warp(Stored, frozen=True):
         if support.is_discrete and support.shared.all() and not (is_walk or is_count):
             levels, distinct, step, anchor = distinct, np.arange(len(distinct)), 1.0, 0.0
             column = np.interp(column, levels, distinct)
-        values = finite(column)
+        values = finite(column := np.where(is_held, np.nan, column))
         size = significant(np.ptp(np.quantile(values, [0.05, 0.95])) / 3.3 or values.std(), 2)
 
         def on_grid(value: float) -> float:
@@ -113,6 +119,10 @@ class Warp(Stored, frozen=True):
     @property
     def is_constant(self) -> bool:
         return self.bounds[0] == self.bounds[1]
+
+    @property
+    def is_switch(self) -> bool:
+        return len(self.levels) == 2
 
     @property
     def bounds(self) -> np.ndarray:
