@@ -226,7 +226,11 @@ def find_effects(
     design = np.hstack([np.maximum(columns[:, index], knots), columns[:, labels:]])
     is_known, means = np.isfinite(design[some]), np.nanmean(design[:, : len(terms)], axis=0)
     design = np.nan_to_num(design - stack.per_series(design, "mean")[stack.series])[some]
-    calendar = calendar[some].astype(float)
+    lags = np.roll(design[:, np.unique(owners, return_index=True)[1]], 1, axis=0)
+    design, calendar = (
+        np.hstack([design[:, : len(terms)], lags, design[:, -channels:]]),
+        calendar[some].astype(float),
+    )
 
     spectra, last = {}, np.empty(0)
     for channel, rows in enumerate(is_known[:, len(terms) :].T):
@@ -237,7 +241,9 @@ def find_effects(
             ridge = known.T @ known + 1e-3 * np.eye(known.shape[1])
             rest = design[rows] - known @ np.linalg.solve(ridge, known.T @ design[rows])
             cosines = scipy.fft.dct(rest, axis=0, norm="ortho")[1:]
-        spectra[channel] = _Spectrum(cosines[:, [*range(len(terms)), len(terms) + channel]])
+        spectra[channel] = _Spectrum(
+            cosines[:, [*range(design.shape[1] - channels), channel - channels]]
+        )
         is_covered = is_known[rows, : len(terms)].mean(0) >= _COVERED
         allowed[np.array(owners)[~is_covered], channel] = False
 
@@ -251,7 +257,13 @@ def find_effects(
             own = [term for term, owner in enumerate(owners) if owner == source]
             priors = ([1 if knots[term] == STRAIGHT else bend for term in own] for bend in BENDS)
             tried = (spectrum.regress(fit.terms + own, fit.priors + prior) for prior in priors)
-            if (best := max(tried, key=lambda fit: fit.evidence)).evidence > fit.evidence + least:
+            best, lag = (
+                max(tried, key=lambda fit: fit.evidence),
+                len(terms) + len({*owners[: own[0]]}),
+            )
+            # What the source's last value explains as well is left to the autoregression.
+            before, after = (spectrum.regress([*f.terms, lag], [*f.priors, 1]) for f in (fit, best))
+            if min(best.evidence - fit.evidence, after.evidence - before.evidence) > least:
                 yield spectrum.merit(best) - spectrum.merit(fit), source, channel, best
 
     options = [option for channel in fits for option in additions(channel)]
