@@ -5,13 +5,14 @@ from pathlib import Path
 
 import pytest
 
+from lab.progress import is_transient
+
 # Figures are checked through the numbers printed beside them.
 UNCOMPARED_OUTPUTS = (
     "application/vnd.plotly.v1+json",
     "application/vnd.divergence-lab.record+json",
     "stderr",
 )
-WIDGET = "application/vnd.jupyter.widget-view+json"
 NOTEBOOK_DATA = {"05_air_quality_pcfgan": "air", "06_eeg_pcfgan": "eeg"}
 
 
@@ -30,13 +31,13 @@ def pytest_collectstart(collector):
 
 
 def pytest_itemcollected(item):
-    """nbval ignores `clear_output`, so it would compare progress bars that a cell has removed."""
+    """nbval would compare progress bars that a cell has removed, and notices of a first run."""
     if compare := getattr(item, "compare_outputs", None):
-        item.compare_outputs = lambda *sides: compare(*map(without_widgets, sides))
+        item.compare_outputs = lambda *sides: compare(*map(lasting, sides))
 
 
-def without_widgets(outputs):
-    return [output for output in outputs if WIDGET not in output.get("data", {})]
+def lasting(outputs):
+    return [output for output in outputs if not is_transient(output)]
 
 
 def pytest_collection_modifyitems(items):

@@ -6,7 +6,6 @@ channels:
 dependencies:
   - python>=3.11
   - pytorch>=2.9
-  - anywidget
   - bokeh
   - filelock>=3.21.2
   - ipywidgets

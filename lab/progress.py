@@ -4,11 +4,14 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from tqdm.auto import tqdm
 
 LINES = 5  # a log gets the first step, and then each fifth of the work
 LONGEST_SILENCE = 600  # seconds
+WIDGET_MIME = "application/vnd.jupyter.widget-view+json"
+_NOTICE = "divergence-lab-notice"
 
 
 class Progress:
@@ -39,3 +42,17 @@ def progress_bar(
     """Report on work of which `done` steps were taken before. With `quiet`, nothing is shown."""
     with tqdm(total=steps, initial=done, unit="step", disable=quiet or None) as bar:
         yield Progress(bar, quiet)
+
+
+def notice(text: str) -> None:
+    """Say why the caller waits: on stderr, or in a notebook, which paints that red, as output."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if shell and hasattr(shell, "kernel"):
+        shell.display_pub.publish({"text/plain": text}, {_NOTICE: True})
+    else:
+        print(text, file=sys.stderr, flush=True)
+
+
+def is_transient(output: Mapping[str, Any]) -> bool:
+    """Whether a cell's output is a notice or a widget, which is neither stored nor compared."""
+    return _NOTICE in output.get("metadata", {}) or WIDGET_MIME in output.get("data", {})

@@ -6,14 +6,14 @@ import plotly.graph_objects as go
 
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")
 REAL, SYNTHETIC = PALETTE[:2]
-MUTED = "#9AA3AD"
+INK, MUTED, GRID = "#22303C", "#9AA3AD", "#ECEFF2"
 DIVERGENCE_COLOURS = {"kkl": PALETTE[0], "kale": PALETTE[2], "mmd": PALETTE[1]}
 
-_AXIS = {"gridcolor": "#ECEFF2", "linecolor": "#C5CBD3", "zeroline": False, "automargin": True}
+_AXIS = {"gridcolor": GRID, "linecolor": "#C5CBD3", "zeroline": False, "automargin": True}
 _TEMPLATE = go.layout.Template(
     layout={
         "colorway": PALETTE,
-        "font": {"family": "system-ui, sans-serif", "size": 13, "color": "#22303C"},
+        "font": {"family": "system-ui, sans-serif", "size": 13, "color": INK},
         "paper_bgcolor": "white",
         "plot_bgcolor": "white",
         "xaxis": _AXIS,

@@ -1,8 +1,9 @@
 import sys
+from types import SimpleNamespace
 
 import pytest
 
-from lab.progress import progress_bar
+from lab.progress import is_transient, notice, progress_bar
 
 
 def count_to_a_thousand(**options):
@@ -25,3 +26,18 @@ def test_only_a_terminal_gets_a_bar_and_quiet_shows_nothing(terminal, quiet, cap
     count_to_a_thousand(quiet=quiet)
     shown = capsys.readouterr().err
     assert (not shown, "100%|" in shown) == (quiet, terminal and not quiet)
+
+
+def test_a_notice_goes_to_stderr_but_is_plain_output_in_a_notebook(capsys, monkeypatch):
+    notice("wait")
+    assert capsys.readouterr() == ("", "wait\n")
+
+    outputs = []
+    publisher = SimpleNamespace(publish=lambda *output: outputs.append(output))
+    shell = SimpleNamespace(kernel=None, display_pub=publisher)
+    monkeypatch.setattr("IPython.get_ipython", lambda: shell)
+    notice("wait")
+    ((data, metadata),) = outputs
+    assert (data, capsys.readouterr()) == ({"text/plain": "wait"}, ("", ""))
+    assert is_transient({"data": data, "metadata": metadata})
+    assert not is_transient({"data": data, "metadata": {}})

@@ -49,6 +49,7 @@ def test_a_notebook_declares_the_parameters_that_it_reads_and_never_overwrites_o
 def test_a_stored_notebook_is_small_and_shows_nothing_as_an_error(path):
     cells = nbformat.read(path, as_version=4).cells
     assert "stderr" not in [out.get("name") for cell in cells for out in cell.get("outputs", [])]
+    assert "widget-view" not in path.read_text(encoding="utf-8")  # unrun, it would show its repr
     assert path.stat().st_size < 600_000, "Store it with `make notebooks`."
 
 

@@ -12,39 +12,75 @@ from io import BytesIO
 from pathlib import Path
 
 import nbformat
+import numpy as np
 from nbclient import NotebookClient
 from PIL import Image
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Page, sync_playwright
 from plotly.offline import get_plotlyjs
 
+from lab.experiments.notebook import RECORD_MIME
+from lab.progress import is_transient
+
 PLOTLY_MIME = "application/vnd.plotly.v1+json"
-RECORD_MIME = "application/vnd.divergence-lab.record+json"
 # These figures hold downloaded data, which stays out of the repository.
 PICTURES_ONLY = ("05", "06", "07")
 LARGEST_INTERACTIVE = 20_000  # characters of JSON; a larger figure is stored as its picture alone
-TO_PNG = """figure => Plotly.toImage(
-    figure, {format: 'png', width: figure.layout.width ?? 960, height: figure.layout.height ?? 420}
-)"""
+LARGEST_ANIMATION = 270_000  # bytes; a larger one is stored as its last frame
+FRAME_MS, LAST_FRAME_MS = 200, 2000
+# An animation gives a picture of each frame, without the controls, which a picture cannot work.
+TO_PNGS = """async ({data, layout, frames}) => {
+    const size = {format: 'png', width: layout.width ?? 960, height: layout.height ?? 420};
+    if (!frames) return [await Plotly.toImage({data, layout}, size)];
+    const pictures = [];
+    for (const frame of frames) {
+        frame.traces.forEach((trace, i) => Object.assign(data[trace], frame.data[i]));
+        const caption = {
+            text: `step ${frame.name}`, showarrow: false,
+            xref: 'paper', yref: 'paper', x: 0.5, y: 0, yanchor: 'top',
+        };
+        const annotations = [...layout.annotations ?? [], caption];
+        const still = {...layout, annotations, sliders: [], updatemenus: []};
+        pictures.push(await Plotly.toImage({data, layout: still}, size));
+    }
+    return pictures;
+}"""
 
 
-def with_palette(data_url: str) -> str:
-    """The same PNG in 128 colours, which is a quarter of the size. Both are in base64."""
-    picture = Image.open(BytesIO(base64.b64decode(data_url.split(",")[1]))).convert("RGB")
-    picture.quantize(128, Image.Quantize.MAXCOVERAGE).save(file := BytesIO(), "PNG", optimize=True)
+def small_png(frames: list[bytes]) -> str:
+    """One PNG in base64, animated if there are several. In 128 colours it is a quarter the size."""
+    # A viewer that plays no animation shows the first frame, so the end comes first.
+    pixels = [Image.open(BytesIO(frame)).convert("RGB") for frame in (frames[-1], *frames[:-1])]
+    width, height = pixels[0].size
+    strip = Image.fromarray(np.vstack(pixels)).quantize(128, Image.Quantize.MAXCOVERAGE)
+    end, *rest = (strip.crop((0, y, width, y + height)) for y in range(0, strip.height, height))
+    durations = [LAST_FRAME_MS, *[FRAME_MS] * len(rest)]
+    end.save(file := BytesIO(), "PNG", optimize=True, append_images=rest, duration=durations)
+    if rest and file.tell() > LARGEST_ANIMATION:
+        return small_png(frames[-1:])
     return base64.b64encode(file.getvalue()).decode()
 
 
+def store_picture(bundle: dict, page: Page, largest_interactive: int) -> None:
+    bundle.pop(RECORD_MIME, None)  # only a batch run reads it
+    if figure := bundle.get(PLOTLY_MIME):
+        urls = page.evaluate(TO_PNGS, figure)
+        bundle["image/png"] = small_png([base64.b64decode(url.split(",")[1]) for url in urls])
+        if len(json.dumps(figure)) > largest_interactive:
+            del bundle[PLOTLY_MIME]
+    elif svg := bundle.get("image/svg+xml"):  # JupyterLab shows none from a notebook not yet run
+        page.evaluate("svg => document.body.innerHTML = svg", svg)
+        bundle.clear()
+        bundle["image/png"] = small_png([page.locator("svg").screenshot()])
+
+
 def store_pictures(notebook: nbformat.NotebookNode, largest_interactive: int) -> None:
-    bundles = [out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", [])]
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.add_script_tag(content=get_plotlyjs())
-        for bundle in bundles:
-            bundle.pop(RECORD_MIME, None)  # only a batch run reads it
-            if figure := bundle.get(PLOTLY_MIME):
-                bundle["image/png"] = with_palette(page.evaluate(TO_PNG, figure))
-                if len(json.dumps(figure)) > largest_interactive:
-                    del bundle[PLOTLY_MIME]
+        for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+            for output in cell.outputs:
+                store_picture(output.get("data", {}), page, largest_interactive)
+            cell.outputs = [output for output in cell.outputs if not is_transient(output)]
 
 
 def refresh(path: Path) -> None:

@@ -5,6 +5,7 @@ import pytest
 
 from lab.datasets import ornstein_uhlenbeck
 from lab.gans import Training
+from lab.gans.training import curves
 from lab.gans.training.curves import train_live
 
 
@@ -19,11 +20,7 @@ def test_an_interrupt_gives_the_model_so_far_and_each_call_draws_all_steps(
     monkeypatch.setattr("IPython.display.display", lambda _: None)
     monkeypatch.setattr("lab.gans.training.curves.REDRAW_SECONDS", -1)
     monkeypatch.setattr("lab.gans.training.curves.REDRAW_SHARE", -1)
-    owner, name = (
-        (training.loop.live, "train_step")
-        if where == "in a step"
-        else (go.FigureWidget, "batch_update")
-    )
+    owner, name = (training.loop.live, "train_step") if where == "in a step" else (curves, "sketch")
     usual = getattr(owner, name)
 
     def interrupted(*given):

@@ -10,6 +10,7 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from lab.gans import Model, Training
+from lab.sketch import Line, sketch
 from lab.style import PALETTE, styled
 
 REDRAW_SECONDS = 0.5
@@ -68,14 +69,16 @@ def train_live(training: Training) -> Model:
 
 def _follow(training: Training) -> None:
     from IPython.display import display
+    from ipywidgets import HTML
 
-    widget, drawn = go.FigureWidget(loss_curves({"": training.history})), 0.0
-    display(widget)
+    picture, drawn = HTML(_sketched(training.history)), 0.0
+    display(picture)
     with closing(training.with_progress_bar()) as snapshots:
         for snapshot in snapshots:
             if time.monotonic() - drawn > max(REDRAW_SECONDS, REDRAW_SHARE * snapshot.seconds):
-                curves = thinned(training.history)
-                with widget.batch_update():
-                    for trace, (_, values) in zip(widget.data, curves.items(), strict=True):
-                        trace.x, trace.y = values.index.tolist(), values.tolist()
-                drawn = time.monotonic()
+                picture.value, drawn = _sketched(training.history), time.monotonic()
+
+
+def _sketched(history: pd.DataFrame) -> str:
+    curves = thinned(history).items()
+    return sketch({loss: [Line(np.c_[one.index, one], PALETTE[0])] for loss, one in curves})

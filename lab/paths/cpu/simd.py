@@ -21,6 +21,8 @@ from numba import njit, types
 from numba.core import cgutils, event
 from numba.extending import intrinsic, models, overload, register_model
 
+from lab import progress
+
 _FEATURES = numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
 _AVX512, _AVX = "+avx512vl" in _FEATURES, "+avx" in _FEATURES
 # Zen 4 splits 64-byte operations in two, so there they only double the load on the cache.
@@ -192,7 +194,7 @@ class _Announcer(event.Listener):
     def on_start(self, started: Any) -> None:
         if started.data["dispatcher"] is self.kernel:
             note = f"Compiling the CPU's {self.name} pass, which is then kept for later runs."
-            print(note, file=sys.stderr, flush=True)
+            progress.notice(note)
 
     def on_end(self, ended: Any) -> None:
         pass

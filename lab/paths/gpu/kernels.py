@@ -14,7 +14,6 @@ just those, without the host knowing which.
 """
 
 import math
-import sys
 from collections.abc import Callable
 from functools import cache
 from inspect import signature
@@ -232,9 +231,10 @@ def adjoint_step(h: Pair, adjoint: Pair, rules: Pointer) -> Pair:
 @triton.constexpr_function
 def announce(name: str, bits: int) -> None:
     """Say why the caller waits. Triton calls this as it compiles, and not for a cached kernel."""
+    from lab.progress import notice  # Triton refuses a plain function among the globals
+
     if not triton.knobs.runtime.interpret:
-        note = f"Compiling the GPU's {name} pass in float{bits}, which is then kept for later runs."
-        print(note, file=sys.stderr, flush=True)
+        notice(f"Compiling the GPU's {name} pass in float{bits}, which is kept for later runs.")
 
 
 def _kernel(function: Callable[..., None]) -> Any:
