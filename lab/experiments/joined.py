@@ -8,10 +8,10 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from lab.clouds import FlowResult, w2
-from lab.clouds.flows.animation import curves, dense_at_start, playback_controls, spread
+from lab.clouds.flows.animation import dense_at_start
 from lab.style import DIVERGENCE_COLOURS, MUTED, styled
 
-_MEASURED, _FRAMES, _DRAWN = 36, 12, 16
+_MEASURED = 36
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,6 @@ class Lane:
     """One flow at some of its `steps`. `roughness` is a multiple of the target's."""
 
     steps: np.ndarray
-    paths: np.ndarray
     w2: list[float]
     roughness: list[float]
     seconds: float
@@ -30,7 +29,6 @@ class Lane:
         paths = result.trajectory[kept]
         return cls(
             steps=np.array(result.trajectory_steps)[kept],
-            paths=paths,
             w2=[w2(now, target) for now in paths],
             roughness=[roughness(now) / roughness(target) for now in paths],
             seconds=seconds,
@@ -39,9 +37,8 @@ class Lane:
 
 @dataclass(frozen=True)
 class PathRace:
-    """Each divergence's flow onto `target`, and the W2 of a fresh sample of the target's law."""
+    """Each divergence's flow, and the W2 of a fresh sample of the target's law."""
 
-    target: np.ndarray
     lanes: dict[str, Lane]
     fresh_w2: float
 
@@ -61,37 +58,6 @@ def race_table(race: PathRace) -> str:
     ]
     start = f"{'at the start':15} W2 ≈ {first.w2[0]:.3f}, roughness ≈ {first.roughness[0]:.2f}"
     return "\n".join([start, *ends, f"{'a fresh sample':15} W2 ≈ {race.fresh_w2:.3f}"])
-
-
-def race_animation(race: PathRace) -> go.Figure:
-    """Some of each flow's paths in motion, side by side, over some of the target's."""
-    longest = max((lane.steps for lane in race.lanes.values()), key=lambda steps: steps[-1])
-    frames = [
-        go.Frame(
-            name=str(step),
-            data=[
-                curves(
-                    lane.paths[np.searchsorted(lane.steps, step, "right") - 1, :_DRAWN],
-                    DIVERGENCE_COLOURS[name],
-                    name,
-                )
-                for name, lane in race.lanes.items()
-            ],
-            traces=[3, 4, 5],
-        )
-        for step in longest[spread(len(longest), _FRAMES)]
-    ]
-    figure = make_subplots(
-        cols=3, subplot_titles=[name.upper() for name in race.lanes], horizontal_spacing=0.02
-    )
-    backdrop = curves(race.target[:_DRAWN], MUTED, "target")
-    figure.add_traces([backdrop] * 3 + list(frames[-1].data), rows=1, cols=[1, 2, 3] * 2)
-    figure.frames = frames
-    square = {"range": [-1.5, 1.5], "showticklabels": False, "constrain": "domain"}
-    figure.update_xaxes(square).update_yaxes(square)
-    figure.for_each_yaxis(lambda axis: axis.update(scaleanchor=axis.anchor))
-    figure.update_layout(showlegend=False, **playback_controls([frame.name for frame in frames]))
-    return styled(figure, "Brownian paths move onto circles (the target is grey)", height=480)
 
 
 def race_curves(race: PathRace) -> go.Figure:

@@ -5,11 +5,11 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import lab
-from lab.clouds import shape, w2
+from lab.clouds import flow_steps, shape, w2
 from lab.errors import InputError
 from lab.experiments.kkl import Claim, averaged, cross_distance, verdicts
 from lab.experiments.kkl.parameters import ConcentrationParameters
-from lab.experiments.kkl.race import race, steps_to
+from lab.experiments.kkl.race import measured, race_animation, steps_to
 
 X, Y = shape("blob", 20), shape("rings", 30)
 
@@ -30,12 +30,24 @@ def test_a_failed_claim_is_said_to_fail():
 
 def test_a_race_measures_true_steps_and_reports_divergence():
     good = {"divergence": "mmd", "steps": 33, "bandwidth": 0.5}
-    traces = race(X, Y, {"good": good, "bad": {**good, "step_size": 1e4}}, "cpu")
-    trace = traces["good"]
+    trace, bad = (
+        measured(flow_steps(X, Y, **good, step_size=size, device="cpu"), Y, "mmd", "cpu")
+        for size in (None, 1e4)
+    )
     assert (trace["steps"][0], trace["steps"][-1]) == (0, 33)
     assert trace["w2"][-1] == pytest.approx(w2(lab.flow(X, Y, **good).particles, Y), rel=1e-3)
     assert 0 < steps_to(trace, 0.5) < 33
-    assert [trace["diverged"], traces["bad"]["diverged"]] == [False, True]
+    assert [trace["diverged"], bad["diverged"]] == [False, True]
+
+
+def test_an_animation_shows_each_flow_at_the_frames_step_or_at_its_end():
+    results = {str(steps): lab.flow(X, Y, "mmd", steps, 0.5, step_size=0.1) for steps in (3, 40)}
+    frames = race_animation(results, "").frames
+    assert (frames[0].name, frames[-1].name) == ("0", "40")
+    for frame in frames:
+        for dots, result in zip(frame.data, results.values(), strict=True):
+            expected = result.trajectory[min(int(frame.name), result.steps)]
+            np.testing.assert_allclose(np.c_[dots.x, dots.y], expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("name", ["steps", "large_draws"])

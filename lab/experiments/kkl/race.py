@@ -8,7 +8,7 @@ are halved here.
 
 import base64
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any, TypedDict
 
@@ -18,14 +18,17 @@ from plotly.subplots import make_subplots
 from pydantic import Field, PositiveFloat
 from scipy.spatial import KDTree
 
-from lab.clouds import flow_steps, mmd, w2
-from lab.clouds.flows.animation import dots, spread
+from lab.clouds import FlowResult, mmd, w2
+from lab.clouds.flows.animation import curves, dense_at_start, dots, playback_controls, spread
+from lab.clouds.flows.result import Snapshot
 from lab.errors import DivergedError
 from lab.experiments.kkl import rounded
 from lab.experiments.notebook import Fraction, StepParameters, work_clock
 from lab.style import DIVERGENCE_COLOURS, MUTED, styled
 
 _DASHES = ("solid", "dot", "dash", "dashdot")
+_FRAMES, _DRAWN_PATHS = 12, 16
+_BARE = {"showgrid": False, "showticklabels": False, "showline": False, "constrain": "domain"}
 _PICTURED = (0.08, 1.0)  # shares of a run's steps
 
 Methods = dict[str, dict[str, Any]]  # the settings of each flow, by label
@@ -66,16 +69,6 @@ class Trace(TypedDict):
 Race = dict[str, Trace]
 
 
-def race(source: np.ndarray, target: np.ndarray, methods: Methods, device: str) -> Race:
-    """Run each flow from `source` to `target`, and measure it on the way."""
-    return {label: _trace(source, target, settings, device) for label, settings in methods.items()}
-
-
-def fixed(divergence: str, steps: int, bandwidth: float, **more: float) -> dict[str, Any]:
-    """The settings of a flow at one bandwidth."""
-    return {"divergence": divergence, "steps": steps, "bandwidth": bandwidth, **more}
-
-
 def narrowing(steps: int | None) -> Methods:
     """The lab's default flow for each divergence, by label."""
     return {
@@ -109,11 +102,12 @@ def race_table(traces: Race) -> str:
     )
 
 
-def _trace(source: np.ndarray, target: np.ndarray, settings: dict[str, Any], device: str) -> Trace:
+def measured(flow: Iterable[Snapshot], target: np.ndarray, divergence: str, device: str) -> Trace:
+    """Run a flow to its end, and measure it on the way. Its seconds leave out the measuring."""
     clock = work_clock(device)
     start, moments, due, diverged = clock(), {}, 0.0, False
     try:
-        for snapshot in flow_steps(source, target, device=device, **settings):
+        for snapshot in flow:
             moment = clock() - start, snapshot.particles
             if snapshot.step >= due:
                 moments[snapshot.step], due = moment, 1.2 * snapshot.step
@@ -124,7 +118,7 @@ def _trace(source: np.ndarray, target: np.ndarray, settings: dict[str, Any], dev
     steps = np.array(list(moments))
     pictured = [int(steps[np.abs(steps - share * steps[-1]).argmin()]) for share in _PICTURED]
     return Trace(
-        divergence=settings["divergence"],
+        divergence=divergence,
         diverged=diverged,
         steps=steps.tolist(),
         seconds=rounded([seconds for seconds, _ in moments.values()]),
@@ -157,14 +151,44 @@ def race_pictures(target: np.ndarray, traces: Race, title: str, rows: int = 2) -
             caption = {"text": f"step {int(step):,}", "font_size": 11, "standoff": 2}
             axes.xaxis.update(range=[low[0], high[0]], title=caption)
             axes.yaxis.update(range=[low[1], high[1]], scaleanchor=axes.yaxis.anchor)
-    bare = {"showgrid": False, "showticklabels": False, "showline": False, "constrain": "domain"}
-    figure.update_xaxes(bare).update_yaxes(bare)
+    figure.update_xaxes(_BARE).update_yaxes(_BARE)
     aspect = (high - low)[1] / (high - low)[0]
     height = round(150 + rows * (30 + 920 / len(traces) * aspect))
     margin = {"l": 10, "r": 10, "t": 110, "b": 40}
     return styled(figure, title, height).update_layout(
         showlegend=False, margin=margin, title_y=0.98
     )
+
+
+def race_animation(results: Mapping[str, FlowResult], title: str) -> go.Figure:
+    """Flows of points or of paths in the plane, side by side and in motion, over their target."""
+    longest = max(results.values(), key=lambda result: result.steps)
+    steps = np.array(longest.trajectory_steps)[dense_at_start(len(longest.trajectory), _FRAMES)]
+    count = len(results)
+
+    def drawn(cloud: np.ndarray, colour: str) -> go.Scatter:
+        is_points = cloud.ndim == 2
+        return dots(cloud, colour, "") if is_points else curves(cloud[:_DRAWN_PATHS], colour, "")
+
+    def moment(result: FlowResult, step: int) -> go.Scatter:
+        latest = np.searchsorted(result.trajectory_steps, step, "right") - 1
+        return drawn(result.trajectory[latest], DIVERGENCE_COLOURS[result.divergence])
+
+    moving = [*range(count, 2 * count)]
+    frames = [
+        go.Frame(name=str(at), data=[moment(one, at) for one in results.values()], traces=moving)
+        for at in steps
+    ]
+    figure = make_subplots(cols=count, subplot_titles=list(results), horizontal_spacing=0.02)
+    backdrops = [drawn(longest.target, MUTED).update(marker_size=8, opacity=0.6)] * count
+    figure.add_traces([*backdrops, *frames[-1].data], rows=1, cols=[*range(1, count + 1)] * 2)
+    figure.frames = frames
+    points = longest.target.reshape(-1, 2)
+    (left, bottom), (right, top) = points.min(0) - 0.3, points.max(0) + 0.3
+    figure.update_xaxes(_BARE, range=[left, right]).update_yaxes(_BARE, range=[bottom, top])
+    figure.for_each_yaxis(lambda axis: axis.update(scaleanchor=axis.anchor))
+    figure.update_layout(showlegend=False, **playback_controls([frame.name for frame in frames]))
+    return styled(figure, title, height=460)
 
 
 def race_curves(traces: Race, title: str) -> go.Figure:
