@@ -6,6 +6,7 @@ import shutil
 import sys
 from types import ModuleType
 
+import nbformat
 import pandas as pd
 import pytest
 import torch
@@ -16,6 +17,7 @@ from lab.gans import Training
 from tools.api_reference import PAGES, REFERENCE, examples, public_names, reference
 
 MOST_TRAINING_STEPS = 3
+NOTEBOOKS = sorted(REFERENCE.parents[1].glob("notebooks/*.ipynb"))
 
 
 @pytest.fixture
@@ -45,13 +47,22 @@ def test_a_pages_examples_run_in_order(page, readers_folder, monkeypatch):
         exec(compile(source, str(page), "exec"), vars(module))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def markdown(page):
+    if page.suffix == ".md":
+        return page.read_text(encoding="utf-8")
+    cells = nbformat.read(page, as_version=4).cells
+    return "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+
+
+@pytest.mark.parametrize("page", [*PAGES, *NOTEBOOKS], ids=lambda page: page.stem)
 def test_a_pages_links_lead_to_a_file_and_a_heading(page):
     def anchors(path):
-        headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+        headings = re.findall(r"^#+ (.*)", markdown(path), re.MULTILINE)
+        if path.suffix == ".ipynb":  # Jupyter keeps a heading's case and its punctuation
+            return {text.replace(" ", "-") for text in headings}
         return {re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings}
 
-    prose = re.sub(r"(?s)```.*?```|`.*?`", "", page.read_text(encoding="utf-8"))
+    prose = re.sub(r"(?s)```.*?```|`.*?`", "", markdown(page))
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / file if file else page
         assert target.exists(), file

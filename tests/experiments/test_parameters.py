@@ -15,8 +15,10 @@ from lab.experiments.kkl.race import RaceParameters
 from lab.experiments.notebook import Parameters, recorded
 from lab.experiments.pcfgan import development, fbm, tables
 from lab.experiments.pcfgan.ou import OuParameters
-from lab.experiments.pcfgan.training import Experiment, GanParameters, RoughParameters
+from lab.experiments.pcfgan.stocks import StockParameters
+from lab.experiments.pcfgan.training import RoughParameters, paper_recipe, use_step
 from lab.files import bundled
+from lab.gans import Training
 
 OTHER = {
     **{"alpha": 0.3, "lam": 0.3, "bandwidth": 0.7, "step_size": 0.01, "dimension": 2},
@@ -27,10 +29,11 @@ OTHER = {
 }
 
 
-def method_of(number):
-    """A notebook's imports and its cells that are tagged "method", as a module."""
+def method_of(number, **names):
+    """A notebook's imports and its cells that are tagged "method", as a module with `names`."""
     (path,) = bundled("notebooks").glob(f"{number}_*.ipynb")
     module = ModuleType(path.stem)
+    vars(module).update(names)
     for cell in nbformat.read(path, as_version=4).cells:
         for node in ast.parse(cell.source).body if cell.cell_type == "code" else ():
             is_import = isinstance(node, ast.Import | ast.ImportFrom)
@@ -82,12 +85,26 @@ def calls_to(module, name, experiment, result):
     return calls
 
 
-def training_of(data):
+def training_of(number):
+    """The recipe and the data of the run that a notebook sets up."""
+
     def setup(parameters):
-        experiment = Experiment(data, getattr(parameters, "model", "no_embedding"), parameters)
-        return experiment.training.header.recipe, experiment.windows.sum()
+        header = method_of(number, parameters=parameters).training.header
+        return header.recipe, header.data
 
     return setup
+
+
+def flows_of(notebook, experiment):
+    """The clouds and the settings of each flow, which is not run."""
+
+    def flows(parameters):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(notebook, "flow_steps", lambda x, y, **named: (x.sum(), y.sum(), named))
+            patch.setattr(notebook, "measured", lambda flow, *_: flow)
+            return list(experiment(parameters)[1].values())
+
+    return flows
 
 
 SMALL, FEW = {"steps": 1, "sample_size": 10}, {"sample_size": 100}
@@ -98,13 +115,13 @@ EXPERIMENTS = {
         lab, "kkl", concentration.concentration, 1.0
     ),
     DescentParameters(**SMALL): gaussians.gaussian_descents,
-    RaceParameters(): calls_to(rings, "race", rings.three_rings, {}),
-    RaceParameters(seed=1): calls_to(spiral, "race", spiral.shape_transfer, {}),
-    OuParameters(**FEW): training_of("ou"),
-    RoughParameters(**FEW): training_of("rough_volatility"),
-    GanParameters(**FEW): training_of("sample"),
+    RaceParameters(): flows_of(rings, rings.three_rings),
+    RaceParameters(seed=1): flows_of(spiral, spiral.shape_transfer),
+    OuParameters(**FEW): training_of("02"),
+    RoughParameters(**FEW): training_of("04"),
+    StockParameters(**FEW): training_of("03"),
 }
-SCORING = {"draws", "repeats", "checkpoint"}  # these act after a GAN's setup
+SCORING = {"draws", "repeats", "checkpoint", "data"}  # these act after the setup, or download
 
 
 @pytest.mark.parametrize("base", EXPERIMENTS, ids=lambda base: type(base).__name__)
@@ -128,7 +145,25 @@ def test_every_parameter_changes_the_experiment(base):
 )
 def test_a_parameter_that_could_not_act_is_refused(given, cause):
     with pytest.raises(InputError, match=cause):
-        training_of("sample")(GanParameters.from_notebook(given))
+        training_of("03")(StockParameters.from_notebook(given))
+
+
+@pytest.mark.parametrize("number", ["02", "03", "04", "05", "06"])
+def test_a_notebooks_training_step_is_the_labs_to_the_last_bit(number):
+    (path,) = bundled("notebooks").glob(f"{number}_*.ipynb")
+    cells = nbformat.read(path, as_version=4).cells
+    (source,) = (cell.source for cell in cells if cell.source.startswith("def train_step"))
+    exec(source, notebook := {"torch": torch})
+    recipe = paper_recipe("sample", "no_embedding" if number == "02" else "pcfgan")
+    windows = np.random.default_rng(0).random((20, 6, 2))
+    own, usual, idle = (
+        Training(windows, recipe=recipe, steps=3, batch=8, order=3, device="cpu") for _ in range(3)
+    )
+    use_step(own, notebook["train_step"])
+    use_step(idle, lambda gan, _: (torch.zeros(()),) * len(gan.losses))
+    own, usual, idle = (run.run(progress=False).tensors for run in (own, usual, idle))
+    torch.testing.assert_close(own, usual, rtol=0, atol=0)
+    assert not idle["history"].any()
 
 
 def test_a_varied_flow_is_not_labelled_as_the_papers():

@@ -6,16 +6,23 @@ from scipy.stats import norm
 
 from lab.datasets import ornstein_uhlenbeck
 from lab.experiments.pcfgan import ou
-from lab.experiments.pcfgan.training import Experiment, paper_recipe
+from lab.experiments.pcfgan.training import (
+    GanParameters,
+    describe_run,
+    paper_recipe,
+    profile_recipe,
+    split,
+)
+from lab.gans import Training
 
 
 @pytest.mark.parametrize("stretch", [1, 1.5])
 def test_the_gap_to_the_exact_law_is_that_of_two_gaussians(stretch):
     process = {"mu": 0.05, "theta": 0.1, "sigma": 2.0}
-    experiment = Experiment("ou", "no_embedding", ou.OuParameters(device="cpu", **process))
+    real = split(ornstein_uhlenbeck(10_000, seed=0, **process), seed=0)
     paths = ornstein_uhlenbeck(40_000, seed=1, **process)
     paths = paths.mean(0) + stretch * (paths - paths.mean(0))
-    table = ou.marginal_table(experiment, paths)
+    table = ou.marginal_table(*real, paths, **process)
 
     x = np.linspace(0, 4, 400)
     gap = (norm.cdf(x) - norm.cdf(x / stretch)).max()
@@ -25,6 +32,17 @@ def test_the_gap_to_the_exact_law_is_that_of_two_gaussians(stretch):
 
 @pytest.mark.parametrize("loss", ["recovery", "regularisation"])
 @pytest.mark.parametrize("data", ["stocks", "air"])
-def test_an_ablation_differs_from_the_whole_model_by_one_weight(data, loss):
-    whole = paper_recipe(data, "pcfgan")
-    assert paper_recipe(data, f"no_{loss}") == whole.with_(**{f"{loss}_weight": 0}) != whole
+@pytest.mark.parametrize("profile", ["quick", "paper"])
+def test_an_ablation_differs_from_the_whole_model_by_one_weight(data, loss, profile):
+    whole, ablated = (
+        profile_recipe(data, model, GanParameters(profile=profile))
+        for model in ("pcfgan", f"no_{loss}")
+    )
+    assert ablated == whole.with_(**{f"{loss}_weight": 0}) != whole
+
+
+def test_a_run_reports_the_steps_that_are_done():
+    recipe = paper_recipe("ou", "rgan", steps=6, batch=4, width=4)
+    training = Training(ornstein_uhlenbeck(20, length=5), recipe=recipe, device="cpu")
+    next(iter(training))
+    assert "1 steps are done, of the full schedule's 20,000" in describe_run("ou", "rgan", training)

@@ -2,10 +2,10 @@
 
 import pytest
 
-from lab.datasets import is_cached
-from lab.experiments.pcfgan.shipped import Shipped
-from lab.experiments.pcfgan.training import paper_recipe
+from lab.datasets import is_cached, paper_windows
+from lab.experiments.pcfgan.training import paper_recipe, split
 from lab.files import bundled
+from lab.gans import Training, load
 
 FILES = sorted(bundled("data/checkpoints").glob("*.safetensors"))
 
@@ -19,9 +19,9 @@ def test_all_are_there_and_small():
 def test_each_had_the_papers_whole_schedule_and_never_saw_the_held_out_windows(data):
     if not is_cached(data):
         pytest.skip(f"the {data} data is not in the cache: see docs/data.md")
-    shipped = Shipped(data, "cpu")
     recipe = paper_recipe(data, "no_embedding" if data == "ou" else "pcfgan")
-    header = shipped.model.header
+    header = load(bundled(f"data/checkpoints/{data}.safetensors"), "cpu").header
     assert (header.recipe, header.step) == (recipe, recipe.steps)
     if data != "rough_volatility":  # a few of its 8 million values round by processor
-        assert header.data == shipped.experiment.training.header.data
+        seen, _ = split(paper_windows(data)[0], seed=0)
+        assert header.data == Training(seen, recipe=recipe, device="cpu").header.data

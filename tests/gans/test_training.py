@@ -14,8 +14,9 @@ import torch
 import lab
 from lab.adam import Adam
 from lab.causal import fitting
+from lab.datasets import paper_windows
 from lab.experiments.pcfgan.ou import marginal_table
-from lab.experiments.pcfgan.training import Experiment, TrainingParameters
+from lab.experiments.pcfgan.training import TrainingParameters, profile_recipe, split
 from lab.gans import RECIPES, Recipe, Training
 from lab.gans.objectives import MODELS, OBJECTIVES, recurrent
 from lab.gans.objectives.pcfgan import PaperEPCFD
@@ -354,13 +355,15 @@ def test_adam_is_torchs_with_clipping_and_decay(carry):
 
 
 def test_a_short_run_of_the_basic_model_learns_the_ou_marginals():
-    experiment = Experiment("ou", "no_embedding", TrainingParameters(device="cpu"))
+    seen, held_out = split(paper_windows("ou")[0], seed=0)
+    recipe = profile_recipe("ou", "no_embedding", TrainingParameters())
+    training = Training(seen, recipe=recipe, device="cpu")
 
     def gaps(model):
-        return marginal_table(experiment, model.sample_array(4000, seed=0))["CDF gap"]
+        return marginal_table(seen, held_out, model.sample_array(4000, seed=0))["CDF gap"]
 
-    assert gaps(experiment.untrained).max() > 0.8
-    assert gaps(experiment.training.run(progress=False)).max() < 0.2
+    assert gaps(training.model()).max() > 0.8
+    assert gaps(training.run(progress=False)).max() < 0.2
 
 
 @pytest.mark.parametrize("recipe", ["rgan", "timegan", "cotgan", "paper"])

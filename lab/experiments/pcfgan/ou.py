@@ -6,7 +6,7 @@ from pydantic import PositiveFloat
 from scipy.stats import ks_2samp, kstest
 
 from lab.datasets.simulators import ornstein_uhlenbeck_moments
-from lab.experiments.pcfgan.training import PROCESS_SETTINGS, Experiment, TrainingParameters
+from lab.experiments.pcfgan.training import TrainingParameters
 
 SHOWN_STEPS = (10, 20, 30, 40, 50, 60)
 JUDGED_PATHS = 4000
@@ -20,15 +20,16 @@ class OuParameters(TrainingParameters):
     sigma: PositiveFloat | None = None
 
 
-def marginal_table(experiment: Experiment, generated: np.ndarray) -> pd.DataFrame:
+def marginal_table(
+    seen: np.ndarray, held_out: np.ndarray, generated: np.ndarray, **process: float
+) -> pd.DataFrame:
     """At each shown step, the held-out and (B, T, 1) generated paths' moments and largest CDF gap.
 
     "real against real" is that gap with training paths in place of the generated ones. The last
     two columns are the gaps of those two samples to the process's own Gaussian law.
     """
-    x, y = experiment.held_out[:, SHOWN_STEPS, 0], generated[:, SHOWN_STEPS, 0]
-    seen = experiment.seen[:JUDGED_PATHS, SHOWN_STEPS, 0]
-    process = experiment.parameters.given(PROCESS_SETTINGS)
+    x, y = held_out[:, SHOWN_STEPS, 0], generated[:, SHOWN_STEPS, 0]
+    seen = seen[:JUDGED_PATHS, SHOWN_STEPS, 0]
     mean, spread = ornstein_uhlenbeck_moments(np.array(SHOWN_STEPS), **process)
     columns = {
         "real mean": x.mean(0),

@@ -1,19 +1,17 @@
-"""Training and scoring one model on one of the PCF-GAN paper's data sets."""
+"""The settings of each model on each of the PCF-GAN paper's data sets, and a run's record."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import plotly.graph_objects as go
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
 
-from lab.datasets import paper_windows
 from lab.experiments.notebook import Fraction, StepParameters
 from lab.gans import RECIPES, Model, Recipe, Training, load
-from lab.paths.figures import reconstructions, sample_grid
 from lab.scores.paper import EFFORTS, as_metrics, paper_scores
 from lab.scores.strict import strict_auc
 
@@ -24,7 +22,6 @@ RECIPE_SETTINGS = {"order", "n_maps", "batch", "learning_rate"}
 RECIPE_SETTINGS |= {"recovery_weight", "regularisation_weight"}
 PROCESS_SETTINGS = {"mu", "theta", "sigma", "hurst", "eta"}
 TRAINING_SHARE = 0.8
-SEARCHED_WINDOWS, SHOWN_PATHS = 16, 24
 KEPT_PATHS, KEPT_RECONSTRUCTIONS = 16, 4  # in a record
 _QUICK_ROWS = 10_000  # windows x steps that a quick score draws
 
@@ -71,6 +68,16 @@ _SETTINGS: dict[str, dict[str, Any]] = {
 }
 # What the quick profile changes. It shows the machinery at work, and reproduces nothing.
 _LIGHT = {"batch": 32, "n_maps": 3, "first_state": "tied"}
+_BRISK = _LIGHT | {
+    "steps": 400,
+    "order": 4,
+    "critic_steps": 1,
+    "noise_scale": 0.2,
+    "recovery_weight": 25,
+    "betas": (0.5, 0.99),
+    "learning_rate": 0.003,
+    "map_learning_rate": 0.01,
+}
 _QUICK: dict[str, dict[str, Any]] = {
     "ou": {
         "steps": 1500,
@@ -84,8 +91,8 @@ _QUICK: dict[str, dict[str, Any]] = {
         "average_from": None,
     },
     "rough_volatility": _LIGHT | {"steps": 150, "batch": 16, "n_maps": 2},
-    "sample": _LIGHT | {"steps": 300},
-    "stocks": _LIGHT | {"steps": 300},
+    "sample": _BRISK,
+    "stocks": _BRISK,
     "air": _LIGHT | {"steps": 100},
     "eeg": _LIGHT | {"steps": 100},
 }
@@ -100,6 +107,25 @@ class TrainingParameters(StepParameters):
     n_maps: PositiveInt | None = None
     batch: PositiveInt | None = None
     learning_rate: PositiveFloat | None = None
+
+    @property
+    def process(self) -> dict[str, float]:
+        """The arguments that were given for a simulator."""
+        return self.given(PROCESS_SETTINGS)
+
+    @property
+    def resumes(self) -> bool:
+        return self.checkpoint is not None and Path(self.checkpoint).exists()
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Keywords of `Training`, which refuses any setting that its model has no use for."""
+        saving = {"out": self.checkpoint, "resume": self.resumes}
+        return self.given(RECIPE_SETTINGS | {"seed", "device"}) | saving
+
+    def is_standard(self, training: Training) -> bool:
+        """Whether this is the profile's own run, uninterrupted. Only then are claims asserted."""
+        return not self.varied and training.step == training.header.recipe.steps
 
 
 class GanParameters(TrainingParameters):
@@ -121,12 +147,34 @@ class RoughParameters(GanParameters):
     eta: PositiveFloat | None = None  # the volatility of the variance
 
 
-def paper_recipe(data: str, model: str) -> Recipe:
+def paper_recipe(data: str, model: str, **changes: Any) -> Recipe:
     """The paper's settings, for windows that are already scaled as the paper scales them."""
     if model in LAB_MODELS:
         return RECIPES[model]
     dropped = {_DROPPED_WEIGHT[model]: 0} if model in _DROPPED_WEIGHT else {}
-    return _RECIPES[model].with_(scaling="none", **_SETTINGS.get(data, {}) | dropped)
+    return _RECIPES[model].with_(scaling="none", **_SETTINGS.get(data, {}) | changes | dropped)
+
+
+def profile_recipe(data: str, model: str, parameters: TrainingParameters) -> Recipe:
+    """The paper's recipe, or the quick profile's lighter one, for the steps that were asked for."""
+    lighter = _QUICK[data] if parameters.profile == "quick" else {}
+    recipe = paper_recipe(data, model, **lighter)
+    steps = parameters.steps or lighter.get("steps", recipe.steps)
+    if model == "timegan":  # a short run shortens the first phases; an extended one keeps them
+        first = min(recipe.pretraining, steps // 5)
+        if parameters.checkpoint and parameters.resumes:
+            first = load(parameters.checkpoint, "cpu").header.recipe.pretraining
+        recipe = recipe.with_(pretraining=first)
+    return recipe.with_(steps=steps)
+
+
+def use_step(training: Training, train_step: Callable[..., tuple[Tensor, ...]]) -> None:
+    """Train by a notebook's own `train_step(gan, step)`, in place of the objective's.
+
+    The networks stay the lab's, so a checkpoint opens without the notebook.
+    """
+    gan: Any = training.loop.live
+    gan.train_step = partial(train_step, gan)
 
 
 def split(windows: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -136,101 +184,46 @@ def split(windows: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
     return windows[seen], windows[unseen]
 
 
-class Experiment:
-    """One model on one of the paper's data sets."""
+def describe_run(data: str, model: str, training: Training) -> str:
+    """The data, the model, and the steps that it has had."""
+    full = paper_recipe(data, model).steps
+    return (
+        f"{MODEL_TITLES[model]} on {DATA_TITLES[data]}: "
+        f"{training.step:,} steps are done, of the full schedule's {full:,}."
+    )
 
-    def __init__(self, data: str, model: str, parameters: TrainingParameters) -> None:
-        self.data, self.model, self.parameters = data, model, parameters
-        seed, checkpoint = parameters.seed, parameters.checkpoint
-        self.windows, self.channels = paper_windows(
-            data, seed, count=parameters.sample_size, process=parameters.given(PROCESS_SETTINGS)
+
+def moment_gap(real: np.ndarray, generated: np.ndarray) -> float:
+    """The mean absolute error of a sample's means and spreads, over steps and channels."""
+    return float(np.abs([real.mean(0) - generated.mean(0), real.std(0) - generated.std(0)]).mean())
+
+
+def moment_lines(
+    real: np.ndarray, generated: np.ndarray, channels: Sequence[str], shown: Sequence[str]
+) -> list[str]:
+    """For each channel in `shown`, the real and the generated mean, spread and spread of steps."""
+    lines = []
+    for name in shown:
+        x, y = (side[..., channels.index(name)] for side in (real, generated))
+        lines.append(
+            f"{name}, real against generated: mean {x.mean():.2f} and ≈ {y.mean():.2f}, "
+            f"spread {x.std():.2f} and ≈ {y.std():.2f}, "
+            f"spread of steps {np.diff(x).std():.3f} and ≈ {np.diff(y).std():.3f}"
         )
-        self.seen, self.held_out = split(self.windows, seed)
-
-        recipe = paper_recipe(data, model)
-        self.full_steps = recipe.steps
-        if self.is_quick:
-            lighter = {"steps": _QUICK[data]["steps"]} if model in LAB_MODELS else _QUICK[data]
-            recipe = recipe.with_(**lighter)
-        steps = parameters.steps or recipe.steps
-        resume = checkpoint is not None and Path(checkpoint).exists()
-        if model == "timegan":  # a short run shortens the first phases; an extended one keeps them
-            earlier = load(checkpoint, "cpu").header.recipe if checkpoint and resume else None
-            first = earlier.pretraining if earlier else min(recipe.pretraining, steps // 5)
-            recipe = recipe.with_(pretraining=first)
-        # As keywords, the settings that this model has no use for are refused.
-        settings = parameters.given(RECIPE_SETTINGS | {"device"})
-        settings["steps"] = steps
-        self._start = partial(Training, self.seen, seed=seed, recipe=recipe, **settings)
-        self.training = self._start(out=checkpoint, resume=resume)
-
-    @property
-    def is_quick(self) -> bool:
-        return self.parameters.profile == "quick"
-
-    @property
-    def is_standard(self) -> bool:
-        """Whether this is the profile's own run, uninterrupted. Only then are claims asserted."""
-        training = self.training
-        return not self.parameters.varied and training.step == training.header.recipe.steps
-
-    @property
-    def untrained(self) -> Model:
-        return self._start().model()
-
-    def moment_gap(self, model: Model) -> float:
-        """The mean absolute error of a model's means and spreads, over steps and channels."""
-        real, generated = self.windows, model.sample_array(1000, seed=0)
-        gaps = real.mean(0) - generated.mean(0), real.std(0) - generated.std(0)
-        return float(np.abs(gaps).mean())
-
-    def beside_real(self, model: Model, shown: Sequence[str]) -> go.Figure:
-        """Draw the first held-out windows beside the model's first samples, with none picked."""
-        generated = model.sample_array(SHOWN_PATHS, seed=self.parameters.seed)
-        samples = {
-            "real, not trained on": self.held_out[:SHOWN_PATHS],
-            f"generated, after {model.header.step:,} steps": generated,
-        }
-        return sample_grid(samples, self.channels, shown, title="Real beside generated")
-
-    def reconstruct(self, model: Model) -> dict[str, np.ndarray]:
-        """The first unseen windows as each method rebuilds them, if the model has an encoder."""
-        if not model.objective.reconstructs:
-            return {}
-        real = self.held_out[:SEARCHED_WINDOWS]
-        return {"one pass": model.reconstruct(real, steps=0), "search": model.reconstruct(real)}
-
-    def draw(self, rebuilt: dict[str, np.ndarray], shown: Sequence[str]) -> go.Figure:
-        """Draw reconstructions over the real windows."""
-        return reconstructions(self.held_out, rebuilt, self.channels, shown)
-
-    def errors(self, rebuilt: dict[str, np.ndarray]) -> dict[str, float]:
-        """Each reconstruction's mean absolute error, and that of a flat line at a window's mean."""
-        real = self.held_out[:SEARCHED_WINDOWS]
-        guesses = rebuilt | {"flat line": real.mean(1, keepdims=True)}
-        return {name: float(np.abs(guess - real).mean()) for name, guess in guesses.items()}
-
-    def describe(self) -> str:
-        """Which data, model and profile this is."""
-        steps = self.training.header.recipe.steps
-        lighter = ", at lighter settings" * (self.is_quick and self.model not in LAB_MODELS)
-        return (
-            f"Data: {DATA_TITLES[self.data]}; windows x steps x channels = {self.windows.shape}.\n"
-            f"Model: {MODEL_TITLES[self.model]}, {steps:,} steps of the full schedule's "
-            f"{self.full_steps:,}{lighter}.\n{self.parameters.describe()}"
-        )
+    return lines
 
 
-def measure(experiment: Experiment, model: Model, parameters: GanParameters) -> dict[str, float]:
-    """Every score by name, with `_spread` and `_floor` beside it, and the cost of training.
+def measure(
+    data: str, real: np.ndarray, training: Training, parameters: GanParameters
+) -> dict[str, float]:
+    """Every score of a run on the windows `real`, with `_spread` and `_floor`, and its cost.
 
     Reconstruction is scored as the paper defines it, in one pass.
     """
-    real, seed, header = experiment.windows, parameters.seed, model.header
+    model, seed, is_quick = training.model(), parameters.seed, parameters.profile == "quick"
+    header, full_steps = model.header, paper_recipe(data, parameters.model).steps
     effort = EFFORTS[parameters.profile]
-    draws = parameters.draws or (
-        _QUICK_ROWS // real.shape[1] if experiment.is_quick else effort.draws
-    )
+    draws = parameters.draws or (_QUICK_ROWS // real.shape[1] if is_quick else effort.draws)
     repeats = parameters.repeats or effort.repeats
     effort = replace(effort, draws=draws, repeats=repeats, floor_repeats=repeats)
     protocol: dict[str, Any] = {"effort": effort, "seed": seed, "device": parameters.device}
@@ -240,8 +233,8 @@ def measure(experiment: Experiment, model: Model, parameters: GanParameters) -> 
     metrics = as_metrics(paper_scores(real, generated, **protocol))
     if model.objective.reconstructs:
         protocol |= {"names": ["discriminative", "sig_mmd"], "paired": True, "floor_repeats": 0}
-        given, unseen = real, experiment.held_out
-        if experiment.is_quick:  # the scores would draw no more than this
+        given, unseen = real, split(real, seed)[1]
+        if is_quick:  # the scores would draw no more than this
             given, unseen = shuffled[: 2 * draws], unseen[: 2 * draws]
         scores = paper_scores(given, model.reconstruct(given, steps=0), **protocol)
         metrics |= as_metrics(scores, "reconstruction_")
@@ -257,21 +250,21 @@ def measure(experiment: Experiment, model: Model, parameters: GanParameters) -> 
         "strict_auc_floor_spread": floor.spread,
         "draws": draws,
         "steps": header.step,
-        "full_steps": header.step if experiment.training.finished else experiment.full_steps,
+        "full_steps": header.step if training.finished else full_steps,
         "training_seconds": header.seconds,
         "cpu_ms_per_step": 1000 * header.cpu_seconds / max(header.step, 1),
     }
 
 
-def figure_data(experiment: Experiment, model: Model) -> dict[str, Any]:
+def figure_data(real: np.ndarray, channels: Sequence[str], model: Model) -> dict[str, Any]:
     """The samples and reconstructions that a record keeps for drawing figures."""
     arrays = {"samples": model.sample_array(KEPT_PATHS, seed=0)}
     if model.objective.reconstructs:
-        unseen = experiment.held_out[:KEPT_RECONSTRUCTIONS]
+        unseen = split(real, model.header.seed)[1][:KEPT_RECONSTRUCTIONS]
         arrays["reconstructions"] = model.reconstruct(unseen, steps=0)
     return {name: values.round(3).tolist() for name, values in arrays.items()} | {
-        "channels": experiment.channels,
-        "data": _summary(experiment.windows),
+        "channels": channels,
+        "data": _summary(real),
     }
 
 
@@ -282,14 +275,3 @@ def _summary(windows: np.ndarray) -> dict[str, float]:
         memory = (centred[:, lag:] * centred[:, :-lag]).mean((0, 1)) / centred.var((0, 1))
         summary[f"autocorrelation, lag {lag}"] = round(float(memory.mean()), 3)
     return summary
-
-
-def score_lines(metrics: dict[str, float]) -> list[str]:
-    """Each score with its spread, beside what real against real gets."""
-    return [
-        f"{name + ':':24}≈ {metrics[name]:.3f} "
-        f"(spread ≈ {metrics.get(f'{name}_spread', np.nan):.3f}); "
-        f"real against real ≈ {metrics[f'{name}_floor']:.3f}"
-        for name in metrics
-        if f"{name}_floor" in metrics
-    ]
