@@ -22,7 +22,7 @@ from lab.gans import Training
 
 OTHER = {
     **{"alpha": 0.3, "lam": 0.3, "bandwidth": 0.7, "step_size": 0.01, "dimension": 2},
-    **{"order": 4, "n_maps": 5, "batch": 9, "learning_rate": 0.1, "rate": 0.9},
+    **{"order": 5, "n_maps": 5, "batch": 9, "learning_rate": 0.1, "rate": 0.9},
     **{"recovery_weight": 3, "regularisation_weight": 3, "model": "rgan"},
     **{"mu": 0.5, "theta": 0.5, "sigma": 0.5, "hurst": 0.1, "eta": 0.1},
     **{"steps": 3, "sample_size": 110, "draws": 3, "pool": 300},
