@@ -70,7 +70,7 @@ class Question:
         return replace(table, series=tuple(series for series in kept if len(series.values)))
 
     def reaching(self, plan: Table) -> "Question":
-        """With paths that reach the plan's last row, as `lab sample` makes them."""
+        """With paths that end at the plan's last row, as `lab sample` makes them."""
         space, system = self.model.header.space, self.model.series
         request = Request(space, self.n, self.length, self.history, None, {}, None, system, plan)
         with suppress(InputError):  # it is reported beside the plain futures
