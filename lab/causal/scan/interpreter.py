@@ -135,12 +135,6 @@ def _step(runs: Any, code: Any, table: Any, scalars: Any, staged: Any) -> None:
         if op == Op.MULTIPLY_ADD:
             for i in range(count):
                 r[rows[i, 0]] = r[rows[i, 1]] * r[rows[i, 2]] + r[rows[i, 3]]
-        elif op == Op.ADD:
-            for i in range(count):
-                r[rows[i, 0]] = r[rows[i, 1]] + r[rows[i, 2]]
-        elif op == Op.SUBTRACT:
-            for i in range(count):
-                r[rows[i, 0]] = r[rows[i, 1]] - r[rows[i, 2]]
         elif op == Op.DIVIDE:
             for i in range(count):
                 r[rows[i, 0]] = divide(r[rows[i, 1]], r[rows[i, 2]])

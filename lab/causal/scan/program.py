@@ -1,6 +1,6 @@
 """The arithmetic of one step for one path, as a list of instructions on numbered registers.
 
-An instruction is (out, a, b, c). Those of one tensor operation form a run, and share an `Op`.
+An instruction is (out, a, b, c). Neighbours that share an `Op` form a run.
 """
 
 from contextvars import ContextVar
@@ -17,8 +17,6 @@ TILE = 8  # rows of a matrix, whose sums are kept in the processor's own registe
 class Op(IntEnum):
     """What is written to `out`. Truth is 1 or 0."""
 
-    ADD = auto()
-    SUBTRACT = auto()
     MULTIPLY_ADD = auto()  # a * b + c
     DIVIDE = auto()
     CLAMP = auto()  # a, within b and c
@@ -74,6 +72,7 @@ class Tape:
 
     def fresh(self, count: int) -> np.ndarray:
         self._used += count
+        assert self._used < 2**24, "a float32 must hold the number of each register"
         return np.arange(self._used - count, self._used)
 
     def constant(self, value: float) -> int:
@@ -101,8 +100,6 @@ class Tape:
             out = np.where((a == ZERO) | (b == ZERO), c, np.where((b == ONE) & (c == ZERO), a, out))
         elif op == Op.SELECT:
             out = np.where(a == ONE, b, np.where(a == ZERO, c, out))
-        elif op in (Op.ADD, Op.SUBTRACT):
-            out = np.where(b == ZERO, a, out)
         return out.reshape(shape)
 
     def product(self, bias: np.ndarray, weights: np.ndarray, vector: np.ndarray) -> np.ndarray:
@@ -129,7 +126,7 @@ class Tape:
         is_changed = after != before
         # A lag that moves along is copied first, or its neighbour might overwrite it.
         is_moved = is_changed & np.isin(after, np.append(before, inputs))
-        after[is_moved] = self.record(Op.ADD, ZERO, after[is_moved])
+        after[is_moved] = self.record(Op.COPYSIGN, after[is_moved], after[is_moved])
         runs, last_use = self._needed(np.append(after[is_changed], outputs))
         is_read = last_use[before] >= 0
         fixed = np.concatenate([list(self._constants.values()), inputs, before[is_read]])
@@ -138,8 +135,9 @@ class Tape:
         for op, code in runs:
             code[0], code[_operands(op)] = home[code[0]], home[code[_operands(op)]]
         ends, places = np.cumsum([code.shape[1] for _, code in runs]), np.arange(len(before))
+        ops = np.array([op for op, _ in runs])
         return Program(
-            np.column_stack([[op for op, _ in runs], ends]).astype(np.uint32),
+            np.column_stack([ops, ends])[np.diff(ops, append=0) != 0].astype(np.uint32),
             np.hstack([code for _, code in runs]).T.astype(np.uint32, order="C"),
             np.concatenate(self._tables),
             np.column_stack([places, home[before], home[after]])[is_read].astype(np.uint32),

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lab.causal.scan.program import ZERO, Op, Tape
+from lab.causal.scan.program import Op, Tape
 
 _MOVES = {
     *("get", "len", "dim", "size", "numpy", "getitem", "split", "unbind", "chunk", "clone"),
@@ -23,7 +23,7 @@ _MOVES = {
 
 
 class Traced(Tensor):
-    """Its entries are exact up to 2^24, and the register of the number 0 is 0."""
+    """The number 0 is in register 0, so `zeros_like` and `pad` need no rules."""
 
     def __repr__(self) -> str:  # type: ignore[override]
         return f"<Traced {tuple(self.shape)}>"
@@ -159,13 +159,13 @@ def _power(x: Tensor, exponent: Tensor | float) -> Tensor:
 
 
 _RULES: dict[str, Callable[..., Tensor]] = {
-    "add": lambda a, b: _apply(Op.ADD, a, b),
-    "sub": lambda a, b: _apply(Op.SUBTRACT, a, b),
-    "rsub": lambda a, b: _apply(Op.SUBTRACT, b, a),
+    "add": lambda a, b: _apply(Op.MULTIPLY_ADD, a, 1, b),
+    "sub": lambda a, b: _apply(Op.MULTIPLY_ADD, b, -1, a),
+    "rsub": lambda a, b: _apply(Op.MULTIPLY_ADD, a, -1, b),
     "div": lambda a, b: _apply(Op.DIVIDE, a, b),
     "rdiv": lambda a, b: _apply(Op.DIVIDE, b, a),
     "addcmul": lambda c, a, b: _apply(Op.MULTIPLY_ADD, a, b, c),
-    "mul": lambda a, b: _apply(Op.MULTIPLY_ADD, a, b, ZERO),
+    "mul": lambda a, b: _apply(Op.MULTIPLY_ADD, a, b, 0),
     "neg": lambda a: 0 - a,
     "square": lambda a: a * a,
     "reciprocal": lambda a: 1 / a,
