@@ -22,7 +22,7 @@ from lab.tables.table import Table
 
 AFTER = 6  # rows after a gap that are heeded
 BLOCK = 48  # rows; a longer run of gaps is cut at whole rows, and its pieces are drawn side by side
-ROWS_AT_ONCE = 4000
+ROWS_AT_ONCE, PROBED_AT_ONCE = 4000, 1_000_000  # and the cells of all the paths that probe them
 
 
 class Completed(NamedTuple):
@@ -150,10 +150,16 @@ def _stretches(
             pieces.append([at, at])
     begins, ends = np.reshape(pieces, (-1, 2)).astype(int).T
     lengths = np.minimum(ends + AFTER, lasts[ends]) + 1 - begins
+    # A stretch is run again for each of its unknown cells, to find what that cell moves.
+    width = rows.stack.values.shape[1]
+    gaps = np.bincount(moment, np.isnan(rows.stack.values).sum(1)).clip(max=width)
+    before = np.append(0, gaps.cumsum())
+    probed = (before[begins + lengths] - before[begins]) * lengths * width
+    loads = together * np.maximum(lengths / ROWS_AT_ONCE, probed / PROBED_AT_ONCE)
     sizes = np.log2(lengths.clip(2 * AFTER)).astype(int)
     for size in np.unique(sizes):
         alike = np.flatnonzero(sizes == size)
-        batches = min(len(alike), 1 + lengths[alike].sum() * together // ROWS_AT_ONCE)
+        batches = min(len(alike), 1 + int(loads[alike].sum()))
         for batch in np.array_split(alike, batches):
             steps = np.arange(lengths[batch].max())
             places = begins[batch, None] + np.minimum(steps, lengths[batch, None] - 1)

@@ -23,7 +23,7 @@ from lab.paths.two_sample import features
 from lab.tables.space.warp import CELL
 from lab.tables.table import Table
 
-SEGMENTS_AT_ONCE = 32
+ROWS_AT_ONCE = 8192
 REPLICATES = 199  # samples of true noise, so the least p-value is 0.005
 MAPS, ORDER, WINDOW = 2, 3, 8
 STEP = 0.1  # a path's step for noise of size 1; small enough that the maps see where it goes
@@ -61,8 +61,9 @@ def cell_scores(
     filter_ = Filter(generator.linear, rows, generator.levels)
     found = np.empty((5, *rows.stack.values.shape))
     begins, ends = filter_.segments()
-    for first in range(0, len(begins), SEGMENTS_AT_ONCE):
-        part = slice(first, first + SEGMENTS_AT_ONCE)
+    for part in np.split(
+        np.arange(len(begins)), np.flatnonzero(np.diff(begins // ROWS_AT_ONCE)) + 1
+    ):
         cases = filter_.cases(begins[part], ends[part])
         seen = generator.examples(cases, filter_.tensor(filter_.codes[cases.rows].T), rng)
         law = generator.law(seen._replace(scale=seen.scale * generator.log_gain.exp()))
