@@ -1,47 +1,100 @@
-"""The time and peak memory of 1,000 paths of 252 steps, from a model of the shipped stock sample.
+"""The processor time of the default model's samples, on 17,000 hours of seven channels of the air.
 
-python -m tests.benchmarks.sampling [--seeds 0 1 2] [--cache FOLDER]
+python -m tests.benchmarks.sampling [--beside CHECKOUT] [--chronos]
+
+Each time is the least of a few calls, so it leaves out loading numba and tracing the model. Those
+are in the first call, which has a row of its own.
 """
 
-import multiprocessing
-import resource
+import argparse
+import json
+import os
+import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+import pandas as pd
+import torch
+
 import lab
-from tests.benchmarks import fits
-from tests.benchmarks.fits import by_seed, print_heading, print_row
+from lab.datasets import load_table
+from tests.benchmarks.fits import print_heading, print_row
 
-PATHS, STEPS = 1000, 252
-
-
-def peak_megabytes() -> float:
-    unit = 1e6 if sys.platform == "darwin" else 1e6 / 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
+CHANNELS = ["PM2.5", "PM10", "NO2", "O3", "TEMP", "PRES", "DEWP"]
+FUTURES = "200 paths of 24 steps, from that history"
 
 
-def first_sample(file: Path) -> tuple[float, float, float]:
-    """The processor time of a process's first sample, and its peak memory after and before it."""
-    model = lab.load(file, "cpu")
-    before, began = peak_megabytes(), time.process_time()
-    model.sample(PATHS, STEPS, model.header.seed)
-    return time.process_time() - began, peak_megabytes(), before
+def air() -> pd.DataFrame:
+    table = load_table("air")
+    station = table.series[0]
+    frame = pd.DataFrame(station.values, station.times.rename("time"), table.channels)
+    return frame[CHANNELS].tail(17_000)
+
+
+def seconds(call, repeats: int) -> float:
+    found = []
+    while len(found) < repeats and sum(found) < 3:
+        began = time.process_time()
+        call()
+        found.append(time.process_time() - began)
+    return min(found)
+
+
+def sample_times(file: str) -> dict[str, float]:
+    model, past = lab.load(file, "cpu"), air()
+    calls = {
+        "a process's first call, for one path of 100 steps": (1, 100, None, 1),
+        "one path of 5,000 steps": (1, 5000, None, 5),
+        "2,000 paths of 250 steps": (2000, 250, None, 1),
+        "ten paths of one step, from a history of 17,000 rows": (10, 1, past, 5),
+        FUTURES: (200, 24, past, 5),
+    }
+    return {
+        name: seconds(lambda n=n, t=length, h=history: model.sample(n, t, 0, history=h), repeats)
+        for name, (n, length, history, repeats) in calls.items()
+    }
+
+
+def times_in(checkout: Path, folder: str) -> dict[str, float]:
+    """Those of the code in `checkout`, which fits a model of its own in another process."""
+    file, environment = f"{folder}/model.safetensors", os.environ | {"PYTHONPATH": str(checkout)}
+    for task in ("--fit", "--time"):
+        done = subprocess.check_output([sys.executable, __file__, task, file], env=environment)
+    return json.loads(done)
+
+
+def chronos_seconds() -> float:
+    from chronos import BaseChronosPipeline
+
+    pipeline = BaseChronosPipeline.from_pretrained("amazon/chronos-bolt-tiny", device_map="cpu")
+    context = torch.tensor(air().to_numpy().T).float()
+    return seconds(lambda: pipeline.predict_quantiles(context, 24), 5)
 
 
 if __name__ == "__main__":
-    options = fits.parser(__doc__).parse_args()
-    table, measured = fits.load("sample", options), []
-    # A spawned process would inherit this one's peak, which training has raised.
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([])
-    for seed in options.seeds:
-        with tempfile.TemporaryDirectory() as folder, context.Pool(1) as pool:
-            file = Path(folder) / "model.safetensors"
-            fits.fit("sample", table, seed, options).model.save(file)
-            measured.append(pool.apply(first_sample, [file]))
-    seconds, peaks, idle = zip(*measured, strict=True)
-    print_heading("sample", "processor seconds", "peak MB of the process", "before sampling")
-    size = f"{PATHS:,} paths x {STEPS} steps x {len(table.channels)} channels"
-    print_row(size, by_seed(seconds, ".2f"), by_seed(peaks, ".0f"), by_seed(idle, ".0f"))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--beside", type=Path, help="a checkout of another commit, to compare with")
+    parser.add_argument("--chronos", action="store_true", help="needs chronos-forecasting")
+    parser.add_argument("--fit", help=argparse.SUPPRESS)
+    parser.add_argument("--time", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.fit:
+        # The network's size does not depend on how long it has trained.
+        model = lab.fit(air(), steps=200, seed=0, device="cpu", progress=False)
+        model.save(options.fit, overwrite=True)
+    elif options.time:
+        print(json.dumps(sample_times(options.time)))
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            ours = times_in(Path(__file__).parents[2], folder)
+            others = times_in(options.beside, folder) if options.beside else ours
+        print_heading("", "seconds", "the other checkout's", "times faster")
+        for name, own in ours.items():
+            print_row(name, f"{own:.3f}", f"{others[name]:.3f}", f"{others[name] / own:.1f}")
+        if options.chronos:
+            peer = chronos_seconds()
+            print(
+                f"\nChronos-Bolt tiny takes {peer:.3f} s; ours is {ours[FUTURES] / peer:.2f} of it."
+            )
