@@ -10,6 +10,7 @@ import torch
 
 import lab
 from lab.errors import InputError
+from lab.experiments.heston import HestonParameters
 from lab.experiments.kkl.parameters import ConcentrationParameters, DescentParameters
 from lab.experiments.kkl.race import RaceParameters
 from lab.experiments.notebook import Parameters, recorded
@@ -25,6 +26,7 @@ OTHER = {
     **{"order": 5, "n_maps": 5, "batch": 9, "learning_rate": 0.1, "rate": 0.9},
     **{"recovery_weight": 3, "regularisation_weight": 3, "model": "rgan"},
     **{"mu": 0.5, "theta": 0.5, "sigma": 0.5, "hurst": 0.1, "eta": 0.1},
+    **{"kappa": 2, "xi": 0.3, "rho": 0.2},
     **{"steps": 3, "sample_size": 110, "draws": 3, "pool": 300},
 }
 
@@ -44,6 +46,7 @@ def method_of(number, **names):
 
 maps, power_study = method_of("01"), method_of("08")
 concentration, gaussians, rings, spiral = map(method_of, ["09", "10", "11", "12"])
+calibration = method_of("15")
 
 
 def maps_history(parameters):
@@ -120,6 +123,7 @@ EXPERIMENTS = {
     OuParameters(**FEW): training_of("02"),
     RoughParameters(**FEW): training_of("04"),
     StockParameters(**FEW): training_of("03"),
+    HestonParameters(**FEW, steps=2): lambda p: calibration.recover(p)[1]["moments"].to_csv(),
 }
 SCORING = {"draws", "repeats", "checkpoint", "data"}  # these act after the setup, or download
 
@@ -189,3 +193,18 @@ def test_a_varied_record_is_drawn_too(monkeypatch):
     monkeypatch.setattr(tables, "is_cached", lambda _: False)
     columns = [title.text for title in next(tables.recorded_figures()).layout.annotations]
     assert columns == ["PCF-GAN", "PCF-GAN, order=4"]
+
+
+def test_the_simulated_returns_have_hestons_moments():
+    """Notebook 15 fits its simulator to its own paths, which a wrong simulator would pass too."""
+    kappa, theta, xi, rho = truth = np.array([6, 0.09, 0.6, -0.7])
+    torch.manual_seed(0)
+    returns = calibration.heston(40_000, *torch.tensor(truth)).numpy() * 252**0.5
+    excess = returns**2 - theta
+    assert np.mean(returns**2) == pytest.approx(theta, rel=0.01)
+    for lag in (1, 20):
+        decay = np.exp(-kappa * lag / 252)
+        clustering, leverage = ((x[:, :-lag] * excess[:, lag:]).mean() for x in (excess, returns))
+        # These are the limits for short steps. A step of a day adds about 2 kappa / 252, or 5%.
+        assert clustering == pytest.approx(theta * xi**2 / (2 * kappa) * decay, rel=0.08)
+        assert leverage == pytest.approx(rho * xi * theta / 252**0.5 * decay, rel=0.08)
