@@ -5,7 +5,7 @@ from typing import Any
 import panel as pn
 from panel.viewable import Viewable
 
-from lab.dashboard.flows.scene import MAX_LENGTH
+from lab.dashboard.flows.scene import MAX_COUNT, MAX_LENGTH
 from lab.dashboard.flows.tab import FlowsTab
 from lab.dashboard.futures.tab import FuturesTab
 from lab.dashboard.session import Session, admit
@@ -67,7 +67,7 @@ def flows_page(tab: FlowsTab) -> Viewable:
             f"Where they go, in grey. Upload a table or a picture, up to {MAX_MEGABYTES} MB.",
             WIDE,
         ),
-        explained(setting["count"], "How many move."),
+        explained(setting["count"], f"How many move: up to {MAX_COUNT:,} points."),
         explained(setting["bandwidth"], "The kernel's reach. Empty starts wide and narrows."),
         explained(setting["alpha"], "Regularises KKL. Between 0 and 1."),
         explained(setting["lam"], "Takes KALE from KL (small) to MMD (large)."),
@@ -90,7 +90,7 @@ def flows_page(tab: FlowsTab) -> Viewable:
         for name, arena in tab.arenas.items()
     ]
     values = words("Each flow's own. It jumps when the bandwidth narrows.")
-    distances = words("The exact transport distance: one yardstick for all.")
+    distances = tab.distances_are
     curves = [
         card(heading("Divergence"), values, tab.values.framed(LOWER), width=280),
         card(heading("W2 to the target"), distances, tab.distances.framed(LOWER), width=280),
@@ -133,9 +133,8 @@ def training_page(tab: TrainingTab) -> Viewable:
         card(title, caption, chart.framed(UPPER), width=250)
         for title, caption, chart in zip(titles, compared.captions, charts, strict=True)
     ]
-    return page(
-        tab, controls, bar, more, wrapped(*cards), wrapped(*(loss.view for loss in tab.losses))
-    )
+    progress = wrapped(*(one.view for one in tab.critics), *(one.view for one in tab.losses))
+    return page(tab, controls, bar, more, wrapped(*cards), progress)
 
 
 def futures_page(tab: FuturesTab) -> Viewable:

@@ -27,10 +27,14 @@ def available_devices() -> list[str]:
     return [*gpus, "cpu", *(["mps"] if torch.backends.mps.is_available() else [])]
 
 
-def resolve_device(device: Device = "auto") -> torch.device:
-    """Return the named device, or the best one for "auto". An absent device is an error."""
+def resolve_device(device: Device = "auto", *, small: bool = False) -> torch.device:
+    """Return the named device, or the best one for "auto". An absent device is an error.
+
+    The best for `small` work is the CPU, which is done before a GPU has been sent its orders.
+    """
     present = available_devices()
-    aliases = {"auto": present[0], "cuda": "cuda:0", "mps:0": "mps", "cpu:0": "cpu"}
+    best = "cpu" if small else present[0]
+    aliases = {"auto": best, "cuda": "cuda:0", "mps:0": "mps", "cpu:0": "cpu"}
     name = aliases.get(str(device), str(device))
     if name not in present:
         raise InputError(

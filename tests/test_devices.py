@@ -6,6 +6,7 @@ import torch
 
 import lab
 from lab.devices import available_devices, device_name, float64_device, resolve_device
+from tests.stand_in_gpu import StandInGPU
 
 
 @pytest.fixture
@@ -42,6 +43,27 @@ def test_an_absent_device_is_named_beside_those_present(machine, asked):
     machine(cuda=1)
     with pytest.raises(lab.InputError, match=f"'{asked}' is not available.*cuda:0, cpu"):
         resolve_device(asked)
+
+
+def test_small_work_stays_on_the_cpu_unless_a_device_is_named(machine):
+    machine(cuda=1)
+    assert resolve_device("auto", small=True) == torch.device("cpu")
+    assert resolve_device("cuda", small=True) == torch.device("cuda:0")
+
+
+def test_the_stand_in_gpu_refuses_what_a_real_one_does(monkeypatch):
+    with StandInGPU(monkeypatch):
+        here = torch.ones(2)
+        there = here.to("cuda")
+        assert (here.device.type, (2 * there)[:1].device.type) == ("cpu", "cuda")
+        assert (there.cpu() + here).numpy().tolist() == [2, 2]
+        for slip in (
+            there.numpy,
+            lambda: there + here,
+            lambda: there.normal_(generator=torch.Generator()),
+        ):
+            with pytest.raises((TypeError, RuntimeError), match=r"cuda:0|another device"):
+                slip()
 
 
 PATHS = np.random.default_rng(0).standard_normal((12, 6, 2))

@@ -29,7 +29,7 @@ PUBLIC = {
     "lab.scores.same_law": ["compare_tables"],
     "lab.clouds": [
         *("flow_steps", "FlowResult", "FlowDivergedError"),
-        *("shape", "picture_points", "default_bandwidth", "w2"),
+        *("shape", "picture_points", "default_bandwidth", "w2", "estimated_w2"),
     ],
     "lab.datasets": [
         *("is_cached", "load_table", "paper_windows", "stock_sample_path"),

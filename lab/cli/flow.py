@@ -14,7 +14,6 @@ _CLOUD = (
     "A table, a picture, a shape (blob, rings, heart, spiral, moons, gaussian, mixture) or a law "
     "of paths (brownian, circles, waves, forks)."
 )
-_JUDGED_POINTS = 2000  # exact W2 is slow beyond this
 
 
 @reading_options
@@ -43,6 +42,9 @@ def command(
     step_size: Annotated[float | None, Option(help="Descend with this fixed step.")] = None,
     noise: Annotated[float, Option(help="Descend with this much noise, in the data's units.")] = 0,
     features: Annotated[int | None, Option(help="Approximate with N random features.")] = None,
+    mesh: Annotated[
+        bool, Option("--mesh", help="Approximate on a mesh: quick for many points in a plane.")
+    ] = False,
     count: Annotated[
         int | None, Option(help="The size of a shape or picture. By default, the table's.")
     ] = None,
@@ -92,6 +94,7 @@ def command(
             step_size=step_size,
             noise=noise,
             features=features,
+            mesh=mesh,
             seed=seed,
             device=device,
             on_step=lambda snapshot: show(snapshot.step, snapshot.steps),
@@ -108,11 +111,11 @@ def command(
     typer.echo(result.message)
     width = f" at bandwidth {result.bandwidth:.3g}" if result.bandwidth else ""
     method = f", by {features} random features" if features else ""
+    method += ", on a mesh" if mesh else ""
     typer.echo(f"{divergence.upper()} is {result.values[-1]:.3g}{width}{method}.")
-    if max(len(pair.source), len(pair.target)) <= _JUDGED_POINTS:
-        before, after = pair.distance(pair.source), pair.distance(result.particles)
-        typer.echo(f"W2 went from {before:.3g} to {after:.3g}.")
-        if pair.target.ndim == 3 and len(goal := pair.target / pair.scale) > 1:
-            # Noisy paths are far apart even under one law, so W2 may have little room to fall.
-            typer.echo(f"Between two halves of the target it is {w2(goal[::2], goal[1::2]):.3g}.")
+    before, after = pair.distance(pair.source), pair.distance(result.particles)
+    typer.echo(f"{'Estimated ' * pair.is_large}W2 went from {before:.3g} to {after:.3g}.")
+    if pair.target.ndim == 3 and not pair.is_large and len(goal := pair.target / pair.scale) > 1:
+        # Noisy paths are far apart even under one law, so W2 may have little room to fall.
+        typer.echo(f"Between two halves of the target it is {w2(goal[::2], goal[1::2]):.3g}.")
     typer.echo(f"Wrote {points_path} and {page}.")

@@ -1,7 +1,7 @@
 """Clouds of points: the kernel divergences MMD, KALE and KKL, and the flows that descend them."""
 
 from lab.clouds.cloud import Cloud, default_bandwidth
-from lab.clouds.distances import w2
+from lab.clouds.distances import estimated_w2, w2
 from lab.clouds.divergences import ALPHA, DIVERGENCES, LAM
 from lab.clouds.divergences.base import Comparison, Divergence
 from lab.clouds.flows import flow, flow_steps
@@ -34,6 +34,7 @@ __all__ = [
     "Snapshot",
     "column_scale",
     "default_bandwidth",
+    "estimated_w2",
     "flow",
     "flow_steps",
     "kale",

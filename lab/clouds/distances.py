@@ -2,15 +2,18 @@
 
 import math
 
+import numpy as np
 import scipy
 import torch
 from torch import Tensor
 
 from lab.arrays import Array
+from lab.checks import whole
 from lab.clouds.cloud import as_clouds
 from lab.errors import InputError
 
 MAX_PAIRS = 25_000_000
+MOST_EXACT = 2000  # points a side, past which exact W2 takes over half a second
 
 _MOST_MATCHED = 500  # SciPy matches so many pairs in less time than POT takes to load
 _FEW_DIMENSIONS = 3
@@ -56,15 +59,42 @@ def w2(x: Array, y: Array) -> float:
     """
     p, q = as_clouds(x, y, device=torch.device("cpu"), layout="any")
     if len(p) * len(q) > MAX_PAIRS:
-        raise InputError(f"Exact W2 takes up to {MAX_PAIRS:,} pairs of points. Use a sample.")
+        raise InputError(f"Exact W2 takes up to {MAX_PAIRS:,} pairs of points. Use `estimated_w2`.")
     squares = squared_distances(*(cloud.points.detach().flatten(1) for cloud in (p, q)))
     cost = squares.numpy() / p.points.shape[1:-1].numel()
     if len(p) == len(q) <= _MOST_MATCHED:
         return math.sqrt(cost[scipy.optimize.linear_sum_assignment(cost)].mean())
+    return math.sqrt(_least_cost(cost, p.weights.numpy(), q.weights.numpy()))
+
+
+def estimated_w2(x: Array, y: Array, groups: int = 512) -> float:
+    """An estimate of `w2` for clouds of any size, in a few hundredths of a second.
+
+    Each cloud is cut into `groups` of neighbours by halving it again and again, and this is the
+    exact distance between the groups' means. Its error is at most the sum of the two clouds' root
+    mean square distances from those means, and far less unless the clouds are that close.
+    """
+    clouds = as_clouds(x, y, device=torch.device("cpu"), layout="any")
+    rows = (cloud.points.detach().flatten(1).numpy() for cloud in clouds)
+    (a, a_shares), (b, b_shares) = (_group_means(one, whole(groups, "groups")) for one in rows)
+    cost = scipy.spatial.distance.cdist(a, b, "sqeuclidean") / clouds[0].points.shape[1:-1].numel()
+    return math.sqrt(_least_cost(cost, a_shares, b_shares))
+
+
+def _group_means(points: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
+    """The means of equal runs of the points in a k-d tree's order, and the runs' shares."""
+    count = len(points)
+    order = scipy.spatial.KDTree(points, leafsize=max(1, count // groups)).indices
+    starts = np.unique(np.arange(groups) * count // groups)
+    sizes = np.diff(starts, append=count)
+    return np.add.reduceat(points[order], starts) / sizes[:, None], sizes / count
+
+
+def _least_cost(cost: np.ndarray, supply: np.ndarray, demand: np.ndarray) -> float:
     import ot
 
     scale = cost.max() or 1.0  # the solver's tolerances are absolute
-    return math.sqrt(scale * ot.emd2([], [], cost / scale, numItermax=10**9))
+    return scale * ot.emd2(supply, demand, cost / scale, numItermax=10**9)
 
 
 def sliced_w2(x: Tensor, y: Tensor) -> float:

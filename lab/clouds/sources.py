@@ -10,7 +10,7 @@ import pandas as pd
 
 from lab.clouds.cloud import check_range
 from lab.clouds.columns import match_columns
-from lab.clouds.distances import w2
+from lab.clouds.distances import MOST_EXACT, estimated_w2, w2
 from lab.clouds.flows.geometry import UNLIKE_UNITS, column_scale
 from lab.clouds.shapes import (
     PATH_SHAPES,
@@ -54,9 +54,15 @@ class CloudPair:
         """The `column_scale` of the coordinates."""
         return column_scale(*(one.reshape(-1, one.shape[-1]) for one in (self.source, self.target)))
 
+    @property
+    def is_large(self) -> bool:
+        """Whether either cloud has too many points for W2 to be measured exactly."""
+        return max(len(self.source), len(self.target)) > MOST_EXACT
+
     def distance(self, particles: np.ndarray) -> float:
-        """W2 to the target, in units in which every column counts."""
-        return w2(particles / self.scale, self.target / self.scale)
+        """W2 to the target, in units in which every column counts. It is estimated if large."""
+        measure = estimated_w2 if self.is_large else w2
+        return measure(particles / self.scale, self.target / self.scale)
 
     def table(self, particles: np.ndarray) -> pd.DataFrame:
         """The moved source as a table: a row for each point, or for each step of each path."""

@@ -139,10 +139,11 @@ class Menu(Control):
 
 
 def device_menu() -> Menu:
-    """This machine's devices by name, with the best one chosen."""
-    menu = Menu(
-        "Device", {f"{device_name(resolve_device(d))} ({d})": d for d in available_devices()}
-    )
+    """This machine's devices by name. Where a GPU could be chosen, the work's size decides."""
+    choices = {f"{device_name(resolve_device(d))} ({d})": d for d in available_devices()}
+    if (best := resolve_device()).type != "cpu":
+        choices = {f"Automatic: {device_name(best)}, or the CPU if small": "auto"} | choices
+    menu = Menu("Device", choices)
     menu.widget.stylesheets = [STYLE, "label { position: absolute; clip-path: inset(50%); }"]
     return menu
 

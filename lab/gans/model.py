@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Literal, Unpack
 
@@ -278,18 +279,29 @@ class Model:
     @spelled_out
     @single_precision()
     def characteristic_curves(
-        self, data: Any, n: int = 1024, seed: int = 0, **reading: Unpack[ReadKeywords]
+        self,
+        data: Any,
+        n: int = 1024,
+        seed: int = 0,
+        *,
+        critic: "Model | None" = None,
+        **reading: Unpack[ReadKeywords],
     ) -> CharacteristicCurves:
         """What the critic sees of up to `n` windows of `data`, and of as many generated ones.
 
         These are `lab.paths.characteristic_curves` for the model's own maps, so only a recipe
-        with maps has them. The two curves close as the generator learns.
+        with maps has them. A critic keeps finding new faults, so its curves need not close. To see
+        what has been learnt, pass an earlier model of the same run as the `critic`.
         """
+        if critic and critic.header.data != self.header.data:
+            raise InputError("`critic` must be a model that was trained on the same data.")
+        judge = deepcopy(critic.objective).to(self.device) if critic else None
         table, (draws, rng) = self.read(data, reading), self._randomness(seed)
         encoded = self.header.space.encode(table, rng)
         windows = Windows.cut(encoded, table, self.header.window, at_least=4)
         real = windows.take(rng.permutation(windows.starts)[: whole(n, "n", 4)])
-        return self.objective.characteristic_curves(torch.from_numpy(real).to(self.device), draws)
+        on_device = torch.from_numpy(real).to(self.device)
+        return self.objective.characteristic_curves(on_device, draws, judge)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write one file with all that sampling needs and, if the model has that, resuming."""

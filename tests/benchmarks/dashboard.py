@@ -1,6 +1,7 @@
 """The dashboard with its defaults: the frames that the browser paints, and how soon Pause answers.
 
 python -m tests.benchmarks.dashboard [TARGET ...]
+python -m tests.benchmarks.dashboard 10000      one race of so many points, onto the rings
 
 Processor time is given too, since it holds on a busy machine and rates do not.
 """
@@ -19,6 +20,7 @@ from tests.dashboard.harness import Visitor, chromium, served
 
 PAUSES = 3
 BETWEEN_PAUSES = 700  # milliseconds
+STAGE = 35  # steps at one bandwidth
 
 # The time of each animation frame in which any particles are painted.
 WATCH = """() => {
@@ -29,6 +31,15 @@ WATCH = """() => {
       painted.add(document.timeline.currentTime / 1000)
     clear.apply(this, box)
   }
+}"""
+
+# The time and the step of each change of the status line.
+COUNT = """status => {
+  window.counted = []
+  new MutationObserver(() => {
+    const step = status.textContent.match(/step (\\d+)/)
+    if (step) counted.push([performance.now() / 1000, +step[1]])
+  }).observe(status, {childList: true})
 }"""
 
 # From the click until the page says that the work has stopped.
@@ -53,6 +64,7 @@ def frame_rate(visitor):
     visitor.press("Reset")
     visitor.sees("Ready.")
     status, before = visitor.page.get_by_role("status").element_handle(), processor_seconds()
+    status.evaluate(COUNT)
     visitor.press("Start")
     visitor.sees("Running")
     visitor.page.evaluate("painted.clear()")
@@ -63,10 +75,13 @@ def frame_rate(visitor):
     times = np.array(visitor.page.evaluate("[...painted]"))
     steps = int(re.search(r"\d+", status.text_content())[0])
     slowest = np.bincount((times - times[0]).astype(int))[:-1].min()
+    clock, done = np.array(visitor.page.evaluate("counted")).T
+    stages = np.diff(np.interp(range(0, steps + 1, STAGE), done, clock))
     return (
         f"{(len(times) - 1) / np.ptp(times):.0f} frames/s, {slowest} in the slowest second; "
-        f"{steps / np.ptp(times):.0f} steps/s; {browser / len(times):.0f} ms a frame in the "
-        f"browser, {server / steps:.0f} ms a step in the server"
+        f"{steps / np.ptp(times):.1f} steps/s, {STAGE / stages.max():.1f} in the slowest stage; "
+        f"{browser / len(times):.0f} ms a frame in the browser, "
+        f"{server / steps:.0f} ms a step in the server"
     )
 
 
@@ -82,6 +97,11 @@ def pause_latency(visitor, going, resume):
 
 def measurements(visitor, targets):
     visitor.page.evaluate(WATCH)
+    if targets[0].isdigit():
+        visitor.enter("Particles", count := int(targets[0]))
+        visitor.waits_for_points("kkl", "particles", f"xy.length == {2 * count}")
+        yield f"{count:,} points onto the rings", frame_rate(visitor)
+        return
     yield "pausing the race", pause_latency(visitor, "Running", "Start")
     for target in targets:
         visitor.control("Move").select_option("Paths" if target in PATH_SHAPES else "Points")

@@ -21,6 +21,11 @@ def run(arguments):
     return CliRunner().invoke(app, words, catch_exceptions=False)
 
 
+def test_many_points_move_on_a_mesh_and_their_w2_is_called_an_estimate():
+    output = run("blob rings --count 2001 --mesh --steps 2 --out moved.csv").output
+    assert ", on a mesh." in output and "Estimated W2 went from" in output
+
+
 def test_files_in_and_out_keep_their_names_and_units(tmp_path):
     names, target = ["<b>east</b>", "north"], 1000 * shape("rings", 30)
     pd.DataFrame(1000 * shape("blob", 30), columns=names).to_csv("a.csv", index=False)

@@ -1,5 +1,6 @@
 """The dashboard as a visitor meets it: headless Chromium against a real `panel serve`."""
 
+import base64
 import io
 import re
 import signal
@@ -53,6 +54,21 @@ def test_the_race_runs_pauses_steps_scrubs_and_resets(visitor, tmp_path):
     assert visitor.column("value", "step") == [0]
 
 
+def test_fifty_thousand_particles_are_painted_where_their_target_is(visitor):
+    def inked(layer, colour):
+        """The box of the pixels of about this colour."""
+        png = base64.b64decode(visitor.picture("MMD", layer).partition(",")[2])
+        pixels = np.asarray(Image.open(io.BytesIO(png)), int)
+        found = np.argwhere((np.abs(pixels[..., :3] - colour).max(2) < 4) & (pixels[..., 3] > 200))
+        return np.quantile(found, [0.005, 0.995], axis=0) if len(found) > 1000 else np.nan
+
+    visitor.control("Source").select_option("rings")
+    visitor.enter("Particles", 50_000)
+    visitor.sees("W2 is an estimate")
+    visitor.waits_for_points("mmd", "particles", "xy.length == 100000")
+    until(lambda: np.abs(inked(1, (213, 94, 0)) - inked(0, (213, 218, 224))).max() <= 3)
+
+
 def test_uploads_and_mistakes_leave_the_race_usable(visitor):
     visitor.upload("target", f"{MARKUP}.png", b"no picture")
     assert visitor.sees("cannot be read as a picture").startswith(MARKUP)
@@ -75,8 +91,8 @@ def test_uploads_and_mistakes_leave_the_race_usable(visitor):
     visitor.waits_for_points("kkl", "target", "xy.length > 4")
     assert np.abs(visitor.points("kkl", "target")[:, 1] - 0.375).max() <= 0.25
 
-    visitor.enter("Particles", 5000)
-    visitor.sees("must be from 2 to 2,000")
+    visitor.enter("Particles", 50_001)
+    visitor.sees("must be from 2 to 50,000")
     visitor.enter("Particles", 30)
     visitor.control("Optimiser").select_option("Descent")
     visitor.enter("Step size", 1000)

@@ -8,9 +8,12 @@ import pytest
 from lab.clouds import flow_steps, shape
 from lab.dashboard.flows.tab import FlowsTab
 from lab.dashboard.transfers import READING_LABELS
+from lab.dashboard.widgets import device_menu
 from lab.datasets import stock_sample_path
+from lab.devices import device_name, resolve_device
 from lab.tables.options import option
 from tests.dashboard.tabs import cpu, settled, upload
+from tests.stand_in_gpu import StandInGPU
 
 AMBIGUOUS = 'a,b\n"37,808","6,456"\n"12,100","7,001"\n'
 
@@ -51,7 +54,7 @@ def test_settings_chosen_while_looking_back_are_checked_and_drawn(tab):
     stepped(tab, 3)
     tab.timeline.widget.value = 1
     assert settled(tab)[0].startswith("Step 1 of 3")
-    assert settled(tab, count=5000)[1] == "“Particles” must be from 2 to 2,000."
+    assert settled(tab, count=50_001)[1] == "“Particles” must be from 2 to 50,000."
     settled(tab, count=30)
     assert settled(tab, target="heart") == ("Paused at step 1.", "")
     np.testing.assert_array_equal(drawn(tab, "target"), shape("heart", 30, 1))
@@ -63,7 +66,7 @@ def test_settings_chosen_while_looking_back_are_checked_and_drawn(tab):
 
 def test_two_changes_at_once_lose_no_step(tab):
     stepped(tab, 3)
-    settled(tab, count=5000, target="moons")
+    settled(tab, count=50_001, target="moons")
     assert settled(tab, count=12) == ("Paused at step 3.", "")
     settled(tab, target="heart")
     tab.timeline.widget.value = 2
@@ -94,6 +97,24 @@ def test_particles_says_how_many_move(tab):
     assert (tab.controls["count"].widget.value, len(drawn(tab, "particles"))) == ("50", 50)
     settled(tab, source="blob")
     assert (tab.controls["count"].widget.value, len(drawn(tab, "particles"))) == ("60", 60)
+
+
+def test_the_page_says_what_is_estimated_and_only_then(tab):
+    def words():
+        return tab.notes.text, tab.readings["kkl"].text, tab.distances_are.text
+
+    assert not re.search("estimate|≈|mesh", " ".join(words()))
+    settled(tab, count=2001)
+    note, reading, caption = words()
+    assert "on a mesh" in note and reading.startswith("W2 ≈ 0.") and "estimate" in caption
+
+
+def test_the_device_is_automatic_beside_a_gpu_and_the_page_names_the_one_in_use(monkeypatch):
+    StandInGPU(monkeypatch)
+    tab = FlowsTab(menu := device_menu(), "100px")
+    settled(tab, count=20)
+    assert list(menu.choices.values()) == ["auto", "cuda:0", "cpu"]
+    assert tab.notes.text == f"Computed on {device_name(resolve_device('cpu'))}."
 
 
 def test_a_divergence_is_dated_by_the_races_steps(tab):

@@ -9,6 +9,7 @@ from lab.dashboard.flows.race import MOST_MOMENTS, History, Race
 from lab.dashboard.flows.scene import RaceSettings, Scene
 from lab.errors import InputError
 from tests.dashboard.tabs import upload
+from tests.stand_in_gpu import CARD, StandInGPU
 
 SMALL = RaceSettings(source="gaussian", target="moons", count=24, bandwidth=0.5, device="cpu")
 
@@ -161,6 +162,53 @@ def test_age_and_income_get_a_scale_each_and_rings_stay_round():
     people = upload("age,income\n25.5,21000\n40.5,55000\n62.5,38000\n")
     assert not Scene.of(replace(SMALL, source=people)).has_equal_axes((0, 1))
     assert Scene.of(RaceSettings()).has_equal_axes((0, 1))
+
+
+@pytest.mark.parametrize(
+    "change", [{}, {"count": 2001}, {"paths": True, "source": "brownian", "target": "waves"}]
+)
+def test_the_race_goes_on_across_a_change_to_a_stand_in_device(monkeypatch, change):
+    settings = replace(SMALL, **change)
+    race = raced(1, settings)
+    with StandInGPU(monkeypatch) as card:
+        race.look(field=True)
+        for step, device in ((2, "cuda:0"), (3, "cpu")):
+            scene, before = race.frame.moment.scene, race.frame.moment.positions
+            card.operations = 0
+            race.configure(replace(settings, device=device))
+            race.advance()
+            assert bool(card.operations) == (device != "cpu")
+            for name, now in race.frame.moment.positions.items():
+                here, options = before[name].particles, scene.options(name)
+                expected = lab.flow(here, scene.target, name, 1, 0.5, **options)
+                np.testing.assert_allclose(now.particles, expected.particles, atol=1e-9)
+                assert str(now.device) == device
+            assert [moment.step for moment in race.frame.moments] == list(range(step + 1))
+
+
+def test_an_automatic_race_follows_its_size_from_device_to_device(monkeypatch):
+    automatic = replace(SMALL, device="auto")
+    with StandInGPU(monkeypatch):
+        race = raced(1, automatic)
+        for count, device in ((499, "cpu"), (500, CARD), (24, "cpu")):
+            race.configure(replace(automatic, count=count))
+            assert {str(at.device) for at in race.frame.moment.positions.values()} == {str(device)}
+    assert race.frame.moment.step == 1
+
+
+def test_many_points_in_space_take_random_features_up_to_a_limit():
+    rows = np.random.default_rng(0).normal(size=(10_001, 3)).round(4)
+    many, few = (
+        upload("a,b,c\n" + "".join(f"{a},{b},{c}\n" for a, b, c in part))
+        for part in (rows, rows[:9])
+    )
+    settings = replace(SMALL, source=few, target=many, count=2001)
+    race = raced(1, settings)
+    scene = race.frame.moment.scene
+    expected = lab.flow(scene.source, scene.target, "kale", 1, 0.5, features=256)
+    np.testing.assert_allclose(particles(race, "kale"), expected.particles)
+    with pytest.raises(InputError, match="more than two coordinates, `count` goes up to 10,000"):
+        race.configure(replace(settings, count=50_000))
 
 
 @pytest.mark.gpu

@@ -20,6 +20,7 @@ from lab.errors import DivergedError
 from lab.scores.view import View
 from lab.tables.windows import default_window
 from tests.dashboard.tabs import cpu, settled, upload
+from tests.stand_in_gpu import StandInGPU
 
 FRAME = pd.DataFrame({"=1+1": np.random.default_rng(0).normal(size=80)})
 CSV = FRAME.to_csv(index=False)
@@ -56,6 +57,50 @@ def test_watching_a_run_does_not_change_it(tmp_path):
     np.testing.assert_array_equal(frame.losses, plain.history)
     assert lab.load(tmp_path / "model", "cpu").sample(3, seed=1).equals(plain.sample(3, seed=1))
     assert sample_file(frame.model).splitlines()[0] == "path,step,'=1+1"
+
+
+def test_the_critics_curves_are_shown_for_a_model_with_maps_and_only_then(tab):
+    started(tab)
+    assert not any(chart.view.visible for chart in tab.critics)
+    tab.discard()
+    settled(tab, recipe="KKL on paths")
+    started(tab)
+    frame = tab.job.frame
+    assert tab.critics[0].title.text == "The critic of step 1, held still"
+    for chart, curves in zip(tab.critics, (frame.held.curves, frame.curves), strict=True):
+        drawn = chart.plot.renderers[-1].data_source.data
+        np.testing.assert_array_equal([drawn["real"], drawn["generated"]], curves[1:3])
+        assert chart.view.visible and f"gap {curves.gap:.2f}" in chart.caption.text
+
+
+def test_the_critics_curves_close_as_the_generator_learns():
+    noise = pd.DataFrame({"x": np.random.default_rng(0).normal(size=3000)})
+    data = upload(noise.ewm(alpha=0.2).mean().to_csv(index=False))
+    run = TrainingJob()
+    run.configure(replace(SMALL, data=data, recipe="kkl", steps=40))
+    run.advance()
+    first = run.frame.curves.gap
+    while run.advance():
+        pass
+    run.settle()
+    held = run.frame.held
+    assert run.frame.curves.gap < first / 2
+    assert held.step == 4 and held.curves.gap < held.first_gap / 2
+
+
+def test_training_goes_on_across_a_change_to_a_stand_in_device(monkeypatch):
+    settings = replace(SMALL, recipe="kkl", steps=1)
+    run = trained(settings)
+    with StandInGPU(monkeypatch):
+        for steps, device in ((2, "cuda"), (3, "cpu")):
+            run.configure(replace(settings, steps=steps, device=device))
+            while run.advance():
+                pass
+            run.settle()
+            assert (run.frame.step, run.frame.model.device.type) == (steps, device)
+    stayed = trained(replace(settings, steps=3)).frame
+    np.testing.assert_allclose(run.frame.losses, stayed.losses, atol=1e-4)
+    np.testing.assert_allclose(run.frame.held.curves.real, stayed.held.curves.real, atol=1e-4)
 
 
 def test_every_frame_holds_the_model_of_its_own_step(monkeypatch):

@@ -296,6 +296,19 @@ def test_a_model_with_maps_has_curves_and_they_meet_for_a_perfect_generator(reci
     assert model.objective.characteristic_curves(real, Draws(real.device)).gap < 1e-5
 
 
+def test_an_earlier_critic_judges_the_later_generator_by_its_own_maps(walks):
+    early, late, other = (
+        lab.fit(data, recipe="basic", steps=steps, batch=8, n_maps=1, order=3, progress=False)
+        for data, steps in ((walks, 1), (walks, 5), (2 * walks, 1))
+    )
+    held = late.characteristic_curves(walks, critic=early)
+    assert not np.allclose(held.generated, early.characteristic_curves(walks).generated)
+    late.objective.distance = early.objective.distance
+    np.testing.assert_array_equal(held.generated, late.characteristic_curves(walks).generated)
+    with pytest.raises(lab.InputError, match="same data"):
+        late.characteristic_curves(walks, critic=other)
+
+
 def test_a_model_without_maps_says_that_it_has_no_curves(walks):
     model = lab.fit(walks, recipe="rgan", steps=1, batch=4, progress=False, device="cpu")
     with pytest.raises(lab.InputError, match="has no maps"):

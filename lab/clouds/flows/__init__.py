@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from lab.arrays import Array
-from lab.clouds.cloud import as_clouds
+from lab.clouds.cloud import as_clouds, as_points
 from lab.clouds.divergences import ALPHA, LAM, DivergenceLike, make_divergence
 from lab.clouds.flows.result import FlowResult, Snapshot, collect
 from lab.clouds.flows.run import ParticleFlow
@@ -11,6 +11,8 @@ from lab.clouds.flows.settings import FlowSettings
 from lab.clouds.kernels import KernelLike
 from lab.devices import Device, resolve_device
 from lab.errors import InputError
+
+GPU_FROM = 1000  # points in both clouds, or steps of their paths; docs/gpu.md has the timings
 
 
 def flow(
@@ -28,6 +30,7 @@ def flow(
     step_size: float | None = None,
     noise: float = 0.0,
     features: int | None = None,
+    mesh: bool = False,
     seed: int = 0,
     device: Device | None = None,
     on_step: Callable[[Snapshot], object] | None = None,
@@ -50,13 +53,16 @@ def flow(
     step_size: a fixed one. By default each step's size is searched for, so the value never rises.
     noise: the velocity is read this far, as a standard deviation, from each particle. It fades out.
     features: approximate KKL or KALE with this many random features.
+    mesh: approximate by the particle-mesh method, which is far quicker for many thousands of
+        points on a line or in a plane.
     seed: for noise, random features, the maps of paths, and to separate coincident particles.
-    device: where to compute. By default, where the tensors are.
+    device: where to compute. By default, where the tensors are. "auto" is a GPU if there is
+        one, unless the two clouds have under 1,000 points in all.
     on_step: is called with each snapshot.
     """
     chosen = make_divergence(divergence, alpha, lam, features, seed)
     settings = FlowSettings(
-        chosen, steps, bandwidth, kernel, scale, optimizer, step_size, noise, seed
+        chosen, steps, bandwidth, kernel, scale, optimizer, step_size, noise, seed, mesh
     )
     return collect(_start(source, target, settings, device), chosen, (source, target), on_step)
 
@@ -76,13 +82,14 @@ def flow_steps(
     step_size: float | None = None,
     noise: float = 0.0,
     features: int | None = None,
+    mesh: bool = False,
     seed: int = 0,
     device: Device | None = None,
 ) -> Iterator[Snapshot]:
     """The snapshots of `flow`, from step 0 on. Settings are checked at once, before any step."""
     chosen = make_divergence(divergence, alpha, lam, features, seed)
     settings = FlowSettings(
-        chosen, steps, bandwidth, kernel, scale, optimizer, step_size, noise, seed
+        chosen, steps, bandwidth, kernel, scale, optimizer, step_size, noise, seed, mesh
     )
     return _start(source, target, settings, device)
 
@@ -90,8 +97,12 @@ def flow_steps(
 def _start(
     source: Array, target: Array, settings: FlowSettings, device: Device | None
 ) -> Iterator[Snapshot]:
-    place = None if device is None else resolve_device(device)
-    p, q = as_clouds(source, target, names=("source", "target"), device=place, layout="any")
+    place, names = None, ("source", "target")
+    if device is not None:
+        sides = zip((source, target), names, strict=True)
+        size = sum(as_points(cloud, name, "any").shape[:-1].numel() for cloud, name in sides)
+        place = resolve_device(device, small=size < GPU_FROM)
+    p, q = as_clouds(source, target, names=names, device=place, layout="any")
     if q.points.ndim > 3:
         shape = tuple(q.points.shape)
         raise InputError(f"A flow moves (n, d) points or (n, T, d) paths, but `target` is {shape}.")

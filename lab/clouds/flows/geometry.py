@@ -21,6 +21,7 @@ from lab.clouds.distances import sliced_w2, squared_distances, subsample
 from lab.clouds.divergences import KALE, KKL, MMD
 from lab.clouds.divergences.base import Comparison, Divergence
 from lab.clouds.features import pivoted_cholesky
+from lab.clouds.flows.mesh import AFFORDABLE_NODES, Mesh
 from lab.clouds.kernels import (
     FunctionKernel,
     KernelLike,
@@ -90,7 +91,10 @@ class Geometry(ABC):
 class PointGeometry(Geometry):
     """Points in space. The coordinates are the points, with each column divided by its `scale`."""
 
-    def __init__(self, target: Tensor, kernel: KernelLike, scale: Array) -> None:
+    def __init__(
+        self, target: Tensor, kernel: KernelLike, scale: Array, *, mesh: bool = False
+    ) -> None:
+        self.mesh = mesh
         self.target, self.kernel, self.narrows = target, kernel, takes_bandwidth(kernel)
         self.scale = as_tensor(scale, "scale", ("columns",)).detach().to(target.device).double()
         if len(self.scale) != target.shape[1] or self.scale.min() <= 0:
@@ -123,7 +127,11 @@ class PointGeometry(Geometry):
             return divergence.compare(Cloud.uniform(coordinates), self.goal, kernel, last)
 
         if isinstance(kernel, RadialKernel) and kernel.positive_definite:
-            return compare, float(kernel.bandwidth), float(kernel.bandwidth)
+            h = float(kernel.bandwidth)
+            if self.mesh:
+                mesh = Mesh(coordinates, self.goal.points, h)
+                return partial(mesh.compare, divergence, kernel), h, h
+            return compare, h, h
         return compare, None, float(typical_distance(Cloud.uniform(coordinates), self.goal)) / 2
 
     def stray_distance(self, coordinates: Tensor) -> float:
@@ -141,7 +149,9 @@ class PointGeometry(Geometry):
         bandwidth = min(max(radius / 8, 2 * spacing), radius)
         sample = subsample(y, _SAMPLE)
         while len(y) > _SAMPLE and bandwidth < radius:
-            if pivoted_cholesky(make_kernel(self.kernel, bandwidth), sample, _AFFORDABLE_RANK):
+            nodes = len(Mesh(y, y, bandwidth).target) if self.mesh else 0
+            kernel = make_kernel(self.kernel, bandwidth)
+            if nodes <= AFFORDABLE_NODES and pivoted_cholesky(kernel, sample, _AFFORDABLE_RANK):
                 break
             bandwidth *= math.sqrt(2)
         return bandwidth

@@ -8,7 +8,8 @@ from lab.arrays import Array
 from lab.checks import one_of, positive, whole
 from lab.clouds.divergences import KALE, KKL, MMD, Divergence
 from lab.clouds.flows.geometry import Compare, Geometry, PathGeometry, PointGeometry, column_scale
-from lab.clouds.kernels import KernelLike
+from lab.clouds.flows.mesh import suits_mesh
+from lab.clouds.kernels import KernelLike, takes_bandwidth
 from lab.errors import InputError
 
 OPTIMIZERS = ("lbfgs", "descent")
@@ -43,6 +44,7 @@ class FlowSettings:
     step_size: float | None
     noise: float
     seed: int
+    mesh: bool
 
     def __post_init__(self) -> None:
         if self.steps is not None:
@@ -62,17 +64,21 @@ class FlowSettings:
             )
 
     def geometry(self, source: Tensor, target: Tensor) -> Geometry:
+        kernel, scale = "gaussian" if self.kernel is None else self.kernel, self.scale
+        if self.mesh and not (suits_mesh(target.shape) and takes_bandwidth(kernel)):
+            raise InputError(
+                "`mesh` is for points of one or two coordinates, and a kernel with a bandwidth."
+            )
         if target.ndim == 3:
             if self.scale is not None:
                 raise InputError("`scale` is for points. Paths take theirs from their kernel.")
             return PathGeometry(source, target, self.kernel, self.seed)
-        kernel, scale = "gaussian" if self.kernel is None else self.kernel, self.scale
         if scale is None:
             # Whatever the user gave in the data's units, or wrote for them, keeps that meaning.
             ours = isinstance(kernel, str) and isinstance(self.divergence, KKL | KALE | MMD)
             free = ours and not (self.bandwidth or self.step_size or self.noise)
             scale = column_scale(source, target) if free else [1.0] * target.shape[1]
-        return PointGeometry(target, kernel, scale)
+        return PointGeometry(target, kernel, scale, mesh=self.mesh)
 
     def stages(self, geometry: Geometry, coordinates: Tensor, taken: int = 0) -> list[Stage]:
         """A stage for each bandwidth, after `taken` steps. The last gets any spare steps."""

@@ -1,7 +1,8 @@
 // Particles over their target, on two canvases: the axes and the target, and what moves.
 // Points come as x, y, x, y, ... in the data's units, `scene.length` of them to each particle.
 const INK = "#5a6875", FONT = "11px system-ui, sans-serif"
-const LONGEST_GLIDE = 400  // milliseconds
+const MOST_DISCS = 2000  // more points than this are stippled
+const LONGEST_GLIDE = 400, LONGEST_STIPPLED_GLIDE = 1200  // milliseconds
 
 const floats = bytes => new Float64Array(bytes ?? new ArrayBuffer(0))
 const element = (tag, properties) => Object.assign(document.createElement(tag), properties)
@@ -10,10 +11,10 @@ const element = (tag, properties) => Object.assign(document.createElement(tag), 
 function boxAround(...clouds) {
   const low = [Infinity, Infinity], high = [-Infinity, -Infinity]
   for (const points of clouds)
-    points.forEach((value, at) => {
-      if (value < low[at % 2]) low[at % 2] = value
-      if (value > high[at % 2]) high[at % 2] = value
-    })
+    for (let at = 0; at < points.length; at++) {
+      if (points[at] < low[at & 1]) low[at & 1] = points[at]
+      if (points[at] > high[at & 1]) high[at & 1] = points[at]
+    }
   const width = high[0] - low[0], height = high[1] - low[1], any = width || height || 1
   return { x: low[0] + width / 2, y: low[1] + height / 2, width: width || any, height: height || any }
 }
@@ -37,6 +38,21 @@ function ticks(low, high, count) {
     .map(value => [value, value.toLocaleString("en", format)])
 }
 
+// Fills `image` with a square of `side` pixels for each point, at (x0 + sx x, y0 + sy y). Each hides
+// the share `opacity` of what is behind it, so the shade shows density. The canvas's own discs are far slower.
+function stipple(image, points, [x0, y0, sx, sy], colour, side, opacity) {
+  const { width, height, data } = image, rgb = [1, 3, 5].map(at => parseInt(colour.slice(at, at + 2), 16))
+  new Uint32Array(data.buffer).fill(new Uint32Array(Uint8Array.of(...rgb, 0).buffer)[0])
+  const bytes = new Uint8Array(data.buffer), corner = 0.5 - side / 2
+  const darker = Uint8Array.from({ length: 256 }, (_, alpha) => Math.ceil(alpha + opacity * (255 - alpha)))
+  for (let at = 0; at < points.length; at += 2) {
+    const x = x0 + sx * points[at] + corner, y = y0 + sy * points[at + 1] + corner
+    if (!(x >= 0 && y >= 0 && x < width - side && y < height - side)) continue
+    for (let row = 0, first = 4 * ((y | 0) * width + (x | 0)) + 3; row < side; row++, first += 4 * width)
+      for (let byte = first; byte < first + 4 * side; byte += 4) bytes[byte] = darker[bytes[byte]]
+  }
+}
+
 export function render({ model, el }) {
   const root = element("div", { className: "arena", style: `height: ${model.extent}` })
   const [back, front] = [0, 1].map(() => root.appendChild(element("canvas")).getContext("2d"))
@@ -44,6 +60,7 @@ export function render({ model, el }) {
   let target = floats(), from = floats(), to = floats(), shown = floats(), sources = {}
   let view = null, goal = null, follows = true, stale = true, scheduled = false
   let arrived = 0, glide = 0, width = 0, height = 0, left = 40
+  let image = null, midway = floats()  // reused from frame to frame
   const top = 4, right = 6, bottom = 32
 
   // Pixels per unit in x and y, and the pixel of a point.
@@ -63,6 +80,29 @@ export function render({ model, el }) {
     pen.clip()
     draw(...projection())
     pen.restore()
+  }
+
+  const isStippled = points => model.scene.length == 1 && points.length > 2 * MOST_DISCS
+
+  // It replaces all that is within the axes.
+  function drawStipples(pen, points, colour, size, opacity) {
+    const ratio = devicePixelRatio, [px, py] = projection(), [sx, sy] = scales()
+    const [across, down] = [width - left - right, height - top - bottom].map(length => Math.round(ratio * length))
+    if (image?.width != across || image?.height != down) image = new ImageData(across, down)
+    const placing = [px(0) - left, py(0) - top, sx, -sy].map(length => ratio * length)
+    stipple(image, points, placing, colour, Math.round(size * ratio), opacity)
+    pen.putImageData(image, Math.round(ratio * left), Math.round(ratio * top))
+  }
+
+  function drawTarget() {
+    if (isStippled(target)) drawStipples(back, target, "#d5dae0", 5, 0.8)
+    else drawCloud(back, target, model.scene.length > 1 ? "#b9c1ca" : "#d5dae0", 4)
+  }
+
+  // The more particles there are, the fainter each one is.
+  function drawParticles() {
+    if (isStippled(shown)) drawStipples(front, shown, model.colour, 2, 0.9 * (2 * MOST_DISCS / shown.length) ** 0.5)
+    else drawCloud(front, shown, model.colour, 2.25)
   }
 
   function drawCloud(pen, points, colour, radius) {
@@ -96,7 +136,8 @@ export function render({ model, el }) {
     })
   }
 
-  function drawAxes() {
+  // The target goes in once the labels have their room, and the grid goes behind it.
+  function drawBackdrop() {
     const [sx, sy] = scales(), across = width - left - right, down = height - top - bottom
     const ys = ticks(view.y - down / sy / 2, view.y + down / sy / 2, down / 45)
     const xs = ticks(view.x - across / sx / 2, view.x + across / sx / 2, across / 45)
@@ -104,13 +145,14 @@ export function render({ model, el }) {
     Object.assign(back, { font: FONT, textBaseline: "middle" })
     if (widest(ys) + 22 > left && left < width / 2) {
       left += 8
-      return drawAxes()
+      return drawBackdrop()
     }
     const [px, py] = projection(), every = Math.ceil((widest(xs) + 8) * xs.length / across)
-    back.fillStyle = "#eceff2"
+    drawTarget()
+    Object.assign(back, { fillStyle: "#eceff2", globalCompositeOperation: "destination-over" })
     for (const [x] of xs) back.fillRect(Math.round(px(x)), top, 1, down)
     for (const [y] of ys) back.fillRect(left, Math.round(py(y)), across, 1)
-    Object.assign(back, { fillStyle: INK, textAlign: "right" })
+    Object.assign(back, { fillStyle: INK, textAlign: "right", globalCompositeOperation: "source-over" })
     for (const [y, text] of ys) back.fillText(text, left - 5, Math.max(py(y), 6))
     back.textAlign = "center"
     xs.forEach(([x, text], at) => {
@@ -132,8 +174,9 @@ export function render({ model, el }) {
     if (afresh) [target, view, goal, follows, left] = [floats(model.target), null, null, true, 40]
     if (afresh || sources.particles !== model.particles) {
       to = floats(model.particles)
-      from = afresh || shown.length != to.length ? to : shown
-      glide = Math.min(0.7 * glide + 0.3 * 1.5 * (now - arrived), LONGEST_GLIDE)
+      from = afresh || shown.length != to.length ? to : shown.slice()
+      const longest = isStippled(to) ? LONGEST_STIPPLED_GLIDE : LONGEST_GLIDE
+      glide = Math.min(0.7 * glide + 0.3 * 1.5 * (now - arrived), longest)
       arrived = now
       aim()
     }
@@ -154,22 +197,27 @@ export function render({ model, el }) {
     stale = true
   }
 
+  function glided(share) {
+    if (midway.length != to.length) midway = new Float64Array(to.length)
+    for (let at = 0; at < to.length; at++) midway[at] = from[at] + share * (to[at] - from[at])
+    return midway
+  }
+
   function paint(now) {
     scheduled = false
     receive(now)
     const drawable = target.length > 0 && width > 2 * left
     if (drawable && follows && view !== goal) approach()
     const share = from === to ? 1 : Math.min((now - arrived + 16) / glide, 1)
-    shown = share == 1 ? to : to.map((value, at) => from[at] + share * (value - from[at]))
+    shown = share == 1 ? to : glided(share)
     if (stale) back.clearRect(0, 0, width, height)
     front.clearRect(0, 0, width, height)
     if (drawable && stale) {
-      drawAxes()
-      drawCloud(back, target, model.scene.length > 1 ? "#b9c1ca" : "#d5dae0", 4)
+      drawBackdrop()
       drawArrows(floats(model.arrows))
     }
     stale = false
-    if (drawable) drawCloud(front, shown, model.colour, 2.25)
+    if (drawable) drawParticles()
     if (drawable && (share < 1 || (follows && view !== goal))) schedule()
   }
 

@@ -7,14 +7,15 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import torch
 
 from lab.clouds import DIVERGENCES, Snapshot, flow_steps
 from lab.dashboard.flows.scene import Axes, RaceSettings, Scene, is_table
 from lab.dashboard.worker import Job
 from lab.errors import DivergedError
 
-MOST_MOMENTS, MOST_BYTES = 1_000, 64_000_000
-STEPS_BETWEEN_W2 = 8  # exact W2 costs more than a step
+MOST_MOMENTS, MOST_BYTES = 1_000, 256_000_000
+STEPS_BETWEEN_W2 = 8  # W2 costs more than a step
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Position:
     bandwidth: float | None
     status: str
     message: str
+    device: torch.device
     w2: float | None = None
 
 
@@ -38,8 +40,7 @@ class RaceLane:
         self, name: str, particles: np.ndarray, scene: Scene, options: dict[str, Any], first: int
     ) -> None:
         self.options, self._first = options, first
-        scale = scene.scale if scene.length == 1 else None
-        self._flow = flow_steps(particles, scene.target, name, scale=scale, **options)
+        self._flow = flow_steps(particles, scene.target, name, **scene.options(name), **options)
         self._take(next(self._flow))
 
     @property
@@ -59,8 +60,8 @@ class RaceLane:
 
     def _take(self, now: Snapshot) -> None:
         self.snapshot, particles = now, now.particles.cpu().numpy()
-        message = self._dated(now.message)
-        self.position = Position(particles, now.value, now.bandwidth, now.status, message)
+        message, device = self._dated(now.message), now.particles.device
+        self.position = Position(particles, now.value, now.bandwidth, now.status, message, device)
 
     def _dated(self, message: object) -> str:
         """The flow's message, with steps counted from the race's start instead of its own."""

@@ -8,14 +8,17 @@ from typing import Any, Self
 import numpy as np
 
 from lab.clouds import ALPHA, LAM, Snapshot
+from lab.clouds.flows.mesh import suits_mesh
 from lab.clouds.sources import CloudPair, pair_clouds, pair_paths, read_cloud
 from lab.clouds.table_paths import TablePaths
 from lab.dashboard.transfers import Upload, check_columns, check_format
 from lab.errors import InputError
-from lab.tables.options import ReadOptions
+from lab.tables.options import ReadOptions, option
 from lab.tables.points import Points
 
-MIN_COUNT, DEFAULT_COUNT, MAX_COUNT = 2, 240, 2_000
+MIN_COUNT, DEFAULT_COUNT, MAX_COUNT = 2, 240, 50_000
+MAX_OFF_PLANE = 10_000  # points of more coordinates, for which no mesh serves
+RANDOM_FEATURES = 256
 DEFAULT_PATHS, MAX_PATHS, MAX_LENGTH = 64, 500, 250
 MAX_DIMENSIONS = 50
 TIME = "time step"
@@ -77,6 +80,12 @@ class Scene(CloudPair):
             _check_length(pair.source.shape[1])
         else:
             pair = pair_clouds(_points(sides[0], count, seed=0), _points(sides[1], count, seed=1))
+        size = max(len(pair.source), len(pair.target))
+        if size > MAX_OFF_PLANE and not suits_mesh(pair.source.shape):
+            raise InputError(
+                f"With more than two coordinates, `count` goes up to {MAX_OFF_PLANE:,}. "
+                f"Lower it, or pick two with {option('columns')}."
+            )
         return cls(**vars(pair), has_units=any(map(is_table, sides)))
 
     @cached_property
@@ -88,6 +97,19 @@ class Scene(CloudPair):
     def length(self) -> int:
         """The points in a particle: 1, or the steps of a path."""
         return self.source.shape[1] if self.source.ndim == 3 else 1
+
+    @property
+    def on_mesh(self) -> bool:
+        return self.is_large and suits_mesh(self.source.shape)
+
+    def options(self, divergence: str) -> dict[str, Any]:
+        """The arguments of `flow_steps` that the clouds decide. Large ones are approximated."""
+        by_features = self.is_large and not self.on_mesh and divergence != "mmd"
+        return {
+            "scale": self.scale if self.length == 1 else None,
+            "mesh": self.on_mesh,
+            "features": RANDOM_FEATURES if by_features else None,
+        }
 
     def axes(self, across: str | None, up: str | None) -> Axes:
         """The axes of these names. By default, the first two columns, or a path's first in time."""

@@ -7,12 +7,20 @@ from bokeh.models.widgets.buttons import Toggle
 from bokeh.models.widgets.sliders import Slider
 
 from lab.clouds import ALPHA, DIVERGENCES, LAM, PATH_SHAPES, SHAPES
+from lab.clouds.distances import MOST_EXACT
 from lab.dashboard.flows.figures import Arena, Curves
 from lab.dashboard.flows.race import Race, RaceFrame
-from lab.dashboard.flows.scene import DEFAULT_COUNT, DEFAULT_PATHS, TIME, RaceSettings
+from lab.dashboard.flows.scene import (
+    DEFAULT_COUNT,
+    DEFAULT_PATHS,
+    RANDOM_FEATURES,
+    TIME,
+    RaceSettings,
+)
 from lab.dashboard.tab import Activity, SteppedTab
 from lab.dashboard.transfers import Picker
 from lab.dashboard.widgets import LOOK, Control, Menu, NumberBox, Text, button, rounded
+from lab.devices import device_name
 from lab.tables.writing import csv_text
 
 STEPS_PER_SECOND = 30  # at most: a faster race would be over before it could be watched
@@ -54,6 +62,7 @@ class FlowsTab(SteppedTab):
         self.arenas = {name: Arena(name, arena_height) for name in DIVERGENCES}
         self.readings = {name: Text(role="reading", **LOOK) for name in DIVERGENCES}
         self.values, self.distances = Curves("value"), Curves("w2")
+        self.distances_are = Text(role="note", **LOOK)
 
     def settings(self, **values: Any) -> RaceSettings:
         used = {name: value for name, value in values.items() if name not in self._unused()}
@@ -70,6 +79,8 @@ class FlowsTab(SteppedTab):
         self.notes.text = self.reword("\n".join(_notes(frame))) if frame else ""
         for name, reading in self.readings.items():
             reading.text = _reading(frame, name) if frame else ""
+        kind = "An estimate of the" if frame and frame.moment.scene.is_large else "The exact"
+        self.distances_are.text = f"{kind} transport distance: one yardstick for all."
         marked = frame.moment.step if frame and not frame.is_latest else None
         for curves in (self.values, self.distances):
             curves.draw(frame.moments if frame else (), marked)
@@ -150,6 +161,15 @@ def _status(frame: RaceFrame | None, activity: Activity) -> str:
 def _notes(frame: RaceFrame) -> list[str]:
     scene, then = frame.moment.scene, frame.moment.settings
     notes = list(scene.notes)
+    if scene.is_large:
+        method = (
+            "the flows are approximated on a mesh"
+            if scene.on_mesh
+            else f"KKL and KALE are approximated by {RANDOM_FEATURES} random features"
+        )
+        notes.append(f"With over {MOST_EXACT:,} points, W2 is an estimate, and {method}.")
+    if then.device == "auto":
+        notes.append(f"Computed on {device_name(frame.moment.positions['kkl'].device)}.")
     if len(scene.columns) > 2:
         notes.append(
             f"All {len(scene.columns)} coordinates move. Across and Up choose two to draw."
@@ -172,4 +192,5 @@ def _reading(frame: RaceFrame, name: str) -> str:
     ]
     distance = next(earlier.w2 for earlier in reversed(so_far) if earlier.w2 is not None)
     ending = "" if position.status == "running" else f" · {position.status}"
-    return f"W2 {rounded(distance)} · bandwidth {rounded(position.bandwidth or 0, 2)}{ending}"
+    w2 = f"≈ {rounded(distance, 2)}" if frame.moment.scene.is_large else rounded(distance)
+    return f"W2 {w2} · bandwidth {rounded(position.bandwidth or 0, 2)}{ending}"

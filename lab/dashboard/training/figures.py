@@ -1,4 +1,4 @@
-"""The charts of a training run: its losses, and real against generated windows."""
+"""The charts of a training run: its losses, its critic's view, and real and generated windows."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,9 @@ import numpy as np
 from bokeh.models import NumeralTickFormatter
 
 from lab.dashboard.charts import Chart, fill, fill_paths, source, span, step_span
-from lab.dashboard.widgets import LOOK, Text, card
+from lab.dashboard.widgets import LOOK, Text, card, words
+from lab.paths import CharacteristicCurves
+from lab.paths.characteristic import SCALES
 from lab.scores.view import View
 from lab.style import PALETTE, REAL, SYNTHETIC
 
@@ -64,6 +66,33 @@ class LossChart(Chart):
         self.caption.text = f"{name.capitalize()} loss" + "".join(f": {v:.4g}" for v in losses[-1:])
         settled = losses[len(losses) // 25 :]  # the first few would flatten all the rest
         self.look_at(step_span(steps.max(initial=0)), span(settled), (name, len(steps) > 0))
+
+
+class CriticChart(Chart):
+    """The real and the generated characteristic function, with the gap between them shaded."""
+
+    def __init__(self, name: str, about: str, height: str) -> None:
+        super().__init__("scale of the map")
+        self._data = source(name, "scale", "real", "generated", "low", "high")
+        for colour, curve, (low, high) in (
+            (SYNTHETIC, "generated", ("real", "generated")),
+            (REAL, "real", ("low", "high")),
+        ):
+            self.plot.varea("scale", low, high, source=self._data, color=colour, alpha=0.18)
+            self.plot.line("scale", curve, source=self._data, color=colour, line_width=2)
+        self.look_at((0, SCALES[-1]), (-1.05, 1.05))
+        self.title, self.caption = Text(role="heading", **LOOK), Text(role="reading", **LOOK)
+        parts = self.title, self.caption, self.framed(height), words(about, size=11)
+        self.view = card(*parts, width=250)
+
+    def draw(self, title: str, curves: CharacteristicCurves | None, remark: str = "") -> None:
+        self.title.text = title
+        self.caption.text = f"Largest gap {curves.gap:.2f}{remark}" if curves else remark
+        if curves is None:
+            return fill(self._data)
+        real, margin = curves.real, 2 * curves.error
+        band = {"low": real - margin, "high": real + margin}
+        fill(self._data, scale=curves.scales, real=real, generated=curves.generated, **band)
 
 
 class ComparisonCharts:

@@ -2,19 +2,23 @@
 
 import time
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+import torch
 
 from lab.dashboard.tables import SAMPLE, chosen_table
 from lab.dashboard.training.figures import ChannelSample, channels
 from lab.dashboard.transfers import Upload
 from lab.dashboard.worker import Job
+from lab.draws import Draws
 from lab.errors import InputError
-from lab.gans import Model, Snapshot, Training
+from lab.gans import Model, Objective, Snapshot, Training
+from lab.paths import CharacteristicCurves
 from lab.scores.samples import raw_windows
 from lab.scores.view import View
 from lab.tables.table import Table
@@ -24,8 +28,10 @@ from lab.tables.writing import csv_text
 MAX_WINDOW, MAX_STEPS = 500, 1_000_000
 MOST_PATHS, MOST_VALUES = 1_000, 1_000_000  # in a download, which is then about 20 MB of text
 CURVE_POINTS = 250
+HELD_FROM = 100  # the step whose critic is held still, or a tenth of a shorter run
 
 _WINDOWS_COMPARED, _WINDOWS_RECONSTRUCTED, _SEARCH_STEPS = 256, 4, 150
+_WINDOWS_CRITICISED, _ROWS_CRITICISED = 1024, 50_000  # at most
 _SECONDS_BETWEEN_FRAMES = 0.4
 _SAMPLING_SHARE = 0.2  # of the time; the rest is for training
 
@@ -47,10 +53,21 @@ class TrainingSettings:
 
 
 @dataclass(frozen=True)
+class HeldCritic:
+    """The critic of an early `step`: the gap that it saw then, and its `curves` now."""
+
+    objective: Objective
+    step: int
+    first_gap: float
+    curves: CharacteristicCurves
+
+
+@dataclass(frozen=True)
 class TrainingFrame:
     """A run that will take `steps` in all. `losses` is (steps done, len(loss_names)).
 
-    The snapshot, the losses, the model and what it generated are all of the same step.
+    The snapshot, the losses, the model, what it generated and the critics' curves are all of the
+    same step. A critic keeps finding new faults, so progress shows best to one that is `held`.
     """
 
     notes: tuple[str, ...]
@@ -60,12 +77,15 @@ class TrainingFrame:
     steps: int = 0
     window: int = 0
     could_be_joint: bool = False
+    has_maps: bool = False
     converged: bool = False  # training has stopped by itself, and more steps would change nothing
     at_rest: bool = False
     snapshot: Snapshot | None = None
     model: Model | None = None
     generated: Channels | None = None
     reconstructed: Channels | None = None
+    curves: CharacteristicCurves | None = None
+    held: HeldCritic | None = None
 
     @property
     def step(self) -> int:
@@ -114,7 +134,7 @@ class TrainingJob(Job):
         if (snapshot := next(snapshots, None)) is None:
             return False
         first, self._snapshot, self._snapshots = self._snapshot is None, snapshot, snapshots
-        if first or time.monotonic() >= self._frame_due:
+        if first or self._should_hold() or time.monotonic() >= self._frame_due:
             self._publish()
         return snapshot.step < snapshot.steps
 
@@ -148,6 +168,7 @@ class TrainingJob(Job):
             steps=header.recipe.steps,
             window=header.window,
             could_be_joint=len(table.series) > 1 and not table.short,
+            has_maps=training.loop.live.critic_maps() is not None,
         )
 
     def _continue(self, settings: TrainingSettings) -> None:
@@ -170,8 +191,19 @@ class TrainingJob(Job):
             return
         began, model = time.monotonic(), self._training.model()
         count, generated = -(-_WINDOWS_COMPARED // series_in_a_path(model)), None
+        curves, held = None, self.frame.held
         try:
             generated = channels(self._view, model.sample_array(count, seed=0, start_time="any"))
+            if self.frame.has_maps:
+                curves = self._curves(model, model.objective)
+                if held:  # the run may have moved to another device
+                    held = replace(
+                        held, curves=self._curves(model, held.objective.to(model.device))
+                    )
+                elif self._should_hold():
+                    held = HeldCritic(
+                        deepcopy(model.objective), model.header.step, curves.gap, curves
+                    )
         finally:  # a model that cannot be sampled here can still be downloaded
             self.frame = replace(
                 self.frame,
@@ -181,6 +213,8 @@ class TrainingJob(Job):
                 model=model,
                 generated=generated,
                 reconstructed=None,
+                curves=curves,
+                held=held,
                 converged=self._training.finished,
                 at_rest=False,
             )
@@ -188,6 +222,19 @@ class TrainingJob(Job):
         earlier, self._cost = self._cost, time.monotonic() - began
         pause = max(_SECONDS_BETWEEN_FRAMES, min(earlier, self._cost) / _SAMPLING_SHARE)
         self._frame_due = began + pause
+
+    def _should_hold(self) -> bool:
+        frame, now = self.frame, self._snapshot
+        assert frame and now
+        return frame.has_maps and not frame.held and now.step >= min(HELD_FROM, now.steps // 10)
+
+    def _curves(self, model: Model, critic: Objective) -> CharacteristicCurves:
+        """On the same real windows and the same noise at every step, so only learning shows."""
+        windows, draws = self._training.windows, Draws(model.device).seed(0)
+        count = min(_WINDOWS_CRITICISED, _ROWS_CRITICISED // windows.length)
+        real = windows.take(np.random.default_rng(0).permutation(windows.starts)[:count])
+        on_device = torch.as_tensor(real, dtype=torch.float32, device=model.device)
+        return model.objective.characteristic_curves(on_device, draws, critic)
 
 
 def _real_windows(table: Table, length: int) -> tuple[Windows, list[str]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from lab.dashboard.tab import Activity, SteppedTab
 from lab.dashboard.tables import built_in
-from lab.dashboard.training.figures import ComparisonCharts, LossChart
+from lab.dashboard.training.figures import ComparisonCharts, CriticChart, LossChart
 from lab.dashboard.training.run import (
     TrainingFrame,
     TrainingJob,
@@ -39,6 +39,12 @@ _TITLES = {
     "cotgan": "COT-GAN",
     "kkl": "KKL on paths",
 }
+_CRITICS = {
+    "held critic": "The real (blue) and the generated characteristic function along its most "
+    "telling map. They close as the generator learns.",
+    "critic": "It keeps seeking new faults, so these may stay apart. A gap within the blue band is "
+    "sampling noise.",
+}
 _COMPILING = "On a new machine this compiles a kernel for 10 to 20 s, and cannot be interrupted."
 
 
@@ -70,6 +76,7 @@ class TrainingTab(SteppedTab):
 
         slots = range(max(len(objective.losses) for objective in OBJECTIVES.values()))
         self.losses = [LossChart(slot, loss_height) for slot in slots]
+        self.critics = [CriticChart(*critic, loss_height) for critic in _CRITICS.items()]
         self.comparison = ComparisonCharts()
 
     @property
@@ -108,7 +115,10 @@ class TrainingTab(SteppedTab):
         self.model_download.offer(partial(model_file, model) if model else None)
         self.sample_download.offer(partial(sample_file, model) if model else None)
         names = frame.loss_names if frame else ()
+        for critic in self.critics:
+            critic.view.visible = bool(frame and frame.has_maps)
         if frame:
+            self._criticise(frame)
             steps, curves = frame.loss_curves()
             for chart, name, curve in zip(self.losses, names, curves.T, strict=False):
                 chart.draw(name, steps, curve)
@@ -141,6 +151,15 @@ class TrainingTab(SteppedTab):
 
     def _keep(self) -> None:
         self.question.visible = False
+
+    def _criticise(self, frame: TrainingFrame) -> None:
+        early, now = self.critics
+        now.draw("What the critic sees now", frame.curves)
+        if held := frame.held:
+            remark = f"; it was {held.first_gap:.2f}"
+            early.draw(f"The critic of step {held.step:,}, held still", held.curves, remark)
+        else:
+            early.draw("An early critic, held still", None, "It is still being trained.")
 
     def _compare(self, frame: Any) -> None:
         parts = (frame.real, frame.generated, frame.reconstructed) if frame else (None,) * 3

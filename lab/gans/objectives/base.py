@@ -219,15 +219,21 @@ class Objective(nn.Module, ABC):
         return windows
 
     @torch.no_grad()
-    def characteristic_curves(self, real: Tensor, draws: Draws) -> CharacteristicCurves:
-        """What the maps see of `real` windows in model space, and of as many generated ones."""
-        if (maps := self.critic_maps()) is None:
+    def characteristic_curves(
+        self, real: Tensor, draws: Draws, critic: "Objective | None" = None
+    ) -> CharacteristicCurves:
+        """What the maps see of `real` windows in model space, and of as many generated ones.
+
+        `critic` is another copy of this model, whose maps and networks then do the judging.
+        """
+        critic = self if critic is None else critic
+        if (maps := critic.critic_maps()) is None:
             raise InputError(
                 f"A {self.recipe.objective!r} model has no maps, so it has no characteristic "
                 "curves. The recipes features, paper, basic and kkl have."
             )
         both = torch.cat([real, self.generate(len(real), real.shape[1], draws)])
-        return characteristic_curves(maps, *self.critic_paths(both, draws).chunk(2))
+        return characteristic_curves(maps, *critic.critic_paths(both, draws).chunk(2))
 
     def added_since(self, version: int) -> dict[str, Tensor]:
         """The state that a file of this format lacks, with values that keep the law it had."""
