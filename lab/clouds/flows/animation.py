@@ -156,7 +156,7 @@ def playback_controls(names: list[str]) -> dict[str, Any]:
 
     buttons = [{"label": "Play", **go_to(None)}, {"label": "Pause", **go_to([None])}]
     stops = [{"label": name, **go_to([name])} for name in names]
-    menu = {"type": "buttons", "direction": "left", "xanchor": "left", "x": 0, "y": -0.24}
+    menu = {"type": "buttons", "direction": "left", "xanchor": "right", "x": 0.16, "y": -0.24}
     slider = {"active": len(names) - 1, "currentvalue": {"prefix": "step "}, "y": -0.13}
     return {
         "updatemenus": [{**menu, "buttons": buttons, "showactive": False}],
