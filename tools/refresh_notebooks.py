@@ -51,7 +51,8 @@ def small_png(frames: list[bytes]) -> str:
     # A viewer that plays no animation shows the first frame, so the end comes first.
     pixels = [Image.open(BytesIO(frame)).convert("RGB") for frame in (frames[-1], *frames[:-1])]
     width, height = pixels[0].size
-    strip = Image.fromarray(np.vstack(pixels)).quantize(128, Image.Quantize.MAXCOVERAGE)
+    stacked = np.vstack([np.asarray(picture) for picture in pixels])
+    strip = Image.fromarray(stacked).quantize(128, Image.Quantize.MAXCOVERAGE)
     end, *rest = (strip.crop((0, y, width, y + height)) for y in range(0, strip.height, height))
     durations = [LAST_FRAME_MS, *[FRAME_MS] * len(rest)]
     end.save(file := BytesIO(), "PNG", optimize=True, append_images=rest, duration=durations)
