@@ -85,6 +85,16 @@ def test_the_state_is_carried_along_and_a_changed_model_is_traced_again():
         assert torch.equal(state.lags, x.flip(0)[:3])
 
 
+def test_threads_share_the_paths_without_losing_any():
+    x, threads = torch.arange(50.0 * 999).view(50, 999), torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        _, state = compiled(lambda state, x: (state._replace(total=state.total + x), (x,)), x)
+    finally:
+        torch.set_num_threads(threads)
+    assert torch.equal(state.total, x.sum(0))
+
+
 @pytest.mark.parametrize("function", [lambda x: x if x.any(0) else -x, torch.lgamma])
 def test_a_branch_on_values_or_an_unknown_function_is_refused(function):
     with pytest.raises(NotImplementedError, match="no rule"):

@@ -84,9 +84,8 @@ class Scan(Generic[S]):
 
         program = self._program = self._program or self._traced(inputs)
         given, flat = in_lanes(len(inputs[0]), len(program.inputs), paths=self._count)
-        for place, tensor in zip(
-            _split(flat, [x.shape[1:-1] for x in inputs]), inputs, strict=True
-        ):
+        places = _split(flat, [tensor.shape[1:-1] for tensor in inputs])
+        for place, tensor in zip(places, inputs, strict=True):
             place.copy_(tensor)
         made, flat = in_lanes(len(inputs[0]), len(program.outputs), paths=self._count)
         blocks = np.arange(self._lanes.shape[1])
