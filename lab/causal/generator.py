@@ -93,6 +93,7 @@ class Cells(nn.Module):
     partner_factor: Tensor
     partner_offset: Tensor
     barred: Tensor
+    narrowest: Tensor
 
     def __init__(self, space: WarpTransform) -> None:
         super().__init__()
@@ -124,6 +125,10 @@ class Cells(nn.Module):
         barred[-1, [not sign for _, sign in pairs]] = -40
         self.partners = set(space.partners)
         self.register_buffer("barred", barred, persistent=False)
+        # A flag's errors are all but 0 until it jumps, so one logistic always reaches its values.
+        narrowest, flags = torch.full((COMPONENTS, len(warps), 1), 2 * POINT), len(space.flags)
+        narrowest[-1, :flags] = (self.tick / self.spread / 2)[:flags].clamp(min=1)
+        self.register_buffer("narrowest", narrowest, persistent=False)
 
     def points(self, row: Tensor, last: Tensor, cells: slice = ALL) -> Tensor:
         """(POINTS, cells, n): where the point masses of these cells lie, given their (D, n) row."""
@@ -446,7 +451,9 @@ class Generator(nn.Module):
         return Mixture(
             log_weights,
             torch.cat([centre.addcmul(scale, offsets), tail.restored(points)]),
-            torch.cat([scales.clamp(min=2 * POINT), torch.full_like(points, POINT)]),
+            torch.cat(
+                [scales.maximum(self.cells.narrowest[:, cells]), torch.full_like(points, POINT)]
+            ),
             tail,
         )
 
