@@ -30,7 +30,7 @@ LEAST_GAIN = 0.005  # in the log likelihood of a row; in a long table anything h
 GATE_EVIDENCE = 14.0  # minus the logarithm of the chance of as many coincidences
 GRADE_CHANGES = 10  # of a grade through time, so that a trend does not pass for its cause
 _COVERED = 0.9  # the share of a channel's rows in which its driver must be known
-_BANDS, _MOST_ROWS, _BIN = 10, 10_000, 0.25
+_BANDS, _MOST_ROWS, _LEAST_COSINES, _BIN = 10, 10_000, 200, 0.25
 
 
 class Gate(NamedTuple):
@@ -210,11 +210,13 @@ def find_effects(
     allowed: np.ndarray,
     stack: Stack,
     calendar: np.ndarray,
+    stride: int,
 ) -> tuple[Drivers, np.ndarray]:
     """The effects that the data supports, and which channels lead to which, as (D, D) flags.
 
     The labels in `columns` have these `sizes`, and may drive any channel. The (D, D) flags say what
     each channel is `allowed` to drive. What the (rows, terms) `calendar` explains is no evidence.
+    Nor are changes within `stride` rows, since an effect may take so long to unfold.
     """
     channels, labels, leads = len(allowed), sum(sizes), np.eye(len(allowed), dtype=bool)
     sources = [range(*ends) for ends in pairwise(np.cumsum([0, *sizes, *[1] * channels]).tolist())]
@@ -226,7 +228,8 @@ def find_effects(
     design = np.hstack([np.maximum(columns[:, index], knots), columns[:, labels:]])
     is_known, means = np.isfinite(design[some]), np.nanmean(design[:, : len(terms)], axis=0)
     design = np.nan_to_num(design - stack.per_series(design, "mean")[stack.series])[some]
-    lags = np.roll(design[:, np.unique(owners, return_index=True)[1]], 1, axis=0)
+    stride = max(1, min(stride, len(design) // _LEAST_COSINES))
+    lags = np.roll(design[:, np.unique(owners, return_index=True)[1]], stride, axis=0)
     design, calendar = (
         np.hstack([design[:, : len(terms)], lags, design[:, -channels:]]),
         calendar[some].astype(float),
@@ -234,20 +237,20 @@ def find_effects(
 
     spectra, last = {}, np.empty(0)
     for channel, rows in enumerate(is_known[:, len(terms) :].T):
-        if not (allowed[:, channel].any() and rows.sum() > 2 * _BANDS):
+        if not (allowed[:, channel].any() and rows.sum() > 2 * _BANDS * stride):
             continue
         if not np.array_equal(rows, last):
             known, last = calendar[rows] - calendar[rows].mean(0), rows
             ridge = known.T @ known + 1e-3 * np.eye(known.shape[1])
             rest = design[rows] - known @ np.linalg.solve(ridge, known.T @ design[rows])
-            cosines = scipy.fft.dct(rest, axis=0, norm="ortho")[1:]
+            cosines = scipy.fft.dct(rest, axis=0, norm="ortho")[1 : len(rest) // stride]
         spectra[channel] = _Spectrum(
             cosines[:, [*range(design.shape[1] - channels), channel - channels]]
         )
         is_covered = is_known[rows, : len(terms)].mean(0) >= _COVERED
         allowed[np.array(owners)[~is_covered], channel] = False
 
-    least = max(LEAST_EVIDENCE + np.log(1 + allowed.sum()), LEAST_GAIN * len(design))
+    least = max(LEAST_EVIDENCE + np.log(1 + allowed.sum()), LEAST_GAIN * len(design) / stride)
     fits = {channel: spectrum.regress([], []) for channel, spectrum in spectra.items()}
 
     def additions(channel: int) -> Iterator[tuple[float, int, int, _Fit]]:

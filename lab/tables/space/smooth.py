@@ -10,6 +10,7 @@ import pandas as pd
 from pydantic import Field, model_validator
 
 from lab.errors import InputError
+from lab.tables.calendar import DAY
 from lab.tables.space.analysis import Analysis
 from lab.tables.space.attributes import Attributes
 from lab.tables.space.coordinates import CoordinateMap
@@ -29,6 +30,7 @@ _MOST_NAMED = 32  # series that get a term of the context each
 _LEAST_SHARED_TIMES = 10
 _PARTNER_REACH = 4  # channels
 _MOST_DRIVERS = 16  # of more levels than this, no pairs are tried
+_UNFOLDING = 0.25  # days that an effect may take, as a building does to warm up
 _USUAL_SETTING = 0.02  # the least share of the rows for each value; a count's largest is rarer
 
 
@@ -234,7 +236,8 @@ class WarpTransform(CoordinateMap, frozen=True):
         np.fill_diagonal(allowed, False)
         sizes = [len(levels) for levels in self.labels.values()]
         calendar = rows.context[:, : self.seasons.width]
-        drivers, leads = find_effects(self.columns(stack), sizes, allowed, stack, calendar)
+        stride = int(_UNFOLDING * DAY / table.calendar.pace) if table.calendar.is_dated else 1
+        drivers, leads = find_effects(self.columns(stack), sizes, allowed, stack, calendar, stride)
 
         is_driver, ranked = leads.sum(1) > 1, np.argsort(leads.sum(0), kind="stable")
         is_flag = is_switch | is_driver & np.isfinite(counts)
