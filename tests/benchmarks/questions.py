@@ -140,9 +140,8 @@ def covariate_tasks():
 
     bikes = pd.read_csv(distribution("ISLP").locate_file("ISLP/data/Bikeshare.csv"))
     hours = pd.to_timedelta(24 * (bikes.day - 1) + bikes.hr, "h")
-    bikes = bikes.set_axis(pd.Timestamp("2011") + hours).assign(
-        wet=bikes.weathersit.str.contains("rain")
-    )
+    bikes["wet"] = bikes.weathersit.str.contains("rain")
+    bikes.index = pd.Timestamp("2011") + hours
     bikes = bikes[["bikers", "workingday", "temp", "hum", "windspeed", "wet"]].astype(float)
     bikes = bikes.asfreq("h").fillna({"bikers": 0}).ffill()  # an hour without a hire has no row
     yield "Washington's bike hires, daily", bikes.resample("D").mean().round(3), 7, 12
