@@ -125,10 +125,14 @@ def draw_afresh(
     follows = np.arange(length + 1) > 1
     exact = space.met(after(1, values), drawn.values[..., burn_in:, :], follows, start.places)
     labels, unmet = drawn.codes[..., burn_in:, :].astype(int), drawn.unmet[..., burn_in:, :]
-    found = (array.reshape(n, len(values), array.shape[-1]) for array in (exact, labels))
+    exact, labels = (array.reshape(n, len(values), array.shape[-1]) for array in (exact, labels))
     rarity = scipy.stats.chi2.sf(drawn.surprise, max(drawn.degrees, 1))
     return _answer(
-        space, request, timeline, values, Completed(*found, unmet.reshape(values.shape), rarity)
+        space,
+        request,
+        timeline,
+        values,
+        Completed(exact, labels, unmet.reshape(values.shape), rarity),
     )
 
 

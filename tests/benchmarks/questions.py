@@ -76,14 +76,15 @@ def speed():
     wide = pd.DataFrame(100 * np.exp(steps.cumsum(0)), days[:1500]).add_prefix("s").reset_index()
     plan = pd.DataFrame({"date": days[-1:], "s3": 0.8 * wide.s3.iloc[-1]})
     long = (x.melt("date", var_name="ticker", value_name="close") for x in (wide, plan))
-    print_heading("1,000 paths of 20 stocks", "plain, s", "one falls 20%, s", "ratio")
+    print_heading("1,000 paths of 20 stocks", "plain, s", "one falls 20%, s", "ratio", "first, s")
     for name, (history, known) in ("wide", (wide, plan)), ("joint", long):
         model, seconds = fit(history, joint=name == "joint", steps=50), []
-        for scenario in None, None, known:  # the first run warms up
+        for scenario in None, known, None, known:  # the first of each compiles its step
             began = time.process_time()
             model.sample(1000, 10, 0, history=history, known=scenario)
             seconds.append(time.process_time() - began)
-        print_row(name, f"{seconds[1]:.2f}", f"{seconds[2]:.2f}", f"{seconds[2] / seconds[1]:.1f}")
+        plain, met = seconds[2:]
+        print_row(name, *(f"{x:.2f}" for x in (plain, met, met / plain, seconds[1])))
 
 
 def fit_test():

@@ -201,7 +201,7 @@ class _Spectrum:
             np.append(0, errors / fit.power.repeat(self.counts) ** 0.5), norm="ortho"
         )
         counts = np.unique(np.round(white / _BIN), return_counts=True)[1]
-        return fit.evidence + counts @ np.log(counts)
+        return fit.evidence + float(counts @ np.log(counts))
 
 
 def find_effects(
@@ -223,7 +223,7 @@ def find_effects(
     allowed = np.vstack([np.ones((len(sizes), channels), bool), allowed])
     if not allowed.any():
         return Drivers(), leads
-    owners, terms = zip(*_terms(columns, sources, labels, allowed.any(1)), strict=True)
+    owners, terms = zip(*_terms(columns, sources, labels, allowed), strict=True)
     (index, knots), some = zip(*terms, strict=True), slice(-_MOST_ROWS, None)
     design = np.hstack([np.maximum(columns[:, index], knots), columns[:, labels:]])
     is_known, means = np.isfinite(design[some]), np.nanmean(design[:, : len(terms)], axis=0)
@@ -290,10 +290,10 @@ def find_effects(
 
 
 def _terms(
-    columns: np.ndarray, sources: Sequence[range], labels: int, is_used: np.ndarray
+    columns: np.ndarray, sources: Sequence[range], labels: int, allowed: np.ndarray
 ) -> Iterator[tuple[int, tuple[int, float]]]:
     """Each term's source, with its column and its knot. Knots are rounded, to reveal no value."""
-    for source, run in compress(enumerate(sources), is_used):
+    for source, run in compress(enumerate(sources), map(np.any, allowed)):
         yield from ((source, (column, STRAIGHT)) for column in run)
         if run[0] >= labels:
             values = finite(columns[:, run[0]])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import compress, product
 from typing import Literal, Self
 
@@ -174,8 +175,11 @@ class WarpTransform(CoordinateMap, frozen=True):
         ruled = {rule.channel: rule for rule in analysis.rules if isinstance(rule, Bound)}
         parts = (plain.parts[owner] for owner in plain.owners)
         bounds = [ruled.get(part.channel) if part.is_level else None for part in parts]
-        shapes = [(c, stack, *own) for c, *own in zip(columns, plain.walks, bounds, strict=True)]
-        warps = [Warp.fit(*shape) for shape in shapes]
+        fits = [
+            partial(Warp.fit, column, stack, is_walk, bound)
+            for column, is_walk, bound in zip(columns, plain.walks, bounds, strict=True)
+        ]
+        warps = [fit() for fit in fits]
         draft = cls(
             **dict(plain),
             warps=tuple(warps),
@@ -196,7 +200,7 @@ class WarpTransform(CoordinateMap, frozen=True):
         rows = undriven(draft)
         for channel in {gate.channel for gate in draft.drivers.gates}:
             coordinate = draft.order[channel]
-            warps[coordinate] = Warp.fit(*shapes[coordinate], np.isnan(rows[:, channel]))
+            warps[coordinate] = fits[coordinate](np.isnan(rows[:, channel]))
         draft = draft.model_copy(update={"warps": tuple(warps)})
         seasons = Seasons.fit(table, undriven(draft))
         draft = draft.model_copy(update={"seasons": seasons})._with_effects(table)
