@@ -29,6 +29,7 @@ LEAST_EVIDENCE = 5.0  # for an effect, in log odds, beyond the logarithm of the 
 LEAST_GAIN = 0.005  # in the log likelihood of a row; in a long table anything has evidence
 GATE_EVIDENCE = 14.0  # minus the logarithm of the chance of as many coincidences
 GRADE_CHANGES = 10  # of a grade through time, so that a trend does not pass for its cause
+PROMPT = 0.15  # the coupling above which channels answer each other within the row
 _COVERED = 0.9  # the share of a channel's rows in which its driver must be known
 _BANDS, _MOST_ROWS, _LEAST_COSINES, _BIN = 10, 10_000, 200, 0.25
 
@@ -216,7 +217,8 @@ def find_effects(
 
     The labels in `columns` have these `sizes`, and may drive any channel. The (D, D) flags say what
     each channel is `allowed` to drive. What the (rows, terms) `calendar` explains is no evidence.
-    Nor are changes within `stride` rows, since an effect may take so long to unfold.
+    Nor are changes within `stride` rows, over which an effect may unfold, unless the channels
+    answer each other at once.
     """
     channels, labels, leads = len(allowed), sum(sizes), np.eye(len(allowed), dtype=bool)
     sources = [range(*ends) for ends in pairwise(np.cumsum([0, *sizes, *[1] * channels]).tolist())]
@@ -229,6 +231,8 @@ def find_effects(
     is_known, means = np.isfinite(design[some]), np.nanmean(design[:, : len(terms)], axis=0)
     design = np.nan_to_num(design - stack.per_series(design, "mean")[stack.series])[some]
     stride = max(1, min(stride, len(design) // _LEAST_COSINES))
+    if stride > 1 and _coupling(design[:, -channels:], calendar[some]) > PROMPT:
+        stride = 1
     lags = np.roll(design[:, np.unique(owners, return_index=True)[1]], stride, axis=0)
     design, calendar = (
         np.hstack([design[:, : len(terms)], lags, design[:, -channels:]]),
@@ -287,6 +291,14 @@ def find_effects(
         return Drivers(), leads
     offsets, kept = (-weights @ means).round(3).tolist(), tuple(terms[term] for term in used)
     return Drivers(terms=kept, weights=weights[:, used].tolist(), offsets=offsets), leads
+
+
+def _coupling(rows: np.ndarray, calendar: np.ndarray) -> float:
+    """The median share of a channel's changes, beyond the calendar's, that the others explain."""
+    changes = np.diff(np.hstack([calendar, rows]), axis=0).astype(float)
+    gram, own = changes.T @ changes + 1e-3 * np.eye(changes.shape[1]), slice(-rows.shape[1], None)
+    precision = np.linalg.inv(gram)[own, own]
+    return float(np.median(1 - 1 / (precision.diagonal() * np.linalg.inv(precision).diagonal())))
 
 
 def _terms(
