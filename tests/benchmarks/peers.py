@@ -67,8 +67,9 @@ def auto_ets(task: Task) -> np.ndarray:
     for history, _ in columns(task):
         known = pd.Series(history).interpolate(limit_direction="both").to_numpy()
         # Its makers pair it with a seasonal decomposition where seasons are long.
-        model = MSTL([48, 336]) if task.period == 336 else AutoETS(task.period)
-        known = known if task.period == 336 else known[-700:]
+        is_long = task.period > 100  # a week of hours or half-hours, with a day as the horizon
+        model = MSTL([task.horizon, task.period]) if is_long else AutoETS(task.period)
+        known = known if is_long else known[-700:]
         found = model.forecast(known, task.horizon, level=[80])
         means.append(found["mean"])
         spreads.append((found["hi-80"] - found["lo-80"]) / (2 * scipy.special.ndtri(0.9)))
