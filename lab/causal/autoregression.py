@@ -1,7 +1,8 @@
 """The linear core of the causal generator, and the memory of the past that it keeps.
 
 With a profile p(t) for the calendar, a channel's anomaly a = y - p(t) is predicted from recent
-anomalies and their running means, as in a vector autoregression. The size of its error is predicted
+anomalies and their running means, as in a vector autoregression, and from those about a day, a
+week or a year before, as in a seasonal one. The size of its error is predicted
 from running means of earlier sizes, and of falls in prices, as in GJR-GARCH. All of this is fitted
 in closed form, so the network has only to learn what is not linear.
 
@@ -23,6 +24,8 @@ from lab.causal.scan.tracing import may_hold
 
 RATES = (0.6, 0.85, 0.95, 0.99)  # of the running means
 MEANS, LAGS = len(RATES), 24
+SEASONAL_LAGS, SEASONAL_RATE = 5, 0.7  # from one row short of a period to three rows beyond it
+_SEASONAL_GAIN = 0.02  # the share of the errors' variance that makes so long a memory worth keeping
 FALLS = slice(1, 3)  # the rates at which falls in prices are remembered too
 SIZES = MEANS + 2
 LARGEST_ERROR = 15.0  # a larger one counts as this in the running sizes, in usual sizes
@@ -43,6 +46,7 @@ class State(NamedTuple):
     """All that the generator remembers of a path's past."""
 
     memory: Tensor  # (MEANS + LAGS, D, n): running means of the anomaly, then its latest values
+    seasonal: Tensor  # (period + 3, D, n): its latest running means over rows a period apart
     sizes: Tensor  # (SIZES, D, n): running means of the errors' sizes, then of the walks' falls
     square: Tensor  # (D, n): the running mean of the errors' squares
     errors: Tensor  # (2, D, n): the latest errors
@@ -106,6 +110,8 @@ class Autoregression(nn.Module):
     profile: Tensor
     log_spread: Tensor
     own: Tensor
+    by_season: Tensor
+    period: Tensor  # of the seasonal memory, or 0 if there is none
     cross: Tensor
     by_label: Tensor
     persistence: Tensor
@@ -131,6 +137,8 @@ class Autoregression(nn.Module):
             ("profile", (channels, 1 + context), 0.0),
             ("log_spread", (channels, 1 + context), 0.0),
             ("own", (MEANS + LAGS, channels, 1), 0.0),
+            ("by_season", (SEASONAL_LAGS, channels, 1), 0.0),
+            ("period", (), 0),
             ("cross", (channels, self.shared * channels), 0.0),
             ("by_label", (channels, labels), 0.0),
             ("persistence", (1 + SIZES, channels, 1), 1 / (1 + SIZES)),
@@ -149,23 +157,26 @@ class Autoregression(nn.Module):
     def blank(self, paths: int) -> State:
         """The state before a series' first row."""
         like = self.left.new_zeros(len(self.left), paths)
-        memory, sizes, pair = (like.expand(k, -1, -1) for k in (MEANS + LAGS, SIZES, 2))
+        slots = MEANS + LAGS, int(self.period) and int(self.period) + 3, SIZES, 2
+        memory, seasonal, sizes, pair = (like.expand(k, -1, -1) for k in slots)
         beliefs = self.bank.blank(paths)
         blend = self.bank.blend(beliefs)
         square = like + _GAUSSIAN_SD**2
-        return State(memory, sizes + 1, square, pair, pair, like, like, like[:1], blend, beliefs)
+        rest = square, pair, pair, like, like, like[:1], blend, beliefs
+        return State(memory, seasonal, sizes + 1, *rest)
 
     def settled(self, state: State) -> State:
         """`state`, with the beliefs of filters that have long followed it."""
         beliefs = self.bank.settled(state.memory[0], state.sizes[MEANS - 1])
         square = (_GAUSSIAN_SD * state.sizes[2]).square()
-        return state._replace(square=square, beliefs=beliefs, blend=self.bank.blend(beliefs))
+        seasonal, blend = state.memory[2].expand_as(state.seasonal), self.bank.blend(beliefs)
+        return state._replace(seasonal=seasonal, square=square, beliefs=beliefs, blend=blend)
 
     def expect(self, state: State, inputs: Tensor) -> Forecast:
         context, labels = inputs[: self.context], inputs[self.context :]
         profile = torch.addmm(self.profile[:, :1], self.profile[:, 1:], context)
         spread = torch.addmm(self.log_spread[:, :1], self.log_spread[:, 1:], context).exp()
-        shared = self._anomaly(state.memory).addmm(self.by_label, labels)
+        shared = self._anomaly(state.memory, state.seasonal).addmm(self.by_label, labels)
         weight, adapted, doubt = state.blend
         # A series that goes its own way has left the usual course of short series too.
         course = self.profile[:, 1 : 1 + self.course] @ context[: self.course]
@@ -212,8 +223,11 @@ class Autoregression(nn.Module):
         ratio = (state.sizes[1:3].mean(0) / size).clamp(min=1e-3)
         return size, ratio - 1 - ratio.log()
 
-    def _anomaly(self, memory: Tensor) -> Tensor:
-        return (self.own * memory).sum(0).addmm(self.cross, memory[: self.shared].flatten(0, 1))
+    def _anomaly(self, memory: Tensor, seasonal: Tensor) -> Tensor:
+        own = (self.own * memory).sum(0)
+        if len(seasonal):
+            own = own + (self.by_season * seasonal[-SEASONAL_LAGS:]).sum(0)
+        return own.addmm(self.cross, memory[: self.shared].flatten(0, 1))
 
     def within_row(self, forecast: Forecast, errors: Tensor, cells: slice) -> Tensor:
         """The expected errors of these cells, over their scales, from the row's (D, n) errors."""
@@ -247,6 +261,7 @@ class Autoregression(nn.Module):
         repeated = (row == state.last).to(row.dtype)
         return State(
             memory=torch.cat([means, anomaly[None], anomaly.where(first, lags[:-1])]),
+            seasonal=_with_latest(state.seasonal, anomaly, first),
             sizes=state.sizes.lerp(size, torch.cat([gain, gain[FALLS]])),
             square=state.square.lerp(size[0].square(), gain[2].maximum(_SQUARE_GAIN * has_error)),
             errors=torch.stack([error, state.errors[0]]),
@@ -331,12 +346,15 @@ class Autoregression(nn.Module):
             others = torch.arange(count) != channel
             shared = memory[: self.shared, others].flatten(0, 1)
             known = anomaly.isfinite() & (state.stale[channel] == 0)
-            design = torch.cat([memory[:, channel], shared, labels, anomaly[None]])[:, known]
+            terms = [memory[:, channel], shared, labels, state.seasonal[:, channel]]
+            design = torch.cat([*terms, anomaly[None]])[:, known]
             choices = _subsets(count, self.shared, len(labels), bool(self.sparse[channel]))
-            weights, explained = _best_subset(design, calm[known], choices[:most_choices])
+            seasonal = len(terms[-1]) * (most_choices is None and not self.sparse[channel])
+            weights, explained = _best_subset(design, calm[known], choices[:most_choices], seasonal)
             self.tied[channel] = is_walk and explained < WALK_GAIN
             weights = weights.float() * ~self.tied[channel]
-            own, cross, by_label = weights.split([len(memory), len(shared), len(labels)])
+            own, cross, by_label, by_season = weights.split([len(term) for term in terms])
+            self.by_season[: len(by_season), channel, 0] = by_season
             self.own[:, channel, 0], self.by_label[channel] = own, by_label
             by_slot = self.cross[channel].view(self.shared, count)
             by_slot[:, others] = cross.view(self.shared, count - 1)
@@ -346,13 +364,16 @@ class Autoregression(nn.Module):
         for channel in self._exploding():
             regress(channel, 2)
             self.own[MEANS, channel].clamp_(-1, 1)
+        self.period *= self.by_season.any()
 
     def response(self, steps: int) -> Tensor:
         """(steps, D): the share that is expected to remain of a lasting anomaly everywhere."""
         first = torch.linspace(1, 2, len(self.left))  # unequal, so that no mode is missed
         memory, anomalies = first.expand(MEANS + LAGS, -1)[..., None], []
+        seasonal = memory[0].expand_as(self.blank(1).seasonal)
         for _ in range(steps):
-            anomaly = self._anomaly(memory).clamp(-1e9, 1e9)
+            anomaly = self._anomaly(memory, seasonal).clamp(-1e9, 1e9)
+            seasonal = _with_latest(seasonal, anomaly, torch.tensor(False))
             means = memory[:MEANS].lerp(anomaly, 1 - self.rates)
             memory = torch.cat([means, anomaly[None], memory[MEANS:-1]])
             anomalies.append(anomaly[:, 0])
@@ -423,6 +444,14 @@ class Autoregression(nn.Module):
         self.market.fit(correlation, factor.inverse().float(), self.tied[:, 0])
 
 
+def _with_latest(seasonal: Tensor, anomaly: Tensor, is_first: Tensor) -> Tensor:
+    """The seasonal memory after a row. A series' first row stands for all that came before it."""
+    if not len(seasonal):
+        return seasonal
+    latest = anomaly.lerp(seasonal[1 - SEASONAL_LAGS], SEASONAL_RATE)
+    return anomaly.where(is_first, torch.cat([latest[None], seasonal[:-1]]))
+
+
 def _ridge(terms: np.ndarray, target: np.ndarray) -> np.ndarray:
     """An intercept, then a weight for each term, held to zero with the force of one row."""
     centres = terms.mean(axis=0, dtype=np.float64)
@@ -450,21 +479,27 @@ def _subsets(channels: int, shared: int, labels: int, is_sparse: bool) -> list[l
     return [subset + extra for subset in own + crossed for extra in extras]
 
 
-def _best_subset(design: Tensor, weights: Tensor, choices: list[list[int]]) -> tuple[Tensor, float]:
+def _best_subset(
+    design: Tensor, weights: Tensor, choices: list[list[int]], seasonal: int
+) -> tuple[Tensor, float]:
     """Regress the last row of `design` on the best of the `choices` of its other rows.
 
+    So many `seasonal` rows, just before the last, may join any choice.
     A second pass discounts outliers. Returns the weights, and the share of variance explained.
     """
     rows, row_weights = design.shape[1], weights
     best, explained = design.new_zeros(len(design) - 1), 0.0
+    extra = list(range(len(best) - seasonal, len(best)))
+    fees = [(subset, 0.0) for subset in choices]
+    fees += [(subset + extra, _SEASONAL_GAIN * rows) for subset in choices if extra]
     for _ in range(2 if rows >= 10 and design[-1].abs().max() > 1e-6 else 0):
         gram, least = design * row_weights @ design.T, np.inf
         total = gram[-1, -1] + 1e-12
-        for subset in (subset for subset in choices if len(subset) <= rows / 5):
+        for subset, fee in (pair for pair in fees if len(pair[0]) <= rows / 5):
             ridge = 1e-6 * total * torch.eye(len(subset))
             solved = torch.linalg.solve(gram[subset][:, subset] + ridge, gram[subset, -1])
             left = float(1 - solved @ gram[subset, -1] / total)
-            if (cost := rows * np.log(max(left, 1e-7)) + len(subset) * np.log(rows)) < least:
+            if (cost := rows * np.log(max(left, 1e-7)) + len(subset) * np.log(rows) + fee) < least:
                 least, explained = cost, 1 - left
                 best.zero_()[subset] = solved
         errors = design[-1] - best @ design[:-1]

@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from lab.causal.autoregression import Autoregression, State
+from lab.causal.autoregression import SEASONAL_LAGS, Autoregression, State
 from lab.causal.scan import Scan, rows_at_once
 from lab.tables.space.smooth import Rows
 
@@ -100,7 +100,7 @@ class Filter:
             yield starts + np.arange(first, last)[:, None]
 
     def _scan(self, count: int, length: int, purpose: str) -> Scan[State]:
-        """For "cases" its outputs are the state before each row, without the beliefs."""
+        """For "cases" its outputs are the state before each row, without its long parts."""
         linear, has_turns = self.linear, self._has_skips and int(self.linear.bank.period) > 1
 
         def step(
@@ -109,7 +109,8 @@ class Filter:
             state = state._replace(stale=state.stale.maximum(after_hole))
             state = linear.turned(state, turns) if has_turns else state
             after = linear.advance(state, row, linear.expect(state, inputs))
-            return after, state[:-1] if purpose == "cases" else (state.age,)
+            kept = state._replace(seasonal=state.seasonal[-SEASONAL_LAGS:])[:-1]
+            return after, kept if purpose == "cases" else (state.age,)
 
         return Scan(
             step, linear.blank(1), np.zeros(count, int), length, linear, (purpose, has_turns)
@@ -131,7 +132,7 @@ class Filter:
 
 def spin_up(linear: Autoregression) -> int:
     """The rows that are read before a segment."""
-    return max(SPIN_UP, SEASONS * int(linear.bank.period))
+    return max(SPIN_UP, SEASONS * int(linear.bank.period), SEASONS * int(linear.period))
 
 
 def one_hot(codes: Tensor, levels: Sequence[int]) -> Tensor:

@@ -16,8 +16,9 @@ from torch.nn.utils import parameters_to_vector
 
 from lab.adam import Adam
 from lab.causal.autoregression import MEANS
+from lab.causal.bank import LONGEST_PERIOD
 from lab.causal.calibration import calibrate
-from lab.causal.filtering import Cases, Filter
+from lab.causal.filtering import SEASONS, Cases, Filter
 from lab.causal.generator import LEAST_BEND, Examples, Generator
 from lab.causal.selection import select_filters
 from lab.draws import Draws
@@ -26,8 +27,8 @@ from lab.tables.space.smooth import Rows, WarpTransform
 WARM_UP = 50  # steps; the linear core is already a good model, which large first steps would spoil
 HELD_OUT = 8  # one block of time in so many
 REVIEW_EVERY = 100  # steps
-PATIENCE = 400  # steps without a gain on held-out rows, or a third of those taken if that is more
-LEAST_GAIN = 2e-4  # in the log likelihood of a cell
+PATIENCE = 200  # steps without a gain on held-out rows, or a third of those taken if that is more
+LEAST_GAIN = 5e-4  # in the log likelihood of a cell
 AMPLE_ROWS = 15_000  # with fewer, the networks would overfit before the first review
 MOST_CELLS = 5_000_000  # a larger table trains on segments of it, taken at random
 PROFILE_ROWS = 150_000
@@ -162,6 +163,9 @@ class Estimator(nn.Module):
         undriven = stack.values - space.drivers.effects(space.columns(stack))
         linear.fit_profile(undriven[some], filter_.rows.context[some], effects, uses[0])
 
+        # Until the seasonal memory has forgotten its first row, it only tells the series' age.
+        period, longest = filter_.rows.period, np.median(stack.lengths) / SEASONS
+        linear.period.fill_(period if 2 < period <= min(longest, LONGEST_PERIOD) else 0)
         every = filter_.cases(begins, ends)
         found = every.where(stack.step[every.rows] > 0)
         linear.fit_dynamics(found.state, found.inputs, found.values, walks.tolist())

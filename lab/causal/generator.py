@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from lab.causal.autoregression import MEANS, Autoregression, Forecast, State
+from lab.causal.bank import LONGEST_PERIOD
 from lab.causal.copula import DEGREES, Copula
 from lab.causal.effects import Effects
 from lab.causal.filtering import Cases, one_hot
@@ -230,6 +231,7 @@ class Generator(nn.Module):
             and (self.knees[0] <= self.knees[1]).all()
             and (linear.alertness >= 0).all()
             and linear.bank.is_sound()
+            and int(linear.period) in (0, *range(3, LONGEST_PERIOD + 1))
             and (self.limits[0] <= self.limits[3]).all()
             and (starts.weights >= 0).all()
             and (starts.weights.sum() - 1).abs() < 1e-3

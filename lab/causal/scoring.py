@@ -77,7 +77,8 @@ def cell_scores(
     channels, units = space.owned_channels(stack)
     scores = np.full((2, *stack.values.shape), np.nan)
     quantiles = rng.uniform(below, above.clip(below)).clip(0, 1)
-    log_widths = np.log(width * units, out=np.zeros_like(width), where=np.isfinite(width))
+    quantiles = np.where(units < 0, 1 - quantiles, quantiles)  # as a long wick is a low Low
+    log_widths = np.log(width * np.abs(units), out=np.zeros_like(width), where=np.isfinite(width))
     scores[..., channels] = np.where(known, [quantiles, log_mass - log_widths], np.nan)
     return scores[0], np.where(np.isnan(scores[0]), np.nan, scores[1])
 

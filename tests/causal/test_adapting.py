@@ -58,6 +58,17 @@ def test_a_level_stays_where_it_has_shifted_to(factor, learnt_from):
     assert np.abs(medians / truth[571:] - 1).mean() < 0.08
 
 
+def test_a_smooth_load_keeps_the_daily_shape_that_it_has_lately_had():
+    rng, rows = np.random.default_rng(0), 60 * 48
+    is_peak = np.resize(np.isin(np.arange(48), [14, 15, 34, 35, 36]), rows)
+    height = np.where(np.arange(rows) // 48 % 30 < 15, 10, 30)  # the last fifteen days are high
+    noise = pd.Series(autoregression(rng, 0.9, rows)).ewm(alpha=0.3).mean().to_numpy()
+    past = dated(height * is_peak + 3 * noise, "30min")
+    model = fit(past)
+    assert model.objective.generator.linear.period == 48
+    assert np.median(futures(model, past, 48)[:, 34]) == pytest.approx(30, abs=5)
+
+
 @pytest.mark.parametrize("counted", [False, True])
 def test_a_history_ten_times_as_large_has_futures_to_match(counted):
     rng = np.random.default_rng(0)

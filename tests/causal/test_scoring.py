@@ -62,6 +62,21 @@ def test_an_anomaly_stands_out_and_only_drawn_cells_are_scored():
     assert scores.loc["Close", "log_density"].notna().all()
 
 
+def test_a_value_far_below_its_bound_has_a_low_quantile():
+    bars = stock(0, 600)
+    model = fit(bars)
+    bars.loc[bars.index[400], "Low"] *= 0.9
+    assert model.score(bars).set_index(["channel", "Date"])["quantile"]["Low"].iloc[400] < 0.001
+
+    rng = np.random.default_rng(0)
+    air = 15 + 5 * autoregression(rng, 0.9, 600)
+    table = pd.DataFrame({"air": air, "dew": air - rng.exponential(1, 600)})
+    model = fit(table)
+    table.loc[400, "dew"] -= 12
+    quantiles = model.score(table).set_index("channel")["quantile"]
+    assert quantiles["dew"].iloc[400] < 0.01
+
+
 @pytest.mark.parametrize(
     ("change", "view"),
     [({}, None), ({"memory": 0.8}, "memory of x0"), ({"correlation": 0.7}, "x0 moves with x1")],

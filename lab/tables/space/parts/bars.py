@@ -43,6 +43,9 @@ class Bars(BasePart, frozen=True):
     def drawn(self) -> tuple[int, ...]:
         return (self.open, self.channel, self.high, self.low)
 
+    def unit(self, stack: Stack, channel: int) -> np.ndarray:
+        return super().unit(stack, channel) * (-1 if channel == self.low else 1)
+
     def next_origins(self, stack: Stack) -> np.ndarray:
         """The close, or in a series that has none, the middle of the other prices."""
         closes = stack.values[:, self.channel].copy()

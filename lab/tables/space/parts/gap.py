@@ -29,6 +29,9 @@ class Gap(BasePart, frozen=True):
         own, base = stack.values[:, self.channel], stack.values[:, self.base]
         return [tied(np.maximum(self.sign * (own - base), 0))]
 
+    def unit(self, stack: Stack, channel: int) -> np.ndarray:
+        return np.full(len(stack.values), float(self.sign))
+
     def origin_law(self, stack: Stack, short: bool) -> Marginal:
         """No origin is needed. The usual gap places the base, if only this channel is given."""
         return Marginal.constant(significant(np.nanmean(self.coordinates(stack)), 2))
