@@ -84,14 +84,14 @@ class Conditioned(NamedTuple):
     """(n, G, M, T, ...) `values` and label `codes`, and how hard they were to draw.
 
     `unmet` flags the (G, M, T, channels) values that most paths miss by a standard deviation.
-    `surprise` is about chi-squared with `degrees`, if the known cells are usual ones.
+    `surprises` are shaped as one path's misses: the squared normal score of each known cell, given
+    those before it, and NaN elsewhere. For usual cells they are about independent and chi-squared.
     """
 
     values: np.ndarray
     codes: np.ndarray
     unmet: np.ndarray
-    surprise: float
-    degrees: int
+    surprises: np.ndarray
 
 
 class Conditioner:
@@ -136,9 +136,12 @@ class Conditioner:
         noise = rng.standard_normal((tries * len(noise), *noise.shape[1:]), np.float32)
         drawn = self.run(noise, np.arange(len(noise)))
         usual = np.median(np.abs(drawn.misses.reshape(tries * n, -1)), axis=0)
-        used = np.flatnonzero((norms > 0) & (usual <= HOPELESS * norms))
+        in_time = np.arange(len(norms)).reshape(-1, *drawn.misses.shape[1:]).swapaxes(1, 2).ravel()
+        used = in_time[((norms > 0) & (usual <= HOPELESS * norms))[in_time]]
         slopes = sparse.diags(1 / norms[used]) @ slopes[used] @ self._mixing()
-        solver = sparse.linalg.splu((slopes @ slopes.T + 1e-4 * sparse.eye(len(used))).tocsc())
+        # Without pivots this is Cholesky's factor, up to its diagonal, so it also whitens.
+        covariance = (slopes @ slopes.T + 1e-4 * sparse.eye(len(used))).tocsc()
+        solver = sparse.linalg.splu(covariance, "NATURAL", 0, options={"SymmetricMode": True})
 
         def steps_for(misses: np.ndarray) -> np.ndarray:
             scaled = misses.reshape(-1, len(norms))[:, used] / norms[used]
@@ -159,8 +162,9 @@ class Conditioner:
         shift = slopes @ noise[..., : self.width * self.members].reshape(n, -1).mean(0)
         shift -= drawn.misses.reshape(n, -1).mean(0)[used] / norms[used]  # beyond all noise
         values, codes = (array.reshape(n, self.count, *array.shape[1:]) for array in drawn[:2])
-        surprise = shift @ solver.solve(shift) / max(scatter, 1)
-        return Conditioned(values, codes, unmet, surprise, len(used))
+        surprises, factor = np.full((self.count, *drawn.misses.shape[1:]), np.nan), solver.U
+        surprises.flat[used] = np.square(factor @ solver.solve(shift)) / factor.diagonal()
+        return Conditioned(values, codes, unmet, surprises / max(scatter, 1))
 
     def _solved(
         self, noise: np.ndarray, drawn: Drawn, steps_for: Callable[[np.ndarray], np.ndarray]

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import scipy
 import torch
 
 from lab.causal.conditioning import Conditioner, Stretches
@@ -28,14 +27,14 @@ ROWS_AT_ONCE, PROBED_AT_ONCE = 4000, 1_000_000  # and the cells of all the paths
 class Completed(NamedTuple):
     """(n, rows, ...) `values` and label `codes` of the rows that were asked for.
 
-    `unmet` flags the (rows, channels) known values that the model could not reach. `rarity` is the
-    chance that cells which the model drew itself would lie further from what it expects.
+    `unmet` flags the (rows, channels) known values that the model could not reach. `surprises`
+    has a row for each too, and is as in `Conditioned`.
     """
 
     values: np.ndarray
     codes: np.ndarray
     unmet: np.ndarray
-    rarity: float
+    surprises: np.ndarray
 
 
 def drawn_columns(
@@ -87,7 +86,8 @@ def complete(
     latest = pd.DataFrame(stack.values).groupby(stack.series).ffill().to_numpy()
     origins, places = space.origins_after(stack, members), space.places_for(stack)
     values, codes = (np.tile(array[wanted], (n, 1, 1)) for array in (stack.values, labels))
-    unmet, surprise, degrees = np.zeros(values.shape[1:], bool), 0.0, 0
+    unmet = np.zeros(values.shape[1:], bool)
+    surprises = np.full((len(wanted), cells.shape[1] + len(space.names)), np.nan)
     is_wanted = np.isin(np.arange(len(cells)), wanted)
 
     for index, is_real, is_own in _stretches(rows, is_drawn, 1 if ties is None else ties.members):
@@ -119,9 +119,8 @@ def complete(
         is_kept = is_own & is_wanted[index]
         at = wanted.searchsorted(index[is_kept])
         values[:, at], codes[:, at] = exact[:, is_kept], drawn.codes[:, is_kept]
-        unmet[at] = drawn.unmet[is_kept]
-        surprise, degrees = surprise + drawn.surprise, degrees + drawn.degrees
-    return Completed(values, codes, unmet, scipy.stats.chi2.sf(surprise, max(degrees, 1)))
+        unmet[at], surprises[at] = drawn.unmet[is_kept], drawn.surprises[is_kept]
+    return Completed(values, codes, unmet, surprises)
 
 
 def _stretches(

@@ -126,14 +126,9 @@ def draw_afresh(
     exact = space.met(after(1, values), drawn.values[..., burn_in:, :], follows, start.places)
     labels, unmet = drawn.codes[..., burn_in:, :].astype(int), drawn.unmet[..., burn_in:, :]
     exact, labels = (array.reshape(n, len(values), array.shape[-1]) for array in (exact, labels))
-    rarity = scipy.stats.chi2.sf(drawn.surprise, max(drawn.degrees, 1))
-    return _answer(
-        space,
-        request,
-        timeline,
-        values,
-        Completed(exact, labels, unmet.reshape(values.shape), rarity),
-    )
+    surprises = drawn.surprises[..., burn_in:, :].reshape(len(values), -1)
+    completed = Completed(exact, labels, unmet.reshape(values.shape), surprises)
+    return _answer(space, request, timeline, values, completed)
 
 
 def _known(space: WarpTransform, request: Request) -> tuple[pd.Index, np.ndarray, np.ndarray]:
@@ -154,10 +149,32 @@ def _answer(
             f"The model cannot bring {space.names[channel]!r} to {values[row, channel]:g} by "
             f"{timeline[row]}, given where paths begin and the other known cells."
         )
-    chance = f"about {drawn.rarity:.1g}" if drawn.rarity > 1e-12 else "under 1e-12"
-    note = (
-        f"The model finds the known cells very unlikely: ones as far out have a chance of {chance}."
-    )
     shape = len(request.member), request.length
     paths, labels = (array.reshape(*shape, array.shape[2]) for array in drawn[:2])
-    return paths, labels, (note,) * bool(request.known and drawn.rarity < RARE)
+    if not request.known or (rarity := _rarity(drawn.surprises)) >= RARE:
+        return paths, labels, ()
+    row, column = np.unravel_index(np.nanargmax(drawn.surprises), drawn.surprises.shape)
+    chance = f"about {rarity:.1g}" if rarity > 1e-12 else "under 1e-12"
+    note = (
+        "The model finds the known cells very unlikely, above all "
+        f"{[*space.model_names, *space.labels, *space.names][column]!r} at {timeline[row]}: "
+        f"ones as far out have a chance of {chance}."
+    )
+    return paths, labels, (note,)
+
+
+def _rarity(surprises: np.ndarray) -> float:
+    """The chance of (rows, columns) chi-squared `surprises` as large, where NaN is none.
+
+    Ordinary cells would hide a rare one in their sum. So each cell and each column is judged too,
+    with Bonferroni's correction.
+    """
+    is_known = np.isfinite(surprises)
+    if not is_known.any():
+        return 1.0
+    chances = {}
+    for axis in (), 0, None:
+        sums, counts = np.nansum(surprises, axis), np.sum(is_known, axis)
+        own = scipy.stats.chi2.sf(sums[counts > 0], counts[counts > 0])
+        chances[own.size] = own.size * own.min()  # as many groups are the same groups
+    return min(len(chances) * min(chances.values()), 1.0)

@@ -93,6 +93,18 @@ def test_a_plan_sets_flags_and_labels_and_sales_follow(shop, sky):
     )
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("has_history", [True, False])
+def test_an_ordinary_plan_does_not_hide_one_unlikely_cell(shop, has_history):
+    model, table, days = shop
+    plan = pd.DataFrame({"date": days, "promo": 0, "sky": "dry", "sold": 100})
+    history = table if has_history else None
+    model.sample(20, seed=0, history=history, known=plan)
+    plan.loc[20, "sold"] = 250
+    with pytest.warns(UserWarning, match="very unlikely, above all 'sold' at 2022-12-25"):
+        model.sample(20, seed=0, history=history, known=plan)
+
+
 def test_a_label_alone_may_be_known(shop):
     model, table, days = shop
     paths = model.sample(
@@ -162,7 +174,7 @@ def test_the_stated_chance_falls_as_a_scenario_goes_further_out(linear):
     model, table = linear
     mean = (gaussian.TRANSITION @ table.iloc[7999, 1:].to_numpy())[0]
     chances = []
-    for spreads in 4, 6, 8:
+    for spreads in 4, 7, 10:
         plan = pd.DataFrame({"step": [8000], "a": mean + spreads})
         with pytest.warns(UserWarning, match="very unlikely") as caught:
             model.sample(20, seed=0, history=table[:8000], known=plan)

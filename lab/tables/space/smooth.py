@@ -302,8 +302,8 @@ class WarpTransform(CoordinateMap, frozen=True):
         return len(self.system.names) if self.system else 0
 
     def describe(self) -> list[str]:
-        lines = [*super().describe(), *self.seasons.describe(self._model_names)]
-        names = self._model_names
+        lines = [*super().describe(), *self.seasons.describe(self.model_names)]
+        names = self.model_names
         sources = [*(name for name, own in self.labels.items() for _ in own), *names]
         for name, weights in zip(names, self.drivers.weights, strict=False):
             if own := [sources[column] for column, _ in compress(self.drivers.terms, weights)]:
@@ -317,12 +317,12 @@ class WarpTransform(CoordinateMap, frozen=True):
         return lines
 
     @property
-    def _model_names(self) -> list[str]:
+    def model_names(self) -> list[str]:
         owners = self.owners
         return [self.names[self.parts[owners[coordinate]].channel] for coordinate in self.order]
 
     def _gate_rule(self, gate: Gate) -> str:
-        names, order, channel = self._model_names, self.order, gate.column - self.label_width
+        names, order, channel = self.model_names, self.order, gate.column - self.label_width
         if channel < 0:
             switch = [f"{n} is {own!r}" for n in self.labels for own in self.labels[n]][gate.column]
         else:
