@@ -88,3 +88,10 @@ def test_unrelated_columns_get_no_effect_and_no_gate():
     table = table.assign(flag=(rng.random(60) < 0.1).repeat(7) * 1, rare=rng.poisson(0.1, 420))
     drivers = fit(table).objective.space.drivers
     assert not (drivers.terms or drivers.gates or drivers.grades)
+
+
+def test_series_that_only_grow_together_get_no_effect():
+    rng, days = np.random.default_rng(0), np.arange(200)
+    courses = np.column_stack([days, 0.5 * days, 100 * np.exp(days / 150)])
+    table = pd.DataFrame(100 + courses + rng.normal(0, 5, (200, 3)), DAYS[:200], list("abc"))
+    assert not fit(table).objective.space.drivers.terms

@@ -30,6 +30,7 @@ LEAST_GAIN = 0.005  # in the log likelihood of a row; in a long table anything h
 GATE_EVIDENCE = 14.0  # minus the logarithm of the chance of as many coincidences
 GRADE_CHANGES = 10  # of a grade through time, so that a trend does not pass for its cause
 PROMPT = 0.15  # the coupling above which channels answer each other within the row
+_TREND_DEGREE = 3
 _COVERED = 0.9  # the share of a channel's rows in which its driver must be known
 _BANDS, _MOST_ROWS, _LEAST_COSINES, _BIN = 10, 10_000, 200, 0.25
 
@@ -216,9 +217,9 @@ def find_effects(
     """The effects that the data supports, and which channels lead to which, as (D, D) flags.
 
     The labels in `columns` have these `sizes`, and may drive any channel. The (D, D) flags say what
-    each channel is `allowed` to drive. What the (rows, terms) `calendar` explains is no evidence.
-    Nor are changes within `stride` rows, over which an effect may unfold, unless the channels
-    answer each other at once.
+    each channel is `allowed` to drive. What the (rows, terms) `calendar` or a smooth trend explains
+    is no evidence. Nor are changes within `stride` rows, over which an effect may unfold, unless
+    the channels answer each other at once.
     """
     channels, labels, leads = len(allowed), sum(sizes), np.eye(len(allowed), dtype=bool)
     sources = [range(*ends) for ends in pairwise(np.cumsum([0, *sizes, *[1] * channels]).tolist())]
@@ -234,10 +235,10 @@ def find_effects(
     if stride > 1 and _coupling(design[:, -channels:], calendar[some]) > PROMPT:
         stride = 1
     lags = np.roll(design[:, np.unique(owners, return_index=True)[1]], stride, axis=0)
-    design, calendar = (
-        np.hstack([design[:, : len(terms)], lags, design[:, -channels:]]),
-        calendar[some].astype(float),
-    )
+    design = np.hstack([design[:, : len(terms)], lags, design[:, -channels:]])
+    # A trend is a single coincidence, but it would count once for each of the slowest cosines.
+    course = 2 * stack.step / stack.lengths[stack.series] - 1
+    calendar = np.hstack([calendar[some], course[some, None] ** np.arange(1, 1 + _TREND_DEGREE)])
 
     spectra, last = {}, np.empty(0)
     for channel, rows in enumerate(is_known[:, len(terms) :].T):
@@ -255,6 +256,9 @@ def find_effects(
         allowed[np.array(owners)[~is_covered], channel] = False
 
     least = max(LEAST_EVIDENCE + np.log(1 + allowed.sum()), LEAST_GAIN * len(design) / stride)
+    # Of two channels that could each drive the other, the later must show that it is the cause.
+    pairs = allowed[len(sizes) :]
+    handicaps = least * np.pad(np.tril(pairs & pairs.T), [(len(sizes), 0), (0, 0)])
     fits = {channel: spectrum.regress([], []) for channel, spectrum in spectra.items()}
 
     def additions(channel: int) -> Iterator[tuple[float, int, int, _Fit]]:
@@ -271,7 +275,8 @@ def find_effects(
             # What the source's last value explains as well is left to the autoregression.
             before, after = (spectrum.regress([*f.terms, lag], [*f.priors, 1]) for f in (fit, best))
             if min(best.evidence - fit.evidence, after.evidence - before.evidence) > least:
-                yield spectrum.merit(best) - spectrum.merit(fit), source, channel, best
+                gain = spectrum.merit(best) - spectrum.merit(fit)
+                yield gain - handicaps[source, channel], source, channel, best
 
     options = [option for channel in fits for option in additions(channel)]
     while options:
