@@ -30,7 +30,7 @@ def fit(
     seed: Annotated[int | None, typer.Option(help="[default: 0]")] = None,
     recipe: Annotated[
         str | None,
-        typer.Option(help="default, features, kkl, paper, basic, rgan, timegan or cotgan."),
+        typer.Option(help="default, features, stepwise, kkl, paper, basic, rgan, timegan, cotgan."),
     ] = None,
     kind: Kinds = None,
     joint: Annotated[

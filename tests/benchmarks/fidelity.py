@@ -61,7 +61,7 @@ def in_sample(options: Namespace) -> None:
             ", ".join(report.verdict for report in reports),
         )
         air_models += models if name == "air" else []
-    if air_models and air_models[0].continues:  # the other recipes know no calendar
+    if air_models and (air_models[0].continues or air_models[0].objective.follows_seasons):
         profiles(air_models, fits.load("air", options))
 
 

@@ -32,6 +32,7 @@ from lab.gans.objectives import OBJECTIVES
 _TITLES = {
     "default": "Causal generator, which draws futures",
     "features": "PCF-GAN, tuned for a laptop",
+    "stepwise": "PCF-GAN, row by row",
     "paper": "PCF-GAN, the paper's autoencoder",
     "basic": "PCF-GAN without the autoencoder",
     "rgan": "RGAN",

@@ -12,6 +12,7 @@ from lab.gans.objectives.features import FeatureGAN
 from lab.gans.objectives.kkl import KKLGAN
 from lab.gans.objectives.pcfgan import Autoencoder, Basic
 from lab.gans.objectives.rgan import RGAN
+from lab.gans.objectives.stepwise import StepwiseGAN
 from lab.gans.objectives.timegan import TimeGAN
 from lab.gans.recipe import Recipe
 from lab.tables.space import ModelSpace
@@ -19,6 +20,7 @@ from lab.tables.space import ModelSpace
 MODELS: dict[str, type[Objective]] = {
     "default": Causal,
     "features": FeatureGAN,
+    "stepwise": StepwiseGAN,
     "kkl": KKLGAN,
     "paper": Autoencoder,
     "basic": Basic,

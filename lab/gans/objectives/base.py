@@ -134,6 +134,7 @@ class Objective(nn.Module, ABC):
     reconstructs: ClassVar[bool] = False  # it has `encode` and `decode`
     continues: ClassVar[bool] = False  # it has `continue_paths`
     joins_series: ClassVar[bool] = False  # it can learn series as one `joint` system
+    follows_seasons: ClassVar[bool] = False  # its "auto" model space holds the data's `seasons`
     stops_early: ClassVar[bool] = False  # it has `finished`, so the recipe's steps are a limit
     capturable: ClassVar[bool] = False  # a step can be replayed as a CUDA graph
 

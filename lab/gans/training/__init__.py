@@ -89,7 +89,10 @@ class Training:
             earlier = load(out, "cpu", objective=objective) if from_file else earlier
         elif from_file:
             raise InputError("`resume` needs `out`, the model file to continue.")
+        by_the_data = recipe == "features" and objective is None  # which of two models it means
         if earlier:
+            if by_the_data and earlier.header.recipe.objective == "stepwise":
+                recipe = "stepwise"
             window = earlier.header.window if window is None else window
             seed = earlier.header.seed if seed is None else seed
             if recipe is None:
@@ -114,14 +117,19 @@ class Training:
         # A joint model is about its named series, and "none" asks for the data as it is.
         learnt = self.table if joint or recipe.scaling == "none" else without_outliers(self.table)
         analysis, self._withheld = Analysis(learnt, kinds), learnt.notes[len(self.table.notes) :]
+        is_new = by_the_data and not earlier and recipe.scaling == "auto"
+        if is_new and not any(any(part.summed) for part in analysis.parts):
+            recipe, kind = choose_recipe("stepwise", None, changes), MODELS["stepwise"]
         same_scaling = earlier and earlier.header.recipe.scaling == recipe.scaling
         same_days = holidays == self.table.holidays
         if earlier and same_scaling and same_days and earlier.joint == joint and not kinds:
             space = earlier.header.space
         else:
-            space = ModelSpace.fit(analysis, recipe.scaling, joint=joint)
+            space = ModelSpace.fit(
+                analysis, recipe.scaling, joint=joint, seasons=kind.follows_seasons
+            )
         if self.table.holidays and not space.smooth:
-            raise InputError("Only the default recipe draws rows for their dates and `holidays`.")
+            raise InputError("Only the default recipe draws rows for `holidays`.")
         header = model_file.Header(
             recipe=recipe,
             space=space,

@@ -46,13 +46,14 @@ class ModelSpace(Stored, frozen=True, extra="forbid"):
         scaling: str = "auto",
         kinds: Mapping[str, str] | None = None,
         joint: bool = False,
+        seasons: bool = False,
     ) -> Self:
         """Choose the step for a table, or for the `Analysis` that was made of one.
 
         "auto" gives roughly standard normal channels, and `kinds` overrides its choice for a
         channel with one of `kinds.KINDS`. "smooth" is the same but for the causal generator: it
         keeps each channel's shape, and can take the series as one `joint` system. "minmax" scales
-        to [0, 1].
+        to [0, 1]. With `seasons`, "auto" finds the calendar's cycles too, as "smooth" always does.
         """
         if scaling not in SCALINGS:
             raise InputError(f"The scaling must be one of {', '.join(SCALINGS)}, not {scaling!r}.")
@@ -66,7 +67,7 @@ class ModelSpace(Stored, frozen=True, extra="forbid"):
         table, stack, short = analysis.table, analysis.stack, analysis.table.short
         transform: Normalising | WarpTransform | Ranges
         if scaling == "auto":
-            transform = Normalising.fit(analysis)
+            transform = Normalising.fit(analysis, seasons)
         elif scaling == "smooth":
             transform = WarpTransform.fit(analysis, joint)
         elif scaling == "minmax":

@@ -168,6 +168,12 @@ class Seasons(Stored, frozen=True):
 
         return terms
 
+    def means(self, times: np.ndarray, channels: int) -> np.ndarray:
+        """The (len(times), channels) effects of the calendar on each channel's mean."""
+        places = np.arange(len(times))
+        effects = self.weights(channels)[0].astype(np.float32)
+        return self.along(times)(places, 0 * places) @ effects.T
+
     def weights(self, channels: int) -> tuple[np.ndarray, np.ndarray]:
         """Each term's (channels, width) known effect on the mean, and (2, channels, width) flags:
         whether its effect on the mean, and on the spread, is still to be fitted."""
