@@ -95,3 +95,10 @@ def test_series_that_only_grow_together_get_no_effect():
     courses = np.column_stack([days, 0.5 * days, 100 * np.exp(days / 150)])
     table = pd.DataFrame(100 + courses + rng.normal(0, 5, (200, 3)), DAYS[:200], list("abc"))
     assert not fit(table).objective.space.drivers.terms
+
+
+def test_a_level_that_is_mostly_a_trend_drives_nothing():
+    rng, days = np.random.default_rng(0), np.arange(300)
+    shared, own = rng.normal(0, 5, 300), rng.normal(0, 2, (300, 2))
+    table = pd.DataFrame(100 + np.outer(days, [1, 0.3]) + shared[:, None] + own, DAYS[:300])
+    assert not fit(table.set_axis(["a", "b"], axis=1)).objective.space.drivers.terms

@@ -13,6 +13,7 @@ from pydantic import Field, model_validator
 from lab.errors import InputError
 from lab.tables.calendar import DAY
 from lab.tables.space.analysis import Analysis
+from lab.tables.space.analysis.behaviour import is_mostly_trend
 from lab.tables.space.attributes import Attributes
 from lab.tables.space.coordinates import CoordinateMap
 from lab.tables.space.drivers import Drivers, Gate, find_effects, find_gates, find_grades
@@ -235,11 +236,14 @@ class WarpTransform(CoordinateMap, frozen=True):
         is_switch = np.array([warp.is_switch for warp in warps])
         is_level = np.array([self.parts[self.owners[c]].is_level for c in order])
         is_level &= np.isfinite(counts) | (is_level.sum() <= _MOST_DRIVERS)
-        allowed = (is_switch | is_level)[:, None] & (counts[:, None] <= counts)
+        # A trend's future lies beyond all the values on which its effect could be learnt.
+        calendar = rows.context[:, : self.seasons.width]
+        anomalies = stack.values.T - self.seasons.weights(self.width)[0] @ calendar.T
+        is_trend = np.isinf(counts) & [is_mostly_trend(column, stack) for column in anomalies]
+        allowed = (is_switch | is_level & ~is_trend)[:, None] & (counts[:, None] <= counts)
         allowed[np.ix_(np.isinf(counts), np.array(self.walks)[order])] = False
         np.fill_diagonal(allowed, False)
         sizes = [len(levels) for levels in self.labels.values()]
-        calendar = rows.context[:, : self.seasons.width]
         stride = int(_UNFOLDING * DAY / table.calendar.pace) if table.calendar.is_dated else 1
         drivers, leads = find_effects(self.columns(stack), sizes, allowed, stack, calendar, stride)
 

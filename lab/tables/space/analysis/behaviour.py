@@ -79,6 +79,14 @@ def is_predictable(level: np.ndarray, stack: Stack, period: int, is_traded: bool
     )
 
 
+def is_mostly_trend(level: np.ndarray, stack: Stack) -> bool:
+    """Whether one straight line through time explains most of the variance within series."""
+    known = np.isfinite(level)
+    both = np.column_stack([np.where(known, stack.step, np.nan), level])
+    step, level = (both - stack.per_series(both, "mean")[stack.series])[known].T
+    return bool(2 * (step @ level) ** 2 > (step @ step) * (level @ level))
+
+
 def _bounce_lag(stack: Stack) -> int:
     """A lag that sees through bid-ask bounce, if the series are long enough to afford one."""
     return int(np.clip(np.median(stack.lengths) // 200, 1, 5))
