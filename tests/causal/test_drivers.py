@@ -102,3 +102,16 @@ def test_a_level_that_is_mostly_a_trend_drives_nothing():
     shared, own = rng.normal(0, 5, 300), rng.normal(0, 2, (300, 2))
     table = pd.DataFrame(100 + np.outer(days, [1, 0.3]) + shared[:, None] + own, DAYS[:300])
     assert not fit(table.set_axis(["a", "b"], axis=1)).objective.space.drivers.terms
+
+
+def test_the_promotions_of_large_shops_do_not_swamp_a_small_one():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"shop": np.repeat(list("abcd"), 420), "date": np.tile(DAYS, 4)})
+    table["promo"] = 1 * (rng.random(336) < 0.2).repeat(5)
+    table["sales"] = rng.poisson(np.repeat([3, 40, 100, 400], 420) * (1 + table.promo))
+    past, plan = table[table.date < DAYS[PAST]], table[table.date >= DAYS[PAST]]
+    model = lab.fit(past, steps=1, progress=False, device="cpu")
+    paths = model.sample(100, seed=0, history=past, known=plan[["shop", "date"]].assign(promo=1))
+    small, *large = paths.groupby("shop").sales.mean()
+    assert large == pytest.approx([80, 200, 800], rel=0.1)
+    assert 5 < small < 12  # the truth is 6; near 0 the warp is a line, which overstates the lift

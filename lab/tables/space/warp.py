@@ -85,7 +85,7 @@ class Warp(Stored, frozen=True):
         if not is_walk and not len(levels):
             choices.append((middle, 4 * size))
             if distinct[0] >= 0 and middle < 10 * size:
-                least = _least_scale(values)
+                least = _least_scale(column, stack.series)
                 scales = (max(f * size, step) for f in (0.01, 0.03, 0.1, 0.3, 1, 3))
                 choices += [(on_grid(0), scale) for scale in scales if scale >= least]
         excess = counts - (np.convolve(counts, [0.5, 0, 0.5])[1:-1] if step else 0)
@@ -167,15 +167,22 @@ def _usual_places(distinct: np.ndarray, counts: np.ndarray, step: float) -> int 
     return None
 
 
-def _least_scale(values: np.ndarray) -> float:
+def _least_scale(column: np.ndarray, series: np.ndarray) -> float:
     """The least scale of a logarithm under which zeros that recur are no enormous errors.
 
     It is that of the lower third of the other values: their size if zeros are common, and else
     their spread, so that rare closures leave the effects on open days in proportion.
+    Large series that have no zeros do not raise it, or their effects would swamp the small ones.
     """
-    zeros = np.mean(values == 0)
-    low, third = np.quantile(values[values > 0], [0.05, 1 / 3])
-    return (zeros > 0.002) * (third - low * max(0, 1 - 3 * zeros))
+
+    def scale(values: np.ndarray) -> float:
+        if not 0.002 < (zeros := np.mean(values == 0)) < 1:
+            return np.inf if zeros == 1 else 0.0
+        low, third = np.quantile(values[values > 0], [0.05, 1 / 3])
+        return third - low * max(0, 1 - 3 * zeros)
+
+    pooled = scale(finite(column))
+    return pooled and min(pooled, scale(finite(column[np.isin(series, series[column == 0])])))
 
 
 def _most_predictable(
