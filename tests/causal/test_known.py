@@ -141,7 +141,7 @@ def test_a_known_total_is_shared_out_and_only_its_own_series_moves():
         ({"date": "2022-12-10 06:00", "sold": 5}, "not on the model's clock"),
         ({"date": "2023-12-10", "sold": 5}, "Ask for a greater length"),
         ({"date": "2022-12-10", "price": 5}, "the column 'price'"),
-        ({"date": "2022-12-10", "sold": -5}, "impossible at 2022-12-10.*sold"),
+        ({"date": "2022-12-10", "sold": -5}, "impossible at 2022-12-10.*sold is never negative"),
         ({"date": "2022-12-10", "sold": 5.5}, "whole number"),
         ({"date": "2022-12-10", "promo": 2}, "promo stays between 0 and 1"),
         ({"date": "2022-12-10", "sky": "snow"}, "'snow' in 'sky'"),

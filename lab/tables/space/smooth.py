@@ -388,11 +388,13 @@ class WarpTransform(CoordinateMap, frozen=True):
         for owner, warp in zip(self.owners, self.warps, strict=True):
             part, (least, most) = self.parts[owner], warp.limits
             if part.is_level:
-                name, column = self.names[part.channel], stack.values[:, part.channel]
+                column = stack.values[:, part.channel]
                 # A floor just above 0 only keeps draws positive.
                 least = least if warp.levels else min(least, 0)
-                is_outside = (column < least) | (column > most)
-                yield f"{name} stays between {least:g} and {most:g}", is_outside
+                if (is_outside := (column < least) | (column > most)).any():
+                    low, high = (end if np.isfinite(end) else None for end in (least, most))
+                    bound = Bound(channel=part.channel, low=low, high=high)
+                    yield f"in the data, {bound.describe(self.names)}", is_outside
         for gate in self.drivers.gates:
             values, warp = self.encode(stack), self.warps[self.order[gate.channel]]
             is_off = np.abs(values[:, gate.channel] - warp.warp(warp.atom or 0)) > CELL
