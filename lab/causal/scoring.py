@@ -91,6 +91,7 @@ def fit_test(generator: Generator, table: Table, quantiles: np.ndarray, draws: D
     """
     space, ties = generator.space, None
     channels = space.owned_channels(table.stack_of(space.names, may_be_empty=True))[0]
+    channels = channels if space.system else sorted(channels)  # a copula has the model's order
     names, levels = [space.names[c] for c in channels], quantiles[:, channels]
     if space.system:  # its series stand side by side, as channels
         ties = generator.copula.among(space.system.members(table), generator.linear.tied)

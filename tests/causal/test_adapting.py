@@ -69,6 +69,16 @@ def test_a_smooth_load_keeps_the_daily_shape_that_it_has_lately_had():
     assert np.median(futures(model, past, 48)[:, 34]) == pytest.approx(30, abs=5)
 
 
+def test_series_a_million_times_apart_in_size_have_fans_in_proportion():
+    rng, sizes = np.random.default_rng(0), np.geomspace(1, 1e6, 40)
+    values = sizes[:, None] * np.exp(0.05 * rng.normal(size=(40, 30)))
+    past = pd.concat({f"s{n:02}": dated(own, "YS") for n, own in enumerate(values)}, names=["shop"])
+    paths = futures(fit(past.reset_index()), past.reset_index(), 3).reshape(400, 40, 3)
+    low, middle, high = np.quantile(paths[..., -1] / sizes, [0.1, 0.5, 0.9], axis=0)
+    assert middle == pytest.approx(1, abs=0.1)
+    assert high - low == pytest.approx(2 * 1.28 * 0.05, rel=0.6)
+
+
 @pytest.mark.parametrize("counted", [False, True])
 def test_a_history_ten_times_as_large_has_futures_to_match(counted):
     rng = np.random.default_rng(0)

@@ -86,7 +86,11 @@ class Warp(Stored, frozen=True):
             choices.append((middle, 4 * size))
             if distinct[0] >= 0 and middle < 10 * size:
                 least = _least_scale(column, stack.series)
-                scales = (max(f * size, step) for f in (0.01, 0.03, 0.1, 0.3, 1, 3))
+                small = np.quantile(values[values > 0], 0.01)
+                # Among series of very different sizes, the smallest need the logarithm too.
+                finest = min(0.01 * size, 10 ** np.floor(np.log10(small)))
+                coarser = (f * size for f in (0.03, 0.1, 0.3, 1, 3))
+                scales = (max(scale, step) for scale in (finest, *coarser))
                 choices += [(on_grid(0), scale) for scale in scales if scale >= least]
         excess = counts - (np.convolve(counts, [0.5, 0, 0.5])[1:-1] if step else 0)
         least = np.maximum(0.4 * counts, max(LEAST_PILE, 0.003 * len(values)))
