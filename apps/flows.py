@@ -130,7 +130,7 @@ def training_page(tab: TrainingTab) -> Viewable:
     titles = real, heading("Generated", SYNTHETIC), heading("Marginals")
     charts = compared.real, compared.generated, compared.marginals
     cards = [
-        card(title, caption, chart.framed(UPPER), width=250)
+        card(title, caption, chart.framed(LOWER), width=250)
         for title, caption, chart in zip(titles, compared.captions, charts, strict=True)
     ]
     progress = wrapped(*(one.view for one in tab.critics), *(one.view for one in tab.losses))
