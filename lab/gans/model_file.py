@@ -29,6 +29,7 @@ class Header(BaseModel, frozen=True):
     version: int = Field(default=FORMAT_VERSION, ge=1)
     recipe: Recipe
     space: ModelSpace
+    kinds: dict[str, str] = Field(default_factory=dict)  # as asked for; `space` has the outcome
     window: int = Field(ge=2)
     aligned: bool
     returns: Literal["table", "array", "tensor"]

@@ -294,6 +294,23 @@ def test_else_the_backtest_fits_one_like_it_or_says_why_not(joint):
     assert "a shorter horizon" in backtested(tab) and not tab.backtest.page.ticket
 
 
+def test_the_backtest_is_of_a_model_with_the_same_settings_and_training():
+    table = SHOP[["day", "sold"]]
+    run = lab.gans.Training(table, seed=4, kinds={"sold": "difference"}, learning_rate=0.05)
+    next(snapshot for snapshot in run if snapshot.step == 2)
+    paused = lab.gans.Training(table, resume=run.model()).model()
+    tab = opened(paused, table)
+    assert "like this model at step 2" in backtested(tab)
+    fitted = tab.backtest.worker.job.frame.model.header
+    assert (fitted.recipe, fitted.seed, fitted.step) == (paused.header.recipe, 4, 2)
+    assert fitted.space.changes == paused.header.space.changes == [0]
+
+    other = lab.fit(table, seed=4, kinds={"sold": "difference"}, steps=1, progress=False)
+    tab.model.receive(upload(model_file(other), "slower.safetensors"))
+    settled(tab)
+    assert tab.backtest.verdict.text == ""
+
+
 @pytest.mark.parametrize("end", ["Stop", "closing the page"])
 def test_a_backtest_shows_its_progress_and_stops(joint, monkeypatch, end):
     def endless(*_, **__):

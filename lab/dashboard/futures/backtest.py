@@ -23,21 +23,21 @@ class Backtester(Job):
 
     def __init__(self, fan: Fan) -> None:
         model, table, horizon = fan.model, fan.table, fan.question.length
-        self.subject, space = subject(fan), model.header.space
+        self._source, self._header, space = fan.question.source, model.header, model.header.space
         self.about = f"{fan.question.source}, {counted(horizon, 'step')} ahead, by "
+        this = f"this model at step {model.header.step:,}"
         asked, unseen = (table, horizon, fan.question.seed), space.calendar.ticks(1).to_numpy()
         is_timed = table.has_times and space.calendar.unit != "row"
         is_timed &= (unseen.dtype.kind == "M") == (table.times.dtype.kind == "M")
         self._stages: Iterator[Stage | Backtest]
         if is_timed and np.sum(np.unique(table.times) >= unseen) >= FEWEST_PERIODS * horizon:
-            self.about += f"this model at step {model.header.step:,}, on rows that it has not seen"
+            self.about += f"{this}, on rows that it has not seen"
             self._stages = backtest_stages(*asked, model=model)
         else:
-            self.about += "a model like this one, fitted afresh on the earlier rows"
+            self.about += f"a model like {this}, fitted afresh on the earlier rows"
             self._stages = backtest_stages(
                 *asked,
-                joint=model.joint,
-                steps=model.header.recipe.steps,
+                like=model,
                 device=model.device,
                 columns=[*space.channels, *table.labels],
                 holidays=space.calendar.holidays,
@@ -47,11 +47,10 @@ class Backtester(Job):
         self.frame = next(self._stages)
         return isinstance(self.frame, Stage)
 
-
-def subject(fan: Fan) -> object:
-    """What a backtest is about. More training of the same model leaves it as it is."""
-    header = fan.model.header
-    return fan.question.source, header.data, header.seed, header.space
+    def is_about(self, fan: Fan) -> bool:
+        """Whether the fan has the same table and the same run of training, at whatever step."""
+        is_same_run = not self._header.differences(fan.model.header)
+        return is_same_run and fan.question.source == self._source
 
 
 class BacktestPanel:
@@ -80,7 +79,7 @@ class BacktestPanel:
     def follow(self, fan: Fan | None) -> None:
         """The next run is of `fan`. One of another model or table is dropped."""
         self._fan = fan if fan and fan.model.continues else None
-        if fan and (job := self._job) and job.subject != subject(fan):
+        if fan and (job := self._job) and not job.is_about(fan):
             self.stop()
             self.worker = None
 

@@ -123,7 +123,7 @@ class Training:
         same_scaling = earlier and earlier.header.recipe.scaling == recipe.scaling
         same_days = holidays == self.table.holidays
         if earlier and same_scaling and same_days and earlier.joint == joint and not kinds:
-            space = earlier.header.space
+            space, kinds = earlier.header.space, earlier.header.kinds
         else:
             space = ModelSpace.fit(
                 analysis, recipe.scaling, joint=joint, seasons=kind.follows_seasons
@@ -133,6 +133,7 @@ class Training:
         header = model_file.Header(
             recipe=recipe,
             space=space,
+            kinds=dict(kinds or {}),
             window=whole(window, "window", 2),
             aligned=all(len(series.values) == window for series in self.table.series),
             returns=kind_of(data),

@@ -161,12 +161,20 @@ def backtest_stages(
     kinds: Mapping[str, str] | None = None,
     device: Device = "auto",
     progress: bool = False,
+    like: Model | None = None,
     **reading: Unpack[ReadKeywords],
 ) -> Iterator[Stage | Backtest]:
-    """`backtest`, a piece at a time. The last item is the result. To stop, stop iterating."""
+    """`backtest`, a piece at a time. The last item is the result. To stop, stop iterating.
+
+    A fit `like` another model has its settings, and is cut short at the same step if that was.
+    """
     horizon, seed = whole(horizon, "horizon"), whole(seed, "seed", 0)
     most, usual = USUAL if weights is None else WITH_WEIGHTS
     n, notes, unseen = whole(usual if n is None else n, "n", 20), [], None
+    fit: dict[str, Any] = {"seed": seed, "steps": steps}
+    if like:
+        fit = {"seed": like.header.seed, "recipe": like.header.recipe}
+        joint, kinds = like.joint, like.header.kinds
     if model is None:
         table = read_table(data, ReadOptions(**reading))
     else:
@@ -198,11 +206,13 @@ def backtest_stages(
             "A backtest needs series that run on from the past into the later times."
         )
     if model is None:
-        training = Training(past, seed=seed, steps=steps, kinds=kinds, joint=joint, device=device)
+        training = Training(past, kinds=kinds, joint=joint, device=device, **fit)
         if progress:
             training.print_description()
         for snapshot in training.with_progress_bar(quiet=not progress):
             yield Stage("fit", snapshot.step, snapshot.steps)
+            if like and snapshot.step >= like.header.step and not like.objective.finished():
+                break
         model = training.model()
 
     forecasts, drawn_tails = yield from _forecasts(rolling, model, n, seed, portfolio, progress)
