@@ -44,6 +44,14 @@ def test_the_velocity_is_the_slope_of_the_value_and_near_the_exact_one(name, dim
     assert np.corrcoef(potentials)[0, 1] > 0.99
 
 
+def test_a_wide_kernel_stretches_the_cloud_nearly_as_the_exact_flow_does():
+    """On a mesh the stretch jumps from one cell to the next, and large jumps fold the cloud."""
+    clouds, line = (shape("blob", 300), shape("heart", 400)), np.linspace([-1, 0], [1, 0], 400)
+    starts = (next(flow_steps(*clouds, "mmd", bandwidth=1.1, mesh=mesh)) for mesh in (True, False))
+    meshed, exact = (np.gradient(one.velocity(line)[:, 0]) for one in starts)
+    assert np.abs(meshed - exact).max() < 0.1 * np.abs(exact).max()
+
+
 def test_a_flow_on_a_mesh_ends_nearer_than_a_fresh_sample():
     target = shape("moons", 500)
     moved = lab.flow(shape("blob", 500), target, "mmd", mesh=True).particles

@@ -15,7 +15,7 @@ from lab.clouds.features import MAX_DENSE
 from lab.clouds.kernels import Kernel
 from lab.errors import DivergedError, InputError
 
-NODES_A_BANDWIDTH = (6, 4, 3, 2, 1.5)  # a coarse mesh leaves creases in the cloud
+NODES_A_BANDWIDTH = (12, 6, 4, 3, 2, 1.5)  # a coarse mesh leaves creases in the cloud
 AFFORDABLE_NODES = 500  # for each cloud
 
 _SIDE = 2**30  # nodes along an axis, so that a node's number fits in 64 bits
