@@ -76,18 +76,26 @@ def estimated_w2(x: Array, y: Array, groups: int = 512) -> float:
     """
     clouds = as_clouds(x, y, device=torch.device("cpu"), layout="any")
     rows = (cloud.points.detach().flatten(1).numpy() for cloud in clouds)
-    (a, a_shares), (b, b_shares) = (_group_means(one, whole(groups, "groups")) for one in rows)
+    (a, a_shares), (b, b_shares) = (_groups(one, whole(groups, "groups")) for one in rows)
     cost = scipy.spatial.distance.cdist(a, b, "sqeuclidean") / clouds[0].points.shape[1:-1].numel()
     return math.sqrt(_least_cost(cost, a_shares, b_shares))
 
 
-def _group_means(points: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
-    """The means of equal runs of the points in a k-d tree's order, and the runs' shares."""
+def _groups(points: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
+    """Equal runs of the points in a k-d tree's order: their means and radii, and their shares.
+
+    Two groups lie at least sqrt(|mean - mean'|^2 + (radius - radius')^2) apart, so the root mean
+    square radius is one more coordinate. In many dimensions it holds most of a cloud's spread.
+    """
     count = len(points)
     order = scipy.spatial.KDTree(points, leafsize=max(1, count // groups)).indices
     starts = np.unique(np.arange(groups) * count // groups)
     sizes = np.diff(starts, append=count)
-    return np.add.reduceat(points[order], starts) / sizes[:, None], sizes / count
+    means = np.add.reduceat(points[order], starts) / sizes[:, None]
+    squares = np.square(points[order] - means.repeat(sizes, axis=0)).sum(1)
+    return np.column_stack(
+        [means, np.sqrt(np.add.reduceat(squares, starts) / sizes)]
+    ), sizes / count
 
 
 def _least_cost(cost: np.ndarray, supply: np.ndarray, demand: np.ndarray) -> float:

@@ -80,6 +80,11 @@ def test_the_estimate_of_w2_meets_closed_forms():
     assert estimated_w2(x, 2 * y[:20_001] + [1, 0]) == pytest.approx(3**0.5, rel=0.02)
 
 
+def test_the_estimate_of_w2_sees_a_collapse_in_many_dimensions():
+    x = np.random.default_rng(0).normal(size=(10_000, 50))
+    assert estimated_w2(0.1 * x[::-1], x) == pytest.approx(0.9 * 50**0.5, rel=0.02)
+
+
 def test_the_estimate_of_w2_is_exact_with_a_group_for_each_point_or_path():
     x, y = np.random.default_rng(0).normal(size=(2, 40, 5, 2))
     assert estimated_w2(x, y[:30]) == pytest.approx(w2(x, y[:30]))
