@@ -76,26 +76,21 @@ def estimated_w2(x: Array, y: Array, groups: int = 512) -> float:
     """
     clouds = as_clouds(x, y, device=torch.device("cpu"), layout="any")
     rows = (cloud.points.detach().flatten(1).numpy() for cloud in clouds)
-    (a, a_shares), (b, b_shares) = (_groups(one, whole(groups, "groups")) for one in rows)
-    cost = scipy.spatial.distance.cdist(a, b, "sqeuclidean") / clouds[0].points.shape[1:-1].numel()
-    return math.sqrt(_least_cost(cost, a_shares, b_shares))
+    (a, p, a_radius), (b, q, b_radius) = (_groups(one, whole(groups, "groups")) for one in rows)
+    # In many dimensions most of a cloud's spread lies within its groups.
+    cost = scipy.spatial.distance.cdist(a, b, "sqeuclidean") + (a_radius - b_radius) ** 2
+    return math.sqrt(_least_cost(cost, p, q) / clouds[0].points.shape[1:-1].numel())
 
 
-def _groups(points: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
-    """Equal runs of the points in a k-d tree's order: their means and radii, and their shares.
-
-    Two groups lie at least sqrt(|mean - mean'|^2 + (radius - radius')^2) apart, so the root mean
-    square radius is one more coordinate. In many dimensions it holds most of a cloud's spread.
-    """
+def _groups(points: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray, float]:
+    """Equal runs of the points in a k-d tree's order: their means, their shares, and the root mean
+    square distance of a point from its run's mean."""
     count = len(points)
-    order = scipy.spatial.KDTree(points, leafsize=max(1, count // groups)).indices
+    points = points[scipy.spatial.KDTree(points, leafsize=max(1, count // groups)).indices]
     starts = np.unique(np.arange(groups) * count // groups)
     sizes = np.diff(starts, append=count)
-    means = np.add.reduceat(points[order], starts) / sizes[:, None]
-    squares = np.square(points[order] - means.repeat(sizes, axis=0)).sum(1)
-    return np.column_stack(
-        [means, np.sqrt(np.add.reduceat(squares, starts) / sizes)]
-    ), sizes / count
+    means = np.add.reduceat(points, starts) / sizes[:, None]
+    return means, sizes / count, np.linalg.norm(points - means.repeat(sizes, axis=0)) / count**0.5
 
 
 def _least_cost(cost: np.ndarray, supply: np.ndarray, demand: np.ndarray) -> float:
