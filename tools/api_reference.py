@@ -1,4 +1,4 @@
-"""Write docs/api.md from the signatures and docstrings of the public names.
+"""Write docs/api.md from the signatures and NumPy-style docstrings of the public names.
 
 python tools/api_reference.py
 """
@@ -6,8 +6,9 @@ python tools/api_reference.py
 import ast
 import inspect
 import re
-import typing
+import textwrap
 from collections.abc import Iterator
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -21,16 +22,18 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # Whatever an example in the manual imports is public too, and is added to these.
 PUBLIC = {
     "lab": lab.__all__,
-    "lab.paths": ["CharacteristicCurves", "Selection"],
-    "lab.gans": ["Model", "Training", "Recipe"],
+    "lab.paths": ["CharacteristicCurves", "Selection", "characteristic_curves"],
+    "lab.gans": ["Model", "Training", "Recipe", "Objective"],
+    "lab.gans.futures": ["fan_bands", "fan_figure"],
     "lab.scores": ["Report", "strict_auc", "strict_aucs"],
     "lab.scores.backtest": ["Backtest"],
     "lab.scores.paper": ["paper_scores", "score_table"],
     "lab.scores.same_law": ["compare_tables"],
     "lab.clouds": [
         *("flow_steps", "FlowResult", "FlowDivergedError"),
-        *("shape", "picture_points", "default_bandwidth", "w2", "estimated_w2"),
+        *("shape", "path_shape", "picture_points", "default_bandwidth", "w2", "estimated_w2"),
     ],
+    "lab.clouds.sources": ["read_pair"],
     "lab.datasets": [
         *("is_cached", "load_table", "paper_windows", "stock_sample_path"),
         *("ornstein_uhlenbeck", "rough_volatility", "fractional_brownian"),
@@ -38,15 +41,21 @@ PUBLIC = {
     "lab.datasets.stocks": ["load_sample"],
     "lab.tables.reading": ["read_table", "ReadOptions"],
     "lab.tables.space": ["ModelSpace"],
+    "lab.tables.space.analysis": ["Analysis"],
     "lab.tables.windows": ["Windows"],
 }
 INTRODUCTION = """\
 # API reference
 
-Every public name, under the module to import it from, with its arguments and their defaults.
-`help(name)` gives the types and the whole description. `make api` writes this page from the code,
-and a test fails when the two differ.
+Every public name, under the module to import it from. `help(name)` shows the same text.
+`make api` writes this page from the code, and a test fails when the two differ.
+
+The tests run every example. Each assumes `import lab, torch, numpy as np, pandas as pd`. Those that
+train take only a few steps, so leave `steps` out for a real fit. In shapes, B counts paths, T their
+steps and d their channels, and `...` stands for any batch axes. An array is a numpy array or a
+torch tensor.
 """
+LISTS = ("Parameters", "Attributes", "Returns", "Yields", "Raises")
 
 
 def examples(page: Path) -> list[str]:
@@ -72,48 +81,82 @@ def public_names() -> dict[str, dict[str, Any]]:
     }
 
 
-def arguments(function: Any) -> list[inspect.Parameter]:
-    """The arguments without their types. `**options: Unpack[Options]` gives each of its keys."""
+def members(value: Any) -> Iterator[tuple[str, Any]]:
+    """A class's own public methods and properties, if they have a docstring."""
+    for name, member in vars(value).items() if inspect.isclass(value) else ():
+        if isinstance(member, classmethod | staticmethod):
+            member = getattr(value, name)
+        is_method = inspect.isroutine(member) or isinstance(member, property | cached_property)
+        if is_method and member.__doc__ and not name.startswith(("_", "model_")):
+            yield name, member
+
+
+def arguments(value: Any) -> list[inspect.Parameter]:
+    """The arguments without their types. Shared keywords stay one argument, as in `**reading`."""
+    if not callable(value) or (inspect.isclass(value) and issubclass(value, Exception)):
+        return []
+    found = inspect.signature(inspect.unwrap(value)).parameters.values()
+    return [one.replace(annotation=one.empty) for one in found if one.name not in ("self", "cls")]
+
+
+def sections(value: Any) -> dict[str, str]:
+    """A docstring's sections by title. The text before the first has the title ""."""
+    parts = ["", *re.split(r"(?m)^(\w[\w ]*)\n-{3,}\n", inspect.getdoc(value) or "")]
+    return {title: text.strip() for title, text in zip(parts[::2], parts[1::2], strict=True)}
+
+
+def items(section: str) -> list[tuple[list[str], str, str]]:
+    """The names, the type and the description of each item in a section such as Parameters."""
     found = []
-    for argument in inspect.signature(function).parameters.values():
-        if typing.get_origin(argument.annotation) is typing.Unpack:
-            keys = typing.get_args(argument.annotation)[0].__annotations__
-            found += [inspect.Parameter(key, argument.KEYWORD_ONLY, default=...) for key in keys]
-        elif argument.name not in ("self", "cls"):
-            found.append(argument.replace(annotation=argument.empty))
+    for head, description in re.findall(r"(?m)^(\S.*)((?:\n .*)*)", section):
+        names, _, kind = head.partition(" : ")
+        found.append((names.split(", "), kind, " ".join(description.split())))
     return found
 
 
 def reference() -> str:
     """The text of the page."""
-    lines = [INTRODUCTION]
-    for module, objects in public_names().items():
-        lines.append(f"## `{module}`\n")
+    names = public_names()
+    contents = [
+        f"| `{module}` | {', '.join(_link(module, name) for name in objects)} |"
+        for module, objects in names.items()
+    ]
+    blocks = [INTRODUCTION.strip(), "\n".join(["| module | names |", "| --- | --- |", *contents])]
+    for module, objects in names.items():
+        blocks.append(f"## `{module}`")
         for name, value in objects.items():
-            lines.append(_entry(name, value))
-            lines += [f"  {_entry(f'.{key}', member)}" for key, member in _members(value)]
-        lines.append("")
-    return "\n".join(lines)
+            blocks += [f"### `{module}.{name}`", *_entry(name, value)]
+            for key, member in members(value):
+                blocks += [f"#### `{name}.{key}`", *_entry(key, member)]
+    return "\n\n".join(blocks) + "\n"
 
 
-def _entry(name: str, value: Any) -> str:
-    is_error = inspect.isclass(value) and issubclass(value, Exception)
-    call = ""
-    if callable(value) and not is_error:
-        call = str(inspect.Signature(arguments(value))).replace("=Ellipsis", "=...")
-    described = callable(value) or isinstance(value, property)
-    summary = (inspect.getdoc(value) or "").split("\n\n")[0] if described else ""
-    return f"- `{name}{call}`: {' '.join(summary.split())}".removesuffix(": ")
+def _link(module: str, name: str) -> str:
+    return f"[`{name}`](#{module.replace('.', '')}{name.lower()})"
 
 
-def _members(value: Any) -> Iterator[tuple[str, Any]]:
-    """A class's own public methods and properties, if they have a docstring."""
-    for name, member in vars(value).items() if inspect.isclass(value) else ():
-        if isinstance(member, classmethod | staticmethod):
-            member = getattr(value, name)
-        is_method = inspect.isroutine(member) or isinstance(member, property)
-        if is_method and member.__doc__ and not name.startswith(("_", "model_")):
-            yield name, member
+def _entry(name: str, value: Any) -> Iterator[str]:
+    """The signature, unless this is a property or a class that users do not call, and the text."""
+    parts = sections(value)
+    if callable(value) and ("Parameters" in parts or not inspect.isclass(value)):
+        call = f"{name}{inspect.Signature(arguments(value))}"
+        yield f"```text\n{textwrap.fill(call, 96, subsequent_indent='    ')}\n```"
+    for title, text in parts.items():
+        if title:
+            yield f"**{title}**"
+        if title in LISTS:
+            yield "\n".join(_item(title, *item) for item in items(text))
+        elif title == "Examples":
+            yield f"```pycon\n{text}\n```"
+        else:  # Markdown needs a blank line before an indented block
+            yield re.sub(r"(?m)^(\S.*:)\n(?= {4})", r"\1\n\n", text)
+
+
+def _item(title: str, names: list[str], kind: str, description: str) -> str:
+    if not kind and title in ("Returns", "Yields"):  # a type alone
+        return f"- {', '.join(names)}: {description}"
+    listed = ", ".join(f"`{name}`" for name in names)
+    return f"- {listed}{f' ({kind})' if kind else ''}: {description}"
 
 
 if __name__ == "__main__":

@@ -148,10 +148,26 @@ def _weighted(points: Tensor, weights: Array | None, name: str) -> Cloud:
 def default_bandwidth(
     x: Array, y: Array, *, x_weights: Array | None = None, y_weights: Array | None = None
 ) -> float:
-    """The bandwidth that `mmd`, `kale` and `kkl` choose for (n, d) and (m, d) points.
+    """The bandwidth that `mmd`, `kale` and `kkl` choose for two clouds of points.
 
-    It is half the root mean square distance from a point of x to a point of y, far outliers left
-    out. It follows the data's units, and ignores order, rigid motions and points of zero weight.
+    It follows the data's units, and ignores order, rigid motions and points of zero weight.
+
+    Parameters
+    ----------
+    x, y : arrays (n, d) and (m, d)
+        The points.
+    x_weights, y_weights : arrays (n,) and (m,), optional
+        Non-negative weights, which are scaled to sum to one.
+
+    Returns
+    -------
+    float
+        Half the root mean square distance from a point of x to one of y, far outliers left out.
+
+    Examples
+    --------
+    >>> lab.clouds.default_bandwidth(np.array([[0.0, 0.0]]), np.array([[3.0, 4.0]]))
+    2.5
     """
     return float(typical_distance(*as_clouds(x, y, x_weights, y_weights))) / 2
 

@@ -53,9 +53,26 @@ def subsample(points: Tensor, count: int) -> Tensor:
 
 
 def w2(x: Array, y: Array) -> float:
-    """The exact 2-Wasserstein distance between (n, d) and (m, d) points, computed on the CPU.
+    """The exact 2-Wasserstein distance between two clouds, computed on the CPU.
 
-    It also takes (n, T, d) paths, whose distance is a root mean square over time.
+        W2^2 = the least E |a - b|^2 over all couplings of a from x and b from y
+
+    Parameters
+    ----------
+    x, y : arrays (n, d) and (m, d), or (n, T, d) and (m, T, d)
+        Points or paths, with n m up to 25 million. The distance between two paths is a root mean
+        square over time.
+
+    Returns
+    -------
+    float
+        W2, in the data's units.
+
+    Examples
+    --------
+    >>> x = lab.clouds.shape("heart", 50)
+    >>> round(lab.clouds.w2(x, x + [3, 4]), 6)
+    5.0
     """
     p, q = as_clouds(x, y, device=torch.device("cpu"), layout="any")
     if len(p) * len(q) > MAX_PAIRS:
@@ -68,11 +85,31 @@ def w2(x: Array, y: Array) -> float:
 
 
 def estimated_w2(x: Array, y: Array, groups: int = 512) -> float:
-    """An estimate of `w2` for clouds of any size, in a few hundredths of a second.
+    """An estimate of `w2` for clouds of any size.
 
-    Each cloud is cut into `groups` of neighbours by halving it again and again, and this is the
-    exact distance between the groups' means. Its error is at most the sum of the two clouds' root
-    mean square distances from those means, and far less unless the clouds are that close.
+        estimate^2 = w2(the means of x's groups, the means of y's groups)^2 + (r_x - r_y)^2
+
+    Each cloud is cut into groups of neighbours by halving it again and again, and r is the root
+    mean square distance of its points from their groups' means. So the estimate cannot resolve a
+    distance below the size of a group.
+
+    Parameters
+    ----------
+    x, y : array
+        Points or paths, as for `w2`.
+    groups : int
+        The number of groups in each cloud.
+
+    Returns
+    -------
+    float
+        The estimate, in the data's units.
+
+    Examples
+    --------
+    >>> x = lab.clouds.shape("heart", 10_000)
+    >>> round(lab.clouds.estimated_w2(x, x + [3, 4], groups=64), 2)
+    5.0
     """
     clouds = as_clouds(x, y, device=torch.device("cpu"), layout="any")
     rows = (cloud.points.detach().flatten(1).numpy() for cloud in clouds)

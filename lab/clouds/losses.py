@@ -58,10 +58,29 @@ def mmd(
     x_weights: Array | None = None,
     y_weights: Array | None = None,
 ) -> Any:
-    """MMD^2 = E k(x, x') + E k(y, y') - 2 E k(x, y), between (n, d) points or (n, T, d) paths.
+    """The squared maximum mean discrepancy between two samples, of points or of paths.
 
-    Memory grows with n + m. With kernel="energy" this is the energy distance. For a batch of clouds
-    (..., n, d), name a `kernel` or a `bandwidth`. `reference` is as for `kkl`.
+        MMD^2 = E k(x, x') + E k(y, y') - 2 E k(x, y)
+
+    Memory grows only with n + m. With `kernel="energy"` this is the energy distance.
+
+    Parameters
+    ----------
+    x, y : arrays (n, d) and (m, d), or (n, T, d) and (m, T', d)
+        Points or paths. For a batch of clouds (..., n, d), name a `kernel` or a `bandwidth`.
+    bandwidth, kernel, reference, x_weights, y_weights
+        As for `lab.kkl`.
+
+    Returns
+    -------
+    float or Tensor
+        A float for numpy inputs, and a differentiable tensor for torch ones.
+
+    Examples
+    --------
+    >>> x, y = np.zeros((1, 1)), np.ones((1, 1))
+    >>> round(lab.mmd(x, y, bandwidth=1.0), 4)  # 2 - 2 exp(-1/2)
+    0.7869
     """
     divergence = "mmd", ALPHA, LAM, None, 0
     return _loss(divergence, kernel, bandwidth, x, y, reference, x_weights, y_weights)
@@ -80,9 +99,36 @@ def kale(
     features: int | None = None,
     seed: int = 0,
 ) -> Any:
-    """KALE(x || y) = (1 + lam) max_f {1 + E_x f - E_y exp f - lam |f|^2 / 2}, over the RKHS.
+    """The KL approximate lower-bound estimator between two samples, of points or of paths.
 
-    It nears KL as `lam` shrinks, and MMD^2 / 2 as it grows. The other arguments are as for `kkl`.
+        KALE(x || y) = (1 + lam) max_f {1 + E_x f - E_y exp f - lam |f|^2 / 2}
+
+    The maximum is over the kernel's reproducing kernel Hilbert space.
+
+    Parameters
+    ----------
+    x, y : arrays (n, d) and (m, d), or (n, T, d) and (m, T', d)
+        Points or paths. For a batch of clouds (..., n, d), name a `kernel` or a `bandwidth`.
+    lam : float
+        The positive regularisation. KALE nears KL as it shrinks, and MMD^2 / 2 as it grows.
+    bandwidth, kernel, reference, x_weights, y_weights, features, seed
+        As for `lab.kkl`.
+
+    Returns
+    -------
+    float or Tensor
+        A float for numpy inputs, and a differentiable tensor for torch ones.
+
+    Raises
+    ------
+    DivergedError
+        If Newton's method does not find the maximum.
+
+    Examples
+    --------
+    >>> x, y = np.zeros((1, 1)), np.ones((1, 1))
+    >>> round(lab.kale(x, y, lam=1e4, bandwidth=1.0), 2)  # near MMD^2 / 2 = 1 - exp(-1/2)
+    0.39
     """
     divergence = "kale", ALPHA, lam, features, seed
     return _loss(divergence, kernel, bandwidth, x, y, reference, x_weights, y_weights)
@@ -101,15 +147,49 @@ def kkl(
     features: int | None = None,
     seed: int = 0,
 ) -> Any:
-    """KKL_alpha(x || y) = tr S_x (log S_x - log(alpha S_x + (1 - alpha) S_y)), for 0 < alpha < 1.
+    """The regularised kernel Kullback-Leibler divergence between samples of points or of paths.
 
-    S_x and S_y are the kernel covariance operators of `x` and `y`, which hold (n, d) points or
-    (n, T, d) paths. For a batch of clouds (..., n, d), name a `kernel` or a `bandwidth`.
+        KKL(x || y) = tr S_x (log S_x - log(alpha S_x + (1 - alpha) S_y))
 
-    To train a generator, pass a second generated batch, of the size of `y`, as `reference`. The
-    result is then KKL(x || y) - KKL(x || reference); without that term the generator shrinks.
+    S_x and S_y are the samples' kernel covariance operators. The value lies between 0 and
+    log(1 / alpha). The work is done in float64.
 
-    It is exact, unless `features` asks for that many random Fourier features, drawn from `seed`.
+    Parameters
+    ----------
+    x, y : arrays (n, d) and (m, d), or (n, T, d) and (m, T', d)
+        Points or paths. For a batch of clouds (..., n, d), name a `kernel` or a `bandwidth`.
+    alpha : float
+        The regularisation, strictly between 0 and 1.
+    bandwidth : float or Tensor, optional
+        The kernel's length, in the data's units. By default it is
+        `lab.clouds.default_bandwidth(x, y)`, held constant. For a `PathKernel` it multiplies the
+        scale.
+    kernel : str, PathKernel or callable, optional
+        "gaussian", "laplace", "matern", "imq", or a function from two batches of points to their
+        Gram matrix, with k(a, a) = 1. By default paths get a `PathKernel`, and points get the
+        Gaussian, `exp(-|a - b|^2 / (2 bandwidth^2))`.
+    reference : array, optional
+        A second sample of the law of `x`, of the size of `y`, which is held constant. The
+        divergence from `x` to it is subtracted. Without that term, a generator that is trained on
+        minibatches shrinks.
+    x_weights, y_weights : arrays (n,) and (m,), optional
+        Non-negative weights, which are scaled to sum to one.
+    features : int, optional
+        Approximate the kernel by this many random Fourier features. By default it is exact.
+    seed : int
+        Draws those features.
+
+    Returns
+    -------
+    float or Tensor
+        A float for numpy inputs. For torch ones, a tensor of their dtype and device, differentiable
+        in the points, the weights and the kernel's parameters. A batch has a value for each cloud.
+
+    Examples
+    --------
+    >>> x, y = np.zeros((1, 2)), np.full((1, 2), 100.0)
+    >>> round(lab.kkl(x, y, alpha=0.01, bandwidth=1.0), 4)  # far apart, so log(1 / alpha)
+    4.6052
     """
     divergence = "kkl", alpha, LAM, features, seed
     return _loss(divergence, kernel, bandwidth, x, y, reference, x_weights, y_weights)

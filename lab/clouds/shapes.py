@@ -20,7 +20,25 @@ _WORKING_SIZE = (1024, 1024)
 
 
 def shape(name: str, count: int = 240, seed: int = 0) -> np.ndarray:
-    """`count` points of one of the `SHAPES`, as a (count, 2) array."""
+    """Draw points of a named shape in the plane.
+
+    Parameters
+    ----------
+    name : {"blob", "rings", "heart", "spiral", "moons", "gaussian", "mixture"}
+        The shape. The KKL paper moves the blob onto the rings.
+    count, seed : int
+        The number of points, and the seed that draws them.
+
+    Returns
+    -------
+    ndarray (count, 2)
+        The points.
+
+    Examples
+    --------
+    >>> lab.clouds.shape("heart", 100).shape
+    (100, 2)
+    """
     draw = SHAPES[one_of(name, "shape", SHAPES)]
     return draw(whole(count, "count"), np.random.default_rng(whole(seed, "seed", 0)))
 
@@ -83,7 +101,27 @@ SHAPES: dict[str, Callable[[int, Generator], np.ndarray]] = {
 def path_shape(
     name: str, count: int = 128, length: int = 24, channels: int = 2, seed: int = 0
 ) -> np.ndarray:
-    """`count` paths of one of the `PATH_SHAPES`, as a (count, length, channels) array."""
+    """Draw paths of a named law.
+
+    Parameters
+    ----------
+    name : {"brownian", "circles", "waves", "forks"}
+        Brownian motion, noisy turns of a circle, damped oscillations, or paths that branch.
+    count, length, channels : int
+        The numbers of paths, of steps and of channels.
+    seed : int
+        Draws the paths.
+
+    Returns
+    -------
+    ndarray (count, length, channels)
+        The paths.
+
+    Examples
+    --------
+    >>> lab.clouds.path_shape("circles", 8).shape
+    (8, 24, 2)
+    """
     draw = PATH_SHAPES[one_of(name, "shape", PATH_SHAPES)]
     size = whole(count, "count"), whole(length, "length", 2), whole(channels, "channels")
     return draw(size, np.random.default_rng(whole(seed, "seed", 0)))
@@ -127,9 +165,28 @@ PATH_SHAPES: dict[str, Callable[[Size, Generator], np.ndarray]] = {
 
 
 def picture_points(path: PathLike, count: int = 240, seed: int = 0) -> np.ndarray:
-    """(count, 2) points spread evenly over a picture's dark pixels, upright, within [-1, 1]^2.
+    """Spread points evenly over a picture's dark pixels.
 
     Dark means nearer to the picture's darkest shade than to its lightest. Clear pixels are light.
+
+    Parameters
+    ----------
+    path : str or Path
+        A PNG, JPEG, GIF, BMP, WebP or TIFF file of up to 50 million pixels.
+    count, seed : int
+        The number of points, and the seed that draws them.
+
+    Returns
+    -------
+    ndarray (count, 2)
+        The points, upright and within [-1, 1]^2.
+
+    Examples
+    --------
+    >>> from PIL import Image
+    >>> Image.radial_gradient("L").save("disc.png")
+    >>> lab.clouds.picture_points("disc.png", 100).shape
+    (100, 2)
     """
     count, rng = whole(count, "count"), np.random.default_rng(whole(seed, "seed", 0))
     shades = _shades(Path(path))

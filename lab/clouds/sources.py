@@ -102,9 +102,41 @@ def read_pair(
     paths: bool | None = None,
     window: int | None = None,
 ) -> CloudPair:
-    """Read and pair two clouds. By default a drawing gets as many points as the table beside it.
+    """Read two clouds and bring them into common coordinates, as `lab flow` does.
 
-    They are read as `paths` if a `window` is given, or if either of them plainly holds paths.
+    The columns of two tables are matched by name. A shape or a picture is placed at the centre and
+    scale of the table beside it.
+
+    Parameters
+    ----------
+    source, target : str or Path
+        Each is a table's file, a picture, or a name that `shape` or `path_shape` takes.
+    count : int, optional
+        How many points or paths to draw for a name or a picture. By default, as many as the table
+        beside it has, or else 240 points or 128 paths.
+    seed : int
+        Draws them.
+    options : ReadOptions, optional
+        How to read the tables.
+    paths : bool, optional
+        Read paths, and not points. By default, if there is a `window` or either plainly holds
+        paths.
+    window : int, optional
+        The steps in each path that is cut from a table.
+
+    Returns
+    -------
+    CloudPair
+        Pass its `source` and `target` to `lab.flow`. Its `table(particles)` gives the moved source
+        in the data's units, and its `notes` say what was done.
+
+    Examples
+    --------
+    >>> from lab.clouds.sources import read_pair
+    >>> pair = read_pair("blob", "rings", count=30)
+    >>> moved = lab.flow(pair.source, pair.target, steps=3).particles
+    >>> list(pair.table(moved))
+    ['x', 'y']
     """
     names, options = (source, target), options or ReadOptions()
     if count is not None and all(map(_is_table, names)):

@@ -51,14 +51,39 @@ def data_files(name: str) -> list[Path]:
 
 
 def is_cached(name: str) -> bool:
-    """Whether the data set `name` loads without a download."""
+    """Return whether a data set loads without a download.
+
+    Parameters
+    ----------
+    name : str
+        A name that `paper_windows` takes.
+
+    Examples
+    --------
+    >>> lab.datasets.is_cached("sample")
+    True
+    """
     return all(path.is_file() for path in data_files(name))
 
 
 def load_table(name: str) -> Table:
-    """The table "sample", "stocks", "air" or "eeg" in its own units, with NaN for gaps.
+    """Load one of the real data sets, in its own units.
 
-    All but the sample are downloaded on first use.
+    Parameters
+    ----------
+    name : {"sample", "stocks", "air", "eeg"}
+        The five stocks that ship with the lab, or the PCF-GAN paper's ten stocks, air quality or
+        EEG. All but the sample are downloaded on first use.
+
+    Returns
+    -------
+    Table
+        Its `series` and `channels`, with NaN for gaps. `lab.fit` takes it as it is.
+
+    Examples
+    --------
+    >>> lab.datasets.load_table("sample").channels
+    ('Open', 'High', 'Low', 'Close', 'Volume')
     """
     return _LOADERS[one_of(name, "name", _LOADERS)]()
 
@@ -66,11 +91,34 @@ def load_table(name: str) -> Table:
 def paper_windows(
     name: str, seed: int = 0, *, count: int | None = None, process: Mapping[str, Any] | None = None
 ) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Windows (B, T, d) in float32, scaled as the paper scales them, and the channels' names.
+    """Windows of a data set, cut and scaled as the PCF-GAN paper does.
 
-    Windows of real data are disjoint and in order of series and time. `count` simulates that many,
-    or keeps a random choice of the real ones. `process` holds arguments of a simulator, such as
-    `{"hurst": 0.1}`.
+    Windows of real data are disjoint and in order of series and time.
+
+    Parameters
+    ----------
+    name : {"ou", "rough_volatility", "sample", "stocks", "air", "eeg"}
+        A simulated process, or a table of `load_table`.
+    seed : int
+        Draws the simulation, or the choice of windows.
+    count : int, optional
+        Simulate this many, or keep a random choice of the real ones. By default there are 10,000 of
+        "ou", 20,000 of "rough_volatility", and all the real ones.
+    process : dict, optional
+        Arguments of the simulator, such as `{"hurst": 0.1}`.
+
+    Returns
+    -------
+    windows : ndarray (B, T, d)
+        The windows, in float32.
+    channels : tuple of str
+        The channels' names.
+
+    Examples
+    --------
+    >>> windows, channels = lab.datasets.paper_windows("ou", count=8)
+    >>> windows.shape, channels
+    ((8, 64, 1), ('X',))
     """
     name = one_of(name, "name", NAMES)
     if name in _SIMULATORS:

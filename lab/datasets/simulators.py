@@ -20,9 +20,30 @@ def ornstein_uhlenbeck(
     sigma: float = SIGMA,
     seed: Seed = None,
 ) -> np.ndarray:
-    """dX = (mu t - theta X) dt + sigma dB with X_0 ~ N(0, 1), at t = 0, 1, ...: (n, length, 1).
+    """Simulate the Ornstein-Uhlenbeck process of the PCF-GAN paper.
+
+        dX = (mu t - theta X) dt + sigma dB,    X_0 ~ N(0, 1)
 
     Steps are drawn from the exact Gaussian transition, so there is no discretisation error.
+
+    Parameters
+    ----------
+    n, length : int
+        The number of paths, and of points in each.
+    mu, theta, sigma : float
+        The growth of the drift, the positive rate of mean reversion, and the volatility.
+    seed : int or numpy Generator, optional
+        Draws the paths. By default each call gives new ones.
+
+    Returns
+    -------
+    ndarray (n, length, 1)
+        X at t = 0, 1, ..., length - 1.
+
+    Examples
+    --------
+    >>> lab.datasets.ornstein_uhlenbeck(8, seed=0).shape
+    (8, 64, 1)
     """
     n, length, theta = whole(n, "n"), whole(length, "length"), positive(theta, "theta")
     times = np.arange(length)
@@ -45,11 +66,32 @@ def ornstein_uhlenbeck_moments(
 def rough_volatility(
     n: int, *, length: int = 200, hurst: float = 0.25, eta: float = 0.5, seed: Seed = None
 ) -> np.ndarray:
-    """The channels log S and log V at t = 0, 1/length, ...: (n, length, 2).
+    """Simulate a price S with a rough variance V, as in the PCF-GAN paper.
 
-    dS = sqrt(V) S dW and V_t = xi exp(eta B_t - eta^2 t^(2H) / 2), with xi ~ N(0.1, 0.01^2) and
-    log S_0 ~ N(0, 0.05^2). B is the Riemann-Liouville fractional motion, independent of W, and is
-    drawn exactly. The price takes log-Euler steps, which keep it a martingale.
+        dS = sqrt(V) S dW,    V_t = xi exp(eta B_t - eta^2 t^(2H) / 2)
+
+    Here xi is N(0.1, 0.01^2) and log S_0 is N(0, 0.05^2). B is the Riemann-Liouville fractional
+    motion, independent of W, and is drawn exactly. The price takes log-Euler steps, which keep it a
+    martingale.
+
+    Parameters
+    ----------
+    n, length : int
+        The number of paths, and of points in each.
+    hurst, eta : float
+        The Hurst exponent H, strictly between 0 and 1, and the volatility of the variance.
+    seed : int or numpy Generator, optional
+        Draws the paths. By default each call gives new ones.
+
+    Returns
+    -------
+    ndarray (n, length, 2)
+        The channels log S and log V, at t = 0, 1/length, and so on.
+
+    Examples
+    --------
+    >>> lab.datasets.rough_volatility(8, length=50, seed=0).shape
+    (8, 50, 2)
     """
     n, length, hurst = whole(n, "n"), whole(length, "length"), positive(hurst, "hurst", below=1)
     random = np.random.default_rng(seed)
@@ -69,9 +111,30 @@ def rough_volatility(
 def fractional_brownian(
     n: int, hurst: float = 0.5, *, steps: int = 50, channels: int = 3, seed: Seed = None
 ) -> np.ndarray:
-    """Independent fractional Brownian motions on [0, 1], from 0: (n, steps + 1, channels).
+    """Simulate independent fractional Brownian motions on [0, 1], exactly.
 
-    Cov(B_s, B_t) = (s^(2H) + t^(2H) - |t - s|^(2H)) / 2, exactly. H = 0.5 is Brownian motion.
+        Cov(B_s, B_t) = (s^(2H) + t^(2H) - |t - s|^(2H)) / 2
+
+    Parameters
+    ----------
+    n : int
+        The number of paths.
+    hurst : float
+        The Hurst exponent H, strictly between 0 and 1. Brownian motion has 0.5.
+    steps, channels : int
+        The number of equal steps, and of independent motions in each path.
+    seed : int or numpy Generator, optional
+        Draws the paths. By default each call gives new ones.
+
+    Returns
+    -------
+    ndarray (n, steps + 1, channels)
+        Paths that start at 0.
+
+    Examples
+    --------
+    >>> lab.datasets.fractional_brownian(8, hurst=0.3, seed=0).shape
+    (8, 51, 3)
     """
     n, steps, channels = whole(n, "n"), whole(steps, "steps"), whole(channels, "channels")
     hurst = positive(hurst, "hurst", below=1)

@@ -24,12 +24,27 @@ _REQUEST = {
 
 
 def stock_sample_path() -> Path:
-    """A CSV of split-adjusted daily bars of five stocks, 2000 to 2013, in the public domain."""
+    """Return the path of the CSV file of stocks that ships with the lab.
+
+    It holds split-adjusted daily bars of five stocks, from 2000 to 2013, in the public domain.
+
+    Examples
+    --------
+    >>> list(pd.read_csv(lab.datasets.stock_sample_path()))
+    ['Ticker', 'Date', 'Open', 'High', 'Low', 'Close', 'Volume']
+    """
     return bundled("data/stocks.csv")
 
 
 def load_sample() -> Table:
-    """The shipped stock sample as a table, with a series for each ticker."""
+    """Return the shipped stock sample as a `Table`, with a series for each ticker.
+
+    Examples
+    --------
+    >>> from lab.datasets.stocks import load_sample
+    >>> len(load_sample().series)
+    5
+    """
     bars = pd.read_csv(stock_sample_path(), index_col="Date", parse_dates=True)
     return _table({str(name): rows.drop(columns="Ticker") for name, rows in bars.groupby("Ticker")})
 

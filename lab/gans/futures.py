@@ -18,9 +18,30 @@ PATHS_SHOWN = 4
 
 
 def fan_bands(futures: pd.DataFrame, channel: str, series: str | None = None) -> pd.DataFrame:
-    """A row for each time and a column for each of `LEVELS`, from what `Model.sample` gives.
+    """The quantiles of sampled futures, at each of their times.
 
-    If each path holds several series, `series` chooses one, by default the first.
+    Parameters
+    ----------
+    futures : DataFrame
+        What `Model.sample` gave.
+    channel : str
+        The channel to take.
+    series : str, optional
+        The series to take, if each path holds several. By default, the first.
+
+    Returns
+    -------
+    DataFrame
+        A row for each time, and a column for each level from 1% to 99%.
+
+    Examples
+    --------
+    >>> from lab.gans.futures import fan_bands
+    >>> futures = pd.DataFrame({"path": [0, 1, 2], "step": 7, "load": [1.0, 2.0, 3.0]})
+    >>> fan_bands(futures, "load")
+          0.01  0.05  0.25  0.50  0.75  0.95  0.99
+    step
+    7     1.02   1.1   1.5   2.0   2.5   2.9  2.98
     """
     return channel_paths(futures, channel, series)[0].quantile(LEVELS, axis=1).T
 
@@ -33,9 +54,31 @@ def fan_figure(
     actual: Any = None,
     title: str | None = None,
 ) -> "go.Figure":
-    """The end of `history`, then the bands of `futures` and a few paths, beside the `actual` rows.
+    """Draw the end of a history, and then the bands of its futures with a few single paths.
 
-    `history` and `actual` are tables, frames or files.
+    Parameters
+    ----------
+    history : str, Path, DataFrame or Table
+        The rows that the futures go on from.
+    futures, channel, series
+        As for `fan_bands`.
+    actual : str, Path, DataFrame or Table, optional
+        What happened, to draw over the bands.
+    title : str, optional
+        By default it counts the futures and names the channel.
+
+    Returns
+    -------
+    plotly Figure
+        The fan chart.
+
+    Examples
+    --------
+    >>> from lab.gans.futures import fan_figure
+    >>> history = pd.DataFrame({"step": [0, 1, 2], "load": [1.5, 2.5, 2.0]})
+    >>> futures = pd.DataFrame({"path": [0, 1, 2], "step": 3, "load": [1.0, 2.0, 3.0]})
+    >>> [line.name for line in fan_figure(history, futures, "load").data[-2:]]
+    ['median', 'history']
     """
     import plotly.graph_objects as go
 

@@ -38,7 +38,35 @@ LEAST_TESTED_ROWS = 10
 
 
 class Model:
-    """What `lab.fit` returns and `lab.load` opens."""
+    """A trained model, which works in the data's own units. `lab.fit` and `lab.load` make one.
+
+    Where a method takes `data` or a `history`, that is a file, a frame or an array with the model's
+    channels, and `**reading` stands for the fields of `lab.tables.reading.ReadOptions`.
+
+    Parameters
+    ----------
+    header, tensors
+        The contents of a model file: its settings, and its weights by name.
+    device, objective
+        As for `lab.load`.
+
+    Examples
+    --------
+    >>> data = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["a", "b"])
+    >>> model = lab.fit(data, steps=2, progress=False)
+    >>> plan = pd.DataFrame({"step": [202], "a": [0.5]})
+    >>> futures = model.sample(2, seed=0, history=data, known=plan)
+    >>> futures[futures.step == 202].a.tolist()
+    [0.5, 0.5]
+    >>> int(model.fill(data.mask(data > 2)).isna().sum().sum())
+    0
+    >>> list(model.score(data))
+    ['step', 'channel', 'value', 'quantile', 'log_density']
+    >>> model.test_fit(3 * data).pvalue < 0.05
+    True
+    >>> model.reconstruct(data.to_numpy().reshape(10, 20, 2)).shape
+    (10, 20, 2)
+    """
 
     @single_precision()
     def __init__(
@@ -113,20 +141,41 @@ class Model:
         start_time: Any = None,
         **reading: Unpack[ReadKeywords],
     ) -> Any:
-        """`n` new paths of `length` steps (by default, the training window).
+        """Draw new paths, or futures of a history.
 
-        A model of a table gives a table: `path`, the time, then the channels. A model of an array
-        gives an (n, length, d) array.
+        Of the lab's recipes, only the default takes `history`, `known` and `given`.
 
-        With a `history`, which is read as the keywords say, paths go on from its last row. If it
-        has several series, or the model is joint, each path holds every series under its name.
-        `known` is a table of what is known of the new rows, such as a plan or a scenario: the
-        time, any series, and some of the channels and labels, with empty cells for the unknown.
-        Every path agrees with it, and by default ends at its last row.
+        Parameters
+        ----------
+        n : int
+            The number of paths.
+        length : int, optional
+            The steps in each. By default the training window, or up to the last row of `known`.
+        seed : int, optional
+            Fixes the draw. By default each call gives new paths.
+        history : str, Path, DataFrame or array, optional
+            Rows to go on from. If it has several series, or the model is joint, each path holds
+            every series under its name.
+        known : str, Path or DataFrame, optional
+            What is known of the new rows, such as a plan or a scenario: the time, any series, and
+            some of the channels and labels, with empty cells for the unknown. Every path agrees
+            with it.
+        given : dict, optional
+            Without a history: values of attributes, which are columns that are constant in a
+            series.
+        start : dict of str to float, optional
+            Without a history: the starting values of channels.
+        start_time : date or "any", optional
+            Without a history: the first date. By default the dates follow the data's last, and with
+            "any" the paths begin at all times of the day, week and year.
+        **reading
+            How to read the history.
 
-        Without a history, `given` fixes attributes, `start` gives channels their starting values,
-        and `start_time` is the first date. By default the dates follow the data's last, and with
-        "any" the paths begin at all times of the day, week and year.
+        Returns
+        -------
+        DataFrame or array (n, length, d)
+            A model of a table gives a table: `path`, any series, the time, then the channels. A
+            model of an array or a tensor gives one of those.
         """
         past = self.read_history(history, reading)
         plan = self.read_known(known, past, reading)
@@ -150,9 +199,17 @@ class Model:
         start: Mapping[str, float] | None = None,
         start_time: Any = None,
     ) -> np.ndarray:
-        """Like `sample`, but always an (n, length, channels) array.
+        """Like `sample`, but the result is always a numpy array.
 
-        If each path holds k series, it is (n * k, length, channels), with a path's series together.
+        Parameters
+        ----------
+        n, length, seed, history, known, given, start, start_time
+            As for `sample`.
+
+        Returns
+        -------
+        ndarray (n, length, d)
+            If each path holds k series, it is (n k, length, d), with a path's series together.
         """
         past = self.read_history(history, {})
         plan = self.read_known(known, past, {})
@@ -172,7 +229,13 @@ class Model:
         start_time: Any,
         known: Table | None = None,
     ) -> Sample:
-        """What `sample` draws, before it becomes a table or an array."""
+        """Return the `Sample` that `sample` draws, before it becomes a table or an array.
+
+        Parameters
+        ----------
+        n, length, seed, history, given, start, start_time, known
+            As for `sample`, with the tables that `read_history` and `read_known` give.
+        """
         n, space = whole(n, "n"), self.header.space
         steps = self.header.window if length is None else whole(length, "length")
         given = given.to_dict() if isinstance(given, pd.Series) else given
@@ -190,11 +253,22 @@ class Model:
     @spelled_out
     @single_precision()
     def fill(self, data: Any, seed: int | None = 0, **reading: Unpack[ReadKeywords]) -> Any:
-        """`data` with a value drawn for each missing cell, given the cells on both sides of it.
+        """Draw a value for each missing cell, given the cells on both sides of it.
 
-        In a joint model the other series count too. A gap that is left gets a warning.
-        No observed cell changes. A DataFrame, a Series or an array comes back in its own shape, and
-        a file as the table that was read from it. Each seed gives another draw.
+        In a joint model the other series count too. No observed cell changes, and a gap that is
+        left gets a warning. This needs the default recipe.
+
+        Parameters
+        ----------
+        data, **reading
+            The series with their gaps, and how to read them.
+        seed : int or None
+            Each seed gives another draw, and None a fresh one.
+
+        Returns
+        -------
+        DataFrame, Series or array
+            `data` in its own shape, filled. A file comes back as the table that was read from it.
         """
         table = self.read(data := as_pandas(data), reading)
         columns = self.objective.fill_gaps(table, *self._randomness(seed))
@@ -210,10 +284,21 @@ class Model:
     def score(self, data: Any, seed: int = 0, **reading: Unpack[ReadKeywords]) -> pd.DataFrame:
         """How usual each cell of `data` is, given the rows before it and its row's earlier cells.
 
-        The result has a row for each cell: any series, the time, `channel`, `value`, `quantile` and
-        `log_density`, which is in the data's units. A cell has no scores if it is missing, if it
-        follows from others, or if it is a price with none before it. The `seed` places quantiles
-        within the probability of a count or of a repeated value.
+        This needs the default recipe.
+
+        Parameters
+        ----------
+        data, **reading
+            The series to score, and how to read them.
+        seed : int
+            Places quantiles within the probability of a count or of a repeated value.
+
+        Returns
+        -------
+        DataFrame
+            A row for each cell: any series, the time, `channel`, `value`, its `quantile` under the
+            model, and its `log_density` in the data's units. A cell has no scores if it is missing,
+            if it follows from others, or if it is a price with none before it.
         """
         table, channels = self.read(data, reading), self.header.space.channels
         quantiles, densities = self.objective.score_cells(table, self._randomness(seed)[1])
@@ -223,9 +308,22 @@ class Model:
     @spelled_out
     @single_precision()
     def test_fit(self, data: Any, seed: int = 0, **reading: Unpack[ReadKeywords]) -> FitTest:
-        """Test whether `data` could have come from the model. A small `pvalue` says not.
+        """Test whether `data` could have come from the model.
 
         The statistic is EPCFD between true noise and the noise that `score` recovers.
+
+        Parameters
+        ----------
+        data, **reading
+            The series to test, with at least 10 rows that have scores, and how to read them.
+        seed : int
+            Draws the true noise and the maps.
+
+        Returns
+        -------
+        FitTest
+            A small `pvalue` says that the data does not fit. `views` has a p-value for each
+            channel's level, spread and memory, and for how pairs of channels move together.
         """
         table, (draws, rng) = self.read(data, reading), self._randomness(seed)
         quantiles = self.objective.score_cells(table, rng)[0]
@@ -247,11 +345,23 @@ class Model:
     ) -> Any:
         """Give real windows back as the generator makes them.
 
-        Each window's code starts at the encoder's F(X), and `steps` steps of gradient descent move
-        it to fit. With `steps=0` this is the paper's single pass, G(F(X)).
+        The recipes "default" and "stepwise" invert their generator in one pass. In "features",
+        "paper" and "timegan", each window's code starts at the encoder's F(X), and is moved to fit.
 
-        A (B, T, d) array comes back in the same shape. A table is cut into disjoint windows, and
-        comes back with their numbers in `path`, their series and their own times.
+        Parameters
+        ----------
+        data, **reading
+            The series to reconstruct, and how to read them.
+        seed : int
+            Fixes any randomness of the encoding.
+        steps : int
+            The steps of gradient descent on the codes. 0 is the paper's single pass, G(F(X)).
+
+        Returns
+        -------
+        array or DataFrame
+            A (B, T, d) array comes back in the same shape. A table is cut into disjoint windows,
+            and comes back with their numbers in `path`, their series and their own times.
         """
         space, kind, steps = self.header.space, kind_of(data), whole(steps, "steps", 0)
         table = self.read(data, reading)
@@ -287,11 +397,24 @@ class Model:
         critic: "Model | None" = None,
         **reading: Unpack[ReadKeywords],
     ) -> CharacteristicCurves:
-        """What the critic sees of up to `n` windows of `data`, and of as many generated ones.
+        """What the critic sees of real windows, and of as many generated ones.
 
-        These are `lab.paths.characteristic_curves` for the model's own maps, so only a recipe
-        with maps has them. A critic keeps finding new faults, so its curves need not close. To see
-        what has been learnt, pass an earlier model of the same run as the `critic`.
+        Only a recipe with maps has these curves, such as "features", "paper", "basic" or "kkl".
+
+        Parameters
+        ----------
+        data, **reading
+            The real series, and how to read them.
+        n, seed : int
+            The most windows to take, and the seed that chooses and generates them.
+        critic : Model, optional
+            A model of the same data, whose critic then judges. A critic keeps finding new faults,
+            so its own curves need not close. An earlier one shows what has been learnt since.
+
+        Returns
+        -------
+        CharacteristicCurves
+            The `lab.paths.characteristic_curves` of the critic's maps.
         """
         if critic and critic.header.data != self.header.data:
             raise InputError("`critic` must be a model that was trained on the same data.")
@@ -304,11 +427,26 @@ class Model:
         return self.objective.characteristic_curves(on_device, draws, judge)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write one file with all that sampling needs and, if the model has that, resuming."""
+        """Write one file with all that sampling needs and, if the model has that, resuming.
+
+        Parameters
+        ----------
+        path : str or Path
+            The safetensors file, which `lab.load` opens. It holds no code.
+        overwrite : bool
+            Replace any file of that name. Without it, only an earlier state of this run is
+            replaced.
+        """
         model_file.write(path, self.header, self.tensors, overwrite=overwrite)
 
     def read(self, data: Any, reading: Mapping[str, Any]) -> Table:
-        """`data` as a table with the model's columns. Unnamed ones take its channels' names."""
+        """Return `data` as a `Table` with the model's columns.
+
+        Parameters
+        ----------
+        data, reading
+            The series, and a dict of reading options. Unnamed columns take the channels' names.
+        """
         channels = self.header.space.channels
         table = read_table(data, ReadOptions(**reading), self._expected())
         if not is_unnamed(data):
@@ -320,7 +458,13 @@ class Model:
         return replace(table, channels=channels)
 
     def read_history(self, history: Any, reading: Mapping[str, Any]) -> Table | None:
-        """Like `read`, for a history that may be absent."""
+        """Return the `Table` that `read` gives, or None if there is no history.
+
+        Parameters
+        ----------
+        history, reading
+            As for `read`. Reading options without a history are refused.
+        """
         if history is not None:
             return self.read(history, reading)
         if idle := [name for name, value in reading.items() if value is not None]:
@@ -330,7 +474,13 @@ class Model:
     def read_known(
         self, known: Any, history: Table | None, reading: Mapping[str, Any]
     ) -> Table | None:
-        """What is known of the new rows, if anything. Its cells are spelt as the history's are."""
+        """Return what is known of the new rows as a `Table`, or None if nothing is.
+
+        Parameters
+        ----------
+        known, history, reading
+            As for `sample`, with the history already read. Cells are spelt as the history's are.
+        """
         return None if known is None else read_known(known, history, self._expected(), reading)
 
     def _expected(self) -> Expected:
@@ -360,8 +510,33 @@ def load(
 ) -> Model:
     """Open a model file, whatever device it was trained on.
 
-    A file holds no code, so a model that was trained with your own `objective` needs it again.
-    Without `resumable`, the optimisers' state is left out, which is two thirds of the file.
+    Parameters
+    ----------
+    path : str or Path
+        A file from `Model.save`, or from the `out` of `lab.fit`. Nothing in it is executed.
+    device : str or torch.device
+        Where the model is to run. "auto" is a CUDA device if there is one.
+    objective : type, optional
+        Your own subclass of `lab.gans.Objective`, if the model was trained with one.
+    resumable : bool
+        Without it, what only resuming needs is left out, which is two thirds of the file.
+
+    Returns
+    -------
+    Model
+        The model as it was saved.
+
+    Raises
+    ------
+    InputError
+        If the file is not a model, is damaged, or has a newer format.
+
+    Examples
+    --------
+    >>> data = np.random.default_rng(0).normal(size=200)
+    >>> model = lab.fit(data, steps=2, out="model.safetensors", progress=False)
+    >>> np.array_equal(lab.load("model.safetensors").sample(3, seed=0), model.sample(3, seed=0))
+    True
     """
     device, (header, tensors) = resolve_device(device), model_file.read(path, resumable=resumable)
     try:

@@ -19,9 +19,20 @@ SCALES = np.linspace(0, 2, 41)
 
 
 class CharacteristicCurves(NamedTuple):
-    """The `real` and the `generated` curve at each of `scales`, along the map `map_index`.
+    """What `characteristic_curves` gives: two samples' characteristic functions along one map.
 
-    `error` is the standard error of their difference, and `direction` is the unit vector v.
+    Attributes
+    ----------
+    scales : ndarray (S,)
+        The multiples s of the map.
+    real, generated : ndarray (S,)
+        Each sample's curve at those scales.
+    error : ndarray (S,)
+        The standard error of their difference.
+    map_index : int
+        Which of the maps was chosen.
+    direction : ndarray (m,)
+        The complex unit vector v along which the curves are read.
     """
 
     scales: np.ndarray
@@ -37,7 +48,7 @@ class CharacteristicCurves(NamedTuple):
         return float(np.abs(self.real - self.generated).max())
 
     def figure(self) -> "go.Figure":
-        """Both curves, with a band of two standard errors about the real one."""
+        """A plotly figure of both curves, with two standard errors about the real one."""
         from lab.paths.figures import characteristic_functions
 
         return characteristic_functions({"": self})
@@ -51,13 +62,34 @@ def characteristic_curves(
 
         curve(s) = Re v* Phi(s M) v,    Phi(s M) = the mean development of the paths by s M
 
-    `distance` is an `EPCFD` or a `PathKernel`, and the samples are (B, T, d) and (B', T', d). M is
-    that of its maps at which the two Phi are furthest apart, and v is the unit vector along which
-    the curves then differ most at s = 1, where `distance` itself looks. A curve starts at 1, and
-    stays between -1 and 1. For order 1 it is the real part of the classical E exp(i s <m, X>).
+    M is the map at which the two Phi are furthest apart, and v is the unit vector along which the
+    curves then differ most at s = 1, where `distance` itself looks. A curve starts at 1, and stays
+    between -1 and 1. For order 1 it is the real part of the classical characteristic function.
 
     Every other path chooses M and v, and the rest draw the curves. So samples of one law give
-    curves that differ only by their standard error. `scales` run from 0 to 2 by default.
+    curves that differ only by their standard error.
+
+    Parameters
+    ----------
+    distance : EPCFD or PathKernel
+        Holds the maps to choose from.
+    real, generated : arrays (B, T, d) and (B', T', d)
+        The samples, of at least four paths each.
+    scales : array (S,), optional
+        The values of s. By default, 41 from 0 to 2.
+
+    Returns
+    -------
+    CharacteristicCurves
+        Both curves. Its `figure()` draws them.
+
+    Examples
+    --------
+    >>> from lab.paths import characteristic_curves
+    >>> real, generated = torch.randn(2, 16, 10, 1)
+    >>> curves = characteristic_curves(lab.EPCFD(1), real, generated)
+    >>> curves.real.shape, round(float(curves.real[0]), 4)
+    ((41,), 1.0)
     """
     pair = (
         as_paths(real, "real", distance.channels),

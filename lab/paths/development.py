@@ -18,13 +18,33 @@ def develop(paths: Array, maps: Array, *, prefixes: bool = False, backend: Backe
 
         U = exp(M(x_1 - x_0)) exp(M(x_2 - x_1)) ... exp(M(x_(T-1) - x_(T-2))),  M(v) = sum v_c A_c
 
-    `paths` is (..., B, T, d) and real; `maps` is (k, d, m, m), each A_c anti-Hermitian. The result
-    is (..., B, k, m, m), complex, in the precision of `paths`. With `prefixes` it is
-    (..., B, T, k, m, m), and entry t is the development of x_0, ..., x_t.
-
     The gradient with respect to `maps` is the one within the anti-Hermitian matrices. Second
-    derivatives are refused. `backend` "auto" is the numba kernel on a CPU, the Triton kernels on
-    an NVIDIA GPU that can run them, and batched torch operations elsewhere.
+    derivatives are refused.
+
+    Parameters
+    ----------
+    paths : array (..., B, T, d)
+        Real paths x.
+    maps : array (k, d, m, m)
+        For each of k maps, an anti-Hermitian matrix A_c for each channel c.
+    prefixes : bool
+        Give the development of x_0, ..., x_t for every t, and not only for the last.
+    backend : {"auto", "numba", "triton", "torch"}
+        "auto" is the numba kernel on a CPU, the Triton kernels on an NVIDIA GPU that can run them,
+        and batched torch operations elsewhere.
+
+    Returns
+    -------
+    array (..., B, k, m, m)
+        Complex matrices in the precision of `paths`, as a tensor if either input is one. With
+        `prefixes` the shape is (..., B, T, k, m, m).
+
+    Examples
+    --------
+    >>> path = np.array([[[0.0], [1.0], [np.pi]]])
+    >>> u = lab.develop(path, np.full((1, 1, 1, 1), 1j))  # exp(i pi)
+    >>> u.shape, np.allclose(u, -1)
+    ((1, 1, 1, 1), True)
     """
     points = as_paths(paths, "paths")
     matrices = as_tensor(maps, "maps", ("k", "d", "m", "m"), real=False)
@@ -92,8 +112,27 @@ class TrainableMaps(nn.Module):
 class Development(TrainableMaps):
     """A layer that develops (..., B, T, channels) paths by `n_maps` trainable maps.
 
-    The result is complex, of shape (..., B, n_maps, order, order). With `prefixes` it has one such
-    matrix for each step, (..., B, T, n_maps, order, order), which depends on the past alone.
+    Calling it on paths gives what `lab.develop` gives for its maps: complex matrices of shape (...,
+    B, n_maps, order, order).
+
+    Parameters
+    ----------
+    channels : int
+        The number of channels of the paths.
+    order, n_maps : int
+        The size of the unitary matrices, and the number of maps.
+    prefixes : bool
+        Give a matrix for each step, (..., B, T, n_maps, order, order), from the past alone.
+    seed : int, optional
+        Draws the maps. Without it they come from torch's global generator.
+    backend : str
+        As for `lab.develop`.
+
+    Examples
+    --------
+    >>> layer = lab.Development(channels=2, order=4, n_maps=3)
+    >>> layer(torch.randn(8, 10, 2)).shape
+    torch.Size([8, 3, 4, 4])
     """
 
     def __init__(

@@ -171,14 +171,37 @@ class EPCFD(ScaledMaps):
 
         EPCFD^2(X, Y) = (1/k) sum_j |mean_x U_j(x) - mean_y U_j(y)|_F^2
 
-    U_j is the development, by map j, of a path with time and origin added. With `scale="auto"`,
-    each channel's centre and scale are taken from the first real sample and kept in the module's
-    state, so the data's units do not matter. A number, or one for each channel, divides the paths
-    instead; the paper has `scale=1`.
+    U_j is the development, by map j, of a path with time and origin added. This is a torch module,
+    whose one parameter holds the maps. Call it on two samples, as `forward` describes.
 
-    `first_point` adds that multiple of the same distance between the first points alone; PCF-GAN
-    uses 0.1. `unbiased` takes off what a finite sample adds on average; the result can then be
-    slightly negative. Without a `seed` the maps come from torch's global generator.
+    Parameters
+    ----------
+    channels : int
+        The number of channels d of the paths.
+    n_maps, order : int
+        The number of maps k, and the size m of their unitary matrices.
+    scale : "auto", float or array (d,)
+        With "auto", each channel's centre and scale are taken from the first real sample and kept
+        in the module's state, so the data's units do not matter. Numbers divide the paths instead.
+        The paper has 1.
+    first_point : float
+        Adds this multiple of the same distance between the first points alone. PCF-GAN uses 0.1.
+    unbiased : bool
+        Take off what a finite sample adds on average. The result can then be slightly negative.
+    seed : int, optional
+        Draws the maps. Without it they come from torch's global generator.
+    backend : str
+        As for `lab.develop`.
+
+    Examples
+    --------
+    >>> fake, real = torch.randn(16, 10, 2, requires_grad=True), torch.randn(32, 10, 2)
+    >>> distance = lab.EPCFD(channels=2, seed=0)
+    >>> distance(fake, real).backward()
+    >>> fake.grad.shape
+    torch.Size([16, 10, 2])
+    >>> round(distance(real, real).item(), 6)
+    0.0
     """
 
     def __init__(
@@ -206,11 +229,22 @@ class EPCFD(ScaledMaps):
         x_lengths: Array | None = None,
         y_lengths: Array | None = None,
     ) -> Any:
-        """The squared distance between x (..., B, T, d) and y (..., B', T', d), of shape (...).
+        """The squared distance between two samples of paths.
 
-        The real sample is `y`, unless `y` alone requires gradients. Time stamps, (T,) or
-        (..., B, T), replace the time channel. With lengths, (..., B), each path ends after its own
-        number of points, and whatever pads it is ignored.
+        Parameters
+        ----------
+        x, y : arrays (..., B, T, d) and (..., B', T', d)
+            The samples. The real one, which sets the scale, is `y`, unless `y` alone requires
+            gradients.
+        x_times, y_times : array (T,) or (..., B, T), optional
+            Time stamps that never decrease. By default they are 1/T, 2/T, ..., 1.
+        x_lengths, y_lengths : array (..., B), optional
+            The number of points in each path. Whatever pads it is ignored.
+
+        Returns
+        -------
+        array (...)
+            EPCFD^2. It is a tensor, with gradients, if either sample is one.
         """
         first, x_stamps, x_padding = self._checked("x", x, x_times, x_lengths)
         second, y_stamps, y_padding = self._checked("y", y, y_times, y_lengths)
@@ -230,7 +264,18 @@ class EPCFD(ScaledMaps):
         return like_inputs(distance, x, y)
 
     def unchecked(self, x: Tensor, y: Tensor) -> Tensor:
-        """The distance between well-formed tensors, without reading any value from the device."""
+        """The distance between well-formed tensors, without reading any value from the device.
+
+        Parameters
+        ----------
+        x, y : Tensor
+            As for `forward`, in one precision and on one device. NaN passes through.
+
+        Returns
+        -------
+        Tensor (...)
+            EPCFD^2.
+        """
         self._calibrate(x if _is_real(x, y) else y)
         return self._between(x, y)
 
@@ -245,7 +290,18 @@ class EPCFD(ScaledMaps):
         return total
 
     def first_points(self, paths: Tensor) -> Tensor:
-        """Cut paths that have time and origin down to their first point, which gets time 1."""
+        """Cut paths that have time and origin down to their first point, which gets time 1.
+
+        Parameters
+        ----------
+        paths : Tensor (..., T + 1, d + 1)
+            Paths that begin with a zero point, and have time as their first channel.
+
+        Returns
+        -------
+        Tensor (..., 2, d + 1)
+            The zero point and the first point of each.
+        """
         return with_time_and_origin(paths[..., 1:2, 1:])
 
     def _distance(self, x: Tensor, y: Tensor) -> Tensor:

@@ -16,15 +16,32 @@ N_MAPS, ORDER = 6, 10
 
 
 class PathKernel(ScaledMaps):
-    """A kernel between paths, for `mmd`, `kale`, `kkl` and `flow`. With k maps of order m,
+    """A kernel between paths, for `mmd`, `kale`, `kkl` and `flow`.
 
         kernel(a, b) = Re sum_j tr(U_j(a) U_j(b)*) / (k m)
 
-    U_j is the development as in `EPCFD`, whose `scale` this shares. It is unitary, so
-    kernel(a, a) = 1, and the squared MMD is the EPCFD^2 of the same arguments, divided by m.
+    U_j is the development by map j, as in `lab.EPCFD`. It is unitary, so kernel(a, a) = 1, and the
+    squared MMD is the EPCFD^2 of the same arguments, divided by m. This is a torch module, whose
+    maps are fixed until `requires_grad_()` is called.
 
-    A development barely sees small wiggles. `step_sizes` shows it roughness, by adding each
-    channel's running sum of absolute steps. The maps are fixed until `requires_grad_()` is called.
+    Parameters
+    ----------
+    channels : int
+        The number of channels d of the paths.
+    n_maps, order : int
+        The number of maps k, and the size m of their unitary matrices.
+    scale, seed, backend
+        As for `lab.EPCFD`.
+    step_sizes : bool
+        Add each channel's running sum of absolute steps as a further channel. This shows roughness
+        to the development, which barely sees small wiggles.
+
+    Examples
+    --------
+    >>> paths = torch.randn(5, 10, 2)
+    >>> gram = lab.PathKernel(channels=2)(paths, paths)
+    >>> gram.shape, torch.allclose(gram.diagonal(), torch.ones(5), atol=1e-4)
+    (torch.Size([5, 5]), True)
     """
 
     def __init__(
@@ -48,17 +65,25 @@ class PathKernel(ScaledMaps):
         return 2 * self.n_maps * self.order**2
 
     def features(self, paths: Tensor, bandwidth: float | Tensor = 1.0) -> Tensor:
-        """Unit vectors (..., width) whose inner products are the kernel, for paths (..., T, d).
+        """Return unit vectors (..., width) whose inner products are the kernel.
 
-        `bandwidth` multiplies the scale, so a larger one sees less detail. Values are not checked.
+        Parameters
+        ----------
+        paths : Tensor (..., T, d)
+            The paths. Their values are not checked.
+        bandwidth : float or Tensor
+            Multiplies the scale, so a larger one sees less detail.
         """
         self._calibrate(paths)
         return _features(self._scaled(paths) / bandwidth, self.weight, self.backend)
 
     def forward(self, a: Array, b: Array) -> Any:
-        """The Gram matrix (..., n, n') of a (..., n, T, d) and b (..., n', T', d).
+        """Return the Gram matrix (..., n, n') of two samples of paths.
 
-        If the scale is not yet set, it is taken from `b`.
+        Parameters
+        ----------
+        a, b : arrays (..., n, T, d) and (..., n', T', d)
+            The samples. If the scale is not yet set, it is taken from `b`.
         """
         pair = as_paths(a, "a", self.channels), as_paths(b, "b", self.channels)
         first, second = self._placed(*pair, a, b)

@@ -33,16 +33,28 @@ VALUES_AT_ONCE = 500_000
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """The chosen paths' `index`, in rising order, and their positive `weights`, which sum to 1.
+    """What `lab.select` gives: a few paths, and their weights.
 
-    The index holds positions in an array, or values of a frame's `path` column.
+    Attributes
+    ----------
+    index : ndarray (n,)
+        The chosen paths in rising order, as positions in an array or values of a frame's `path`
+        column.
+    weights : ndarray (n,)
+        Their positive weights, which sum to 1.
     """
 
     index: np.ndarray
     weights: np.ndarray
 
     def rows_of(self, sample: Any) -> pd.DataFrame:
-        """The chosen paths' rows of a sample, with a last column `weight`."""
+        """Return the chosen paths' rows as a DataFrame, with a last column `weight`.
+
+        Parameters
+        ----------
+        sample : DataFrame
+            The frame that the paths were chosen from.
+        """
         sample = as_pandas(sample)
         weights = sample.iloc[:, 0].map(pd.Series(self.weights, self.index))
         name = "weight" + "_" * ("weight" in sample)
@@ -52,8 +64,30 @@ class Selection:
 def select(paths: Any, n: int = 32, seed: int = 0) -> Selection:
     """Choose `n` of the `paths` and weight them, so that their weighted means are those of all.
 
-    `paths` is a (B, T, d) array, or a frame from `Model.sample`. If each of its paths holds several
-    series, they are chosen together.
+    The method is kernel quadrature: it makes the MMD between the weighted paths and all paths
+    small, under a path kernel that also sees running extremes and totals.
+
+    Parameters
+    ----------
+    paths : array (B, T, d) or DataFrame
+        The paths, or a frame from `Model.sample`. If each of its paths holds several series, they
+        are chosen together.
+    n : int
+        How many to choose, at most B.
+    seed : int
+        Draws the kernel's maps and the candidates.
+
+    Returns
+    -------
+    Selection
+        The `index` and the `weights` of the chosen paths.
+
+    Examples
+    --------
+    >>> paths = np.random.default_rng(0).normal(size=(50, 10, 1)).cumsum(1)
+    >>> chosen = lab.select(paths, 4)
+    >>> paths[chosen.index].shape, round(float(chosen.weights.sum()), 6)
+    ((4, 10, 1), 1.0)
     """
     paths = as_pandas(paths)
     names, paths = _path_array(paths) if isinstance(paths, pd.DataFrame) else (None, paths)

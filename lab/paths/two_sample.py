@@ -64,21 +64,50 @@ def two_sample_test(
     device: Device | None = None,
     backend: Backend = "auto",
 ) -> TwoSampleResult:
-    """Test whether two samples of paths (B, T, d), or of points (n, d), come from one law.
+    """Test whether two samples, of paths or of points, come from one law.
 
         pvalue = (1 + the number of permuted statistics >= the observed one) / (1 + permutations)
 
-    Units do not matter. Paths of unequal lengths come as a list of (T, d) arrays, or padded with
-    their lengths (B,), and the lengths are compared too. If each sample has one length of its own,
-    the steps that both have are compared.
+    The statistic is the largest standardised EPCFD^2 among several views of the samples, such as
+    their levels and their steps. Units do not matter. Overlapping windows of a history are
+    recognised, thinned to disjoint ones and permuted in blocks.
 
-    Overlapping windows of a history are recognised, thinned to disjoint ones and permuted in
-    blocks. For other dependent paths, `blocks` cuts each sample into that many runs of consecutive
-    paths, leaves out the last fifth of each, and permutes them whole.
+    Parameters
+    ----------
+    x, y : array (B, T, d) or (n, d), or list of arrays (T, d)
+        Paths, points, or paths of unequal lengths, whose lengths are compared too. If each sample
+        has one length of its own, the steps that both have are compared.
+    seed : int or None
+        Draws the maps and the permutations. None gives fresh ones.
+    x_lengths, y_lengths : array (B,), optional
+        The number of points in each path, if the paths are padded.
+    permutations : int
+        The number of random relabellings.
+    maps : {"random", "optimised"}
+        Optimised maps are trained on half of each sample, and the other half is tested.
+    blocks : int, optional
+        For dependent paths that do not overlap: cut each sample into this many runs of consecutive
+        paths, leave out the last fifth of each, and permute them whole.
+    n_maps, order : int
+        The number of each view's maps, and the size of their matrices.
+    steps : int
+        The steps of gradient ascent that optimised maps take.
+    device : str or torch.device, optional
+        Where to compute. By default, where the inputs are.
+    backend : str
+        As for `lab.develop`.
 
-    "optimised" maps take `steps` of gradient ascent on half of each sample, and the other half is
-    tested. The work is done on `device`, by default that of the inputs, by the `backend` of
-    `develop`.
+    Returns
+    -------
+    TwoSampleResult
+        A small `pvalue` says that the laws differ, and `views` has a p-value for each view. It also
+        has the `statistic`, the `sizes` tested, and `notes` on what was left out or transformed.
+
+    Examples
+    --------
+    >>> x, y = np.random.default_rng(0).normal(size=(2, 30, 10, 1)).cumsum(2)
+    >>> lab.two_sample_test(x, 5 * y, permutations=99).pvalue  # the least that 99 can give
+    0.01
     """
     if maps not in ("random", "optimised"):
         raise InputError(f"`maps` must be 'random' or 'optimised', but it is {maps!r}.")

@@ -59,8 +59,31 @@ def compare_tables(
     """Test whether windows of `a` and of `b` have one law. Swapping them gives the same answer.
 
     Channels are matched by name, and one that wanders is tested by its returns or differences.
-    Windows are disjoint and, unless each is a path of its own, are permuted in long blocks of
-    time. The keywords are those of `two_sample_test`.
+    Windows are disjoint and, unless each is a path of its own, are permuted in long blocks of time.
+
+    Parameters
+    ----------
+    a, b : Table
+        Tables from `lab.tables.reading.read_table`. Each needs four disjoint windows.
+    window : int, optional
+        The steps in a window. By default 20, but short series of one length are taken whole.
+    seed, permutations, maps, n_maps, order, steps, device, backend
+        As for `lab.two_sample_test`.
+
+    Returns
+    -------
+    TableTest
+        Its `result` is that of `lab.two_sample_test`. Its `columns`, `window`, `blocks` and `notes`
+        say what was tested.
+
+    Examples
+    --------
+    >>> from lab.scores.same_law import compare_tables
+    >>> from lab.tables.reading import read_table
+    >>> a, b = np.random.default_rng(0).normal(size=(2, 400))
+    >>> test = compare_tables(read_table(a), read_table(5 * b), permutations=99)
+    >>> test.window, test.result.pvalue < 0.05
+    (20, True)
     """
     # Random draws depend on the order of the tables, so their contents decide it.
     sides = sorted({"A": a, "B": b}.items(), key=lambda side: _contents(side[1]))

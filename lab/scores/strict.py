@@ -42,10 +42,31 @@ class Score:
 def strict_auc(
     real: np.ndarray, synthetic: np.ndarray, channels: Sequence[str] | None = None, seed: int = 0
 ) -> Score:
-    """Cross-validated AUC on (B, T, d) windows in the data's units. They must not overlap.
+    """How well gradient-boosted trees tell real windows from synthetic ones, as an AUC.
 
-    0.5 is chance and 1 is always told apart; well under 0.5 points to copies. Price bars, found
-    through the names in `channels`, are scored as gap, body, wicks and log volume.
+    It is cross-validated in five folds. 0.5 is chance and 1 is always told apart; well under 0.5
+    points to copies.
+
+    Parameters
+    ----------
+    real, synthetic : ndarrays (B, T, d) and (B', T, d)
+        Windows in the data's units that do not overlap: at least 10 of each, of 4 steps or more.
+    channels : sequence of str, optional
+        The channels' names. Price bars are found by them, and are scored as gap, body, wicks and
+        log volume.
+    seed : int
+        Draws the folds and the trees.
+
+    Returns
+    -------
+    Score
+        The AUC as `value`, and its standard error as `spread`.
+
+    Examples
+    --------
+    >>> real, synthetic = np.random.default_rng(0).normal(size=(2, 20, 8, 1))
+    >>> lab.scores.strict_auc(real, 10 * synthetic).value > 0.9
+    True
     """
     real, synthetic = np.asarray(real, float), np.asarray(synthetic, float)
     if real.ndim != 3 or real.shape[1:] != synthetic.shape[1:] or real.shape[1] < 4:

@@ -12,6 +12,7 @@ Names = str | Sequence[str] | None
 
 
 def _unset(placeholder: str, description: str) -> Any:
+    """A field of `ReadOptions`. Commands and forms are built from its metadata."""
     return field(default=None, metadata={"placeholder": placeholder, "help": description})
 
 
@@ -19,7 +20,39 @@ def _unset(placeholder: str, description: str) -> Any:
 class ReadOptions:
     """How to read a table. Whatever is None is worked out from the data.
 
-    Commands and forms are built from these fields, and from the `help` in their metadata.
+    `lab.fit`, `lab.evaluate`, `lab.backtest` and a model's methods take these fields as keywords.
+
+    Parameters
+    ----------
+    time_column : str or list of str, optional
+        The column of times, or two to join, such as a date and an hour. "none" keeps the rows'
+        order.
+    series_column, channel_column : str, optional
+        The column that names each row's series, and the one that names its channel, or "none".
+    columns : str or list of str, optional
+        Use only these columns.
+    day_first : bool, optional
+        Whether 01/02/2024 is the first of February.
+    decimal : {".", ","}, optional
+        The decimal mark.
+    missing : str or list of str, optional
+        Further cells that mean "missing", such as "-1". "none" stops the guessing.
+    header_line : int, optional
+        The line of column names, counted from 1, or 0 if there is none.
+    separator : str, optional
+        What stands between cells: a character, "tab" or "space".
+    sheet, encoding : str, optional
+        The sheet of a workbook, and the encoding of a text file, such as "cp1252".
+    absent : {"zero", "missing", "none"}, optional
+        What a date with no row means. "none" adds no rows.
+    holidays : str, optional
+        The country or market whose holidays matter, as in "DE", "DE-BY" or "NYSE".
+
+    Examples
+    --------
+    >>> from lab.tables.reading import ReadOptions, read_table
+    >>> read_table(lab.datasets.stock_sample_path(), ReadOptions(columns="Close")).channels
+    ('Close',)
     """
 
     time_column: Names = _unset("NAME", "The column of times; 'none' keeps the rows' order.")

@@ -29,7 +29,26 @@ def default_window(*tables: Table) -> int:
 
 @dataclass(frozen=True)
 class Windows:
-    """`rows[start : start + length]` is a window, for each of the increasing `starts`."""
+    """Windows of consecutive rows, held by their starts so that no row is copied.
+
+    Parameters
+    ----------
+    rows : ndarray (rows, width)
+        All series, laid end to end.
+    starts, length : ndarray and int
+        `rows[start : start + length]` is a window, for each of the increasing `starts`.
+    notes : tuple of str
+        What was left out, for the user.
+
+    Examples
+    --------
+    >>> from lab.tables.reading import read_table
+    >>> from lab.tables.windows import Windows
+    >>> table = read_table(np.random.default_rng(0).normal(size=(12, 2)))
+    >>> windows = Windows.cut([series.values for series in table.series], table, 4)
+    >>> len(windows.starts), windows.take(windows.disjoint()).shape
+    (9, (3, 4, 2))
+    """
 
     rows: np.ndarray
     starts: np.ndarray
@@ -40,7 +59,17 @@ class Windows:
     def cut(
         cls, encoded: list[np.ndarray], table: Table, length: int, *, at_least: int = MIN_WINDOWS
     ) -> Self:
-        """Every window that stays in one series and covers no missing cell and no hole in time."""
+        """Return every window that stays in one series and covers no missing cell or hole in time.
+
+        Parameters
+        ----------
+        encoded, table : list of ndarray and Table
+            A (rows, width) array for each series of the table, as `ModelSpace.encode` gives.
+        length : int
+            The steps in a window.
+        at_least : int
+            Fewer windows than this are an error.
+        """
         _check_length(length)
         stack, rows = table.stack, np.concatenate(encoded)
         usable = np.isfinite(rows).all(axis=1) & np.isfinite(stack.values).all(axis=1)
@@ -76,13 +105,25 @@ class Windows:
 
     @classmethod
     def with_gaps(cls, stack: Stack, length: int) -> Self:
-        """Every window that stays in one series, whatever it covers."""
+        """Return every window that stays in one series, whatever it covers.
+
+        Parameters
+        ----------
+        stack, length : Stack and int
+            A table's `stack` of rows, and the steps in a window.
+        """
         _check_length(length)
         is_start = stack.step + length <= stack.lengths[stack.series]
         return cls(stack.values, np.flatnonzero(is_start), length)
 
     def take(self, starts: np.ndarray) -> np.ndarray:
-        """The (len(starts), length, width) windows that begin at `starts`."""
+        """Return the (n, length, width) windows that begin at some rows.
+
+        Parameters
+        ----------
+        starts : ndarray (n,)
+            Those rows.
+        """
         return self.rows[starts[:, None] + np.arange(self.length)]
 
     def disjoint(self) -> np.ndarray:

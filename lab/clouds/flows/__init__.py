@@ -37,28 +37,62 @@ def flow(
 ) -> FlowResult:
     """Move `source` onto `target` by descending a divergence.
 
-    They are points, (n, d) and (m, d), or paths, (n, T, d) and (m, T, d).
-    With no settings, L-BFGS runs at bandwidths that start wide and narrow. A step size that is too
-    large raises `FlowDivergedError`, whose `result` holds the steps taken.
+    With no settings, L-BFGS runs at bandwidths that start wide and narrow.
 
-    divergence: "kkl", "kale", "mmd", a function `(p, q, kernel) -> scalar`, or a `Divergence`.
-    steps: the most to take. By default, enough for each bandwidth.
-    bandwidth: a fixed one, in the data's units; for paths, a multiple of the kernel's scale.
-        By default it starts wide and narrows.
-    alpha, lam: the regularisation of KKL and of KALE.
-    kernel: as for `kkl`. By default "gaussian", or for paths a `PathKernel` that sees roughness.
-    scale: (d,) units by which the columns of points are divided. By default, `column_scale`.
-    optimizer: "lbfgs", or "descent" for x <- x + step_size * velocity(x), where the velocity is
-        -n times the value's gradient. A `step_size` or `noise` implies "descent".
-    step_size: a fixed one. By default each step's size is searched for, so the value never rises.
-    noise: the velocity is read this far, as a standard deviation, from each particle. It fades out.
-    features: approximate KKL or KALE with this many random features.
-    mesh: approximate by the particle-mesh method, which is far quicker for many thousands of
-        points on a line or in a plane.
-    seed: for noise, random features, the maps of paths, and to separate coincident particles.
-    device: where to compute. By default, where the tensors are. "auto" is a GPU if there is
-        one, unless the two clouds have under 1,000 points in all.
-    on_step: is called with each snapshot.
+    Parameters
+    ----------
+    source, target : arrays (n, d) and (m, d), or (n, T, d) and (m, T, d)
+        The points or paths to move, and those to move them onto.
+    divergence : str, callable or Divergence
+        "kkl", "kale", "mmd", or your own, such as a function `(p, q, kernel) -> scalar`.
+    steps : int, optional
+        The most to take. By default, enough for each bandwidth.
+    bandwidth : float, optional
+        A fixed one, in the data's units. For paths it is a multiple of the kernel's scale.
+    alpha, lam : float
+        The regularisation of KKL and of KALE.
+    kernel : str, PathKernel or callable, optional
+        As for `lab.kkl`. By default "gaussian", or for paths a `PathKernel` that sees roughness.
+    scale : array (d,), optional
+        Units by which the columns of points are divided. By default, `lab.clouds.column_scale`,
+        unless you give a `bandwidth`, a `step_size`, `noise`, or your own kernel or divergence.
+    optimizer : {"lbfgs", "descent"}, optional
+        Descent is `x <- x + step_size * velocity(x)`, where the velocity is -n times the value's
+        gradient. The default is "lbfgs", but a `step_size` or `noise` implies "descent".
+    step_size : float, optional
+        A fixed one. By default each step's size is searched for, so the value never rises.
+    noise : float
+        The velocity is read this far, as a standard deviation, from each particle. It fades out.
+    features : int, optional
+        Approximate KKL or KALE with this many random features.
+    mesh : bool
+        Approximate by the particle-mesh method, which is far quicker for many thousands of points
+        on a line or in a plane.
+    seed : int
+        For noise, random features, the maps of paths, and to separate coincident particles.
+    device : str or torch.device, optional
+        Where to compute. By default, where the tensors are. "auto" is a GPU if there is one, unless
+        the two clouds have under 1,000 points in all.
+    on_step : callable, optional
+        Is called with each snapshot that `lab.clouds.flow_steps` would yield.
+
+    Returns
+    -------
+    FlowResult
+        The moved `particles`, with their `trajectory` and the divergence's `values`.
+
+    Raises
+    ------
+    FlowDivergedError
+        If the step size is too large. Its `result` holds the steps taken.
+
+    Examples
+    --------
+    >>> from lab.clouds import shape, w2
+    >>> source, target = shape("blob", 30), shape("rings", 30)
+    >>> result = lab.flow(source, target, "kkl", steps=20)
+    >>> result.particles.shape, w2(result.particles, target) < w2(source, target)
+    ((30, 2), True)
     """
     chosen = make_divergence(divergence, alpha, lam, features, seed)
     settings = FlowSettings(
@@ -86,7 +120,28 @@ def flow_steps(
     seed: int = 0,
     device: Device | None = None,
 ) -> Iterator[Snapshot]:
-    """The snapshots of `flow`, from step 0 on. Settings are checked at once, before any step."""
+    """Run `lab.flow` a step at a time. Settings are checked at once, before any step.
+
+    Parameters
+    ----------
+    source, target, divergence, steps, bandwidth, alpha, lam, kernel, scale
+        As for `lab.flow`.
+    optimizer, step_size, noise, features, mesh, seed, device
+        As for `lab.flow`.
+
+    Yields
+    ------
+    Snapshot
+        The flow at step 0 and after each step: its `step`, `particles` (a float64 tensor), `value`,
+        `bandwidth` and `status`, and its `velocity(points)` anywhere. A snapshot holds the
+        divergence's features, so keep its particles rather than itself.
+
+    Examples
+    --------
+    >>> from lab.clouds import flow_steps, shape
+    >>> [now.step for now in flow_steps(shape("blob", 30), shape("rings", 30), steps=3)]
+    [0, 1, 2, 3]
+    """
     chosen = make_divergence(divergence, alpha, lam, features, seed)
     settings = FlowSettings(
         chosen, steps, bandwidth, kernel, scale, optimizer, step_size, noise, seed, mesh

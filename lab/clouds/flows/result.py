@@ -63,12 +63,29 @@ class Snapshot:
 
 @dataclass(frozen=True, eq=False)
 class FlowResult:
-    """A finished flow. Its arrays are torch if either cloud was, and numpy otherwise.
+    """What `lab.flow` gives. Its arrays are torch if either cloud was, and numpy otherwise.
 
-    `values` and `bandwidths` are (steps + 1,), from the source on. `trajectory` is (frames, n, d),
-    taken at `trajectory_steps`: every step, unless that would pass 160 MB. Each value is measured
-    at its own step's bandwidth, and `bandwidth` is the last of those. `scale` (d,) is what the
-    columns of points were divided by.
+    Attributes
+    ----------
+    divergence : str
+        The name of the divergence.
+    steps : int
+        The number of steps taken.
+    status, message : str
+        Why it stopped, in a word and in a sentence: it "finished" its steps, "converged", "stalled"
+        far from the target, or "diverged".
+    particles, target : array
+        The moved source and the target, in the shapes and units of the inputs.
+    values, bandwidths : array and list (steps + 1,)
+        The divergence from the source on, and the bandwidth at which each value was measured.
+    bandwidth : float or None
+        The last of those bandwidths.
+    features : int or None
+        The number of random features, if any were used.
+    trajectory, trajectory_steps : array (frames, n, ...) and list
+        The particles on their way, and at which steps: all, unless that would pass 160 MB.
+    scale : list (d,)
+        What the columns of points were divided by.
     """
 
     divergence: str
@@ -86,7 +103,13 @@ class FlowResult:
     scale: list[float] = field(repr=False)
 
     def animate(self, frames: int = 60) -> "Figure":
-        """A plotly animation of the particles, beside the falling value."""
+        """Return a plotly animation of the particles, beside the falling value.
+
+        Parameters
+        ----------
+        frames : int
+            The most frames to show.
+        """
         from lab.clouds.flows.animation import flow_animation  # only a viewer needs plotly
 
         return flow_animation(self, frames)

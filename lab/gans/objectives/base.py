@@ -120,10 +120,40 @@ class Step:
 class Objective(nn.Module, ABC):
     """A generative model's networks and losses. Subclass it, and pass the class to `lab.fit`.
 
-    `losses` names the values that `train_step` returns. `defaults` is the recipe to start from,
-    and `settings` names those of its fields that the model uses: as a set, or as a dict with the
-    meaning of each, which `help` then shows. All state belongs in parameters and buffers, and
-    changes in place.
+    A subclass builds its networks in `__init__`, and defines `generate` and `train_step`. The other
+    methods have defaults. All state belongs in parameters and buffers, and changes in place. Random
+    numbers come from `draws`, as in `draws.normal(n, d)`, so that a seed fixes them.
+
+    Among the class's attributes, `losses` names the values that `train_step` returns. `defaults` is
+    the recipe to start from, and `settings` names those of its fields that the model uses: as a
+    set, or as a dict with the meaning of each, which `help` then shows.
+
+    Parameters
+    ----------
+    recipe : Recipe
+        The settings of this run.
+    shape : Shape
+        The `length` and the `channels` of the windows to be learnt, in model space.
+
+    Examples
+    --------
+    >>> class WhiteNoise(lab.gans.Objective):
+    ...     def __init__(self, recipe, shape):
+    ...         super().__init__(recipe, shape)
+    ...         self.mix = torch.nn.Linear(shape.channels, shape.channels)
+    ...
+    ...     def generate(self, n, length, draws):
+    ...         return self.mix(draws.normal(n, length, self.shape.channels))
+    ...
+    ...     def train_step(self, step):
+    ...         real = step.real()
+    ...         fake = self.generate(len(real), self.shape.length, step.draws)
+    ...         loss = lab.mmd(fake.flatten(1), real.flatten(1))
+    ...         step.descend(loss, "mix")
+    ...         return (loss,)
+    >>> data = np.random.default_rng(0).normal(size=(200, 2))
+    >>> lab.fit(data, objective=WhiteNoise, steps=2, progress=False).sample(3).shape
+    (3, 20, 2)
     """
 
     title: ClassVar[str]  # in the summary before training; by default, the name of the class
@@ -155,11 +185,24 @@ class Objective(nn.Module, ABC):
 
     @abstractmethod
     def train_step(self, step: Step) -> tuple[Tensor, ...]:
-        """Make one step's updates, and return the values of `losses`."""
+        """Return the values of `losses`, after making one step's updates.
+
+        Parameters
+        ----------
+        step : Step
+            Its `real()` is a batch of real windows, its `draws` are the random numbers, and its
+            `descend(loss, *names)` updates the weights of the named optimisers.
+        """
 
     @abstractmethod
     def generate(self, n: int, length: int, draws: Draws) -> Tensor:
-        """Return (n, length, channels) new paths in model space."""
+        """Return (n, length, channels) new paths in model space.
+
+        Parameters
+        ----------
+        n, length, draws
+            The number of paths, the steps in each, and the source of random numbers.
+        """
 
     def optimisers(self) -> dict[str, Adam]:
         """By default, each attribute that has weights gets one optimiser, under its own name."""
@@ -174,19 +217,45 @@ class Objective(nn.Module, ABC):
         }
 
     def adam(self, weights: Iterable[Tensor], *, carry: bool = False) -> Adam:
-        """An optimiser for a network, with the recipe's rate and decay, and clipped gradients."""
+        """Return an optimiser for a network, with the recipe's rate and decay, and clipping.
+
+        Parameters
+        ----------
+        weights : iterable of Tensor
+            The parameters that it moves.
+        carry : bool
+            Add the last clipped gradient to each new one.
+        """
         recipe = self.recipe
         return Adam(weights, recipe.learning_rate, recipe.betas, decay=recipe.decay, carry=carry)
 
     def map_adam(self, weights: Iterable[Tensor]) -> Adam:
-        """An optimiser for a development's maps, with a constant rate and no clipping."""
+        """Return an optimiser for a development's maps, with a constant rate and no clipping.
+
+        Parameters
+        ----------
+        weights : iterable of Tensor
+            The parameters that it moves.
+        """
         return Adam(weights, self.recipe.map_learning_rate, self.recipe.betas, clip=None)
 
     def use_space(self, space: ModelSpace) -> None:
-        """Build whatever needs more of the model space than its `Shape`, just after `__init__`."""
+        """Build whatever needs more of the model space than its `Shape`, just after `__init__`.
+
+        Parameters
+        ----------
+        space : ModelSpace
+            The step between the data's units and the model's.
+        """
 
     def training_set(self, analysis: Analysis, space: ModelSpace, seed: int) -> TrainingSet:
-        """What to learn from, out of `analysis.table`. By default, every complete window."""
+        """Return the `TrainingSet` to learn from. By default it has every complete window.
+
+        Parameters
+        ----------
+        analysis, space, seed
+            The understood `table`, the `ModelSpace` that encodes it, and a seed for the encoding.
+        """
         table, length = analysis.table, self.shape.length
         windows = Windows.cut(space.encode(table, np.random.default_rng(seed)), table, length)
         unused = ", ".join(name for name in table.labels if name not in space.time_labels)
@@ -194,10 +263,22 @@ class Objective(nn.Module, ABC):
         return TrainingSet(windows, f"{len(windows.starts):,} windows of {length} steps", notes)
 
     def prepare(self, step: Step) -> None:
-        """Adapt to the data, once, before the first step."""
+        """Adapt to the data, once, before the first step.
+
+        Parameters
+        ----------
+        step : Step
+            As for `train_step`.
+        """
 
     def review(self, averaged: Self, step: Step) -> None:
-        """After each step, look at the copy with `averaged` weights, which is what samples."""
+        """After each step, look at the copy of this model that samples.
+
+        Parameters
+        ----------
+        averaged, step
+            That copy, whose weights are averaged, and the `Step` that was just taken.
+        """
 
     def finished(self) -> bool:
         """Return true to end training before the recipe's last step."""
@@ -208,7 +289,13 @@ class Objective(nn.Module, ABC):
         return []
 
     def phase(self, index: int) -> int:
-        """Steps of one phase run the same operations, so one CUDA graph serves them all."""
+        """Return a step's phase. One CUDA graph serves a phase, so its steps must be alike.
+
+        Parameters
+        ----------
+        index : int
+            The number of steps already done.
+        """
         return 0
 
     def critic_maps(self) -> ScaledMaps | None:
@@ -216,16 +303,27 @@ class Objective(nn.Module, ABC):
         return next((part for part in self.modules() if isinstance(part, ScaledMaps)), None)
 
     def critic_paths(self, windows: Tensor, draws: Draws) -> Tensor:
-        """The paths that those maps develop, for (B, T, channels) windows. By default, these."""
+        """Return the paths that the critic's maps develop. By default, the windows themselves.
+
+        Parameters
+        ----------
+        windows, draws
+            (B, T, channels) windows in model space, and the source of random numbers.
+        """
         return windows
 
     @torch.no_grad()
     def characteristic_curves(
         self, real: Tensor, draws: Draws, critic: "Objective | None" = None
     ) -> CharacteristicCurves:
-        """What the maps see of `real` windows in model space, and of as many generated ones.
+        """Return the `CharacteristicCurves` of real windows, and of as many generated ones.
 
-        `critic` is another copy of this model, whose maps and networks then do the judging.
+        Parameters
+        ----------
+        real, draws
+            (B, T, channels) windows in model space, and the source of random numbers.
+        critic : Objective, optional
+            Another copy of this model, whose maps and networks then do the judging.
         """
         critic = self if critic is None else critic
         if (maps := critic.critic_maps()) is None:
@@ -237,7 +335,13 @@ class Objective(nn.Module, ABC):
         return characteristic_curves(maps, *critic.critic_paths(both, draws).chunk(2))
 
     def added_since(self, version: int) -> dict[str, Tensor]:
-        """The state that a file of this format lacks, with values that keep the law it had."""
+        """Return the state that an older file lacks, with values that keep the law it had.
+
+        Parameters
+        ----------
+        version : int
+            The file's format.
+        """
         return {}
 
     def is_sound(self) -> bool:
@@ -253,7 +357,13 @@ class Objective(nn.Module, ABC):
         return ()
 
     def draw_sample(self, request: Request, draws: Draws, rng: np.random.Generator) -> Sample:
-        """Answer `Model.sample`, by decoding what `sample` or `continue_paths` gives."""
+        """Return the `Sample` for `Model.sample`, by decoding `sample` or `continue_paths`.
+
+        Parameters
+        ----------
+        request, draws, rng
+            The checked arguments of `Model.sample`, and torch's and numpy's random numbers.
+        """
         space, history, length = request.space, request.history, request.length
         if request.given or request.known:
             raise self._unable(f"take `{'given' if request.given else 'known'}`")
@@ -273,16 +383,27 @@ class Objective(nn.Module, ABC):
 
     @torch.no_grad()
     def sample(self, n: int, length: int, draws: Draws) -> np.ndarray:
-        """Call `generate` on as many paths at a time as fit in memory."""
+        """Return what `generate` gives as a numpy array, drawn in batches that fit in memory.
+
+        Parameters
+        ----------
+        n, length, draws
+            As for `generate`.
+        """
         return self._in_batches(
             "generate", np.arange(n), length, lambda some: self.generate(len(some), length, draws)
         )
 
     def continue_paths(self, past: Tensor, length: int, draws: Draws) -> Tensor:
-        """Return the (n, length, channels) rows that follow the (n, window, channels) `past`.
+        """Return the (n, length, channels) rows that follow a history, in model space.
 
-        `past` is the end of a history in model space. It has NaN for a missing cell, and before
-        the first row of a series that is shorter than the window.
+        Parameters
+        ----------
+        past : Tensor (n, window, channels)
+            The end of the history. It has NaN for a missing cell, and before the first row of a
+            series that is shorter than the window.
+        length, draws
+            As for `generate`.
         """
         raise self._unable("go on from a history")
 
@@ -313,15 +434,33 @@ class Objective(nn.Module, ABC):
     def fill_gaps(
         self, table: Table, draws: Draws, rng: np.random.Generator
     ) -> dict[str, np.ndarray]:
-        """Return each channel of `table` by name, in the data's units, with its gaps drawn."""
+        """Return each channel of `table` by name, in the data's units, with its gaps drawn.
+
+        Parameters
+        ----------
+        table, draws, rng
+            The `Table` given to `Model.fill`, and torch's and numpy's random numbers.
+        """
         raise self._unable("fill gaps")
 
     def score_cells(self, table: Table, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Return the (rows, channels) quantiles and log densities of `table` under the model."""
+        """Return the (rows, channels) quantiles and log densities of `table` under the model.
+
+        Parameters
+        ----------
+        table, rng
+            The `Table` given to `Model.score`, and numpy's random numbers.
+        """
         raise self._unable("score data")
 
     def test_noise(self, table: Table, quantiles: np.ndarray, draws: Draws) -> FitTest:
-        """Test whether the `quantiles` from `score_cells` are the model's own noise."""
+        """Return a `FitTest` of whether a table's quantiles are the model's own noise.
+
+        Parameters
+        ----------
+        table, quantiles, draws
+            The `Table`, its quantiles from `score_cells`, and the source of random numbers.
+        """
         raise self._unable("test its fit")
 
     def _unable(self, purpose: str) -> InputError:
@@ -331,21 +470,40 @@ class Objective(nn.Module, ABC):
         )
 
     def encode(self, real: Tensor, draws: Draws) -> Tensor:
-        """The code F(X) of each (B, T, channels) window, as one tensor whose first axis is B."""
+        """Return the code F(X) of each window, as one tensor whose first axis is B.
+
+        Parameters
+        ----------
+        real, draws
+            (B, T, channels) windows in model space, and the source of random numbers.
+        """
         raise InputError(
             f"A {self.recipe.objective!r} model has no encoder, so it cannot reconstruct. "
             "The recipes default, features, paper and timegan can."
         )
 
     def decode(self, codes: Tensor) -> Tensor:
-        """The (B, T, channels) windows G(Z) of these codes, with no further randomness."""
+        """Return the (B, T, channels) windows G(Z), with no further randomness.
+
+        Parameters
+        ----------
+        codes : Tensor
+            The codes Z, as `encode` gives them.
+        """
         raise NotImplementedError
 
     @torch.inference_mode(False)  # which turns gradients on, whatever the caller has set
     def reconstruct(self, real: Tensor, draws: Draws, steps: int) -> Tensor:
-        """Start at Z = F(X), take `steps` Adam steps on |G(Z) - X|, and return the nearest G(Z).
+        """Return the G(Z) nearest to each window X that Adam finds, starting from Z = F(X).
 
         The networks stay fixed, and each window is searched on its own.
+
+        Parameters
+        ----------
+        real, draws
+            As for `encode`.
+        steps : int
+            The number of steps on the absolute error of G(Z).
         """
         real = real.clone()
         codes = self.encode(real, draws).detach().requires_grad_()

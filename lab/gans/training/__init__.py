@@ -52,10 +52,26 @@ def _save_paused_runs() -> None:
 
 
 class Training:
-    """A training run, with the arguments of `lab.fit`. Iterating it trains and yields snapshots.
+    """A training run that you can watch and pause. Iterating it trains, and yields snapshots.
 
-    To pause, stop iterating. With `out`, the model is saved whenever iteration ends, and
-    `saved_step` is the last step that is known to be in that file.
+    A snapshot has `step`, `steps`, `losses`, `steps_per_second` and `seconds_left`. To pause, stop
+    iterating. With `out`, the model is saved whenever iteration ends, and `saved_step` is the last
+    step that is known to be in that file.
+
+    Parameters
+    ----------
+    data, window, seed, steps, recipe, objective, kinds, joint
+        As for `lab.fit`.
+    device, backend, out, resume, overwrite, **keywords
+        As for `lab.fit`.
+
+    Examples
+    --------
+    >>> training = lab.gans.Training(np.random.default_rng(0).normal(size=200), steps=2)
+    >>> for snapshot in training:
+    ...     latest = snapshot.losses
+    >>> training.step, training.model().sample(3).shape
+    (2, (3, 20, 1))
     """
 
     @single_precision()
@@ -208,14 +224,31 @@ class Training:
         return Model(self._header_now(), self.loop.tensors(), self.device, type(self.loop.live))
 
     def run(self, *, progress: bool = True) -> Model:
-        """Train to the end."""
+        """Return the `Model`, after training to the end.
+
+        Parameters
+        ----------
+        progress : bool
+            Show a bar.
+        """
         with closing(self.with_progress_bar(quiet=not progress)) as snapshots:
             for _ in snapshots:
                 pass
         return self.model()
 
     def with_progress_bar(self, *, quiet: bool = False) -> Generator[Snapshot, None, None]:
-        """Iterate under a bar that shows the losses and the time left."""
+        """Iterate under a bar that shows the losses and the time left.
+
+        Parameters
+        ----------
+        quiet : bool
+            Show nothing.
+
+        Yields
+        ------
+        Snapshot
+            Where training stands.
+        """
         with (
             progress_bar(self.loop.last_step, done=self.step, quiet=quiet) as show,
             closing(iter(self)) as snapshots,
@@ -287,21 +320,74 @@ def fit(
     progress: bool = True,
     **keywords: Any,
 ) -> Model:
-    """Train a model of the series in `data`: a path, several paths, a DataFrame or an array.
+    """Train a generative model of the time series in `data`.
 
-    `window` is 20 steps by default, but short series of one length, as in a (B, T, d) array, are
-    learnt whole. `recipe` is a name in `lab.gans.RECIPES`, and `objective` is a model of your own:
-    a subclass of `lab.gans.Objective`. `kinds` overrides how channels are modelled. With `joint`,
-    series that share a clock are one system. The default recipe stops by itself, so for it `steps`
-    is only a limit, and `window` only the usual length of a sample.
+    Parameters
+    ----------
+    data : str, Path, DataFrame, array or list
+        A file, a folder, a frame, an array (T,), (T, d) or (B, T, d), or a list of these.
+    window : int, optional
+        The steps in a training window. For the default recipe it is only the usual length of a
+        sample. By default 20, but short series of one length are learnt whole.
+    seed : int, optional
+        Fixes the first weights and every draw of training. By default 0.
+    steps : int, optional
+        The training steps in all, by default the recipe's. The default recipe stops by itself, so
+        for it this is only a limit.
+    recipe : str or Recipe, optional
+        The model to train. "default" is the causal generator, which also goes on from a history,
+        fills gaps and scores data. "features" and "stepwise" are the lab's GANs on EPCFD, and "kkl"
+        descends KKL. "paper" and "basic" are PCF-GAN with and without its embedding, and "rgan",
+        "timegan" and "cotgan" are that paper's baselines.
+    objective : type, optional
+        A model of your own: a subclass of `lab.gans.Objective`.
+    kinds : dict of str to str, optional
+        Overrides how channels are modelled, as in `{"Close": "level"}`. The kinds are "level",
+        "difference", "log_return", "running_total", "angle", and "free" for one under no rule.
+    joint : bool, optional
+        Model series that share a clock as one system, which only the default recipe can. By default
+        they are separate draws of one process.
+    device : str or torch.device
+        Where to train, such as "cpu" or "cuda". "auto" is a CUDA device if there is one.
+    backend : str
+        As for `lab.develop`.
+    out : str or Path, optional
+        A file in which the model is saved every 30 seconds and when training ends, also by Ctrl-C
+        or a blow-up.
+    resume : bool or Model
+        Continue the run in `out`, or this model, up to `steps` in all. The data must be the same,
+        and that run's settings hold where none are given, apart from the reading options.
+    overwrite : bool
+        Replace `out` if it exists.
+    progress : bool
+        Say how the data was read, and show a bar.
+    **keywords
+        Fields of `lab.tables.reading.ReadOptions`, such as `day_first`, and settings of the chosen
+        model. The default's are below, and `help(lab.gans.MODELS[recipe])` has another's.
 
-    Any other keyword is a field of `lab.tables.reading.ReadOptions`, such as `day_first`, or a
-    setting of the chosen model, which `help(lab.gans.MODELS[recipe])` explains.
+    Returns
+    -------
+    Model
+        The trained model. Its `sample` draws new series, in the data's own units.
 
-    With `out`, the model is saved there every 30 seconds and when training ends, also by Ctrl-C
-    or a blow-up. `resume` continues the run in that file (or a `Model` that it is given) up to
-    `steps` in all, with that run's settings where none are given. With `progress`, it says how the
-    data was read and shows a bar.
+    Raises
+    ------
+    InputError
+        If the data cannot be read, or the model has no use for a setting.
+    DivergedError
+        If training blows up. The error's `model` is the last good one.
+
+    Notes
+    -----
+    {default model}
+
+    Examples
+    --------
+    >>> data = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["a", "b"])
+    >>> model = lab.fit(data, steps=2, progress=False)
+    >>> futures = model.sample(3, length=5, seed=0, history=data)
+    >>> list(futures), len(futures)
+    (['path', 'step', 'a', 'b'], 15)
     """
     training = Training(
         data,
@@ -324,7 +410,7 @@ def fit(
     return training.run(progress=progress)
 
 
-fit.__doc__ = f"{cleandoc(fit.__doc__ or '')}\n\n{MODELS['default'].__doc__}"
+fit.__doc__ = cleandoc(fit.__doc__ or "").replace("{default model}", str(MODELS["default"].__doc__))
 
 
 def _last_written(file: Path) -> int | None:

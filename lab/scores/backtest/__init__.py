@@ -32,10 +32,25 @@ SHOWN = {"q05": 0, "q25": 4, "q50": 9, "q75": 14, "q95": 18}  # places in LEVELS
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Backtest:
-    """What `lab.backtest` gives: a `verdict`, its `headline` and `findings`, and the scores.
+    """What `lab.backtest` gives. Print it to see whether the futures can be trusted.
 
-    With weights, `losses` has the portfolio's loss, value at risk and expected shortfall from each
-    origin, and `risk` has their tests. `model` is the model that made the forecasts.
+    Attributes
+    ----------
+    verdict : {"good", "fair", "poor", "unsure"}
+        The judgement in a word. A fault counts only if chance cannot explain it.
+    headline, findings : str and list of str
+        The verdict in a sentence, with the gravest fault, and then any other faults.
+    losses, risk : DataFrame or None
+        With `weights`: the portfolio's loss, value at risk and expected shortfall from each origin,
+        and their tests.
+    model : Model
+        The model that made the forecasts.
+    cells, rolling
+        The scored cells behind `to_frame` and `scores`, and the table with its origins.
+    seasons : dict of str to int
+        The season, in steps, that the seasonal naive forecast took in each channel.
+    notes : list of str
+        What was left out or assumed.
     """
 
     verdict: str
@@ -50,11 +65,28 @@ class Backtest:
     notes: list[str]
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each origin, series, step and channel: what happened, and its forecasts."""
+        """A row for each origin, series, step and channel: what happened, and its forecasts.
+
+        `actual` is what happened, `q05` to `q95` are quantiles of the futures, and `quantile` is
+        the share of futures below `actual`. `loss` is twice the mean pinball loss, which is near
+        the CRPS. `naive` and `naive_loss` are the median and the loss of seasonal naive.
+        """
         return self.cells.loc[:, :"naive_loss"].copy()
 
     def scores(self, by: str | list[str] = "step") -> pd.DataFrame:
-        """The mean losses, their ratio and the bands' coverage, by columns of `to_frame`."""
+        """The mean scores of groups of forecasts.
+
+        Parameters
+        ----------
+        by : str or list of str
+            What to group by: any of "origin", "series", "step", "time" and "channel".
+
+        Returns
+        -------
+        DataFrame
+            For each group, the `loss`, the `naive_loss`, their `loss_ratio`, the `bias`, and the
+            bands' `coverage_50` and `coverage_90`. The ratio counts small series as much as large.
+        """
         keys = [by] if isinstance(by, str) else list(by)
         if not keys or not set(keys) <= set(columns := self.cells.columns[:5]):
             raise InputError(f"`by` must be among {some(columns)}, but it is {by!r}.")
@@ -79,7 +111,15 @@ class Backtest:
         return text
 
     def to_html(self, path: PathLike | None = None, *, overwrite: bool = False) -> str:
-        """One page that needs no network, and shows real rows. It is also written to `path`."""
+        """Return the backtest as one HTML page that needs no network. It shows real rows.
+
+        Parameters
+        ----------
+        path : str or Path, optional
+            A file to write the page to as well.
+        overwrite : bool
+            Replace that file if it exists.
+        """
         from lab.scores.backtest.page import page
 
         html = page(self)
@@ -134,13 +174,43 @@ def backtest(
 ) -> Backtest:
     """Fit a model on the earlier rows of `data`, and score its futures of the later ones.
 
-    Each forecast is `n` paths of `horizon` steps, drawn from the rows up to its origin. `origins`
-    is a list of such times, or how many to spread over the last quarter of the data, or over more
-    if they need it. The fit ends at the first origin; `joint`, `steps` and `kinds` go to it. A
-    `model` takes its place, and the origins then follow the last time that it has seen.
+    The model is fitted once, on the rows up to the first origin. Each forecast sees only the rows
+    up to its own origin, and is scored beside a seasonal naive forecast.
 
-    `weights` makes a portfolio of the prices, whose value at risk is tested. It is "equal", or
-    shares of the portfolio's value by name or in order. Several series are then modelled jointly.
+    Parameters
+    ----------
+    data : str, Path, DataFrame or array
+        The series, as for `lab.fit`.
+    horizon : int
+        The steps in each forecast.
+    seed : int
+        Fixes the fit and the forecasts.
+    origins : int or list of times, optional
+        The last known time of each forecast, or how many to spread over the last quarter of the
+        data, or over more if they need it. By default, as many as do not overlap, from 10 up to
+        100, or up to 1,000 with `weights`.
+    weights : "equal", dict or sequence, optional
+        Makes a portfolio of the prices, whose value at risk is tested. They are shares of its
+        value, by name or in order. Several series are then modelled jointly.
+    model : Model, str or Path, optional
+        A model, or its file, in place of the fit. Origins then follow the last time that it has
+        seen.
+    n : int, optional
+        The paths in each forecast, at least 20. By default 200, or 1,000 with `weights`.
+    joint, steps, kinds, device, progress, **reading
+        As for `lab.fit`.
+
+    Returns
+    -------
+    Backtest
+        The `verdict`, with the `scores` and every forecast.
+
+    Examples
+    --------
+    >>> data = pd.DataFrame({"load": np.random.default_rng(0).normal(size=200)})
+    >>> result = lab.backtest(data, horizon=3, origins=5, n=20, steps=2, progress=False)
+    >>> list(result.scores("step").index), len(result.to_frame())
+    ([1, 2, 3], 15)
     """
     settings = origins, joint, weights, model, n, steps, kinds, device, progress
     *_, result = backtest_stages(data, horizon, seed, *settings, **reading)

@@ -104,12 +104,43 @@ def paper_scores(
     device: Device = "auto",
     **sizes: Unpack[EffortKeywords],
 ) -> dict[str, RepeatedScore]:
-    """Score `synthetic` (B', T, d) against `real` (B, T, d), both scaled as for training.
+    """The PCF-GAN paper's scores of a sample, by its authors' protocol. Lower is better.
 
-    `effort` is "quick", "paper" or an `Effort`, and `sizes` replace its fields: `repeats=3`.
-    Real windows are drawn with replacement; synthetic ones too, but only if they are too few.
-    `paired` says that synthetic[i] reconstructs real[i], and draws the two together.
-    A repeat depends on `seed` alone, and not on which other scores or repeats were asked for.
+    Each repeat draws windows and scores them. Real windows are drawn with replacement; synthetic
+    ones too, but only if they are too few. Scores compare only at equal draws and epochs.
+
+    Parameters
+    ----------
+    real, synthetic : arrays (B, T, d) and (B', T, d)
+        Windows, scaled as for training: at least 10 of each, of 6 steps or more.
+    effort : {"quick", "paper"} or Effort
+        How much work goes into the scores. It sets the defaults of `sizes`.
+    names : iterable of str
+        The scores to compute.
+    paired : bool
+        Says that `synthetic[i]` reconstructs `real[i]`, and draws the two together.
+    seed : int
+        A repeat depends on this alone, and not on which other scores or repeats were asked for.
+    device : str or torch.device
+        Where to compute. "auto" is a CUDA device if there is one.
+    **sizes : int
+        Any of these, whose defaults are given for "quick" and for "paper": `draws`, the windows a
+        side in each repeat (640, 10,000); `repeats` and `floor_repeats` (2, 10);
+        `classifier_epochs` (8, 30); `predictor_epochs` (12, 50); and `signature_features`
+        (64, 256).
+
+    Returns
+    -------
+    dict of str to RepeatedScore
+        Each score's `values`, with their `mean` and `spread`. Its `floor` is the mean score of one
+        random half of the real windows against the other.
+
+    Examples
+    --------
+    >>> from lab.scores.paper import paper_scores
+    >>> x = np.random.default_rng(0).random((50, 10, 2))
+    >>> paper_scores(x, x, names=["marginal"], paired=True, repeats=3)["marginal"].values
+    (0.0, 0.0, 0.0)
     """
     names = tuple(names)
     if unknown := [name for name in names if name not in NAMES]:
@@ -173,7 +204,20 @@ def as_metrics(scores: Mapping[str, RepeatedScore], prefix: str = "") -> dict[st
 
 
 def score_table(scores: Mapping[str, RepeatedScore]) -> pd.DataFrame:
-    """One row for each score."""
+    """Return a DataFrame with a row for each of the paper's scores.
+
+    Parameters
+    ----------
+    scores : dict of str to RepeatedScore
+        What `paper_scores` gave.
+
+    Examples
+    --------
+    >>> from lab.scores.paper import paper_scores, score_table
+    >>> real, synthetic = np.random.default_rng(0).random((2, 50, 10, 2))
+    >>> list(score_table(paper_scores(real, synthetic, names=["marginal"])))
+    ['mean', 'spread', 'floor', 'floor_spread']
+    """
     rows = {name: _figures(score) for name, score in scores.items()}
     return pd.DataFrame.from_dict(rows, orient="index", dtype=float)
 

@@ -61,10 +61,24 @@ _ADVICE = {
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Report:
-    """A verdict, a few sentences in `summary`, and the `measures` behind them.
+    """What `lab.evaluate` gives. Print it, or show it in a notebook.
 
-    Whole paths were scored over `horizon` steps, or not at all if that is 0. For prices, `risk` has
-    the losses over that horizon, as shares of the starting price.
+    Attributes
+    ----------
+    verdict : {"good", "fair", "poor", "copied", "unsure"}
+        The judgement in a word. "unsure" means that there is too little data to tell.
+    summary : str
+        A few sentences on what the verdict means, and what to do.
+    measures : dict of str to Measure
+        The measures behind the verdict, each with its `title`, `meaning`, `scores` and `status`.
+    samples : Samples
+        The windows that were compared, and `notes` on how they were cut.
+    closeness : dict of str to ndarray
+        How close the windows of the sample and its references are to real ones. Under 1 is a copy.
+    horizon : int
+        The steps over which whole paths were scored, or 0 if they were not.
+    risk : DataFrame or None
+        For prices, the losses over that horizon, as shares of the starting price.
     """
 
     verdict: Verdict
@@ -82,6 +96,7 @@ class Report:
 
     @property
     def headline(self) -> str:
+        """The verdict in a sentence."""
         differing = [f"“{m.title}”" for m in self.measures.values() if m.status == "differs"]
         return _HEADLINES[self.verdict].format(differing and listed(differing))
 
@@ -122,9 +137,16 @@ class Report:
     def to_html(
         self, path: PathLike | None = None, *, overwrite: bool = False, real_rows: bool = False
     ) -> str:
-        """One page that needs no network. It is also written to `path`, if that is given.
+        """Return the report as one HTML page that needs no network.
 
-        It shows the real data only in aggregate, unless `real_rows` adds real paths to it.
+        Parameters
+        ----------
+        path : str or Path, optional
+            A file to write the page to as well.
+        overwrite : bool
+            Replace that file if it exists.
+        real_rows : bool
+            Add real paths to the page. By default it shows the real data only in aggregate.
         """
         from lab.scores.report.page import page
 
@@ -136,7 +158,13 @@ class Report:
         return html
 
     def figures(self, *, real_rows: bool = True) -> dict[str, "Figure"]:
-        """The page's figures by title, to look at. Without `real_rows` they are fit to share."""
+        """Return the page's plotly figures by title.
+
+        Parameters
+        ----------
+        real_rows : bool
+            Include real paths. Without them the figures are fit to share.
+        """
         from lab.scores.report.figures import charts_of, combined
 
         return {title: combined(charts) for title, charts in charts_of(self, real_rows).items()}
@@ -167,12 +195,39 @@ def evaluate(
     options: ReadOptions | None = None,
     **reading: Unpack[ReadKeywords],
 ) -> Report:
-    """Judge `synthetic` against `real`, and against a `holdout` that the model never saw.
+    """Judge how like the real data a synthetic sample is, and whether it copies that data.
 
-    Each is a path, a DataFrame or a (B, T, d) array, and channels are matched by name. Windows have
-    `window` steps: by default 20, or whole paths if the real series are short. `kinds` says how a
-    channel behaves, as it does for `lab.fit`. Without `baselines` the verdict is the same, and
-    comes sooner. `options`, or their fields as keywords, say how to read `real` and `holdout`.
+    Parameters
+    ----------
+    real, synthetic : str, Path, DataFrame or array (B, T, d)
+        The data that the model learnt from, and its sample. Channels are matched by name.
+    holdout : str, Path, DataFrame or array, optional
+        Real data that the model never saw, against which the sample is then judged too.
+    window : int, optional
+        The steps in each window that is compared. By default 20, or whole paths if the real series
+        are short.
+    seed : int
+        Fixes every random choice, so that the report repeats.
+    kinds : dict of str to str, optional
+        How channels behave, as for `lab.fit`.
+    baselines : bool
+        Score simple generators beside the sample. Without them the verdict is the same, and comes
+        sooner.
+    options : ReadOptions, optional
+        How to read `real` and `holdout`.
+    **reading
+        Fields of `lab.tables.reading.ReadOptions`, which replace those of `options`.
+
+    Returns
+    -------
+    Report
+        The `verdict`, its `findings` and the `measures` behind them. `to_html` makes a page of it.
+
+    Examples
+    --------
+    >>> real = np.random.default_rng(0).normal(size=(60, 8, 1))
+    >>> lab.evaluate(real, real.copy(), baselines=False).verdict
+    'copied'
     """
     rng, options = np.random.default_rng(seed), replace(options or ReadOptions(), **reading)
     tables = read_both(real, synthetic, options)

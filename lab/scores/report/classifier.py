@@ -21,10 +21,27 @@ _PRECISIONS = {SYNTHETIC: 0, REAL: 0.04}  # references stop at such a standard e
 def strict_aucs(
     real: Any, synthetic: Any, window: int | None = None, seed: int = 0, *, references: bool = True
 ) -> dict[str, Score]:
-    """The strict AUC of "synthetic", from two tables, frames, arrays or files.
+    """The `strict_auc` of a sample, from tables that are first cut into disjoint windows.
 
-    With `references`, also of "real against real", "resampled rows" and "Gaussian copula". If the
-    real data has calendar patterns, its windows are those at dates like the sample's.
+    If the real data has calendar patterns, its windows are those at dates like the sample's.
+
+    Parameters
+    ----------
+    real, synthetic, window, seed
+        As for `lab.evaluate`.
+    references : bool
+        Also score "real against real", "resampled rows" and "Gaussian copula".
+
+    Returns
+    -------
+    dict of str to Score
+        The AUC of "synthetic", and of any references.
+
+    Examples
+    --------
+    >>> real, synthetic = np.random.default_rng(0).normal(size=(2, 20, 8, 1))
+    >>> list(lab.scores.strict_aucs(real, synthetic, references=False))
+    ['synthetic']
     """
     rng = np.random.default_rng(seed)
     samples = Samples.of(*read_both(real, synthetic), window, rng)

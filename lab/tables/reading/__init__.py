@@ -28,11 +28,36 @@ __all__ = ["Expected", "ReadKeywords", "ReadOptions", "read_table"]
 def read_table(
     source: Any, options: ReadOptions | None = None, expected: Expected | None = None
 ) -> Table:
-    """Read a file, a folder, a DataFrame, a pandas Series, an array, or a list of these.
+    """Read a user's data, and find its times, its series and its channels.
 
-    An array has shape (T,), (T, d) or (B, T, d). A `Table` is already read, so only `columns`,
-    `absent` and `holidays` apply. Columns that are `expected` keep their roles, however few the
-    rows, and times take the zone and the meaning of absent rows that the expected calendar has.
+    Parameters
+    ----------
+    source : str, Path, DataFrame, Series, array, list or Table
+        A file, a folder, a frame, an array (T,), (T, d) or (B, T, d), or a list of these. A `Table`
+        is already read, so only the options `columns`, `absent` and `holidays` apply.
+    options : ReadOptions, optional
+        Settles what the data leaves ambiguous.
+    expected : Expected, optional
+        What a model's training data showed. Its columns keep their roles, however few the rows, and
+        times take the zone and the meaning of absent rows that its calendar has.
+
+    Returns
+    -------
+    Table
+        Its `series` each have a `name`, `times` and (rows, channels) `values`, with NaN for a
+        missing cell. It also has the names of the `channels`, and `notes` on how it was read.
+
+    Raises
+    ------
+    InputError
+        If the data cannot be read, or could be read in two ways. The message says what to do.
+
+    Examples
+    --------
+    >>> from lab.tables.reading import read_table
+    >>> table = read_table(pd.DataFrame({"day": ["2024-01-01", "2024-01-02"], "sales": [3, 5]}))
+    >>> table.time_column, table.channels, table.rows
+    ('day', ('sales',), 2)
     """
     options, expected = options or ReadOptions(), expected or Expected()
     if isinstance(source, Table):

@@ -26,9 +26,32 @@ SCALINGS = ("auto", "smooth", "minmax", "none")
 
 
 class ModelSpace(Stored, frozen=True, extra="forbid"):
-    """Maps a table to (rows, width) model channels and back. It holds no row of the table.
+    """Maps a table to the (rows, width) numbers that a model learns, and back. `fit` makes one.
 
-    `short` says that the series were separate draws of one short path, as in a (B, T, d) array.
+    It holds no row of the table.
+
+    Attributes
+    ----------
+    channels, integer : tuple of str and tuple of bool
+        The table's channels, and whether each holds only whole numbers.
+    time_column, calendar
+        The name of the column of times, if any, and the `Calendar` that dates new rows.
+    short : bool
+        Whether the series were separate draws of one short path, as in a (B, T, d) array.
+    transform
+        The fitted map itself, which depends on the scaling.
+    time_labels : dict
+        The columns of labels that restate the time, each as a function of it.
+
+    Examples
+    --------
+    >>> from lab.tables.reading import read_table
+    >>> from lab.tables.space import ModelSpace
+    >>> table, rng = read_table(np.array([1.5, 3.5, 5.5])), np.random.default_rng(0)
+    >>> space = ModelSpace.fit(table, scaling="minmax")
+    >>> z = space.encode(table, rng)[0]
+    >>> z.shape, space.decode(z[None], rng).ravel().round(4).tolist()
+    ((3, 1), [1.5, 3.5, 5.5])
     """
 
     channels: tuple[str, ...]
@@ -48,12 +71,21 @@ class ModelSpace(Stored, frozen=True, extra="forbid"):
         joint: bool = False,
         seasons: bool = False,
     ) -> Self:
-        """Choose the step for a table, or for the `Analysis` that was made of one.
+        """Return the model space that suits a table.
 
-        "auto" gives roughly standard normal channels, and `kinds` overrides its choice for a
-        channel with one of `kinds.KINDS`. "smooth" is the same but for the causal generator: it
-        keeps each channel's shape, and can take the series as one `joint` system. "minmax" scales
-        to [0, 1]. With `seasons`, "auto" finds the calendar's cycles too, as "smooth" always does.
+        Parameters
+        ----------
+        table : Table or Analysis
+            The table, or the analysis that was made of it.
+        scaling : {"auto", "smooth", "minmax", "none"}
+            "auto" gives roughly standard normal channels. "smooth" is its like for the causal
+            generator, and keeps each channel's shape. "minmax" scales to about [0, 1].
+        kinds : dict of str to str, optional
+            As for `lab.fit`. It needs "auto" or "smooth".
+        joint : bool
+            With "smooth", take the series as one system.
+        seasons : bool
+            With "auto", find the calendar's cycles too, as "smooth" always does.
         """
         if scaling not in SCALINGS:
             raise InputError(f"The scaling must be one of {', '.join(SCALINGS)}, not {scaling!r}.")
@@ -110,9 +142,16 @@ class ModelSpace(Stored, frozen=True, extra="forbid"):
         return self.transform.describe() + labels + dates
 
     def encode(self, table: Table, rng: np.random.Generator) -> list[np.ndarray]:
-        """One (rows, width) float32 array per series, row for row.
+        """Return a (rows, width) float32 array for each series, row for row.
 
         NaN stands where a cell is missing, or a change is needed and the row has no predecessor.
+
+        Parameters
+        ----------
+        table : Table
+            A table with this space's channels.
+        rng : numpy Generator
+            Spreads out tied values, such as counts.
         """
         stack = table.stack_of(self.channels)
         return stack.split(self.transform.encode(stack, rng))
@@ -124,18 +163,32 @@ class ModelSpace(Stored, frozen=True, extra="forbid"):
         start: Mapping[str, float] | None = None,
         start_time: Any = None,
     ) -> np.ndarray:
-        """(n, T, width) in model space to (n, T, channels) in the data's units, for any T.
+        """Return paths from model space as (n, T, channels) in the data's units.
 
-        `start` gives channels their starting values. A price moves on from its value in the first
-        step; a stationary channel, or any channel of short series, has it in the first row.
-        Columns that restate the time agree with the dates that `frame` gives for `start_time`.
+        Parameters
+        ----------
+        z : ndarray (n, T, width)
+            Paths in model space, of any length.
+        rng : numpy Generator
+            Draws what `z` does not hold, such as starting levels.
+        start : dict of str to float, optional
+            Starting values of channels. A price moves on from its value in the first step; a
+            stationary channel, or any channel of short series, has it in the first row.
+        start_time : date, optional
+            As for `frame`, with whose dates the columns that restate the time then agree.
         """
         z = self._checked(z)
         times = local_times(self.calendar.following(z.shape[1], start_time))
         return self.transform.decode(z, rng, self.starting_values(start), times)
 
     def starting_values(self, start: Mapping[str, float] | None) -> dict[int, float]:
-        """A user's `start`, checked, by the number of each channel."""
+        """Return a user's starting values, checked, by the number of each channel.
+
+        Parameters
+        ----------
+        start : dict of str to float, or None
+            The values by name. A whole row of the data will do.
+        """
         given = {}
         if start is not None and not hasattr(start, "items"):
             raise InputError(
@@ -153,19 +206,30 @@ class ModelSpace(Stored, frozen=True, extra="forbid"):
         return given
 
     def restore(self, z: np.ndarray, table: Table, starts: np.ndarray) -> np.ndarray:
-        """Decode each z[i] from the levels of the real window of `table` that begins at starts[i].
+        """Return (n, T, channels) windows, decoded from real ones' levels. This undoes `encode`.
 
-        `starts` count through all series, as those of `Windows` do. This undoes `encode`.
+        Parameters
+        ----------
+        z : ndarray (n, T, width)
+            Windows in model space.
+        table, starts : Table and ndarray (n,)
+            The real table, and the row at which each window begins, counted through all series.
         """
         return self.transform.restore(self._checked(z), table.stack_of(self.channels), starts)
 
     def frame(
         self, values: np.ndarray, start_time: Any = None, times: pd.Index | None = None
     ) -> pd.DataFrame:
-        """(n, T, channels) as a long table: the path's number, the time, then the channels.
+        """Return paths as a long DataFrame: the path's number, the time, then the channels.
 
-        Dates begin at `start_time`, or else just after the data's end, unless the `times` of all
-        n * T rows are given.
+        Parameters
+        ----------
+        values : ndarray (n, T, channels)
+            Paths in the data's units.
+        start_time : date, optional
+            The first date. By default it is just after the data's end.
+        times : Index (n T,), optional
+            The time of every row, in place of those dates.
         """
         count, length, _ = values.shape
         if times is None:

@@ -42,8 +42,23 @@ _WIDEST_RATIO = 1e30  # of a cell to the usual ones, which a model sees in float
 class Analysis:
     """A table as the model, the report and the test all understand it.
 
-    `kinds` maps a channel's name to one of `KINDS`, which overrides the choice made from the
-    data. Each result is worked out once, on first use.
+    It finds how each channel behaves, and which rules hold in every row. Each result is worked out
+    once, on first use.
+
+    Parameters
+    ----------
+    table : Table
+        A table from `lab.tables.reading.read_table`.
+    kinds : dict of str to str, optional
+        As for `lab.fit`. It overrides the choices made from the data.
+
+    Examples
+    --------
+    >>> from lab.tables.reading import read_table
+    >>> from lab.tables.space.analysis import Analysis
+    >>> data = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["a", "b"])
+    >>> Analysis(read_table(data), kinds={"b": "difference"}).describe()
+    ['a: levels.', 'b: differences.']
     """
 
     table: Table
