@@ -31,7 +31,9 @@ MOST_JOINT_SERIES = 1000
 _MOST_NAMED = 32  # series that get a term of the context each
 _LEAST_SHARED_TIMES = 10
 _PARTNER_REACH = 4  # channels
-_MOST_DRIVERS = 16  # of more levels than this, no pairs are tried
+# Pairs of continuous levels are tried up to this size. From more rows the network learns how they
+# act on each other, and does it better.
+_MOST_DRIVERS, _MOST_DRIVEN_ROWS = 16, 50_000
 _UNFOLDING = 0.25  # days that an effect may take, as a building does to warm up
 _USUAL_SETTING = 0.02  # the least share of the rows for each value; a count's largest is rarer
 
@@ -235,7 +237,8 @@ class WarpTransform(CoordinateMap, frozen=True):
         counts = np.array([_settings(*pair) for pair in zip(stack.values.T, warps, strict=True)])
         is_switch = np.array([warp.is_switch for warp in warps])
         is_level = np.array([self.parts[self.owners[c]].is_level for c in order])
-        is_level &= np.isfinite(counts) | (is_level.sum() <= _MOST_DRIVERS)
+        is_small = is_level.sum() <= _MOST_DRIVERS and len(stack.values) <= _MOST_DRIVEN_ROWS
+        is_level &= np.isfinite(counts) | is_small
         # A trend's future lies beyond all the values on which its effect could be learnt.
         calendar = rows.context[:, : self.seasons.width]
         anomalies = stack.values.T - self.seasons.weights(self.width)[0] @ calendar.T
