@@ -2,14 +2,22 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test app lint api notebooks
+.PHONY: demo test quick app lint api notebooks
 
 demo: .venv/installed  ## train on the stock sample; write futures, synthetic prices and a report to demo/
 	$(BIN)/lab demo
 
 # One process a core, and one thread a process. A notebook's cells must stay in one process.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --nbval --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) --nbval
+
+quick: .venv/installed  ## the tests that train little and start no browser or notebook
+	$(BIN)/ruff check
+	$(PYTEST) tests/tables tests/clouds tests/datasets tests/test_project.py tests/test_docstrings.py \
+		tests/paths/test_epcfd.py tests/paths/test_kernel.py tests/gans/test_model.py \
+		tests/causal/test_bank.py tests/causal/test_parts.py tests/causal/test_scan.py
 
 lint: .venv/installed
 	$(BIN)/ruff check
