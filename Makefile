@@ -15,9 +15,9 @@ test: lint
 
 quick: .venv/installed  ## the tests that train little and start no browser or notebook
 	$(BIN)/ruff check
-	$(PYTEST) tests/tables tests/clouds tests/datasets tests/test_project.py tests/test_docstrings.py \
-		tests/paths/test_epcfd.py tests/paths/test_kernel.py tests/gans/test_model.py \
-		tests/causal/test_bank.py tests/causal/test_parts.py tests/causal/test_scan.py
+	$(PYTEST) tests/tables tests/clouds tests/datasets tests/test_project.py \
+		tests/paths/test_epcfd.py tests/paths/test_kernel.py \
+		tests/causal/test_bank.py tests/causal/test_parts.py
 
 lint: .venv/installed
 	$(BIN)/ruff check

@@ -1,6 +1,6 @@
 """Each command as a user runs it: on a tiny input, and as its input grows. Run on an idle machine:
 
-python tests/benchmarks/commands.py [start_up] [rows] [channels] [compilation]
+python tests/benchmarks/commands.py [start_up] [rows] [channels] [questions] [compilation]
 """
 
 import os
@@ -96,6 +96,22 @@ def channels():
     compare("channels", (5, 50, 500), lambda size: write_prices("a.csv", 1000, size), lines)
 
 
+def questions():
+    def prepare(size):
+        write_prices("a.csv", size, 5)
+        last = pd.read_csv("a.csv", index_col=0, parse_dates=True).iloc[-1:, :1]
+        (0.99 * last).shift(20, "h").to_csv("known.csv")
+
+    lines = [
+        "fit a.csv --out model --overwrite --quiet",
+        "sample model --history a.csv --known known.csv --n {paths} --out out.csv --overwrite",
+        "select out.csv --out few.csv --overwrite",
+        "score model a.csv --out scores.csv --overwrite",
+        "backtest a.csv --out out.html --overwrite --quiet",
+    ]
+    compare("rows", (5_000, 50_000), prepare, lines)
+
+
 def compilation():
     code = "import lab, torch; x = torch.randn(8, 5, 2); lab.EPCFD(2)(x, 2 * x).backward()"
     first, second = (run("-c", code, NUMBA_CACHE_DIR="cache")[0] for _ in range(2))
@@ -105,6 +121,6 @@ def compilation():
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        for part in (start_up, rows, channels, compilation):
+        for part in (start_up, rows, channels, questions, compilation):
             if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 part()
