@@ -27,6 +27,7 @@ ROWS_AT_ONCE = 8192
 REPLICATES = 199  # samples of true noise, so the least p-value is 0.005
 MAPS, ORDER, WINDOW = 2, 3, 8
 STEP = 0.1  # a path's step for noise of size 1; small enough that the maps see where it goes
+BLOCK, MOST_BLOCKS = 64, 64  # each replicate costs a pass, so a long table is tested in blocks
 MOST_PAIRS = 64  # of channels, nearest first
 
 
@@ -100,6 +101,8 @@ def fit_test(generator: Generator, table: Table, quantiles: np.ndarray, draws: D
         grid[ticks, :, table.stack.series] = levels
         levels = grid.reshape(len(times), -1)
         names = [f"{name} of {series.name}" for name in names for series in table.series]
+    blocks = np.arange(len(levels)) // BLOCK
+    levels = levels[np.isin(blocks, np.linspace(0, blocks[-1], MOST_BLOCKS).round())]
     real = torch.special.ndtri(torch.tensor(levels, dtype=torch.float32, device=draws.device))
     pairs = sorted(combinations(range(len(names)), 2), key=np.ptp)[:MOST_PAIRS]
     left, right = ([pair[side] for pair in pairs] for side in (0, 1))

@@ -87,6 +87,12 @@ def test_the_fit_test_names_what_changed(model, change, view):
     assert (view or "No misfit") in str(result)
 
 
+def test_a_long_table_is_tested_to_its_end(model):
+    rng = np.random.default_rng(3)
+    rows = np.vstack([pair(rng, 16_000), pair(rng, 4000, correlation=0.8)])
+    assert model.test_fit(rows).views["how x0 moves with x1"] <= 0.05
+
+
 def test_a_joint_model_notices_series_that_part():
     def sites(seed, correlation):
         rows = pair(np.random.default_rng(seed), 500, correlation=correlation)
