@@ -273,15 +273,12 @@ class Autoregression(nn.Module):
             beliefs=beliefs,
         )
 
-    def skipped(self, state: State, ticks: np.ndarray) -> State:
-        """The state once each path has passed its (n,) `ticks` without a row."""
-        return self.turned(state, self.turns(ticks))
-
     def turns(self, ticks: np.ndarray) -> Tensor:
         """The places by which so many ticks turn a season."""
         return torch.from_numpy(ticks % int(self.bank.period)).to(self.left.device)
 
     def turned(self, state: State, turns: Tensor) -> State:
+        """The state once each path has passed ticks without a row, which made its (n,) `turns`."""
         if not (state.beliefs and may_hold(turns)):
             return state
         beliefs = self.bank.skipped(state.beliefs, turns)

@@ -25,6 +25,7 @@ from lab.causal.network import (
     Dropout,
     Labeller,
     Network,
+    squashed,
 )
 from lab.causal.starts import Starts
 from lab.tables.space.smooth import WarpTransform
@@ -243,8 +244,7 @@ class Generator(nn.Module):
         """(FEATURES, D, n). The first seven are in units of the current size of error."""
         lags, size = state.memory[MEANS:], forecast.scale / forecast.spread
         moves = torch.cat([(state.last - forecast.location)[None], lags[:2] - lags[1:3]])
-        relative = torch.cat([moves / forecast.scale, state.errors / size])
-        relative = relative * (1 + relative.square() / 4).rsqrt().sqrt()
+        relative = squashed(torch.cat([moves / forecast.scale, state.errors / size]))
         levels = [forecast.location, state.last, size.log(), state.stale, 1 / (state.age + 1)]
         was_twin = (self.cells.points(state.last, state.last)[-1:] - state.last).abs() < CELL
         slow = state.memory[:MEANS], (state.sizes + 0.05).log(), state.repeats, was_twin

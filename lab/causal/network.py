@@ -124,5 +124,10 @@ class Labeller(nn.Module):
         return (counted + 0.5 * learnt).log_softmax(0)
 
 
+def squashed(x: Tensor) -> Tensor:
+    """About x near 0, and its root far out, so that rare large values do not drown the rest."""
+    return x * (1 + x.square() / 4).rsqrt().sqrt()
+
+
 def _affine(layer: nn.Module, columns: Tensor) -> Tensor:
     return torch.addmm(layer.get_parameter("bias")[:, None], layer.get_parameter("weight"), columns)

@@ -270,7 +270,7 @@ class _Batch:
 
         inputs = generator.pick_labels(state, context, labels, pick_label)
         row, forecast = generator.pick_row(state, inputs, self.weights, pick_cell)
-        labels, seen = inputs[len(context) :][: len(labels)], row
+        labels, seen = forecast.labels, row
         if is_first and generator.space.short:  # a real first row shows no change
             seen = row.clone()
             seen[generator.space.changes] = torch.nan

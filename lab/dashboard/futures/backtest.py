@@ -9,7 +9,7 @@ from lab.dashboard.futures.forecast import Fan
 from lab.dashboard.transfers import Download
 from lab.dashboard.widgets import LOOK, Text, button, counted
 from lab.dashboard.worker import Job, Worker
-from lab.scores.backtest import Backtest, Stage, backtest_stages
+from lab.scores.backtest import Backtest, Stage, backtest_stages, first_unseen
 from lab.scores.backtest.verdict import FEWEST_PERIODS
 
 
@@ -26,9 +26,9 @@ class Backtester(Job):
         self._source, self._header, space = fan.question.source, model.header, model.header.space
         self.about = f"{fan.question.source}, {counted(horizon, 'step')} ahead, by "
         this = f"this model at step {model.header.step:,}"
-        asked, unseen = (table, horizon, fan.question.seed), space.calendar.ticks(1).to_numpy()
-        is_timed = table.has_times and space.calendar.unit != "row"
-        is_timed &= (unseen.dtype.kind == "M") == (table.times.dtype.kind == "M")
+        asked, unseen = (table, horizon, fan.question.seed), first_unseen(model, table)
+        is_dated = table.times.dtype.kind == "M"
+        is_timed = unseen is not None and isinstance(unseen, np.datetime64) == is_dated
         self._stages: Iterator[Stage | Backtest]
         if is_timed and np.sum(np.unique(table.times) >= unseen) >= FEWEST_PERIODS * horizon:
             self.about += f"{this}, on rows that it has not seen"

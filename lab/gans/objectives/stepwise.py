@@ -17,6 +17,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss, normalize
 
+from lab.causal.network import squashed
 from lab.draws import Draws
 from lab.gans.objectives.base import (
     COMMON_SETTINGS,
@@ -34,7 +35,6 @@ from lab.gans.objectives.stepwise_generator import (
     Outlook,
     StepwiseGenerator,
     Ties,
-    squashed,
 )
 from lab.gans.recipe import Recipe
 from lab.paths import EPCFD

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot, pad
 
+from lab.causal.network import squashed
 from lab.gans.objectives.base import Shape
 from lab.tables.space.marginal import Marginal
 
@@ -279,11 +280,6 @@ class Ties(nn.Module):
         columns = scores.flatten(0, -2).T.contiguous()
         middles = self.middles.gather(1, torch.searchsorted(self.knots, columns))
         return columns.where(middles.isnan(), middles).T.reshape(scores.shape)
-
-
-def squashed(x: Tensor) -> Tensor:
-    """About x near 0, and its root far out, so that rare large values do not drown the rest."""
-    return x * (1 + x.square() / 4).rsqrt().sqrt()
 
 
 def by_stage(x: Tensor, matrices: Tensor, stage: Tensor) -> Tensor:

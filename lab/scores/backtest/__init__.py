@@ -218,6 +218,12 @@ def backtest(
     return result
 
 
+def first_unseen(model: Model, table: Table) -> Any:
+    """The first time after the model's training data, or None if either has no times."""
+    calendar = model.header.space.calendar
+    return calendar.ticks(1).to_numpy()[0] if table.has_times and calendar.unit != "row" else None
+
+
 def backtest_stages(
     data: Any,
     horizon: int,
@@ -253,9 +259,7 @@ def backtest_stages(
             raise InputError("`joint`, `steps` and `kinds` are for a fit, and a `model` is given.")
         table, joint, space = model.read(data, reading), model.joint, model.header.space
         table = read_table(table, ReadOptions(columns=[*space.channels, *table.labels]))
-        if table.has_times and space.calendar.unit != "row":
-            unseen = space.calendar.ticks(1).to_numpy()[0]
-        else:
+        if (unseen := first_unseen(model, table)) is None:
             notes.append("Without times, nothing shows that the model has not seen these rows.")
     times = choose_origins(table, horizon, origins, most, unseen)
     table, past = _with_a_past(table, times[0], notes)

@@ -200,10 +200,9 @@ class WarpTransform(CoordinateMap, frozen=True):
 
         # Gates come first, since neither warps nor seasons should heed the cells that they hold.
         draft = draft._with_gates(coded)
-        rows = undriven(draft)
         for channel in {gate.channel for gate in draft.drivers.gates}:
             coordinate = draft.order[channel]
-            warps[coordinate] = fits[coordinate](np.isnan(rows[:, channel]))
+            warps[coordinate] = fits[coordinate](np.isnan(undriven(draft)[:, channel]))
         draft = draft.model_copy(update={"warps": tuple(warps)})
         seasons = Seasons.fit(table, undriven(draft))
         draft = draft.model_copy(update={"seasons": seasons})._with_effects(table)
