@@ -81,9 +81,10 @@ class Drawn(NamedTuple):
 
 
 class Conditioned(NamedTuple):
-    """(n, G, M, T, ...) `values` and label `codes`, and how hard they were to draw.
+    """(n, *rows, ...) `values` and label `codes`, and how hard they were to draw.
 
-    `unmet` flags the (G, M, T, channels) values that most paths miss by a standard deviation.
+    The rows are the (G, M, T) of stretches, or those of a table.
+    `unmet` flags the (*rows, channels) values that most paths miss by a standard deviation.
     `surprises` are shaped as one path's misses: the squared normal score of each known cell, given
     those before it, and NaN elsewhere. For usual cells they are about independent and chi-squared.
     """
@@ -214,9 +215,8 @@ class Conditioner:
         # The steps of a long sum, which were probed at once, share their effect.
         channel = (target - self.width).clip(0)
         is_sum = (target >= self.width) & self.generator.space.wandering[channel]
-        shares = 1 + is_sum * ((source - self.since[stretch, member, row, channel]) // REACH).clip(
-            0
-        )
+        span = source - self.since[stretch, member, row, channel]
+        shares = 1 + is_sum * (span // REACH).clip(0)
         entry = np.repeat(np.arange(len(shares)), shares)
         source = source[entry] - REACH * (np.arange(len(entry)) - entry.searchsorted(entry))
         entries = stretch[entry], member[entry], row[entry], target[entry], source, cell[entry]
@@ -328,14 +328,11 @@ class Conditioner:
             cells, mean, spread, *tails = scan.run(*(x[None] for x in (*inputs, inferred)))[0][0]
             # Each edge's score comes from its nearer tail, where float32 keeps its digits.
             below, above = torch.stack(tails).split(2)
-            lower, upper = ndtri(below.minimum(above).clamp(min=LEAST_CHANCE)).copysign(
-                below - above
-            )
+            nearer = below.minimum(above).clamp(min=LEAST_CHANCE)
+            lower, upper = ndtri(nearer).copysign(below - above)
             mean[channels:] = -_scores(below[:, channels:].mean(0))
-            notes = torch.stack([scores.clamp(lower, upper) - scores, -mean]).where(
-                known.isfinite(), 0
-            )
-            found.append(torch.stack([cells, *notes, spread]))
+            notes = torch.stack([scores.clamp(lower, upper) - scores, -mean])
+            found.append(torch.stack([cells, *notes.where(known.isfinite(), 0), spread]))
         return torch.stack(found).permute(1, 3, 0, 2).unflatten(1, (len(which), -1)).cpu().numpy()
 
     def _inferred(self, past: Position, inputs: tuple[Tensor, ...], known: Tensor) -> Tensor:

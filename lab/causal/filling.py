@@ -4,14 +4,12 @@ The table is cut into stretches around those cells, and conditioning.py draws th
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 
-from lab.causal.conditioning import Conditioner, Stretches
+from lab.causal.conditioning import Conditioned, Conditioner, Stretches
 from lab.causal.filtering import Filter
 from lab.causal.generator import Generator, Position
 from lab.tables.space.coordinates import Start
@@ -24,19 +22,6 @@ BLOCK = 48  # rows; a longer run of gaps is cut at whole rows, and its pieces ar
 ROWS_AT_ONCE, PROBED_AT_ONCE = 4000, 1_000_000  # and the cells of all the paths that probe them
 
 
-class Completed(NamedTuple):
-    """(n, rows, ...) `values` and label `codes` of the rows that were asked for.
-
-    `unmet` flags the (rows, channels) known values that the model could not reach. `surprises`
-    has a row for each too, and is as in `Conditioned`.
-    """
-
-    values: np.ndarray
-    codes: np.ndarray
-    unmet: np.ndarray
-    surprises: np.ndarray
-
-
 def drawn_columns(
     generator: Generator, table: Table, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
@@ -44,9 +29,8 @@ def drawn_columns(
     space = generator.space
     rows, stack = space.rows(table), table.stack_of(space.names, may_be_empty=True)
     is_given = [name in table.labels for name in space.labels]
-    has_gap = np.isnan(stack.values).any(1) | (np.asarray(rows.stack.labels) < 0)[:, is_given].any(
-        1
-    )
+    lacks_label = np.asarray(rows.stack.labels)[:, is_given] < 0
+    has_gap = np.isnan(stack.values).any(1) | lacks_label.any(1)
     members = space.system.members(table) if space.system else None
     everything = np.arange(table.rows)
     values, codes, *_ = complete(
@@ -72,7 +56,7 @@ def complete(
     wanted: np.ndarray,
     n: int,
     rng: np.random.Generator,
-) -> Completed:
+) -> Conditioned:
     """Draw, `n` times, the unknown cells of the rows that `is_drawn` flags. Return those `wanted`.
 
     `rows` and `stack` are one table, in model space and in the data's units. Each run of
@@ -100,13 +84,13 @@ def complete(
         known = np.concatenate([latest[before, None], stack.values[index]], axis=2)
         known[~np.concatenate([has_past[..., None], is_real], axis=2)] = np.nan
         steps = (stack.step[before] + has_past).ravel()
-        start = Start(origins[:, before.ravel()], steps, False, [None] * len(places))
+        clock = times[index].reshape(before.size, -1)
         stretches = Stretches(
             known,
             np.where(is_real[..., None], cells[index], np.nan),
             rows.context[index],
             rows.skipped[index] * is_real,
-            replace(start, times=times[index].reshape(before.size, -1)),
+            Start(origins[:, before.ravel()], steps, False, [None] * len(places), clock),
             Position(
                 past.map(lambda old, new, is_old=is_old: old.where(is_old, new), blank),
                 filter_.labels(before.ravel()) * is_old,
@@ -120,7 +104,7 @@ def complete(
         at = wanted.searchsorted(index[is_kept])
         values[:, at], codes[:, at] = exact[:, is_kept], drawn.codes[:, is_kept]
         unmet[at], surprises[at] = drawn.unmet[is_kept], drawn.surprises[is_kept]
-    return Completed(values, codes, unmet, surprises)
+    return Conditioned(values, codes, unmet, surprises)
 
 
 def _stretches(

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from lab.causal.conditioning import Conditioner, Stretches
+from lab.causal.conditioning import Conditioned, Conditioner, Stretches
 from lab.causal.copula import Ties
-from lab.causal.filling import Completed, complete
+from lab.causal.filling import complete
 from lab.causal.generator import Generator, Position
 from lab.errors import InputError
 from lab.tables.known import check_known, known_cells
@@ -25,7 +25,7 @@ LONGEST_GAP = 250  # rows at the end of a history that every path draws again
 GAP_PAIRS = 1_000_000  # those rows, times the pairs of series that are tied in each
 RARE = 1e-3  # known cells that are less likely than this get a note
 
-
+KnownRows = tuple[pd.Index, np.ndarray, np.ndarray]  # stamps, values and label codes
 Paths = tuple[np.ndarray, np.ndarray, tuple[str, ...]]  # values, label codes, and notes
 
 
@@ -56,7 +56,7 @@ def draw(
     space, history = generator.space, request.history
     assert history is not None
     past = history.stack_of(space.names, may_be_empty=True)
-    timeline, values, codes = _known(space, request)
+    timeline, values, codes = known = _known(space, request)
     series, step = np.divmod(np.arange(len(timeline)), request.length)
     order = np.argsort(np.append(past.series, series), kind="stable")
 
@@ -84,7 +84,7 @@ def draw(
     )
     times = joined(times[past.series * request.length], times)  # only the new rows are returned
     drawn = complete(generator, rows, stack, times, members, is_drawn, new, request.n, rng)
-    return _answer(space, request, timeline, values, drawn)
+    return _answer(space, request, known, drawn)
 
 
 def draw_afresh(
@@ -98,7 +98,7 @@ def draw_afresh(
 ) -> Paths:
     """The same without a history. The (paths, rows, terms) `context` begins with a burn-in."""
     space, n, length = generator.space, request.n, request.length
-    timeline, values, codes = _known(space, request)
+    timeline, values, codes = known = _known(space, request)
     stack = Stack.of_windows(values.reshape(-1, length, len(space.names)))
     check_known(space, stack := replace(stack, labels=codes), np.arange(len(values)), timeline)
     cells = space.drivers.graded(space.cells(replace(stack, values=space.encode(stack))))
@@ -127,11 +127,11 @@ def draw_afresh(
     labels, unmet = drawn.codes[..., burn_in:, :].astype(int), drawn.unmet[..., burn_in:, :]
     exact, labels = (array.reshape(n, len(values), array.shape[-1]) for array in (exact, labels))
     surprises = drawn.surprises[..., burn_in:, :].reshape(len(values), -1)
-    completed = Completed(exact, labels, unmet.reshape(values.shape), surprises)
-    return _answer(space, request, timeline, values, completed)
+    completed = Conditioned(exact, labels, unmet.reshape(values.shape), surprises)
+    return _answer(space, request, known, completed)
 
 
-def _known(space: WarpTransform, request: Request) -> tuple[pd.Index, np.ndarray, np.ndarray]:
+def _known(space: WarpTransform, request: Request) -> KnownRows:
     """The new rows of each series in turn: their stamps, known values and known label codes."""
     timeline, places = request.known_rows()
     values = np.full((len(timeline), len(space.names)), np.nan)
@@ -141,9 +141,8 @@ def _known(space: WarpTransform, request: Request) -> tuple[pd.Index, np.ndarray
     return timeline, values, codes
 
 
-def _answer(
-    space: WarpTransform, request: Request, timeline: pd.Index, values: np.ndarray, drawn: Completed
-) -> Paths:
+def _answer(space: WarpTransform, request: Request, known: KnownRows, drawn: Conditioned) -> Paths:
+    timeline, values, _ = known
     for row, channel in np.argwhere(drawn.unmet)[:1]:
         raise InputError(
             f"The model cannot bring {space.names[channel]!r} to {values[row, channel]:g} by "

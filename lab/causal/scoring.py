@@ -62,9 +62,8 @@ def cell_scores(
     filter_ = Filter(generator.linear, rows, generator.levels)
     found = np.empty((5, *rows.stack.values.shape))
     begins, ends = filter_.segments()
-    for part in np.split(
-        np.arange(len(begins)), np.flatnonzero(np.diff(begins // ROWS_AT_ONCE)) + 1
-    ):
+    cuts = np.flatnonzero(np.diff(begins // ROWS_AT_ONCE)) + 1
+    for part in np.split(np.arange(len(begins)), cuts):
         cases = filter_.cases(begins[part], ends[part])
         seen = generator.examples(cases, filter_.tensor(filter_.codes[cases.rows].T), rng)
         law = generator.law(seen._replace(scale=seen.scale * generator.log_gain.exp()))
