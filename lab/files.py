@@ -23,12 +23,16 @@ def bundled(relative: str) -> Path:
     return (in_wheel if in_wheel.is_dir() else _PACKAGE.parent) / relative
 
 
-def check_output(path: PathLike, *, overwrite: bool, inputs: Iterable[PathLike] = ()) -> None:
-    """Refuse, before any work is done, an output that would destroy a file or cannot be written."""
+def check_output(path: PathLike, *, overwrite: bool, inputs: Iterable[object] = ()) -> None:
+    """Refuse, before any work is done, an output that would destroy a file or cannot be written.
+
+    Those of the `inputs` that name a file are never replaced.
+    """
     path = Path(path).expanduser()
+    files = [Path(one).expanduser() for one in inputs if isinstance(one, str | os.PathLike)]
     try:
         if path.exists():
-            _check_replacing(path, overwrite, [Path(one).expanduser() for one in inputs])
+            _check_replacing(path, overwrite, files)
         # Permission bits miss read-only mounts and full disks, so a byte is really written.
         folder = next(parent for parent in path.resolve().parents if parent.exists())
         with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:

@@ -38,7 +38,7 @@ def command(
 ) -> None:
     """Judge a synthetic sample against real data. The reading options apply to real data."""
     if out is not None:
-        check_output(out, overwrite=overwrite, inputs=(real, synthetic, holdout or real))
+        check_output(out, overwrite=overwrite, inputs=(real, synthetic, holdout))
 
     from lab.scores import evaluate
 

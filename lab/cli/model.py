@@ -60,7 +60,7 @@ def fit(
     from lab.gans import Training
 
     training = Training(
-        data[0] if len(data) == 1 else data,
+        data,
         window,
         seed,
         steps=steps,
@@ -130,22 +130,16 @@ def sample(
     reading: ReadOptions,
 ) -> None:
     """Write synthetic series, in the columns and units of the training data."""
-    from lab.tables.writing import check_format, write_table
-
-    check_format(out)
-    check_output(out, overwrite=overwrite, inputs=[model, *filter(None, [known]), *(history or [])])
+    trained = _opened(model, device, out, overwrite, [known, *(history or [])])
     from lab.draws import checked_seed
-    from lab.gans import load
+    from lab.tables.writing import write_table
 
-    trained, seed = load(model, device, resumable=False), checked_seed(seed)
-    space, levels = trained.header.space, named_values(start, "--start")
+    seed, levels = checked_seed(seed), named_values(start, "--start")
     past = trained.read_history(history or None, vars(reading))
-    plan, attributes = (
-        trained.read_known(known, past, vars(reading)),
-        named_values(given, "--given"),
-    )
+    plan = trained.read_known(known, past, vars(reading))
+    attributes = named_values(given, "--given")
     drawn = trained.draw(n, length, seed, past, attributes, levels, start_time, plan)
-    write_table(drawn.frame(space), out)
+    write_table(drawn.frame(trained.header.space), out)
     for note in past.notes if past else ():
         typer.echo(f"In the history: {note}")
     for note in drawn.notes:
@@ -166,16 +160,12 @@ def fill(
     reading: ReadOptions,
 ) -> None:
     """Write DATA with a value drawn for each missing cell. No observed cell changes."""
-    from lab.tables.writing import check_format, with_integers, write_table
-
-    check_format(out)
-    check_output(out, overwrite=overwrite, inputs=[model, *data])
-    from lab.gans import load
     from lab.tables.filled import unfilled
     from lab.tables.reading.rewriting import in_own_columns
     from lab.tables.reading.sources import open_sheets
+    from lab.tables.writing import with_integers, write_table
 
-    trained = load(model, device, resumable=False)
+    trained = _opened(model, device, out, overwrite, data)
     sheets = list(open_sheets(data, reading))
     table = trained.read(sheets, vars(reading))
     with warnings.catch_warnings(action="ignore"):  # the lines below say the same
@@ -203,13 +193,9 @@ def score(
     reading: ReadOptions,
 ) -> None:
     """Write each cell's quantile and log density under the model, and test whether DATA fits."""
-    from lab.tables.writing import check_format, write_table
+    from lab.tables.writing import write_table
 
-    check_format(out)
-    check_output(out, overwrite=overwrite, inputs=[model, *data])
-    from lab.gans import load
-
-    trained = load(model, device, resumable=False)
+    trained = _opened(model, device, out, overwrite, data)
     table = trained.read(data, vars(reading))
     scores = trained.score(table, seed)
     write_table(scores, out)
@@ -222,3 +208,14 @@ def score(
     )
     if test:
         typer.echo(trained.test_fit(table, seed))
+
+
+def _opened(model: Path, device: str, out: Path, overwrite: bool, inputs: list[Any]) -> "Model":
+    """The model. An `out` that cannot be written is refused first, without waiting for torch."""
+    from lab.tables.writing import check_format
+
+    check_format(out)
+    check_output(out, overwrite=overwrite, inputs=[model, *inputs])
+    from lab.gans import load
+
+    return load(model, device, resumable=False)

@@ -43,13 +43,13 @@ def backtest(
 
     is_page = out is not None and out.suffix.lower() in (".html", ".htm")
     if out is not None:
-        check_output(out, overwrite=overwrite, inputs=[*data, *filter(None, [model])])
+        check_output(out, overwrite=overwrite, inputs=[*data, model])
         if not is_page:
             check_format(out)
     import lab
 
     result = lab.backtest(
-        data[0] if len(data) == 1 else data,
+        data,
         horizon,
         seed,
         origins=origins,

@@ -101,7 +101,8 @@ class Training:
         earlier = resume if isinstance(resume, Model) else None
         from_file = bool(resume) and earlier is None
         if out is not None:
-            check_output(out, overwrite=overwrite or bool(resume), inputs=_files(data))
+            sources = data if isinstance(data, list | tuple) else [data]
+            check_output(out, overwrite=overwrite or bool(resume), inputs=sources)
             earlier = load(out, "cpu", objective=objective) if from_file else earlier
         elif from_file:
             raise InputError("`resume` needs `out`, the model file to continue.")
@@ -415,11 +416,6 @@ fit.__doc__ = cleandoc(fit.__doc__ or "").replace("{default model}", str(MODELS[
 
 def _last_written(file: Path) -> int | None:
     return file.stat().st_mtime_ns if file.exists() else None
-
-
-def _files(data: Any) -> list[PathLike]:
-    sources = data if isinstance(data, list | tuple) else [data]
-    return [source for source in sources if isinstance(source, str | os.PathLike)]
 
 
 def _digest(table: Table, learnt: TrainingSet) -> str:
