@@ -33,13 +33,12 @@ class Adam(nn.Module):
         decay: float = 1.0,
         clip: float | None = CLIP,
         carry: bool = False,
-        weight_decay: float = 0.0,
         warm_up: int = 0,
     ) -> None:
         super().__init__()
         self.weights: list[Tensor] = list(weights)
         self.rate, self.betas, self.decay, self.clip, self.carry = rate, betas, decay, clip, carry
-        self.weight_decay, self.warm_up = weight_decay, warm_up
+        self.weight_decay, self.warm_up = 0.0, warm_up
         self.sizes = [weight.numel() for weight in self.weights]
         self.register_buffer("mean", torch.zeros(sum(self.sizes)))
         self.register_buffer("square", torch.zeros(sum(self.sizes)))

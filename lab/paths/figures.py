@@ -99,10 +99,7 @@ def reconstructions(
     return styled(figure, title, 140 + 160 * len(shown))
 
 
-def characteristic_functions(
-    stages: Mapping[str, CharacteristicCurves],
-    title: str = "The characteristic function along the most telling map",
-) -> go.Figure:
+def characteristic_functions(stages: Mapping[str, CharacteristicCurves]) -> go.Figure:
     """A panel for each named stage. The band is two standard errors of the curves' difference."""
     titles = [plain(name) for name in stages]
     figure = make_subplots(1, len(stages), shared_yaxes=True, column_titles=titles)
@@ -118,4 +115,4 @@ def characteristic_functions(
             trace = go.Scatter(x=x, y=y, mode="lines", name=name, showlegend=column == 1, **style)
             figure.add_trace(trace, 1, column)
     figure.update_xaxes(title="scale of the map").update_yaxes(title="real part", col=1)
-    return styled(figure, title, 340)
+    return styled(figure, "The characteristic function along the most telling map", 340)

@@ -16,7 +16,7 @@ def with_hidden_memory(length, echo, seed):
 
 @pytest.mark.parametrize("echo", [-0.3, 0.0, 0.4])
 def test_long_sums_spread_as_those_within_a_window_imply(echo):
-    slow = SlowFilter.fit(with_hidden_memory(SPAN * WINDOW, echo, 0), [0, 1], WINDOW)
+    slow = SlowFilter(with_hidden_memory(SPAN * WINDOW, echo, 0), [0, 1], WINDOW)
     raw = with_hidden_memory(252 + len(slow.taps), echo, 1)
 
     def variance_ratio(paths):
@@ -29,7 +29,7 @@ def test_long_sums_spread_as_those_within_a_window_imply(echo):
 
 
 def test_other_channels_pass_unchanged_and_in_step():
-    slow = SlowFilter.fit(with_hidden_memory(SPAN * WINDOW, 0, 0), [0], WINDOW)
+    slow = SlowFilter(with_hidden_memory(SPAN * WINDOW, 0, 0), [0], WINDOW)
     raw = with_hidden_memory(30 + len(slow.taps), 0, 1)
     middle, filtered = raw[:, SPAN * WINDOW // 2 :][:, :30], slow(raw)
     np.testing.assert_array_equal(filtered[..., 1], middle[..., 1])

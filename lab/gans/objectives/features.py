@@ -13,7 +13,6 @@ it from learning a small data set by heart, and leaves the generator a gradient 
 
 import math
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 import scipy
@@ -53,6 +52,9 @@ FAIR_LOSS = 0.5  # above this the critic is winning outright, and the blur grows
 NUDGE = 0.1  # the finite difference that measures the features' slope
 SHARE = 8  # the two side losses see one window in so many
 WHITENING_WINDOWS = 2048
+
+FEATURE_SETTINGS = COMMON_SETTINGS | MAP_SETTINGS
+FEATURE_SETTINGS["regularisation_weight"] = "of the penalty on the slope of the critic's features"
 
 
 class Critic(nn.Module):
@@ -126,7 +128,7 @@ class Stationary(Objective):
     def _slow_filter(self) -> "SlowFilter":
         draws, window = Draws(self.generator.taps.device).seed(0), self.shape.length
         pilot = super().sample(PILOT_PATHS, SPAN * window, draws)
-        return SlowFilter.fit(pilot, list(self.shape.changes), window)
+        return SlowFilter(pilot, list(self.shape.changes), window)
 
 
 class FeatureGAN(Stationary):
@@ -146,11 +148,7 @@ class FeatureGAN(Stationary):
         decay=0.88,
         average_from=None,
     )
-    settings = (
-        COMMON_SETTINGS
-        | MAP_SETTINGS
-        | {"regularisation_weight": "of the penalty on the slope of the critic's features"}
-    )
+    settings = FEATURE_SETTINGS
     reconstructs = capturable = True
     blur: Tensor
 
@@ -329,11 +327,7 @@ class SlowFilter:
     filter sets the spectrum below one cycle a window to what windows show of it.
     """
 
-    def __init__(self, taps: np.ndarray, channels: list[int]) -> None:
-        self.taps, self.channels = taps, channels
-
-    @classmethod
-    def fit(cls, pilot: np.ndarray, channels: list[int], window: int) -> Self:
+    def __init__(self, pilot: np.ndarray, channels: list[int], window: int) -> None:
         """From a long (B, SPAN window, d) sample: gain = target^(1/2) spectrum^(-1/2).
 
         The target is the spectrum's mean under Fejér's kernel, which is all that windows determine.
@@ -347,7 +341,8 @@ class SlowFilter:
         target = scipy.fft.rfft(scipy.fft.irfft(spectrum, length, axis=0) * taper, axis=0).real
         gain = _power(target, 0.5) @ _power(spectrum, -0.5)
         gain[length // window :] = np.eye(len(channels))
-        return cls(scipy.fft.fftshift(scipy.fft.irfft(gain, length, axis=0), axes=0), channels)
+        self.taps = scipy.fft.fftshift(scipy.fft.irfft(gain, length, axis=0), axes=0)
+        self.channels = channels
 
     def __call__(self, paths: np.ndarray) -> np.ndarray:
         """(B, T + taps, d) to (B, T, d): the spare steps are the filter's run-in and run-out."""

@@ -19,14 +19,8 @@ from torch.nn.functional import mse_loss, normalize
 
 from lab.causal.network import squashed
 from lab.draws import Draws
-from lab.gans.objectives.base import (
-    COMMON_SETTINGS,
-    MAP_SETTINGS,
-    Objective,
-    Shape,
-    Step,
-    TrainingSet,
-)
+from lab.gans.objectives.base import Objective, Shape, Step, TrainingSet
+from lab.gans.objectives.features import FEATURE_SETTINGS
 from lab.gans.objectives.stepwise_generator import (
     MEMORY,
     STAGES,
@@ -86,14 +80,7 @@ class StepwiseGAN(Objective):
         decay=0.86,
         average_from=None,
     )
-    settings = (
-        COMMON_SETTINGS
-        | MAP_SETTINGS
-        | {
-            "batch": "the runs of four rows in each step",
-            "regularisation_weight": "of the penalty on the slope of the critic's features",
-        }
-    )
+    settings = FEATURE_SETTINGS | {"batch": "the runs of four rows in each step"}
     reconstructs = capturable = follows_seasons = True
 
     # The training data, in standard units. It is in no file.
