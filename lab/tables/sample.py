@@ -164,9 +164,8 @@ class Request:
                 )
             calendar = _calendar_after(calendar, history, isinstance(lasts[0], pd.Timestamp))
         elif start_time is not None:
-            return calendar.following(length, start_time)[
-                np.tile(range(length), len(history.series))
-            ]
+            timeline = calendar.following(length, start_time)
+            return timeline[np.tile(range(length), len(history.series))]
         elif calendar.is_dated:
             raise InputError(
                 "The model's samples have dates, but the history has no time column. Add one, or "
@@ -174,9 +173,8 @@ class Request:
             )
         else:
             lasts = list(history.lengths - 1)
-        lasts = list(
-            pd.Series(lasts).groupby(np.arange(len(lasts)) // self.together).transform("max")
-        )
+        systems = np.arange(len(lasts)) // self.together
+        lasts = list(pd.Series(lasts).groupby(systems).transform("max"))
         following = {}
         for last in set(lasts):
             times = calendar.ticks(length + 1, last)

@@ -60,8 +60,7 @@ def _figures(values: np.ndarray) -> dict[str, float]:
     present = values[~np.isnan(values)]
     if not len(present):
         return {}
-    figures = [*present[[0, -1]].tolist(), float(present.mean())]
-    return dict(zip(("first", "last", "mean"), figures, strict=True))
+    return {"first": float(present[0]), "last": float(present[-1]), "mean": float(present.mean())}
 
 
 def _span(table: Table) -> tuple[Any, ...]:

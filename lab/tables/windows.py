@@ -70,7 +70,7 @@ class Windows:
         at_least : int
             Fewer windows than this are an error.
         """
-        _check_length(length)
+        checks.whole(length, "window", 2)
         stack, rows = table.stack, np.concatenate(encoded)
         usable = np.isfinite(rows).all(axis=1) & np.isfinite(stack.values).all(axis=1)
         continues = usable & stack.follows & np.roll(usable, 1)
@@ -112,7 +112,7 @@ class Windows:
         stack, length : Stack and int
             A table's `stack` of rows, and the steps in a window.
         """
-        _check_length(length)
+        checks.whole(length, "window", 2)
         is_start = stack.step + length <= stack.lengths[stack.series]
         return cls(stack.values, np.flatnonzero(is_start), length)
 
@@ -134,8 +134,3 @@ class Windows:
             chosen.append(index)
             index = successor[index]
         return self.starts[chosen]
-
-
-def _check_length(length: int) -> None:
-    if checks.whole(length, "window", 0) < 2:
-        raise InputError(f"A window needs at least 2 steps, but {length} was asked for.")

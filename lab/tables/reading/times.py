@@ -34,7 +34,8 @@ def find_times(sheet: Sheet, options: ReadOptions) -> tuple[list[str], Times | N
         times, clocks = _from_parts(sheet, columns[:3], options), columns[3:]
     else:
         times, clocks = _from_column(sheet, columns[0], options), columns[1:]
-    if clocks and (times.values.dtype.kind != "M" or _has_time_of_day(times)):
+    is_dated = times.values.dtype.kind == "M"
+    if clocks and not (is_dated and pd.Index(times.values.dropna()).is_normalized):
         columns, clocks = columns[:1], []
     for name in clocks:
         clock = _time_of_day(sheet, name, options)
@@ -51,11 +52,6 @@ def find_times(sheet: Sheet, options: ReadOptions) -> tuple[list[str], Times | N
     if len(columns) > 1:
         sheet.notes.append(f"Times were joined from {', '.join(columns)}.")
     return columns, times
-
-
-def _has_time_of_day(times: Times) -> bool:
-    stamps = times.values.dropna()
-    return bool((stamps != stamps.dt.normalize()).any())
 
 
 def _is_text(sheet: Sheet, name: str, options: ReadOptions) -> bool:
@@ -148,7 +144,8 @@ def _calendar_parts(sheet: Sheet, columns: list[str]) -> list[str]:
                 break
             parts.append(found[0])
         if len(parts) > 1 and as_text(spread(sheet.cells[parts[0]])).str.match(r"\d{4}").any():
-            if len(parts) == 5 and is_called(parts[4], "min") and _has_max(columns):
+            has_max = any(is_called(name, "max") for name in columns)
+            if len(parts) == 5 and is_called(parts[4], "min") and has_max:
                 parts.pop()  # the minimum, not the minute
             return parts
     return []
@@ -158,10 +155,6 @@ def _is_heart_rate(sheet: Sheet, name: str) -> bool:
     """Whether a column such as "hr" holds numbers that are neither hours nor clocks like 1530."""
     numbers = pd.Series(rough_numbers(sheet.cells[name]))
     return bool(numbers.median() > 24 and numbers.max() < 300)
-
-
-def _has_max(columns: list[str]) -> bool:
-    return any(is_called(name, "max") for name in columns)
 
 
 def _numeric_clock(sheet: Sheet, date: str, columns: list[str], options: ReadOptions) -> list[str]:
