@@ -180,7 +180,7 @@ class Model:
         past = self.read_history(history, reading)
         plan = self.read_known(known, past, reading)
         drawn = self.draw(n, length, seed, past, given, start, start_time, plan)
-        _warn(drawn.notes)
+        _warn(drawn.notes, decorators=1)
         if self.header.returns == "table":
             return drawn.frame(self.header.space)
         values = drawn.values.astype(np.float32 if self.header.float32 else np.float64)
@@ -214,7 +214,7 @@ class Model:
         past = self.read_history(history, {})
         plan = self.read_known(known, past, {})
         drawn = self.draw(n, length, seed, past, given, start, start_time, plan)
-        _warn(drawn.notes)
+        _warn(drawn.notes, decorators=0)
         return drawn.values
 
     @single_precision()
@@ -274,7 +274,7 @@ class Model:
         columns = self.objective.fill_gaps(table, *self._randomness(seed))
         if kind_of(data) == "table":
             filled = with_gaps_filled(data, table, columns)
-            _warn(unfilled(filled, table))
+            _warn(unfilled(filled, table), decorators=2)
             return filled
         values = np.column_stack(list(columns.values())).reshape(data.shape)
         return _like(data, values)
@@ -492,9 +492,10 @@ class Model:
         return Draws(self.device).seed(seed), np.random.default_rng(seed)
 
 
-def _warn(notes: Iterable[str]) -> None:
+def _warn(notes: Iterable[str], decorators: int) -> None:
+    """Warn at the user's line, which lies beyond the method and its decorators."""
     for note in notes:
-        warnings.warn(note, stacklevel=4)
+        warnings.warn(note, stacklevel=3 + decorators)
 
 
 def history_frame(losses: np.ndarray, names: tuple[str, ...]) -> pd.DataFrame:

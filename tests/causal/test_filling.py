@@ -115,5 +115,6 @@ def test_a_price_meets_the_far_end_of_a_gap_longer_than_a_probe_reaches():
 
 def test_a_gap_that_is_left_is_named():
     prices = stock(0, 100)
-    with pytest.warns(UserWarning, match="left gaps in Yield"):
+    with pytest.warns(UserWarning, match="left gaps in Yield") as caught:
         fit(prices).fill(prices.assign(Yield=prices.Close.shift() / 50))
+    assert caught[-1].filename == __file__

@@ -105,6 +105,15 @@ def test_an_ordinary_plan_does_not_hide_one_unlikely_cell(shop, has_history):
         model.sample(20, seed=0, history=history, known=plan)
 
 
+@pytest.mark.parametrize("method", ["sample", "sample_array"])
+def test_the_warning_of_an_unlikely_cell_points_at_the_caller(shop, method):
+    model, table, days = shop
+    plan = pd.DataFrame({"date": days[:1], "promo": 0, "sky": "dry", "sold": 250})
+    with pytest.warns(UserWarning, match="very unlikely") as caught:
+        getattr(model, method)(20, seed=0, history=table, known=plan)
+    assert caught[-1].filename == __file__
+
+
 def test_a_label_alone_may_be_known(shop):
     model, table, days = shop
     paths = model.sample(
