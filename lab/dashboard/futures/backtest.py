@@ -27,10 +27,9 @@ class Backtester(Job):
         self.about = f"{fan.question.source}, {counted(horizon, 'step')} ahead, by "
         this = f"this model at step {model.header.step:,}"
         asked, unseen = (table, horizon, fan.question.seed), first_unseen(model, table)
-        is_dated = table.times.dtype.kind == "M"
-        is_timed = unseen is not None and isinstance(unseen, np.datetime64) == is_dated
         self._stages: Iterator[Stage | Backtest]
-        if is_timed and np.sum(np.unique(table.times) >= unseen) >= FEWEST_PERIODS * horizon:
+        unseen_times = 0 if unseen is None else np.sum(np.unique(table.times) >= unseen)
+        if unseen_times >= FEWEST_PERIODS * horizon:
             self.about += f"{this}, on rows that it has not seen"
             self._stages = backtest_stages(*asked, model=model)
         else:

@@ -87,8 +87,8 @@ class Backtest:
             For each group, the `loss`, the `naive_loss`, their `loss_ratio`, the `bias`, and the
             bands' `coverage_50` and `coverage_90`. The ratio counts small series as much as large.
         """
-        keys = [by] if isinstance(by, str) else list(by)
-        if not keys or not set(keys) <= set(columns := self.cells.columns[:5]):
+        keys, columns = [by] if isinstance(by, str) else list(by), self.cells.columns[:5]
+        if not keys or not set(keys) <= set(columns):
             raise InputError(f"`by` must be among {some(columns)}, but it is {by!r}.")
         return scores_by(self.cells, keys).drop(columns=["scaled", "scaled_naive"])
 
@@ -219,9 +219,10 @@ def backtest(
 
 
 def first_unseen(model: Model, table: Table) -> Any:
-    """The first time after the model's training data, or None if either has no times."""
+    """The first time after the model's training data, or None if the table has no such times."""
     calendar = model.header.space.calendar
-    return calendar.ticks(1).to_numpy()[0] if table.has_times and calendar.unit != "row" else None
+    is_alike = table.has_times and calendar.is_dated == (table.times.dtype.kind == "M")
+    return calendar.ticks(1).to_numpy()[0] if is_alike and calendar.unit != "row" else None
 
 
 def backtest_stages(
@@ -260,7 +261,7 @@ def backtest_stages(
         table, joint, space = model.read(data, reading), model.joint, model.header.space
         table = read_table(table, ReadOptions(columns=[*space.channels, *table.labels]))
         if (unseen := first_unseen(model, table)) is None:
-            notes.append("Without times, nothing shows that the model has not seen these rows.")
+            notes.append("Without shared times, nothing shows that the rows are new to the model.")
     times = choose_origins(table, horizon, origins, most, unseen)
     table, past = _with_a_past(table, times[0], notes)
     analysis = Analysis(past, kinds)

@@ -274,3 +274,18 @@ def test_a_model_is_not_tested_on_rows_that_it_has_seen(memory):
             run(data[:rows], 3, model=model, origins=origins)
     with pytest.raises(lab.InputError, match="are for a fit"):
         run(data, 3, model=model, joint=True)
+
+
+def test_a_model_is_told_apart_from_data_on_another_kind_of_clock(memory):
+    numbered, model = memory[0][:1100], memory[1]
+    dated = numbered[["y"]].assign(day=pd.date_range("2020-01-01", periods=len(numbered)))
+    assert "Without shared times" in str(run(dated, 3, model=model, n=20))
+    of_dates = lab.fit(dated[:1000], steps=1, progress=False)
+    with pytest.raises(lab.InputError, match="times are dates, but the history's are numbers"):
+        run(numbered, 3, model=of_dates, n=20)
+
+
+@pytest.mark.parametrize("by", [[], "day"])
+def test_scores_are_grouped_only_by_a_key_of_the_cells(memory, by):
+    with pytest.raises(lab.InputError, match="`by` must be among origin"):
+        run(memory[0][:1100], 3, model=memory[1], n=20).scores(by)
