@@ -8,10 +8,10 @@ from plotly.subplots import make_subplots
 from pydantic import Field, PositiveFloat
 
 from lab.experiments.notebook import StepParameters
-from lab.style import DIVERGENCE_COLOURS, PALETTE, styled
+from lab.style import DIVERGENCE_COLOURS, INK, PALETTE, styled
 
 _COLOURS = DIVERGENCE_COLOURS | {"epcfd": PALETTE[2], "moments": PALETTE[3]}
-_TARGET = {"color": "#22303C", "dash": "dot", "width": 2}
+_TARGET = {"color": INK, "dash": "dot", "width": 2}
 
 
 class HestonParameters(StepParameters):

@@ -82,7 +82,7 @@ def fan_figure(
     """
     import plotly.graph_objects as go
 
-    from lab.style import REAL, SYNTHETIC, plain, styled, translucent
+    from lab.style import INK, REAL, SYNTHETIC, plain, styled, translucent
 
     paths, series = channel_paths(futures, channel, series)
     zone = getattr(paths.index, "tz", None)
@@ -111,7 +111,7 @@ def fan_figure(
     if actual is not None:
         later = shown(actual)
         is_ahead = (later.index >= bands.index[0]) & (later.index <= bands.index[-1])
-        line(later[is_ahead], "what happened", "#22303C", 2)
+        line(later[is_ahead], "what happened", INK, 2)
     figure.update_yaxes(title=plain(channel))
     subject = plain(f"{series}'s {channel}" if series else channel)
     return styled(figure, title or f"{paths.shape[1]:,} futures of {subject}")

@@ -12,11 +12,12 @@ from lab.errors import InputError
 from lab.paths.backends import Backend
 from lab.paths.histories import steps_grow_with_level, wanders
 from lab.paths.two_sample import BLOCKS, MIN_WINDOWS, Maps, TwoSampleResult, two_sample_test
+from lab.scores.samples import named_windows
 from lab.scores.view import View
 from lab.tables.space.analysis import Analysis
 from lab.tables.space.parts import Track
 from lab.tables.table import Series, Table
-from lab.tables.windows import Windows, default_window
+from lab.tables.windows import default_window
 
 
 @dataclass(frozen=True)
@@ -187,11 +188,7 @@ def _cohorts(x: _Side, y: _Side, view: View) -> list[np.ndarray]:
 
 
 def _disjoint_windows(table: Table, name: str, channels: tuple[str, ...], length: int) -> _Side:
-    try:
-        stack = table.stack_of(channels)
-        windows = Windows.cut([stack.values], table, length, at_least=1)
-    except InputError as error:
-        raise InputError(f"In {name}: {error}") from error
+    windows = named_windows(table, name, channels, length)
     starts = windows.disjoint()
     if len(starts) < MIN_WINDOWS:
         raise InputError(
@@ -200,5 +197,4 @@ def _disjoint_windows(table: Table, name: str, channels: tuple[str, ...], length
         )
     if not table.short:  # histories side by side, such as tickers, move together
         starts = starts[np.argsort(table.times[starts], kind="stable")]
-    notes = [f"In {name}: {note}" for note in windows.notes]
-    return _Side(table, windows.take(starts), stack.series[starts], notes)
+    return _Side(table, windows.take(starts), table.stack.series[starts], list(windows.notes))

@@ -47,12 +47,8 @@ class Side:
         cls, table: Table, role: str, view: View, window: int, rng: np.random.Generator
     ) -> Self:
         """`role` names the table in errors and notes."""
-        try:
-            every = raw_windows(table, view.channels, window)
-        except InputError as error:
-            raise InputError(f"In the {role} data: {error}") from error
-        notes = tuple(f"In the {role} data: {note}" for note in every.notes)
-        return cls.of(table, replace(every, notes=notes), view, rng)
+        every = named_windows(table, f"the {role} data", view.channels, window)
+        return cls.of(table, every, view, rng)
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -165,6 +161,15 @@ def with_channels(table: Table, channels: tuple[str, ...]) -> Table:
 def raw_windows(table: Table, channels: tuple[str, ...], length: int) -> Windows:
     """Every window of these channels, in the data's units."""
     return Windows.cut([table.stack_of(channels).values], table, length, at_least=1)
+
+
+def named_windows(table: Table, name: str, channels: tuple[str, ...], length: int) -> Windows:
+    """`raw_windows`, whose errors and notes say that they are of the table `name`."""
+    try:
+        windows = raw_windows(table, channels, length)
+    except InputError as error:
+        raise InputError(f"In {name}: {error}") from error
+    return replace(windows, notes=tuple(f"In {name}: {note}" for note in windows.notes))
 
 
 def windows_table(windows: np.ndarray, channels: tuple[str, ...]) -> Table:

@@ -60,16 +60,19 @@ class View:
         return steady
 
     @property
+    def prices(self) -> list[int]:
+        """The first column of everything that wanders."""
+        return [at for at in self.where("return", "walk") if self.columns[at].position == 0]
+
+    @property
     def price_names(self) -> list[str]:
         """The channels that `price_returns` are of."""
-        moving = (self.columns[index] for index in self.where("return", "walk"))
-        return [self.channels[column.part.channel] for column in moving if column.position == 0]
+        return [self.channels[self.columns[index].part.channel] for index in self.prices]
 
     def price_returns(self, viewed: np.ndarray) -> np.ndarray:
         """(B, T', prices): the close-to-close change of everything that wanders."""
         steady, returns = self.steady(viewed), []
-        for index in self.where("return", "walk"):
-            if (column := self.columns[index]).position == 0:  # a bar's gap has its body beside it
-                count = max(1, sum(column.part.summed))
-                returns.append(steady[..., index : index + count].sum(axis=-1))
+        for index in self.prices:  # a bar's gap has its body beside it
+            count = max(1, sum(self.columns[index].part.summed))
+            returns.append(steady[..., index : index + count].sum(axis=-1))
         return np.stack(returns, axis=-1) if returns else steady[..., :0]

@@ -30,9 +30,8 @@ class ChannelSample:
 def channels(view: View, windows: np.ndarray) -> dict[str, ChannelSample]:
     """By name, from (B, T, channels) in the data's units. A price is compared by its returns."""
     viewed, shown = view(windows), {}
-    moving = [index for index in view.where("return", "walk") if view.columns[index].position == 0]
     all_moves = np.moveaxis(view.price_returns(viewed), -1, 0)
-    for index, name, moves in zip(moving, view.price_names, all_moves, strict=True):
+    for index, name, moves in zip(view.prices, view.price_names, all_moves, strict=True):
         column = view.columns[index]
         if column.kind == "walk":
             paths = viewed[:PATHS_SHOWN, :, index]

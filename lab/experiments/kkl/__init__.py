@@ -8,7 +8,8 @@ import plotly.graph_objects as go
 from numpy.typing import ArrayLike
 from plotly.subplots import make_subplots
 
-from lab.style import PALETTE, styled, translucent
+from lab.scores.report.figures import band
+from lab.style import PALETTE, styled
 
 
 class Curve(TypedDict):
@@ -85,20 +86,11 @@ def band_panels(panels: Figures, title: str, x_title: str, log_x: bool = False) 
         legend = f"legend{index + 2}"
         for curve, colour in zip(curves, PALETTE, strict=False):
             x, mean, sd = np.array([curve["x"], curve["mean"], curve["spread"]], "f4")
-            band = go.Scatter(
-                x=np.r_[x, x[::-1]],
-                y=np.r_[mean + sd, (mean - sd).clip(0)[::-1]],
-                mode="none",
-                fill="toself",
-                fillcolor=translucent(colour, 0.12),
-                hoverinfo="skip",
-                showlegend=False,
-            )
+            shade = band(x, mean + sd, (mean - sd).clip(0), colour, 0.12).update(showlegend=False)
             line = go.Scatter(x=x, y=mean, mode="lines", line_color=colour, name=curve["label"])
-            for trace in (band, line):
-                figure.add_trace(
-                    trace.update(legend=legend, legendgroup=f"{index}{colour}"), **place
-                )
+            for trace in (shade, line):
+                trace.update(legend=legend, legendgroup=f"{index}{colour}")
+                figure.add_trace(trace, **place)
         axes = figure.get_subplot(**place)
         corner = {"x": axes.xaxis.domain[1] + 0.005, "y": axes.yaxis.domain[1], "yanchor": "top"}
         figure.update_layout({legend: {**corner, "xanchor": "left", "tracegroupgap": 0}})

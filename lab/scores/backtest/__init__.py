@@ -1,8 +1,9 @@
 """`lab.backtest`: fit on the past, forecast from many later origins, and score what happened."""
 
 from collections.abc import Generator, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Unpack
 
 import numpy as np
@@ -16,11 +17,11 @@ from lab.gans import Model, Training, load
 from lab.progress import progress_bar
 from lab.scores.backtest.naive import LEVELS, seasonal_naive
 from lab.scores.backtest.risk import FILTERED, MODEL, Portfolio, risk_frame, risk_scores, tails
-from lab.scores.backtest.rolling import FEWEST_ROWS, Rolling, choose_origins, stretches
+from lab.scores.backtest.rolling import FEWEST_ROWS, Rolling, choose_origins
 from lab.scores.backtest.verdict import FEWEST_PERIODS, judge, scored, scores_by
 from lab.tables.reading import ReadKeywords, ReadOptions, read_table
 from lab.tables.space.analysis import Analysis
-from lab.tables.table import Table
+from lab.tables.table import Series, Table
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -212,8 +213,21 @@ def backtest(
     >>> list(result.scores("step").index), len(result.to_frame())
     ([1, 2, 3], 15)
     """
-    settings = origins, joint, weights, model, n, steps, kinds, device, progress
-    *_, result = backtest_stages(data, horizon, seed, *settings, **reading)
+    *_, result = backtest_stages(
+        data,
+        horizon,
+        seed,
+        origins=origins,
+        joint=joint,
+        weights=weights,
+        model=model,
+        n=n,
+        steps=steps,
+        kinds=kinds,
+        device=device,
+        progress=progress,
+        **reading,
+    )
     assert isinstance(result, Backtest)
     return result
 
@@ -229,6 +243,7 @@ def backtest_stages(
     data: Any,
     horizon: int,
     seed: int,
+    *,
     origins: Any = None,
     joint: bool | None = None,
     weights: Any = None,
@@ -310,15 +325,11 @@ def backtest_stages(
 def _with_a_past(table: Table, origin: Any, notes: list[str]) -> tuple[Table, Table]:
     """The series that have enough rows up to the first `origin`, and just those rows of them."""
     known = np.bincount(table.stack.series, table.times <= origin).astype(int)
-    firsts = table.lengths.cumsum() - table.lengths
     is_old = known >= min(FEWEST_ROWS, known.max())
     if late := [one.name for one, old in zip(table.series, is_old, strict=True) if not old]:
         notes.append(f"Left out, with too few rows before the first origin: {some(late)}.")
-    whole_series, past = (
-        stretches(table, firsts[is_old], (firsts + rows - 1)[is_old])
-        for rows in (table.lengths, known)
-    )
-    return whole_series, past
+    table = replace(table, series=tuple(compress(table.series, is_old)))
+    return table, replace(table, series=tuple(map(Series.head, table.series, known[is_old])))
 
 
 def _forecasts(

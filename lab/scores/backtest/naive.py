@@ -5,6 +5,7 @@ import pandas as pd
 
 from lab.scores.backtest.rolling import Rolling
 from lab.tables.calendar import DAY, WEEK, Calendar
+from lab.tables.stack import log_if
 
 LEVELS = np.arange(1, 20) / 20
 MOST_ERRORS = 5000  # the latest of each series
@@ -30,8 +31,7 @@ def seasonal_naive(rolling: Rolling, channel: int, is_price: bool) -> tuple[int,
     Quantiles add each series' own errors of that time, with both signs, and in logs for a price.
     """
     table, ticks, steps = rolling.table, rolling.ticks, np.arange(1, rolling.horizon + 1)
-    column, series = table.stack.values[:, channel], table.stack.series
-    column = np.log(np.where(column > 0, column, np.nan)) if is_price else column
+    column, series = log_if(is_price, table.stack.values[:, channel]), table.stack.series
     past = np.flatnonzero((table.times <= rolling.origins[0]) & np.isfinite(column))
     past = pd.Series(past).groupby(series[past]).tail(MOST_ERRORS).to_numpy()
     longest = pd.Series(ticks[past]).groupby(series[past]).agg(np.ptp).median() // 2

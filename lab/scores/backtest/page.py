@@ -11,13 +11,13 @@ from lab import style
 from lab.scores.backtest import Backtest
 from lab.scores.backtest.risk import LEVELS, MODEL
 from lab.scores.backtest.verdict import scores_by
-from lab.scores.report.figures import Chart
+from lab.scores.report.figures import Chart, band
 from lab.scores.report.page import render
 from lab.tables.zones import local_times
 
 MOST_FANS, FORECASTS_SHOWN, STEPS_SHOWN = 6, 4, 100
 HAPPENED, NAIVE = "what happened", "seasonal naive"
-_COLOURS = {MODEL: style.SYNTHETIC, HAPPENED: "#22303C", "ideal": style.MUTED}
+_COLOURS = {MODEL: style.SYNTHETIC, HAPPENED: style.INK, "ideal": style.MUTED}
 _SHARES = {"tickformat": ".0%"}
 
 
@@ -37,7 +37,7 @@ def charts_of(backtest: Backtest) -> dict[str, list[Chart]]:
     if len(steps := means.index) > 1:
         losses = [_line(MODEL, steps, means.scaled), _line(NAIVE, steps, means.scaled_naive)]
         held = [_line("ideal", steps[[0, -1]], [share] * 2) for share in (0.5, 0.9)]
-        held += [_line(MODEL, steps, means[band]) for band in ("coverage_50", "coverage_90")]
+        held += [_line(MODEL, steps, means[name]) for name in ("coverage_50", "coverage_90")]
         axis = {"title": "steps ahead"}
         found["Loss and coverage"][:0] = [
             Chart("Loss, where naive's mean is 1", losses, axis, {"rangemode": "tozero"}),
@@ -68,9 +68,7 @@ def _fans(cells: pd.DataFrame, horizon: int) -> Iterator[Chart]:
         own, traces = own.assign(time=local_times(pd.Index(own.time))), []
         for _, fan in own.groupby(own.origin if horizon > 1 else own.step):
             for low, high, opacity in (("q05", "q95", 0.18), ("q25", "q75", 0.25)):
-                x, y = np.r_[fan.time, fan.time[::-1]], np.r_[fan[low], fan[high][::-1]]
-                fill = {"fill": "toself", "fillcolor": style.translucent(style.SYNTHETIC, opacity)}
-                traces.append(go.Scatter(x=x, y=y, mode="none", hoverinfo="skip", **fill))
+                traces.append(band(fan.time, fan[low], fan[high], style.SYNTHETIC, opacity))
             traces.append(_line(MODEL, fan.time, fan.q50, line_width=1.2))
             traces.append(_line(HAPPENED, fan.time, fan.actual, line_width=1.2))
         yield Chart(name, traces)

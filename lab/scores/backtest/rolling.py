@@ -68,7 +68,7 @@ def _places(table: Table, origins: Any) -> np.ndarray:
     return np.unique([stop - 1 for _, stop in places])
 
 
-def stretches(table: Table, starts: np.ndarray, lasts: np.ndarray) -> Table:
+def _stretches(table: Table, starts: np.ndarray, lasts: np.ndarray) -> Table:
     """A table with a series for the rows from each of `starts` up to and with each of `lasts`."""
     stack = table.stack
     ends = zip(stack.series[lasts], stack.step[lasts] + 1, stack.step[starts], strict=True)
@@ -149,7 +149,7 @@ class Rolling:
             most = max(1, VALUES_AT_ONCE // (size * len(alike[0])))
             for first in range(0, len(alike), most):
                 cases = np.concatenate(alike[first : first + most])
-                history = stretches(table, cases - stack.step[cases].clip(max=reach - 1), cases)
+                history = _stretches(table, cases - stack.step[cases].clip(max=reach - 1), cases)
                 own_seed = int(rng.integers(2**32))
                 drawn = model.sample_array(n, self.horizon, own_seed, history=history)
                 yield cases, drawn.reshape(n, len(cases), self.horizon, -1)

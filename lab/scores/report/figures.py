@@ -16,6 +16,7 @@ from lab.scores.report.measures import Panel
 from lab.scores.samples import REAL, SYNTHETIC, Side
 from lab.tables.space.rounding import significant
 from lab.tables.stack import finite
+from lab.tables.windows import Windows
 
 _MOST_CHARTS, _LAGS, _BINS = 12, 10, 40
 _COLOURS = {"real": style.REAL, SYNTHETIC: style.SYNTHETIC, HELD_OUT: style.PALETTE[2]}
@@ -54,6 +55,13 @@ def combined(charts: list[Chart]) -> go.Figure:
     figure.update_yaxes(showticklabels=False, selector={"type": "category"})
     figure.update_yaxes(showticklabels=True, col=1)
     return style.styled(figure, height=220 * rows + 90)
+
+
+def band(x: Any, one: Any, other: Any, colour: str, opacity: float) -> go.Scatter:
+    """The shaded area between two curves over `x`."""
+    outline = go.Scatter(x=np.r_[x, x[::-1]], y=np.r_[one, other[::-1]], mode="none")
+    fill = style.translucent(colour, opacity)
+    return outline.update(fill="toself", fillcolor=fill, hoverinfo="skip")
 
 
 def charts_of(report: Report, real_rows: bool) -> dict[str, list[Chart]]:
@@ -118,8 +126,7 @@ def _examples(report: Report, sides: Mapping[str, Side], length: int) -> Iterato
     for side, own in sides.items():
         starts = own.starts
         if length > own.every.length:  # a missing cell shows as a break in the line
-            stack = own.table.stack
-            starts = np.flatnonzero(stack.step + length <= stack.lengths[stack.series])
+            starts = Windows.with_gaps(own.table.stack, length).starts
             starts = starts[np.isfinite(own.every.rows[starts]).all(axis=1)]
         paths[side] = own.every.rows[rng.permutation(starts)[:8, None] + np.arange(length)]
     for name in sorted(parts, key=lambda name: -gaps.get(name, 0))[:3]:
@@ -184,17 +191,15 @@ def _prices(
 
 def _curves(panel: Panel) -> list[Chart]:
     """Curves over the bins of a cycle, such as the months, or over numbers of steps."""
-    title, x, real, synthetic, band = panel
+    title, x, real, synthetic, ends = panel
     xaxis: dict[str, Any] = {"nticks": 5, "tickangle": 0}
     if isinstance(x, list):
         x = np.array([label[:3] if label.isalpha() else label for label in x])
     else:
         xaxis |= {"title": "steps", "rangemode": "tozero"}
     lines = [_line("real", x, real, **_DOTS), _line(SYNTHETIC, x, synthetic, **_DOTS)]
-    if band is not None:
-        outline = go.Scatter(x=np.r_[x, x[::-1]], y=np.r_[band[0], band[1, ::-1]], mode="none")
-        fill = style.translucent(style.REAL, 0.15)
-        lines.insert(0, outline.update(fill="toself", fillcolor=fill, hoverinfo="skip"))
+    if ends is not None:
+        lines.insert(0, band(x, ends[0], ends[1], style.REAL, 0.15))
     return [Chart(title, lines, xaxis)]
 
 

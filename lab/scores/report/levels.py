@@ -122,14 +122,12 @@ def _is_shifted(real: TableRows, sample: TableRows, channel: Channel) -> bool:
 
     The two part only at another level, where a price would have kept its returns.
     """
-    step, ratio = (
-        abs(
-            np.log(
-                np.nanmean(np.abs(sample.changes(seen))) / np.nanmean(np.abs(real.changes(seen)))
-            )
-        )
-        for seen in (channel._replace(log=False), channel)
-    )
+
+    def gap(seen: Channel) -> float:
+        drawn, own = (np.nanmean(np.abs(rows.changes(seen))) for rows in (sample, real))
+        return abs(np.log(drawn / own))
+
+    step, ratio = gap(channel._replace(log=False)), gap(channel)
     return not channel.is_named_price and not (ratio < max(2 * step, 0.3))
 
 
