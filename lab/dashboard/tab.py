@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from lab.dashboard.transfers import READING_LABELS, Download, Picker
-from lab.dashboard.widgets import LOOK, Text, button, column
+from lab.dashboard.widgets import Text, button, column
 from lab.dashboard.worker import Job, Worker
 from lab.errors import InputError
 
@@ -33,8 +33,8 @@ class Tab(ABC):
         self.worker, self.controls = Worker(job, period), controls
         for control in controls.values():
             control.listeners.append(self.configure)
-        self.status, self.alert = Text(role="status", **LOOK), Text(role="alert", **LOOK)
-        self.notes, self.results = Text(role="note", **LOOK), column(transition="opacity .2s .3s")
+        self.status, self.alert = Text("status"), Text("alert")
+        self.notes, self.results = Text("note"), column(transition="opacity .2s .3s")
         self._opened, self._activity = False, "idle"
         self._drawn = self._described = self._mode = None
         self._described_at = 0.0

@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
+import pandas as pd
 import param
 from panel.custom import JSComponent
 
@@ -19,6 +20,7 @@ from lab.dashboard.widgets import ASSETS, LOOK, STYLE, Menu, row
 from lab.dashboard.worker import plain_message
 from lab.errors import InputError
 from lab.tables.options import ReadOptions, option
+from lab.tables.writing import csv_text
 
 MAX_MEGABYTES = 15  # in base64, this still fits one of Bokeh's websocket messages
 MAX_BYTES = MAX_MEGABYTES * 1_000_000
@@ -38,6 +40,7 @@ _MENUS: dict[str, dict[str, Any]] = {
 }
 
 Contents = TypeVar("Contents")
+Offer = Callable[[], bytes | str | pd.DataFrame]  # a frame is saved as CSV
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,11 +206,11 @@ class Download(JSComponent):
 
     def __init__(self, label: str, filename: str, reword: Callable[[str], str]) -> None:
         super().__init__(label=label, filename=filename, **LOOK)
-        self._offers: dict[int, Callable[[], bytes | str]] = {}
+        self._offers: dict[int, Offer] = {}
         self._reword = reword
         self.on_msg(self._clicked)
 
-    def offer(self, contents: Callable[[], bytes | str] | None) -> None:
+    def offer(self, contents: Offer | None) -> None:
         ticket = max(self._offers, default=0) + 1
         if contents:
             self._offers[ticket] = contents
@@ -218,6 +221,7 @@ class Download(JSComponent):
         if ticket not in self._offers:
             raise InputError("The page had fallen behind the work. Click again.")
         made = self._offers[ticket]()
+        made = csv_text(made) if isinstance(made, pd.DataFrame) else made
         return made.encode() if isinstance(made, str) else made
 
     async def _clicked(self, event: Any) -> None:

@@ -19,6 +19,7 @@ from panel.viewable import Viewable
 
 from lab.devices import available_devices, device_name, resolve_device
 from lab.errors import InputError
+from lab.tables.space.rounding import significant
 
 ASSETS = Path(__file__).parent / "assets"
 STYLE = (ASSETS / "style.css").read_text("utf-8")
@@ -36,6 +37,9 @@ class Text(JSComponent):
     role = param.String(doc="note, heading, key, reading, status or alert")
 
     _esm = ASSETS / "text.js"
+
+    def __init__(self, role: str) -> None:
+        super().__init__(role=role, **LOOK)
 
 
 class Control:
@@ -72,8 +76,8 @@ class Control:
 
 
 class TextBox(Control):
-    def __init__(self, label: str, text: str = "", placeholder: str = "automatic") -> None:
-        box = TextInput(title=label, value=text, placeholder=text or placeholder, **LOOK)
+    def __init__(self, label: str, text: str = "") -> None:
+        box = TextInput(title=label, value=text, placeholder=text or "automatic", **LOOK)
         super().__init__(label, box)
         self._typing = False
         box.on_change("value_input", self._keyed)
@@ -156,7 +160,7 @@ def button(label: str, press: Callable[[], None], kind: Any = "default") -> Butt
 
 def rounded(number: float, digits: int = 3) -> str:
     """`number` for reading: 2,790 rather than 2.79e+03."""
-    return f"{float(f'{number:.{digits}g}'):,g}"
+    return f"{significant(number, digits):,g}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -21,7 +21,6 @@ from lab.dashboard.tab import Activity, SteppedTab
 from lab.dashboard.transfers import Picker
 from lab.dashboard.widgets import LOOK, Control, Menu, NumberBox, Text, button, rounded
 from lab.devices import device_name
-from lab.tables.writing import csv_text
 
 STEPS_PER_SECOND = 30  # at most: a faster race would be over before it could be watched
 
@@ -60,16 +59,16 @@ class FlowsTab(SteppedTab):
         self.points_download = self.download("Download points", "points.csv")
 
         self.arenas = {name: Arena(name, arena_height) for name in DIVERGENCES}
-        self.readings = {name: Text(role="reading", **LOOK) for name in DIVERGENCES}
+        self.readings = {name: Text("reading") for name in DIVERGENCES}
         self.values, self.distances = Curves("value"), Curves("w2")
-        self.distances_are = Text(role="note", **LOOK)
+        self.distances_are = Text("note")
 
     def settings(self, **values: Any) -> RaceSettings:
         used = {name: value for name, value in values.items() if name not in self._unused()}
         return RaceSettings(count=used.pop("count", self._default_count()), **used)
 
     def draw(self, frame: RaceFrame | None) -> None:
-        self.points_download.offer((lambda: csv_text(frame.moment.table())) if frame else None)
+        self.points_download.offer(frame.moment.table if frame else None)
         for arena in self.arenas.values():
             arena.draw(frame)
 

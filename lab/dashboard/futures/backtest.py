@@ -7,7 +7,7 @@ import numpy as np
 from lab.dashboard.futures.components import ProgressBar
 from lab.dashboard.futures.forecast import Fan
 from lab.dashboard.transfers import Download
-from lab.dashboard.widgets import LOOK, Text, button, counted
+from lab.dashboard.widgets import Text, button, counted
 from lab.dashboard.worker import Job, Worker
 from lab.scores.backtest import Backtest, Stage, backtest_stages, first_unseen
 from lab.scores.backtest.verdict import FEWEST_PERIODS
@@ -60,15 +60,17 @@ class BacktestPanel:
         self.stop_button = button("Stop", self.stop)
         self.page = Download("Open the backtest", "backtest.html", reword)
         self.bar = ProgressBar()
-        self.verdict, self.status = Text(role="heading", **LOOK), Text(role="status", **LOOK)
+        self.verdict, self.status = Text("heading"), Text("status")
         self.worker: Worker | None = None
+        self._job: Backtester | None = None
         self._fan: Fan | None = None
         self._reword, self._shown = reword, object()
 
     def run(self) -> None:
         if self._fan:
             self.stop()
-            self.worker = Worker(Backtester(self._fan))
+            self._job = Backtester(self._fan)
+            self.worker = Worker(self._job)
             self.worker.start()
 
     def stop(self) -> None:
@@ -78,9 +80,9 @@ class BacktestPanel:
     def follow(self, fan: Fan | None) -> None:
         """The next run is of `fan`. One of another model or table is dropped."""
         self._fan = fan if fan and fan.model.continues else None
-        if fan and (job := self._job) and not job.is_about(fan):
+        if fan and self._job and not self._job.is_about(fan):
             self.stop()
-            self.worker = None
+            self.worker = self._job = None
 
     def refresh(self) -> bool:
         """Bring the panel up to date, and return whether anything changed."""
@@ -99,11 +101,6 @@ class BacktestPanel:
             news = self._reword(error) or _news(frame, running)
             self.status.text = f"{news}\nThe backtest is of {job.about}."
         return True
-
-    @property
-    def _job(self) -> Backtester | None:
-        job = self.worker.job if self.worker else None
-        return job if isinstance(job, Backtester) else None
 
 
 def _news(frame: Stage | Backtest | None, running: bool) -> str:

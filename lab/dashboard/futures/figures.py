@@ -15,13 +15,13 @@ from lab.dashboard.futures.paths import Futures
 from lab.dashboard.futures.scenario import Known
 from lab.dashboard.widgets import ASSETS
 from lab.gans.futures import LEVELS, PATHS_SHOWN
-from lab.style import MUTED, REAL, SYNTHETIC
+from lab.style import INK, MUTED, REAL, SYNTHETIC
 
 _MOST_POINTS = 5_000  # in the whole series' line; a longer series is thinned
 _LEAST_PAST = 10  # rows; the close view looks back as far as it looks ahead
 # Solid tints, widest first. Translucent bands add up in the chart, but not in its key.
 _BANDS = {(0.01, 0.99): "#FBEBDD", (0.05, 0.95): "#F4CBAA", (0.25, 0.75): "#E9A06A"}
-_PLAIN, _SINGLE, _PIN, _UNUSUAL = "#E4E8EC", "#7A3500", "#22303C", "#A23B72"
+_PLAIN, _SINGLE, _PIN, _UNUSUAL = "#E4E8EC", "#7A3500", INK, "#A23B72"
 _BOX = _BANDS[0.25, 0.75]
 _OUTLINED = ("0.05", "0.5", "0.95")  # of the plain fan, where the scenario's hides it
 # A double click begins with a tap, which counts only if Bokeh's 300 ms pass without a second.

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,6 @@ from lab.errors import InputError
 from lab.gans import Model, load
 from lab.paths.selection import select
 from lab.scores import evaluate
-from lab.tables.options import ReadOptions
 from lab.tables.sample import Request
 from lab.tables.table import Series, Table
 from lab.tables.zones import local_times
@@ -64,7 +62,7 @@ class Question:
     def history(self) -> Table | None:
         if self.last is None:
             return None
-        table = _only(chosen_table(self.source, self.model), self.names)
+        table = only(chosen_table(self.source, self.model), self.names)
         counts = np.bincount(table.stack.series, table.times <= self.last).astype(int)
         kept = map(Series.head, table.series, counts)
         return replace(table, series=tuple(series for series in kept if len(series.values)))
@@ -165,7 +163,7 @@ class Forecaster(Job):
         model = self._on_device(settings.model, settings.device)
         table = chosen_table(settings.history, model)
         series = next((one for one in table.series if one.name == settings.series), table.series[0])
-        own, columns = _only(table, (series.name,)), model_columns(model)
+        own, columns = only(table, (series.name,)), model_columns(model)
         column = settings.channel if settings.channel in columns else _main_channel(columns)
         real, group = _real(own, model, column), table if model.joint else own
         names, plan = {one.name for one in group.series}, None
@@ -226,15 +224,12 @@ def _answer(question: Question, known: frozenset) -> Futures | str:
 
 
 def _on_device(chosen: Model | Upload, device: str) -> Model:
-    saved = chosen.read(_read_model) if isinstance(chosen, Upload) else chosen
-    return Model(saved.header.model_copy(update={"returns": "table"}), saved.tensors, device)
+    if isinstance(chosen, Upload):
+        chosen = chosen.read(lambda path, _: load(path, "cpu"), key="model")
+    return Model(chosen.header.model_copy(update={"returns": "table"}), chosen.tensors, device)
 
 
-def _read_model(path: Path, _: ReadOptions) -> Model:
-    return load(path, "cpu")
-
-
-def _only(table: Table, names: tuple[str, ...]) -> Table:
+def only(table: Table, names: tuple[str, ...]) -> Table:
     return replace(table, series=tuple(one for one in table.series if one.name in names))
 
 

@@ -19,9 +19,8 @@ from lab.dashboard.tab import Activity, Tab
 from lab.dashboard.tables import built_in
 from lab.dashboard.training.tab import TrainingTab
 from lab.dashboard.transfers import Picker
-from lab.dashboard.widgets import LOOK, Menu, NumberBox, Text, TextBox, button, card, counted
+from lab.dashboard.widgets import Menu, NumberBox, Text, TextBox, button, card, counted
 from lab.tables.known import SPELLING
-from lab.tables.writing import csv_text
 from lab.tables.zones import local_times
 
 _TRAINED, _TRAINING_DATA, _NO_PLAN = "From the Training tab", "The Training tab's data", "None"
@@ -59,7 +58,7 @@ class FuturesTab(Tab):
         self.clear_button = button("Clear the scenario", self.clear)
         self.whole = SeriesChart("whole series", lambda x, _: self.choose(x))
         self.fan = FanChart(self.click, self.drag)
-        self.caption, self.warning = Text(role="reading", **LOOK), Text(role="alert", **LOOK)
+        self.caption, self.warning = Text("reading"), Text("alert")
         self.chips, self.sketches, self.answers = Chips(), Sketches(), card()
         self.answers.visible = False
         self.chips.on_msg(lambda event: self.use_chip(**event.data))
@@ -113,13 +112,9 @@ class FuturesTab(Tab):
         # A download is never of the scenario before the one on show.
         ready = frame if frame and known == frame.known else None
         futures = ready and ready.futures
-        self.sample_download.offer((lambda: csv_text(futures.frame)) if futures else None)
-        self.few_download.offer(
-            (lambda: csv_text(ready.chosen_paths())) if ready and futures else None
-        )
-        self.known_download.offer(
-            (lambda: csv_text(ready.known_frame())) if ready and ready.known else None
-        )
+        self.sample_download.offer((lambda: futures.frame) if futures else None)
+        self.few_download.offer(ready.chosen_paths if ready and futures else None)
+        self.known_download.offer(ready.known_frame if ready and ready.known else None)
         if activity == "preparing":
             return
         self.warning.text = self.reword("\n".join(self._warnings(frame))) if frame else ""

@@ -1,15 +1,15 @@
 """The cells of a real series that its model finds most unusual: finding and listing them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from lab.dashboard.futures.components import Chips
-from lab.dashboard.futures.forecast import Fan, written
-from lab.dashboard.widgets import LOOK, Text
+from lab.dashboard.futures.forecast import Fan, only, written
+from lab.dashboard.widgets import Text
 from lab.dashboard.worker import Job, Worker
 from lab.gans import Model
 from lab.tables.space.rounding import significant
@@ -43,8 +43,7 @@ class Scorer(Job):
 
     def configure(self, fan: Fan) -> None:
         if self.found(fan) is None:
-            own = tuple(series for series in fan.table.series if series.name == fan.name)
-            unusual = most_unusual(fan.model, replace(fan.table, series=own))
+            unusual = most_unusual(fan.model, only(fan.table, (fan.name,)))
             self.frame = fan.model, fan.table, self._scored(fan) | {fan.name: unusual}
 
     def found(self, fan: Fan) -> Unusual | None:
@@ -67,11 +66,7 @@ class UnusualPanel:
         pick: Callable[[Fan, Any, str], None],
     ) -> None:
         self._scorer, self._markers, self._pick = Scorer(), markers, pick
-        self.worker, self.chips, self.note = (
-            Worker(self._scorer),
-            Chips(),
-            Text(role="note", **LOOK),
-        )
+        self.worker, self.chips, self.note = Worker(self._scorer), Chips(), Text("note")
         self.chips.on_msg(lambda event: self.pick(event.data["key"]))
         self._fan: Fan | None = None
         self._unusual: Unusual | None = None

@@ -1,19 +1,20 @@
 """The charts of a training run: its losses, its critic's view, and real and generated windows."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from bokeh.models import NumeralTickFormatter
 
 from lab.dashboard.charts import Chart, fill, fill_paths, source, span, step_span
-from lab.dashboard.widgets import LOOK, Text, card, words
+from lab.dashboard.widgets import Text, card, words
 from lab.paths import CharacteristicCurves
 from lab.paths.characteristic import SCALES
 from lab.scores.view import View
-from lab.style import PALETTE, REAL, SYNTHETIC
+from lab.style import INK, PALETTE, REAL, SYNTHETIC
 
 PATHS_SHOWN = 16
-RECONSTRUCTED = PALETTE[2]
+_RECONSTRUCTED: dict[str, Any] = {"color": PALETTE[2], "line_dash": [4, 3], "line_width": 2.2}
 _BINS = 40
 
 
@@ -34,16 +35,13 @@ def channels(view: View, windows: np.ndarray) -> dict[str, ChannelSample]:
     for index, name, moves in zip(view.prices, view.price_names, all_moves, strict=True):
         column = view.columns[index]
         if column.kind == "walk":
-            paths = viewed[:PATHS_SHOWN, :, index]
-            shown[column.name] = ChannelSample(
-                paths, column.name, moves, f"changes of {column.name}"
-            )
+            name, paths = column.name, viewed[:PATHS_SHOWN, :, index]
+            paths_are, moves_are = name, f"changes of {name}"
         else:
             unit = "log return" if getattr(column.part, "log", True) else "change"
             paths = np.pad(moves[:PATHS_SHOWN].cumsum(1), ((0, 0), (1, 0)))
-            shown[name] = ChannelSample(
-                paths, f"{name}, {unit} so far", moves, f"{unit}s of {name}"
-            )
+            paths_are, moves_are = f"{name}, {unit} so far", f"{unit}s of {name}"
+        shown[name] = ChannelSample(paths, paths_are, moves, moves_are)
     for index in view.where("level", "volume", "wick"):
         name, values = view.columns[index].name, viewed[..., index]
         shown[name] = ChannelSample(values[:PATHS_SHOWN], name, values, name)
@@ -56,8 +54,8 @@ class LossChart(Chart):
     def __init__(self, slot: int, height: str) -> None:
         super().__init__("step")
         self._data = source(f"loss {slot}", "step", "loss")
-        self.plot.line("step", "loss", source=self._data, color="#22303C", line_width=1.5)
-        self.caption = Text(role="heading", **LOOK)
+        self.plot.line("step", "loss", source=self._data, color=INK, line_width=1.5)
+        self.caption = Text("heading")
         self.view = card(self.caption, self.framed(height), width=250)
 
     def draw(self, name: str, steps: np.ndarray, losses: np.ndarray) -> None:
@@ -80,7 +78,7 @@ class CriticChart(Chart):
             self.plot.varea("scale", low, high, source=self._data, color=colour, alpha=0.18)
             self.plot.line("scale", curve, source=self._data, color=colour, line_width=2)
         self.look_at((0, SCALES[-1]), (-1.05, 1.05))
-        self.title, self.caption = Text(role="heading", **LOOK), Text(role="reading", **LOOK)
+        self.title, self.caption = Text("heading"), Text("reading")
         parts = self.title, self.caption, self.framed(height), words(about, size=11)
         self.view = card(*parts, width=250)
 
@@ -100,22 +98,16 @@ class ComparisonCharts:
     def __init__(self) -> None:
         self.real, self.generated = Chart("step"), Chart("step")
         self.marginals = Chart()
-        self.captions = [Text(role="reading", **LOOK) for _ in range(3)]
-        self.key = Text(role="key", **LOOK)
+        self.captions = [Text("reading") for _ in range(3)]
+        self.key = Text("key")
         self._shown: ChannelSample | None = None
-        self._paths = {
-            name: source(f"{name} paths", "time", "value")
-            for name in ("real", "generated", "reconstructed")
-        }
+        self._paths = {}
         for chart, name, style in (
             (self.real, "real", {"color": REAL, "alpha": 0.6}),
             (self.generated, "generated", {"color": SYNTHETIC, "alpha": 0.7}),
-            (
-                self.real,
-                "reconstructed",
-                {"color": RECONSTRUCTED, "line_dash": [4, 3], "line_width": 2.2},
-            ),
+            (self.real, "reconstructed", _RECONSTRUCTED),
         ):
+            self._paths[name] = source(f"{name} paths", "time", "value")
             chart.plot.line("time", "value", source=self._paths[name], **style)
         self._shares = source("marginals", "value", "real", "generated")
         plot = self.marginals.plot

@@ -197,13 +197,11 @@ class TrainingJob(Job):
             if self.frame.has_maps:
                 curves = self._curves(model, model.objective)
                 if held:  # the run may have moved to another device
-                    held = replace(
-                        held, curves=self._curves(model, held.objective.to(model.device))
-                    )
+                    critic = held.objective.to(model.device)
+                    held = replace(held, curves=self._curves(model, critic))
                 elif self._should_hold():
-                    held = HeldCritic(
-                        deepcopy(model.objective), model.header.step, curves.gap, curves
-                    )
+                    critic = deepcopy(model.objective)
+                    held = HeldCritic(critic, model.header.step, curves.gap, curves)
         finally:  # a model that cannot be sampled here can still be downloaded
             self.frame = replace(
                 self.frame,
