@@ -106,9 +106,8 @@ def as_clouds(
 def check_range(subject: str, *clouds: Array) -> None:
     """Refuse (..., d) clouds whose squared distances would overflow, or would all vanish."""
     rows = (torch.as_tensor(cloud).detach().flatten(0, -2) for cloud in clouds)
-    low, high = torch.stack([end.cpu() for one in rows for end in one.aminmax(dim=0)]).aminmax(
-        dim=0
-    )
+    ends = torch.stack([end.cpu() for one in rows for end in one.aminmax(dim=0)])
+    low, high = ends.aminmax(dim=0)
     if not (size := float(high.maximum(-low).max())) <= LARGEST:
         raise InputError(f"{subject} reach {size:.3g}, and the limit is {LARGEST:g}. Rescale them.")
     if 0 < (extent := float((high - low).max())) < SMALLEST:

@@ -131,11 +131,9 @@ def _panels(target: np.ndarray, columns: list[str]) -> list[_Panel]:
         _Panel(f"Channel {at + 1} of {size}", partial(curves, channel=at), "time step", name)
         for at, name in enumerate(names[:2])
     ]
-    return (
-        [_Panel("Paths", curves, names[0], names[1], True), over_time[0]]
-        if size == 2
-        else over_time
-    )
+    if size == 2:
+        return [_Panel("Paths", curves, names[0], names[1], True), over_time[0]]
+    return over_time
 
 
 def _fix_axes(figure: go.Figure, column: int, panel: _Panel, drawn: np.ndarray) -> None:
