@@ -52,12 +52,12 @@ def known_names(names: Iterable[str], known: Collection[str], what: str) -> None
 def spelled_out(function: Function) -> Function:
     """Make each key of `**keywords: Unpack[SomeTypedDict]` a keyword, as mypy sees it.
 
-    `help` and Jupyter show them, and any other is refused.
+    `help` and Jupyter show them, and any other is refused. One that is None is not passed on.
     """
     signature = inspect.signature(function)
     *named, rest = signature.parameters.values()
     keywords = [
-        inspect.Parameter(name, rest.KEYWORD_ONLY, default=..., annotation=kind)
+        inspect.Parameter(name, rest.KEYWORD_ONLY, default=None, annotation=kind)
         for name, kind in get_type_hints(*get_args(rest.annotation)).items()
     ]
     signature = signature.replace(parameters=[*named, *keywords])
@@ -65,7 +65,8 @@ def spelled_out(function: Function) -> Function:
     @wraps(function)
     def checked(*arguments: Any, **given: Any) -> Any:
         known_names(given, signature.parameters, f"a keyword of `{function.__name__}`")
-        return function(*arguments, **given)
+        unset = {one.name for one in keywords if given.get(one.name) is None}
+        return function(*arguments, **{name: given[name] for name in given if name not in unset})
 
     vars(checked)["__signature__"] = signature
     return cast(Function, checked)

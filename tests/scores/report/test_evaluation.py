@@ -1,3 +1,4 @@
+import inspect
 import json
 import re
 import shutil
@@ -16,6 +17,7 @@ from lab.scores.report.gaps import GAPS
 from lab.scores.report.rules import rules_measure
 from lab.scores.samples import Samples, read_both
 from lab.scores.strict import Score
+from lab.tables.reading import ReadOptions
 from lab.tables.space import ModelSpace
 from tests.markets import autoregression, stock, table, weather
 
@@ -233,3 +235,11 @@ def test_the_command_writes_a_report_and_destroys_nothing(tmp_path):
         in json.loads(run("--json", "--no-baselines", "--holdout", sample).output)["measures"]
     )
     assert json.loads(run("--json").output)["windows"] == {"real": 7, "synthetic": 10}
+
+
+def test_help_shows_the_reading_options_with_a_default_that_can_be_passed():
+    assert inspect.signature(lab.evaluate).parameters["columns"].default is None
+    real = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 2)), columns=["a", "b"])
+    options = ReadOptions(columns="a")
+    report = lab.evaluate(real, real, baselines=False, options=options, columns=None)
+    assert report.samples.view.channels == ("a",)
