@@ -137,6 +137,24 @@ def calls() -> Task:
     return Task([counts.to_frame("y").astype(float)], 140, 28, 25)
 
 
+def by_key(package: str, name: str, key: str, column: str) -> pd.DataFrame:
+    """A long table whose series are in order of time, with a column for each."""
+    groups = from_r(package, name).groupby(key)[column]
+    return pd.DataFrame({own: values.to_numpy() for own, values in groups})
+
+
+def economy() -> Task:
+    table = from_r("ggplot2", "economics")[["pce", "psavert", "uempmed", "unemploy"]]
+    return Task([dated(table, "MS", start="1967-07")], 12, 12, 12)
+
+
+def pizzas() -> Task:
+    every = from_r("gt", "pizzaplace")
+    hours = pd.to_datetime(every.date + " " + every.time).dt.floor("h")
+    counts = pd.crosstab(hours, every.type).asfreq("h", fill_value=0)
+    return panel(counts.loc["2015-04-01":"2015-08-31"], "2015-04-01", "h", 168, 24, 10)
+
+
 TUNING: dict[str, Callable[[], Task]] = {
     "M3, yearly": lambda: competition("M3", "yearly", 150),
     "tourism, quarterly": lambda: competition("Tourism", "quarterly", 100),
@@ -162,8 +180,6 @@ TUNING: dict[str, Callable[[], Task]] = {
     "Victorian demand, half-hourly": lambda: single(
         "fpp2", "elecdemand", "Demand", "2014", "30min", 336, 48, 40
     ),
-}
-HELD_OUT: dict[str, Callable[[], Task]] = {
     "M1, yearly": lambda: competition("M1", "yearly", 150),
     "M1, quarterly": lambda: competition("M1", "quarterly", 100),
     "visitor nights, quarterly": lambda: panel(from_r("fpp2", "visnights"), "1998", "QS", 4, 8, 2),
@@ -178,4 +194,32 @@ HELD_OUT: dict[str, Callable[[], Task]] = {
     "nitrogen oxides, daily": pollution,
     "flights, hourly": flights,
     "bank calls, half-hourly": calls,
+}
+HELD_OUT: dict[str, Callable[[], Task]] = {
+    "cigarettes, yearly": lambda: panel(
+        by_key("Ecdat", "Cigar", "state", "sales"), "1963", "YS", 1, 5
+    ),
+    "hotels, quarterly": lambda: panel(
+        by_key("fpp3", "aus_accommodation", "State", "Takings"), "1998", "QS", 4, 8, 2
+    ),
+    "arrivals, quarterly": lambda: panel(
+        by_key("fpp3", "aus_arrivals", "Origin", "Arrivals"), "1981", "QS", 4, 8, 4
+    ),
+    "gas, monthly": lambda: single("fpp3", "canadian_gas", "Volume", "1960", "MS", 12, 12, 10),
+    "drinks, monthly": lambda: single(
+        "modeldata", "drinks", "S4248SM144NCEN", "1992", "MS", 12, 12, 8
+    ),
+    "US economy, monthly": economy,
+    "sunspots, monthly": lambda: single("datasets", "sunspots", "value", "1749", "MS", 1, 24, 20),
+    "shares traded, weekly": lambda: single("ISLR", "Weekly", "Volume", "1990", "7D", 1, 13, 16),
+    "city temperatures, daily": lambda: panel(
+        by_key("mosaicData", "Weather", "city", "avg_temp"), "2016", "D", 1, 14, 8
+    ),
+    "exchange rates, daily": lambda: panel(
+        from_r("Ecdat", "Garch")[["dm", "bp", "cd", "dy", "sf"]], "1980-01-02", "B", 1, 20, 12
+    ),
+    "pizzas, hourly": pizzas,
+    "Melbourne's heat, half-hourly": lambda: single(
+        "fpp2", "elecdemand", "Temperature", "2014", "30min", 48, 48, 30
+    ),
 }

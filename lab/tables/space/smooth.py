@@ -334,7 +334,8 @@ class WarpTransform(CoordinateMap, frozen=True):
         else:
             level = self.warps[order[channel]].decode(np.array([gate.level]))[0]
             switch = f"{names[channel]} is {level:g}"
-        name, atom = names[gate.channel], self.warps[order[gate.channel]].atom
+        name, warp = names[gate.channel], self.warps[order[gate.channel]]
+        atom = warp.decode(warp.warp(np.array([warp.atom])))[0]
         is_level = self.parts[self.owners[order[gate.channel]]].is_level
         return f"{name} {f'is {atom:g}' if is_level else 'is held'} whenever {switch}"
 

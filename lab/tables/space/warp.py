@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
+from lab.tables.space.lattice import Lattice
 from lab.tables.space.rounding import significant
 from lab.tables.space.rules import Bound
 from lab.tables.space.stored import Ascending, Stored, require
@@ -24,6 +25,7 @@ class Warp(Stored, frozen=True):
     Values lie between `low` and `high`, where those are given. With a `step`, they lie on a grid
     through `centre`, and have `places` decimals. `atom` is a value that recurs far more often than
     its neighbours. With `levels`, which are a few irregular values, x is the position among them.
+    With a `lattice`, x is the value on its even grid.
     """
 
     low: float | None = None
@@ -36,6 +38,7 @@ class Warp(Stored, frozen=True):
     places: NonNegativeInt | None = None
     atom: float | None = None
     levels: Ascending = ()
+    lattice: Lattice | None = None
 
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
@@ -66,10 +69,15 @@ class Warp(Stored, frozen=True):
         low, high = support.walls()
         if bound:
             low, high = (b if a is None else a for a, b in ((low, bound.low), (high, bound.high)))
+        places = _usual_places(distinct, counts, step)
+        if lattice := Lattice.fit(support) if places is None and not is_walk else None:
+            column, distinct = lattice.evened(column), lattice.evened(distinct)
+            low, high = (end and float(lattice.evened(np.array(end))) for end in (low, high))
+            step, anchor = lattice.step, lattice.anchor
         is_count = step and len(distinct) > 3 and high is None  # it may take values not yet seen
         if support.is_discrete and support.shared.all() and not (is_walk or is_count):
             levels, distinct, step, anchor = distinct, np.arange(len(distinct)), 1.0, 0.0
-            column = np.interp(column, levels, distinct)
+            column, places = np.interp(column, levels, distinct), 0
         values = finite(column := np.where(is_held, np.nan, column))
         size = significant(np.ptp(np.quantile(values, [0.05, 0.95])) / 3.3 or values.std(), 2)
 
@@ -115,9 +123,10 @@ class Warp(Stored, frozen=True):
             shift=significant(warped.mean(), 4),
             spread=significant(warped.std(), 3),
             step=step,
-            places=_usual_places(distinct, counts, step),
+            places=places,
             atom=atom,
             levels=tuple(levels.tolist()),
+            lattice=lattice,
         )
 
     @property
@@ -137,6 +146,8 @@ class Warp(Stored, frozen=True):
     @property
     def limits(self) -> np.ndarray:
         """The least and the greatest value of the coordinate."""
+        if self.lattice:
+            return self.lattice.restored(self.bounds)
         return np.array(self.levels)[[0, -1]] if self.levels else self.bounds
 
     def warp(self, x: np.ndarray | float) -> np.ndarray:
@@ -146,7 +157,7 @@ class Warp(Stored, frozen=True):
     def encode(self, column: np.ndarray) -> np.ndarray:
         if self.levels:
             column = np.interp(column, self.levels, np.arange(len(self.levels)))
-        return self.warp(self._snapped(column))
+        return self.warp(self._snapped(self.lattice.evened(column) if self.lattice else column))
 
     def decode(self, y: np.ndarray) -> np.ndarray:
         column = self._snapped(self.centre + self.scale * np.sinh(y * self.spread + self.shift))
@@ -154,6 +165,8 @@ class Warp(Stored, frozen=True):
             column[np.abs(y - self.warp(exact)) < CELL / 2] = exact
         if self.levels:
             return np.interp(column.round(), np.arange(len(self.levels)), self.levels)
+        if self.lattice:
+            return self.lattice.restored(column)
         return column if self.places is None else column.round(self.places)
 
     def _snapped(self, column: np.ndarray) -> np.ndarray:
