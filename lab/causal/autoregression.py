@@ -54,7 +54,7 @@ class State(NamedTuple):
     last: Tensor  # (D, n): the last value
     stale: Tensor  # (D, n): 1 where that was not observed
     age: Tensor  # (1, n): the number of rows seen
-    blend: Tensor  # (3, D, n): what `Bank.blend` makes of the beliefs, for the next row
+    blend: Tensor  # (4, D, n): what `Bank.blend` makes of the beliefs, for the next row
     beliefs: Beliefs | None  # they are large, and only `advance` needs them
 
     def map(self, function: Callable[..., Tensor], *others: "State") -> "State":
@@ -74,8 +74,8 @@ class Forecast(NamedTuple):
     Given the earlier cells of its row, the share `left` of it remains. `pull` is each cell's weight
     on the market's move, if the channels have a market. `shared` is the autoregression's own
     forecast of the anomaly. `novelty` rises from 0 to 1 as errors leave the sizes seen in training.
-    The profile includes the `effects` of the row's one-hot `labels` and of its drivers, and `held`
-    flags the cells that a gate holds.
+    The profile includes the usual `course` of short series, the `calendar`, and the `effects` of
+    the row's one-hot `labels` and of its drivers. `held` flags the cells that a gate holds.
     """
 
     profile: Tensor
@@ -85,6 +85,7 @@ class Forecast(NamedTuple):
     left: Tensor
     shared: Tensor
     course: Tensor
+    calendar: Tensor
     novelty: Tensor
     labels: Tensor
     effects: Tensor
@@ -177,10 +178,12 @@ class Autoregression(nn.Module):
         profile = torch.addmm(self.profile[:, :1], self.profile[:, 1:], context)
         spread = torch.addmm(self.log_spread[:, :1], self.log_spread[:, 1:], context).exp()
         shared = self._anomaly(state.memory, state.seasonal).addmm(self.by_label, labels)
-        weight, adapted, doubt = state.blend
+        weight, adapted, doubt, detached = state.blend
         # A series that goes its own way has left the usual course of short series too.
         course = self.profile[:, 1 : 1 + self.course] @ context[: self.course]
-        anomaly, spread = adapted.addcmul(weight, shared + course) - course, spread * doubt
+        calendar = profile - self.profile[:, :1] - course
+        anomaly = adapted.addcmul(weight, shared + course) - course - detached * calendar
+        spread = spread * doubt
         size, divergence = self._sizes(state)
         novelty = -(-((self.alertness * divergence / _CONVINCING) ** 3)).expm1()
         ratio = (state.square.sqrt() / (_PLAIN_SD * size)).clamp(min=1e-3)
@@ -193,7 +196,7 @@ class Autoregression(nn.Module):
             profile = profile + effects
         rest = labels, effects, torch.zeros_like(self.left, dtype=torch.bool)
         forecast = Forecast(
-            profile, anomaly, spread, scale, self.left, shared, course, novelty, *rest
+            profile, anomaly, spread, scale, self.left, shared, course, calendar, novelty, *rest
         )
         excess = self.market.excess(state.memory[MEANS:], self.tied[:, 0])
         if excess is None:
@@ -257,7 +260,9 @@ class Autoregression(nn.Module):
         assert state.beliefs is not None
         seen, shared = row - forecast.profile + forecast.course, forecast.shared + forecast.course
         spread = forecast.spread / state.blend[2]
-        beliefs = self.bank.advance(state.beliefs, seen, shared, spread, has_error)
+        beliefs = self.bank.advance(
+            state.beliefs, seen, forecast.calendar, shared, spread, has_error
+        )
         repeated = (row == state.last).to(row.dtype)
         return State(
             memory=torch.cat([means, anomaly[None], anomaly.where(first, lags[:-1])]),

@@ -5,8 +5,13 @@ foretells a channel's anomaly. Their weights follow how well each has lately don
 
     w_k is proportional to prior_k * (likelihood of expert k, its scale profiled out)^TEMPER
 
-A filter with a `bend` runs on exp(bend * anomaly), which undoes a logarithmic warp. So a walk or a
-level, logs or not, and a season or none are all weights.
+A filter with a `bend` runs on exp(bend * anomaly), which undoes a logarithmic warp. One that is
+`detached` ignores the table's calendar. So a walk or a level, logs or not, and a season or none are
+all weights.
+
+Users take whole paths, and the next row hardly tells a level that drifts from one that stays. So
+among the filters, forecasts of many rows count too: a copy of each one's trend coasts on without
+updates, and starts afresh about once a season.
 """
 
 from typing import Any, NamedTuple
@@ -21,28 +26,30 @@ from lab.tables.space.warp import CELL
 
 MOST_FILTERS = 16  # that a channel keeps
 MEMORY = 300  # rows that the weights look back over
-TEMPER = 0.25  # no expert is the truth, and a blend of the good ones forecasts better than the best
+TEMPER = 0.33  # no expert is the truth, and a blend of the good ones forecasts better than the best
+COASTING = 0.4  # the share of a filter's evidence that is about its coasting copy
 GAIN_STEPS = 400  # after so many rows, a filter's gains stay as they are
 OUTLIER = 4.0  # usual errors; a larger one counts as this much against an expert
 LONGEST_PERIOD = 96
 _SETTLED = 10  # rows, after which an expert has a usual error
+_COAST_ROWS = 6, 24  # the least and the most
 _STORED = ("filters", "prior", "period")
+FIELDS = (*Structure._fields, "bend", "detached")
 
 
 class Beliefs(NamedTuple):
     """What K filters hold about the B channels that adapt."""
 
     states: Tensor  # (states, K, B, n), for the next row
-    evidence: Tensor  # (2, 1 + K, B, n): the running mean square of errors, and of their log sd
-    shifts: (
-        Tensor  # (2, K, B, n): the last error in usual sizes, and the gain that a shift has left
-    )
+    coasting: Tensor  # (SEASON, K, B, n): their level, slope and rest, as foretold some rows ago
+    evidence: Tensor  # (3, 1 + K, B, n): running means of error^2, its log sd, and |coasting error|
+    shifts: Tensor  # (2, K, B, n): the last error in usual sizes, and the gain left from a shift
     favour: Tensor  # (B, n): added to the autoregression's log odds
     seen: Tensor  # (B, n): the number of rows since the first value
 
 
 class Bank(nn.Module):
-    """`filters` is (K, D, fields of a Structure and then the bend), and `prior` is (1 + K, D).
+    """`filters` is (K, D, FIELDS), and `prior` is (1 + K, D).
 
     In each row, the autoregression loses its `handicap` in log likelihood; selection.py says why.
     A channel adapts if its filters have any weight. `drift` is its mean step, with which slopes
@@ -65,7 +72,7 @@ class Bank(nn.Module):
         super().__init__()
         for name in ("drift", "handicap", "favour"):
             self.register_buffer(name, torch.zeros(channels))
-        none, alone = torch.zeros(0, channels, len(Structure._fields) + 1), torch.ones(1, channels)
+        none, alone = torch.zeros(0, channels, len(FIELDS)), torch.ones(1, channels)
         self.use(none, alone, 1)
 
     def use(
@@ -78,14 +85,14 @@ class Bank(nn.Module):
     ) -> None:
         """Take these filters, and work out their gains for so many `steps`."""
         channels = prior[1:].any(0).nonzero()[:, 0]
-        models = [Structure(*row) for row in filters[:, channels, :-1].flatten(0, 1).tolist()]
+        models = [Structure(*row) for row in filters[:, channels, :-2].flatten(0, 1).tolist()]
         distinct = {model: index for index, model in enumerate(dict.fromkeys(models))}
         gains, deviations = kalman.gains(tuple(distinct), period, steps if models else 1)
         offsets = steps * torch.tensor([distinct[model] for model in models], dtype=torch.int64)
         is_seasonal = gains[SEASON:].any(0).any(1)[offsets // steps]
         has_state = (torch.arange(len(gains)) < SEASON)[:, None] | is_seasonal
         in_use = has_state & (prior[1:, channels] > 0).flatten().cpu()
-        self._steps, self.memory, device = steps, memory, self.drift.device
+        self._steps, self._period, self.memory, device = steps, period, memory, self.drift.device
         for name, tensor in zip(_STORED, (filters, prior, period), strict=True):
             self.register_buffer(name, torch.as_tensor(tensor).to(device, copy=True))
         for name, tensor in {
@@ -119,23 +126,27 @@ class Bank(nn.Module):
     def blank(self, paths: int) -> Beliefs:
         """The beliefs before a series' first row."""
         seen, count = self.drift.new_zeros(len(self.channels), paths), len(self.filters)
-        states = seen.expand(SEASON + int(self.period), count, -1, -1)
-        evidence = seen.expand(2, 1 + count, -1, -1)
-        return Beliefs(states, evidence, evidence[:, 1:], seen, seen)
+        states = seen.expand(SEASON + self._period, count, -1, -1)
+        evidence = seen.expand(3, 1 + count, -1, -1)
+        return Beliefs(states, states[:SEASON], evidence, evidence[:2, 1:], seen, seen)
 
     def settled(self, anomaly: Tensor, size: Tensor) -> Beliefs:
         """The beliefs of a long series that stands at the (D, n) `anomaly`, with errors of this
-        `size`. It has no real past, so the autoregression has its `favour`."""
+        `size`. It has no real past, so the autoregression has its `favour`, and nothing speaks for
+        a detached filter."""
         blank, size = self.blank(anomaly.shape[1]), size[self.channels]
-        evidence = torch.stack([1.5 * size.square(), 0 * size])[:, None].expand_as(blank.evidence)
+        sizes = torch.cat([size[None], size * (1 + self._field("detached"))])
+        evidence = torch.stack([1.5 * sizes.square(), 0 * sizes, 2 * sizes])
         states = self._standing_at(anomaly[self.channels])
         favour = blank.favour + self.favour[self.channels, None]
-        return Beliefs(states, evidence, blank.shifts, favour, blank.seen + GAIN_STEPS)
+        seen = blank.seen + GAIN_STEPS
+        return Beliefs(states, states[:SEASON], evidence, blank.shifts, favour, seen)
 
     def blend(self, beliefs: Beliefs) -> Tensor:
-        """(3, D, n): the autoregression's weight, the filters' weighted forecast, and the factor by
-        which errors are larger because the filters have seen too little."""
-        blend = beliefs.seen.new_zeros(3, len(self.drift), beliefs.seen.shape[1])
+        """(4, D, n): the autoregression's weight, the filters' weighted forecast, the factor by
+        which errors are larger because the filters have seen too little, and the weight of those
+        that are detached."""
+        blend = beliefs.seen.new_zeros(4, len(self.drift), beliefs.seen.shape[1])
         blend[::2] = 1
         if len(self.channels):
             log_prior = self.prior[:, self.channels, None].log()
@@ -146,42 +157,57 @@ class Bank(nn.Module):
             shared = 1 - weights[1:].sum(0)
             forecast = (weights[1:] * self._unbent(kalman.observed(beliefs.states))).sum(0)
             doubt = shared + (weights[1:] * self._deviations[1, self._place(beliefs)]).sum(0)
-            blend[:, self.channels] = torch.stack([shared, forecast, doubt])
+            detached = (weights[1:] * self._field("detached")).sum(0)
+            blend[:, self.channels] = torch.stack([shared, forecast, doubt, detached])
         return blend
 
     def log_likelihoods(self, beliefs: Beliefs) -> Tensor:
         """(1 + K, B, n), over the rows that are remembered, and up to a constant."""
-        squares, log_deviations = beliefs.evidence
+        squares, log_deviations, coasting = beliefs.evidence
         rows = (beliefs.seen - 1).clamp(0, self.memory)
         costs = (squares + 1e-10).log() / 2 + log_deviations
+        # The autoregression has no coasting copy, so the best filter keeps its lead over it.
+        near, unused = costs[1:], 1e3 * (1 - self._in_use[0])
+        both = near.lerp((coasting[1:] + 1e-5).log() + log_deviations[1:], COASTING)
+        costs[1:] = both + ((near + unused).amin(0) - (both + unused).amin(0))
         costs[0] += self.handicap[self.channels, None]
         return -rows * costs
 
     def advance(
-        self, beliefs: Beliefs, anomaly: Tensor, expected: Tensor, spread: Tensor, judged: Tensor
+        self,
+        beliefs: Beliefs,
+        anomaly: Tensor,
+        calendar: Tensor,
+        expected: Tensor,
+        spread: Tensor,
+        judged: Tensor,
     ) -> Beliefs:
-        """The beliefs after a (D, n) `anomaly`, in which NaN is a missing cell.
+        """The beliefs after a (D, n) `anomaly` from the `calendar`, with NaN for a missing cell.
 
         The autoregression `expected` it. Only the cells that are `judged` count as evidence.
         """
         if not len(self.channels):
             return beliefs
-        anomaly, expected, spread, judged = (
-            tensor[self.channels] for tensor in (anomaly, expected, spread, judged)
+        anomaly, calendar, expected, spread, judged = (
+            tensor[self.channels] for tensor in (anomaly, calendar, expected, spread, judged)
         )
         states, place, known = beliefs.states, self._place(beliefs), anomaly.isfinite()
         anomaly, is_new = anomaly.nan_to_num(), beliefs.seen == 0
+        shared, anomaly = anomaly - expected, anomaly + self._field("detached") * calendar
         if may_hold(is_new):
             states = self._standing_at(anomaly).where(is_new, states)
         foretold, deviations = kalman.observed(states), self._deviations[0, place]
         own = self._unbent(foretold)
-        misses = (anomaly - torch.cat([expected[None], own])) / spread
+        misses = torch.cat([shared[None], anomaly - own]) / spread
         deviations = torch.cat([torch.ones_like(deviations[:1]), deviations]).expand_as(misses)
         judged, misses = judged & ~is_new, misses / deviations
         usual = beliefs.evidence[0].sqrt().where(beliefs.seen > _SETTLED, torch.inf) + CELL
         # A filter that fits a run of zeros exactly must still pay for the sale that ends it.
         most = OUTLIER * usual.maximum(usual[:1])
-        evidence = torch.stack([misses.abs().minimum(most).square(), deviations.log()])
+        coasting = states[:SEASON].where(self._is_due(beliefs.seen), beliefs.coasting)
+        far = anomaly - self._unbent(kalman.observed(torch.cat([coasting, states[SEASON, None]])))
+        far = torch.cat([0 * shared[None], far.abs() / spread]) / deviations
+        evidence = torch.stack([misses.abs().minimum(most).square(), deviations.log(), far])
 
         # Two outliers running, on one side, are a shift. The level is then the mean of rows since.
         surprise, (before, fresh) = (misses / usual)[1:] * judged, beliefs.shifts
@@ -194,12 +220,14 @@ class Bank(nn.Module):
         miss = (self._bent(own.lerp(anomaly, share)) - foretold) / share * known
         states = states.addcmul(gains, (1 - fresh) * miss)
         states[0] += fresh * miss
-        states = kalman.moved_on(states, self._field("damping"), self._field("persistence"))
+        rates = self._field("damping"), self._field("persistence")
+        states, coasting = kalman.moved_on(states, *rates), kalman.trend_on(coasting, *rates)
         evidence = beliefs.evidence.lerp(evidence, judged / beliefs.seen.clamp(1, self.memory))
         # What is not in use is set to 0, so that a scan leaves out the work behind it.
         evidence[:, 1:] *= self._in_use[0]
         return Beliefs(
             states.mul_(self._in_use),
+            coasting.mul_(self._in_use[0]),
             evidence,
             torch.stack([surprise, fresh]).mul_(self._in_use[0]),
             beliefs.favour,
@@ -217,12 +245,17 @@ class Bank(nn.Module):
                 )
         return beliefs._replace(states=torch.cat([trend, season]))
 
+    def _is_due(self, seen: Tensor) -> Tensor:
+        """Whether the coasting copies start afresh. Until a slope shows, they do so in each row."""
+        rows = sorted([self._period, *_COAST_ROWS])[1]
+        return (seen == rows * (seen / rows).round()) | (seen < 3)
+
     def _standing_at(self, anomaly: Tensor) -> Tensor:
         """States with the (B, n) `anomaly` as their level, the table's slope, and no season."""
         level, drift = self._bent(anomaly), self.drift[self.channels, None]
         slope = (self._bent(anomaly + drift) - level) * (self._field("first_slope") > 0)
         return torch.cat(
-            [level[None], slope[None], (0 * level).expand(1 + int(self.period), -1, -1, -1)]
+            [level[None], slope[None], (0 * level).expand(1 + self._period, -1, -1, -1)]
         )
 
     def _place(self, beliefs: Beliefs) -> Tensor:
@@ -231,12 +264,12 @@ class Bank(nn.Module):
         return self._offsets + (ages if may_hold(ages != ages[:, :1]) else ages[:, :1])
 
     def _field(self, name: str) -> Tensor:
-        return self.filters[:, self.channels, Structure._fields.index(name), None]
+        return self.filters[:, self.channels, FIELDS.index(name), None]
 
     def _bent(self, anomaly: Tensor) -> Tensor:
-        bend = self.filters[:, self.channels, -1:]
+        bend = self._field("bend")
         return (bend * anomaly).exp().where(bend != 0, anomaly)
 
     def _unbent(self, value: Tensor) -> Tensor:
-        bend = self.filters[:, self.channels, -1:]
+        bend = self._field("bend")
         return (value.clamp(min=1e-6).log() / bend).where(bend != 0, value)

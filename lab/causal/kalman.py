@@ -47,9 +47,14 @@ def observed(states: Tensor) -> Tensor:
 
 def moved_on(states: Tensor, damping: Tensor, persistence: Tensor) -> Tensor:
     """(states, ...) one step later, without noise."""
-    level, slope, rest = states[:SEASON]
-    trend = torch.stack([level + slope, damping * slope, persistence * rest])
+    trend = trend_on(states[:SEASON], damping, persistence)
     return torch.cat([trend, states[SEASON + 1 :], states[SEASON, None]])
+
+
+def trend_on(trend: Tensor, damping: Tensor, persistence: Tensor) -> Tensor:
+    """The same for the level, the slope and the rest alone."""
+    level, slope, rest = trend
+    return torch.stack([level + slope, damping * slope, persistence * rest])
 
 
 @lru_cache(maxsize=4)

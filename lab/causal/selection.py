@@ -12,15 +12,12 @@ from torch import Tensor
 
 from lab.causal import kalman
 from lab.causal.autoregression import Autoregression
-from lab.causal.bank import GAIN_STEPS, LONGEST_PERIOD, MOST_FILTERS, TEMPER
+from lab.causal.bank import FIELDS, GAIN_STEPS, LONGEST_PERIOD, MOST_FILTERS, TEMPER
 from lab.causal.filtering import Filter
 from lab.causal.kalman import Structure
 from lab.tables.stack import Stack
 
-TRIAL_ROWS, TRIAL_CELLS = (
-    700,
-    300_000,
-)  # of a series, and of states in all, that filters are tried on
+TRIAL_ROWS, TRIAL_CELLS = 700, 300_000  # filters are tried on: rows of a series, and states in all
 FAR_SIGHT = 0.25  # what far forecasts count for, beside those of one step
 CHEAP_PERIOD = 12
 _FAR_ROWS = 8
@@ -58,7 +55,8 @@ def select_filters(
 
     period = rows.period if rows.period <= LONGEST_PERIOD else 1
     length = int(min(TRIAL_ROWS, stack.lengths.max()))
-    filters = _every_filter(period, bends * adapts)
+    may_detach = len(stack.lengths) > 1 and bool(effects[linear.course :].any())
+    filters = _every_filter(period, bends * adapts, may_detach)
     prior = torch.cat([torch.ones(1, len(adapts)), adapts.expand(len(filters), -1)])
     bank.use(filters, prior, period, min(length + 1, GAIN_STEPS), memory=length)
     count = TRIAL_CELLS // (length * int(adapts.sum()) * (kalman.SEASON + period))
@@ -81,17 +79,20 @@ def select_filters(
     kept, prior = (kept * (prior > 0))[:count], prior[:count]
     filters = filters[(kept[1:] - 1).clamp(min=0), torch.arange(len(adapts))]
     # A long season makes every filter's state large, so the standby's alone does not earn it.
-    is_seasonal = filters[len(STANDBY) :, :, Structure._fields.index("first_season")].any()
+    is_seasonal = filters[len(STANDBY) :, :, FIELDS.index("first_season")].any()
     bank.use(filters, prior, period if is_seasonal or period <= CHEAP_PERIOD else 1)
 
 
-def _every_filter(period: int, bends: Tensor) -> Tensor:
-    """(K, D, fields), with the standby filters first."""
+def _every_filter(period: int, bends: Tensor, may_detach: bool) -> Tensor:
+    """(K, D, FIELDS), with the standby filters first. Detached ones have no season at all."""
     models = [*STANDBY, *kalman.structures(period)]
-    plain = torch.tensor([(*model, 0) for model in models])[:, None].repeat(1, len(bends), 1)
+    plain = torch.tensor([(*model, 0, 0) for model in models])[:, None].repeat(1, len(bends), 1)
     bent = plain[len(STANDBY) :].clone()
-    bent[..., -1] = bends
-    return torch.cat([plain, bent]) if bends.any() else plain
+    bent[..., FIELDS.index("bend")] = bends
+    every = torch.cat([plain, bent]) if bends.any() else plain
+    detached = every[every[:, 0, FIELDS.index("first_season")] == 0]
+    detached[..., FIELDS.index("detached")] = 1
+    return torch.cat([every, detached]) if may_detach else every
 
 
 def _trial_ends(stack: Stack, rng: np.random.Generator) -> np.ndarray:

@@ -31,19 +31,21 @@ def test_a_filter_forecasts_as_its_gaussian_process_does(model):
     np.testing.assert_allclose(gains((model,), 4, 30)[1][0], factor.diagonal(), rtol=1e-4)
 
     bank = Bank(1)
-    bank.use(torch.tensor([[[*model, 0.0]]]), torch.tensor([[0.0], [1.0]]), 4)
+    bank.use(torch.tensor([[[*model, 0.0, 0.0]]]), torch.tensor([[0.0], [1.0]]), 4)
     beliefs, forecasts, one = bank.blank(1), [], torch.ones(1, 1)
     for value in values:
         forecasts.append(bank.blend(beliefs)[1].item())
-        beliefs = bank.advance(beliefs, float(value) * one, 0 * one, one, one < 0)
+        beliefs = bank.advance(beliefs, float(value) * one, 0 * one, 0 * one, one, one < 0)
     np.testing.assert_allclose(values - forecasts, errors, atol=2e-3)
 
 
 @pytest.mark.parametrize("is_walk", [False, True])
 def test_weight_goes_to_the_expert_that_suits_the_series(is_walk):
     bank, noise = Bank(1), torch.randn(200, 1, 50, generator=torch.Generator().manual_seed(0))
-    bank.use(torch.tensor([[[*Structure(0.999, 0, 0, 0, 0, 0, 0), 0.0]]]), torch.ones(2, 1) / 2, 1)
+    bank.use(
+        torch.tensor([[[*Structure(0.999, 0, 0, 0, 0, 0, 0), 0.0, 0.0]]]), torch.ones(2, 1) / 2, 1
+    )
     beliefs, one = bank.blank(50), torch.ones(1, 50)
     for row in noise.cumsum(0) if is_walk else noise:
-        beliefs = bank.advance(beliefs, row, 0 * one, one, one > 0)
+        beliefs = bank.advance(beliefs, row, 0 * one, 0 * one, one, one > 0)
     assert bank.blend(beliefs)[0].numpy() == pytest.approx(0 if is_walk else 1, abs=0.01)

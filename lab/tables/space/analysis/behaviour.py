@@ -64,7 +64,14 @@ def is_predictable(level: np.ndarray, stack: Stack, period: int, is_traded: bool
     steps = (changes - np.nanmean(changes)) / np.where(sizes > 0, sizes, np.nan)
     if (count := len(finite(steps))) < 10:
         return False
-    totals = np.cumsum(np.nan_to_num(steps.clip(-4, 4)))
+    steps = np.nan_to_num(steps.clip(-4, 4))
+    if period > 1 and not is_traded:
+        # A level can be weighed as a walk in each series, but a walk cannot have its own season.
+        echoes = steps * np.roll(steps, period) * (stack.step > period)
+        sums, squares = (np.bincount(stack.series, x) for x in (echoes, echoes**2))
+        if (sums > _SIGNIFICANT * np.sqrt(squares)).any():
+            return True
+    totals = np.cumsum(steps)
 
     def variance(lag: int) -> float:
         return np.mean((totals - np.roll(totals, lag))[stack.step >= lag] ** 2) / lag
