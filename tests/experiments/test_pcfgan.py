@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from lab.datasets import ornstein_uhlenbeck
+from lab.datasets import ornstein_uhlenbeck, paper_windows
 from lab.experiments.pcfgan import ou
 from lab.experiments.pcfgan.training import (
     GanParameters,
@@ -46,3 +46,9 @@ def test_a_run_reports_the_steps_that_are_done():
     training = Training(ornstein_uhlenbeck(20, length=5), recipe=recipe, device="cpu")
     next(iter(training))
     assert "1 steps are done, of the full schedule's 20,000" in describe_run("ou", "rgan", training)
+
+
+@pytest.mark.parametrize("data", ["sample", "rough_volatility"])
+def test_the_feature_recipe_is_the_one_that_its_name_gives(data):
+    named = Training(paper_windows(data, count=200)[0], recipe="features", device="cpu")
+    assert paper_recipe(data, "features") == named.header.recipe

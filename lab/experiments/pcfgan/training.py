@@ -12,7 +12,9 @@ from torch import Tensor
 
 from lab.experiments.notebook import Fraction, StepParameters
 from lab.gans import RECIPES, Model, Recipe, Training, load
-from lab.scores.paper import EFFORTS, as_metrics, paper_scores
+from lab.scores.paper import EFFORTS, NAMES, as_metrics, paper_scores
+from lab.scores.report.copying import closeness
+from lab.scores.samples import SYNTHETIC, Samples, read_both
 from lab.scores.strict import strict_auc
 
 ModelName = Literal["pcfgan", "rgan", "timegan", "cotgan", "default", "features"]
@@ -149,8 +151,8 @@ class RoughParameters(GanParameters):
 
 def paper_recipe(data: str, model: str, **changes: Any) -> Recipe:
     """The paper's settings, for windows that are already scaled as the paper scales them."""
-    if model in LAB_MODELS:
-        return RECIPES[model]
+    if model in LAB_MODELS:  # `features` draws levels row by row, and only rough volatility walks
+        return RECIPES["stepwise" if model == "features" and data != "rough_volatility" else model]
     dropped = {_DROPPED_WEIGHT[model]: 0} if model in _DROPPED_WEIGHT else {}
     return _RECIPES[model].with_(scaling="none", **_SETTINGS.get(data, {}) | changes | dropped)
 
@@ -214,24 +216,29 @@ def moment_lines(
 
 
 def measure(
-    data: str, real: np.ndarray, training: Training, parameters: GanParameters
+    data: str,
+    real: np.ndarray,
+    training: Training,
+    parameters: GanParameters,
+    names: Sequence[str] = NAMES,
 ) -> dict[str, float]:
-    """Every score of a run on the windows `real`, with `_spread` and `_floor`, and its cost.
+    """The scores of a run on the windows `real`, its check for copying, and its cost.
 
-    Reconstruction is scored as the paper defines it, in one pass.
+    Several repeats give each score a `_spread` and a `_floor`. The paper's models have their
+    reconstruction scored as it defines that, in one pass.
     """
     model, seed, is_quick = training.model(), parameters.seed, parameters.profile == "quick"
     header, full_steps = model.header, paper_recipe(data, parameters.model).steps
     effort = EFFORTS[parameters.profile]
     draws = parameters.draws or (_QUICK_ROWS // real.shape[1] if is_quick else effort.draws)
     repeats = parameters.repeats or effort.repeats
-    effort = replace(effort, draws=draws, repeats=repeats, floor_repeats=repeats)
+    effort = replace(effort, draws=draws, repeats=repeats, floor_repeats=repeats * (repeats > 1))
     protocol: dict[str, Any] = {"effort": effort, "seed": seed, "device": parameters.device}
     shuffled = np.random.default_rng(seed).permutation(real)
 
     generated = model.sample_array(draws, seed=seed)
-    metrics = as_metrics(paper_scores(real, generated, **protocol))
-    if model.objective.reconstructs:
+    metrics = as_metrics(paper_scores(real, generated, names=names, **protocol))
+    if model.objective.reconstructs and parameters.model not in LAB_MODELS:
         protocol |= {"names": ["discriminative", "sig_mmd"], "paired": True, "floor_repeats": 0}
         given, unseen = real, split(real, seed)[1]
         if is_quick:  # the scores would draw no more than this
@@ -243,7 +250,11 @@ def measure(
     some = shuffled[: 2 * min(draws, 2000)]
     auc = strict_auc(some[: min(draws, 2000)], generated, seed=seed)
     floor = strict_auc(some[::2], some[1::2], seed=seed)
+    tables = read_both(split(real, seed)[0], generated[: min(draws, 2000)])
+    copying = closeness(Samples.of(*tables, None, np.random.default_rng(seed)), {})[1]["copying"]
     return metrics | {
+        "copied": copying.scores[SYNTHETIC].value,
+        "fails_copy_check": copying.status != "ok",
         "strict_auc": auc.value,
         "strict_auc_spread": auc.spread,
         "strict_auc_floor": floor.value,
