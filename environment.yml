@@ -6,7 +6,7 @@ channels:
 dependencies:
   - python>=3.11
   - pytorch>=2.9
-  - bokeh
+  - bokeh>=3.7,<3.10
   - filelock>=3.21.2
   - ipywidgets
   - jinja2

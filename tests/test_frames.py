@@ -8,6 +8,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import lab
+from lab.gans.futures import fan_bands
 from lab.tables.reading import read_table
 
 ZONE = "Europe/Berlin"
@@ -88,3 +89,8 @@ def test_types_that_pandas_lacks_are_read():
             table.series[-1].values[:2], [[1, 0.25], [np.nan] * 2], equal_nan=True
         )
     assert read_table(frame["x"]).channels == ("x",)
+
+
+def test_futures_in_a_polars_frame_have_a_fan():
+    futures = pl.DataFrame({"path": [0, 1, 2], "step": 7, "load": [1.0, 2.0, 3.0]})
+    assert fan_bands(futures, "load").loc[7, 0.5] == 2

@@ -197,7 +197,7 @@ class Conditioner:
         """The factor of C. It turns a row's (labels + D, M) normal numbers into scores."""
         ties, labels = self.stretches.ties, len(self.generator.levels)
         blocks = list(ties.factors.cpu().numpy()) if ties else [np.eye(self.width - labels)]
-        row = sparse.block_diag([np.eye(labels * self.members), *blocks])
+        row = sparse.block_diag([sparse.coo_matrix(np.eye(labels * self.members)), *blocks])
         return sparse.kron(sparse.eye(self.count * self.length), row, "csr")
 
     def _slopes(self, noise: np.ndarray, n: int) -> tuple[sparse.csr_matrix, np.ndarray]:

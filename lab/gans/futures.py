@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from lab.errors import InputError
+from lab.frames import as_pandas
 from lab.tables.reading import ReadOptions, read_table
 from lab.tables.table import Table
 from lab.tables.zones import local_times
@@ -121,6 +122,7 @@ def channel_paths(
     futures: pd.DataFrame, channel: str, series: str | None
 ) -> tuple[pd.DataFrame, str | None]:
     """One channel with a column for each path, and the name of its series if it has one."""
+    futures = as_pandas(futures)
     path, second = futures.columns[:2]
     has_series = pd.api.types.is_string_dtype(futures[second])
     if has_series:

@@ -111,7 +111,8 @@ class Calendar(BaseModel, frozen=True):
             return self
         days = np.unique(np.asarray(times, "M8[D]"))
         weekmask = np.isin(range(7), self._open_ticks() * self.step // DAY)
-        is_closure = np.busday_count(days[:-1] + 1, days[1:], weekmask) <= LONGEST_HOLIDAY
+        morrows = days[:-1] + np.timedelta64(1, "D")
+        is_closure = np.busday_count(morrows, days[1:], weekmask) <= LONGEST_HOLIDAY
         span = np.arange(days[0], days[-1])[is_closure.repeat(np.diff(days).astype(int))]
         days_off = np.setdiff1d(span[np.is_busday(span, weekmask)], days)
         return self.model_copy(update={"market": market_of(days, days_off)})

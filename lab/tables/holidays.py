@@ -41,9 +41,9 @@ def holidays_near(code: str, days: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     A date with two holidays comes twice.
     """
-    first, last = (
-        np.array([days.min() - 31, days.max() + 31], "M8[Y]").astype(int) + 1970
-    ).tolist()
+    month = np.timedelta64(31, "D")
+    ends = np.array([days.min() - month, days.max() + month], "M8[Y]")
+    first, last = (ends.astype(int) + 1970).tolist()
     found = [pair for year in range(first, last + 1) for pair in _of_year(code, year)]
     return np.array([day for day, _ in found], "M8[D]"), np.array([name for _, name in found], str)
 

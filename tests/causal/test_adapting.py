@@ -138,3 +138,28 @@ def test_the_network_shapes_the_first_row_of_short_series():
     windows = rng.normal(size=(1500, 1, 1)) + 0.03 * rng.normal(size=(1500, 10, 2))
     first = lab.fit(windows, kinds={"x0": "level", "x1": "level"}, steps=400, progress=False)
     assert np.corrcoef(first.sample(1000, seed=0)[:, 0].T)[0, 1] > 0.9
+
+
+def monthly_panel(rows):
+    return pd.concat({f"s{i}": dated(row, "MS") for i, row in enumerate(rows)}, names=["shop"])
+
+
+def test_a_series_without_the_tables_season_is_not_given_it():
+    season = np.resize([0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 10, 30], 60)
+    rows = 100 + np.random.default_rng(0).normal(size=(12, 60)) + season * (np.c_[:12] >= 4)
+    model = fit(monthly_panel(rows).reset_index())
+    flat, peaked = (np.median(futures(model, dated(rows[i], "MS"), 12), 0) for i in (0, 11))
+    assert np.abs(flat - 100).max() < 1.2
+    assert peaked[-1] == pytest.approx(130, abs=3)
+    # A path without a history has shown nothing, so it has the table's season.
+    assert model.sample_array(400, 12, seed=0)[:, -1].mean() > 112
+
+
+def test_one_seasonal_series_among_walks_keeps_its_season():
+    logs = 0.04 * np.random.default_rng(0).normal(size=(10, 240)).cumsum(1)
+    logs[0] += 0.12 * np.sin(np.arange(240) * np.pi / 6)
+    rows = 100 * np.exp(logs)
+    model = fit(monthly_panel(rows).reset_index())
+    own, other = (np.log(np.median(futures(model, dated(x, "MS"), 12), 0)) for x in rows[:2])
+    assert own[3] - own[9] == pytest.approx(0.24, abs=0.08)
+    assert abs(other[3] - other[9]) < 0.05

@@ -50,8 +50,8 @@ _HEADLINES = {
     "unsure": "Too little data to tell.",
 }
 _REMEDY = (
-    "check with `lab inspect` that each channel is understood as you mean it, correct that with "
-    "`--kind`, or train on more data."
+    "check with lab inspect that each channel is understood as you mean it, correct that with "
+    "the option --kind, or train on more data."
 )
 _ADVICE = {
     "fair": f"It will do for a use that does not depend on what differs. Otherwise {_REMEDY}",

@@ -17,7 +17,11 @@ _MOST_DEGREES = 9  # of freedom, of the Student's t law that ordinary days are t
 
 def _working_days(days: pd.DatetimeIndex, to_end: bool) -> np.ndarray:
     dates, months = (days.to_numpy().astype(f"datetime64[{unit}]") for unit in "DM")
-    ends = (dates + 1, months + 1) if to_end else (months, dates)
+    ends = (
+        (dates + np.timedelta64(1, "D"), months + np.timedelta64(1, "M"))
+        if to_end
+        else (months, dates)
+    )
     return np.where(days.day_of_week < 5, np.busday_count(*(e.astype("<M8[D]") for e in ends)), -1)
 
 

@@ -95,3 +95,19 @@ def test_a_detection_limit_is_a_floor_despite_strays_but_rare_rain_is_kept():
     assert warp_of(readings).low == 3
     rain = np.where(np.arange(5000) % 500, 0, rng.exponential(5, 5000))
     assert warp_of(rain).low == 0 and warp_of(rain).high >= np.sort(rain)[-2]
+
+
+@pytest.mark.parametrize("curve", [lambda x: (x + 7) / 311, lambda x: np.tanh(x / 60)])
+def test_scaled_readings_are_drawn_as_exactly_those_readings(curve):
+    ticks = np.round(15 * autoregression(np.random.default_rng(0), 0.5, 6000))
+    column = curve(ticks).astype(np.float32).astype(float)
+    warp = warp_of(column, series=20)
+    drawn = warp.decode(np.linspace(-1.5, 1.5, 1000))
+    assert np.isin(drawn.astype(np.float32), column.astype(np.float32)).all()
+    np.testing.assert_allclose(warp.decode(warp.encode(column)), column, atol=0.01)
+
+
+def test_a_reading_that_few_series_hold_is_no_mark_of_a_lattice():
+    column = np.round(15 * np.random.default_rng(0).normal(size=6000)) / 311
+    column[:40] = 150 / 311
+    assert max(warp_of(column, series=20).lattice.marks) < 100 / 311
