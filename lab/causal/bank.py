@@ -32,7 +32,7 @@ GAIN_STEPS = 400  # after so many rows, a filter's gains stay as they are
 OUTLIER = 4.0  # usual errors; a larger one counts as this much against an expert
 LONGEST_PERIOD = 96
 _SETTLED = 10  # rows, after which an expert has a usual error
-_COAST_ROWS = 6, 24  # the least and the most
+_COAST_ROWS = 7, 25  # the least and the most
 _STORED = ("filters", "prior", "period")
 FIELDS = (*Structure._fields, "bend", "detached")
 
@@ -207,7 +207,8 @@ class Bank(nn.Module):
         coasting = states[:SEASON].where(self._is_due(beliefs.seen), beliefs.coasting)
         far = anomaly - self._unbent(kalman.observed(torch.cat([coasting, states[SEASON, None]])))
         far = torch.cat([0 * shared[None], far.abs() / spread]) / deviations
-        evidence = torch.stack([misses.abs().minimum(most).square(), deviations.log(), far])
+        near, far = misses.abs().minimum(most), far.minimum(OUTLIER * most)
+        evidence = torch.stack([near.square(), deviations.log(), far])
 
         # Two outliers running, on one side, are a shift. The level is then the mean of rows since.
         surprise, (before, fresh) = (misses / usual)[1:] * judged, beliefs.shifts
@@ -247,7 +248,7 @@ class Bank(nn.Module):
 
     def _is_due(self, seen: Tensor) -> Tensor:
         """Whether the coasting copies start afresh. Until a slope shows, they do so in each row."""
-        rows = sorted([self._period, *_COAST_ROWS])[1]
+        rows = sorted([self._period + 1, *_COAST_ROWS])[1]  # so that they start at every phase
         return (seen == rows * (seen / rows).round()) | (seen < 3)
 
     def _standing_at(self, anomaly: Tensor) -> Tensor:

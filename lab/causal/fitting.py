@@ -29,6 +29,7 @@ HELD_OUT = 8  # one block of time in so many
 REVIEW_EVERY = 100  # steps
 PATIENCE = 200  # steps without a gain on held-out rows, or a third of those taken if that is more
 LEAST_GAIN = 5e-4  # in the log likelihood of a cell
+FIRST_GAIN = 10.0  # in that of all held-out cells; a few odd rows can give less, and prove nothing
 AMPLE_ROWS = 15_000  # with fewer, the networks would overfit before the first review
 MOST_CELLS = 5_000_000  # a larger table trains on segments of it, taken at random
 PROFILE_ROWS = 150_000
@@ -259,7 +260,8 @@ class Estimator(nn.Module):
         """Remember the best weights, and go back to them when gains have stopped."""
         latest, least, gained, _ = self.progress.split(1)
         latest.copy_(self._held_out_loss(averaged.generator))
-        if latest < least - LEAST_GAIN:
+        first = 0 if gained else FIRST_GAIN / (len(self._held_out) * self._channels)
+        if latest < least - max(LEAST_GAIN, first):
             least.copy_(latest)
             gained.fill_(done)
             self.best_weights.copy_(parameters_to_vector(averaged.parameters()))

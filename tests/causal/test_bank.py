@@ -51,11 +51,11 @@ def test_weight_goes_to_the_expert_that_suits_the_series(is_walk):
     assert bank.blend(beliefs)[0].numpy() == pytest.approx(0 if is_walk else 1, abs=0.01)
 
 
-def test_a_coasting_walk_is_judged_on_errors_of_one_to_six_steps():
+def test_a_coasting_walk_is_judged_on_errors_of_one_to_seven_steps():
     bank, noise = Bank(1), torch.randn(241, 1, 200, generator=torch.Generator().manual_seed(0))
     bank.use(torch.tensor([[[*Structure(0.999, 0, 0, 0, 0, 0, 0), 0, 0]]]), torch.ones(2, 1) / 2, 1)
     beliefs, one = bank.blank(200), torch.ones(1, 200)
     for row in noise.cumsum(0):
         beliefs = bank.advance(beliefs, row, 0 * one, 0 * one, one, one > 0)
-    mean_size = np.sqrt(2 / np.pi * np.arange(1, 7)).mean()
+    mean_size = np.sqrt(2 / np.pi * np.arange(1, 8)).mean()
     assert beliefs.evidence[2, 1].mean() == pytest.approx(mean_size, rel=0.03)

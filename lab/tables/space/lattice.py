@@ -51,15 +51,14 @@ class Lattice(Stored, frozen=True):
         )
 
     def evened(self, x: np.ndarray) -> np.ndarray:
-        return x + np.interp(x, self.marks, self._points - self.marks)
+        inside = np.clip(x, self.marks[0], self.marks[-1])
+        return self.anchor + self.step * np.interp(x, self.marks, self.ticks) + (x - inside)
 
     def restored(self, x: np.ndarray) -> np.ndarray:
-        """The inverse of `evened`."""
-        return x + np.interp(x, self._points, self.marks - self._points)
-
-    @property
-    def _points(self) -> np.ndarray:
-        return self.anchor + self.step * np.array(self.ticks)
+        """The inverse of `evened`. The point of a mark gives exactly that mark."""
+        ticks = ((x - self.anchor) / self.step).round(4)
+        beyond = ticks - np.clip(ticks, self.ticks[0], self.ticks[-1])
+        return np.interp(ticks, self.ticks, self.marks) + self.step * beyond
 
 
 def _is_whole(numbers: np.ndarray) -> np.ndarray:
