@@ -163,3 +163,13 @@ def test_one_seasonal_series_among_walks_keeps_its_season():
     own, other = (np.log(np.median(futures(model, dated(x, "MS"), 12), 0)) for x in rows[:2])
     assert own[3] - own[9] == pytest.approx(0.24, abs=0.08)
     assert abs(other[3] - other[9]) < 0.05
+
+
+@pytest.mark.parametrize("stamps", ["MS", "ME"])
+def test_monthly_sales_follow_the_working_days_of_each_month(stamps):
+    months = np.arange("2019-02", "2028-03", dtype="M8[M]").astype("M8[D]")
+    truth = 500 * np.busday_count(months[:-1], months[1:])
+    times = pd.date_range("2019-02-01", periods=96, freq=stamps, name="date")
+    past = pd.DataFrame({"sold": noisy(truth[:96], 0.01, 0)}, times)
+    medians = np.median(futures(fit(past), past, 12), axis=0)
+    assert np.abs(medians / truth[96:] - 1).mean() < 0.01  # the month's name alone leaves 3%

@@ -23,12 +23,13 @@ SIGNIFICANCE = 1e-4  # the p-value below which short series have a course of the
 _MOST_KNOTS = 32
 _MOST_TIMES = 20_000
 _DAILY_HARMONICS = {"week": 4, "year": 2}  # by which the shape of the day changes along these
-Name = Literal["day", "week", "hours", "year", "dates", "date hours", "position"]
+Name = Literal["day", "week", "hours", "year", "month", "dates", "date hours", "position"]
 _WORDS = {
     "day": "the time of day",
     "week": "the day of the week",
     "hours": "each weekday's own hours",
     "year": "the time of year",
+    "month": "the weekdays that a month has five of",
     "dates": "special days, such as holidays, fixed dates or month ends",
     "date hours": "the hours of special days",
     "position": "the step within its series",
@@ -39,7 +40,8 @@ class Cycle(Stored, frozen=True):
     """A cycle, described by `size` harmonics. If `daily`, the shape of the day changes along it.
 
     "hours" has harmonics of the week, and "dates" a flag for each of its `days`.
-    "date hours" has harmonics of the day, on one kind of special day only.
+    "date hours" has harmonics of the day, on one kind of special day only. "month" has a term for
+    each weekday that comes five times, which is the trading-day effect in monthly totals.
     The position in a short series of `length` rows has `size` knots.
 
     `means` and `spreads` list the model channels whose mean, or whose size of step, follows it.
@@ -60,7 +62,7 @@ class Cycle(Stored, frozen=True):
     def _is_possible(self) -> Self:
         count = {"dates": self.size, "date hours": 1}.get(self.name, 0)
         require(len(self.days) == count, "its days are miscounted")
-        require(self.name != "week" or self.size == 7, "a week has seven days")
+        require(not self.by_weekday or self.size == 7, "a week has seven days")
         require(
             self.length > 1 if self.name == "position" else not self.length, "its length is wrong"
         )
@@ -81,10 +83,19 @@ class Cycle(Stored, frozen=True):
             days, which = np.unique(np.floor(times), return_inverse=True)
             flags = special_days.flags(_dates(days), self.days, self.holidays)[which]
             return flags if self.name == "dates" else flags * _harmonics(times, self.size)
+        if self.name == "month":
+            dates = _dates(np.floor(times))
+            first = (dates.day_of_week - dates.day + 1).to_numpy()[:, None]
+            is_fifth = (np.arange(7) - first) % 7 < dates.days_in_month.to_numpy()[:, None] - 28
+            return is_fifth - is_fifth.mean(axis=1, keepdims=True)
         if self.name == "hours":
             return _harmonics(times / 7, self.size)
         detail = _DAILY_HARMONICS.get(self.name, 0) * self.daily
         return np.hstack(calendar_terms(self.name, times, self.size, detail))
+
+    @property
+    def by_weekday(self) -> bool:
+        return self.name in ("week", "month")
 
     @property
     def width(self) -> int:
@@ -100,8 +111,8 @@ class Cycle(Stored, frozen=True):
     @property
     def groups(self) -> np.ndarray:
         """Terms are shrunk together by octaves of harmonics, and each special day by itself."""
-        if self.name in ("week", "dates"):
-            return self.orders.clip(max=1) if self.name == "week" else self.orders
+        if self.by_weekday or self.name == "dates":
+            return self.orders.clip(max=1) if self.by_weekday else self.orders
         return np.ceil(np.log2(2 * self.orders.clip(0.5))).astype(int)
 
     def fitted(self, effects: np.ndarray, spreads: np.ndarray) -> Self:
@@ -110,7 +121,7 @@ class Cycle(Stored, frozen=True):
         `spreads` flags the channels whose size of step follows it.
         """
         orders, is_used = self.orders, np.abs(effects).sum(axis=0) > 0
-        size = self.size if self.name == "week" else orders[is_used].max(initial=1)
+        size = self.size if self.by_weekday else orders[is_used].max(initial=1)
         size = max(int(size), min(self.size, 4 if spreads.any() else 0))
         daily = bool(is_used[orders == 0].any())
         is_kept = (orders <= size) & (daily | (orders > 0))
@@ -235,6 +246,8 @@ def _candidates(step: float, span: float) -> Iterator[Cycle]:
     if step <= YEAR / 2 and span >= 0.95 * YEAR:
         size = min(26 if span > 1.9 * YEAR else 1, round(YEAR / step / 2))
         yield Cycle(name="year", size=size, daily=has_days)
+    if round(YEAR / step) == 12 and span >= 3 * YEAR:
+        yield Cycle(name="month", size=7)
 
 
 def _calendar_cycles(table: Table, rows: np.ndarray) -> list[Cycle]:
