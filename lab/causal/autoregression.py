@@ -17,7 +17,7 @@ import scipy
 import torch
 from torch import Tensor, nn
 
-from lab.causal.bank import Bank, Beliefs
+from lab.causal.bank import FAVOUR, Bank, Beliefs
 from lab.causal.copula import Market, shrunk
 from lab.causal.effects import Effects
 from lab.causal.scan.tracing import may_hold
@@ -55,7 +55,7 @@ class State(NamedTuple):
     stale: Tensor  # (D, n): 1 where that was not observed
     age: Tensor  # (1, n): the number of rows seen
     blend: Tensor  # (4, D, n): what `Bank.blend` makes of the beliefs, for the next row
-    beliefs: Beliefs | None  # they are large, and only `advance` needs them
+    beliefs: Beliefs | None  # they are large, and without them the blend stays as it is
 
     def map(self, function: Callable[..., Tensor], *others: "State") -> "State":
         """The state in which each tensor is `function` of this state's and the others'."""
@@ -173,6 +173,13 @@ class Autoregression(nn.Module):
         seasonal, blend = state.memory[2].expand_as(state.seasonal), self.bank.blend(beliefs)
         return state._replace(seasonal=seasonal, square=square, beliefs=beliefs, blend=blend)
 
+    def unadapted(self, state: State) -> State:
+        """A `settled` state without its filters, if the autoregression has all its favour."""
+        if (self.bank.favour[self.bank.channels] < FAVOUR).any():
+            return state
+        blend = self.bank.blend(self.bank.blank(state.age.shape[1]))
+        return state._replace(beliefs=None, blend=blend)
+
     def expect(self, state: State, inputs: Tensor) -> Forecast:
         context, labels = inputs[: self.context], inputs[self.context :]
         profile = torch.addmm(self.profile[:, :1], self.profile[:, 1:], context)
@@ -257,10 +264,9 @@ class Autoregression(nn.Module):
         size = torch.cat([error.abs().expand(MEANS, -1, -1), fall])
         surprise = _SURPRISE * (self.alertness > 0) * forecast.scale / forecast.spread
         size = size.minimum(surprise.clamp(min=LARGEST_ERROR))
-        assert state.beliefs is not None
         seen, shared = row - forecast.profile + forecast.course, forecast.shared + forecast.course
         spread = forecast.spread / state.blend[2]
-        beliefs = self.bank.advance(
+        beliefs = state.beliefs and self.bank.advance(
             state.beliefs, seen, forecast.calendar, shared, spread, has_error
         )
         repeated = (row == state.last).to(row.dtype)
@@ -274,7 +280,7 @@ class Autoregression(nn.Module):
             last=row.where(known, anomaly + forecast.profile),
             stale=(~(known | self.sparse)).to(row.dtype),
             age=state.age + 1,
-            blend=self.bank.blend(beliefs),
+            blend=self.bank.blend(beliefs) if beliefs else state.blend,
             beliefs=beliefs,
         )
 

@@ -28,6 +28,7 @@ MOST_FILTERS = 16  # that a channel keeps
 MEMORY = 300  # rows that the weights look back over
 TEMPER = 0.33  # no expert is the truth, and a blend of the good ones forecasts better than the best
 COASTING = 0.4  # the share of a filter's evidence that is about its coasting copy
+FAVOUR = 20.0  # the log odds that leave a path without a history to the autoregression
 GAIN_STEPS = 400  # after so many rows, a filter's gains stay as they are
 OUTLIER = 4.0  # usual errors; a larger one counts as this much against an expert
 LONGEST_PERIOD = 96
@@ -147,7 +148,7 @@ class Bank(nn.Module):
         which errors are larger because the filters have seen too little, and the weight of those
         that are detached."""
         blend = beliefs.seen.new_zeros(4, len(self.drift), beliefs.seen.shape[1])
-        blend[::2] = 1
+        blend[0] = blend[2] = 1
         if len(self.channels):
             log_prior = self.prior[:, self.channels, None].log()
             log_odds = log_prior + self.log_likelihoods(beliefs) * (TEMPER * log_prior.isfinite())

@@ -376,9 +376,10 @@ class Generator(nn.Module):
 
     def _shifts(self, state: State) -> Tensor:
         """(D, n): the `bias`, in paths that have no history. It would only spoil a forecast."""
+        if not state.beliefs:
+            return self.bias.expand_as(state.last)
         shifts, channels = torch.zeros_like(state.last), self.linear.bank.channels
-        if state.beliefs:
-            shifts[channels] = self.bias[channels] * (state.beliefs.favour > 0)
+        shifts[channels] = self.bias[channels] * (state.beliefs.favour > 0)
         return shifts
 
     def _centre(self, forecast: Forecast, errors: Tensor, cells: slice) -> Tensor:

@@ -214,6 +214,7 @@ class _Batch:
         past = _beginning(
             generator, self._context(np.array([burn_in.start]))[0], self.ties, self.draws
         )
+        past = past._replace(state=linear.unadapted(past.state)) if burn_in else past
         scan = self._scan(past, self.each, len(burn_in) + length)
         for _ in self._blocks(scan, burn_in):
             pass
@@ -223,7 +224,7 @@ class _Batch:
                 shift = torch.zeros_like(state.last)
                 for channel, value in first.items():
                     shift[channel] = value - state.last[channel]
-                state = linear.moved(state, shift)
+                state = linear.unadapted(linear.moved(state, shift))
             step = partial(self._step, is_first=True)
             scan = Scan(step, Position(state, labels), self.each, 1, generator, None)
             yield from self._blocks(scan, range(1))
@@ -231,7 +232,7 @@ class _Batch:
         yield from self._blocks(scan, range(is_special, length))
 
     def _scan(self, position: Position, columns: np.ndarray, length: int) -> Scan[Position]:
-        name = "rows", self.ties is None, self.has_turns
+        name = "rows", self.ties is None, self.has_turns, position.state.beliefs is None
         return Scan(self._step, position, columns, length, self.generator, name)
 
     def _blocks(self, scan: Scan[Position], times: range) -> Blocks:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from lab.causal import kalman
 from lab.causal.autoregression import Autoregression
-from lab.causal.bank import FIELDS, GAIN_STEPS, LONGEST_PERIOD, MOST_FILTERS, TEMPER
+from lab.causal.bank import FAVOUR, FIELDS, GAIN_STEPS, LONGEST_PERIOD, MOST_FILTERS, TEMPER
 from lab.causal.filtering import Filter
 from lab.causal.kalman import Structure
 from lab.tables.stack import Stack
@@ -22,7 +22,7 @@ FAR_SIGHT = 0.25  # what far forecasts count for, beside those of one step
 CHEAP_PERIOD = 12
 _FAR_ROWS = 8
 HINDSIGHT = 0.1  # the autoregression was fitted to the mean of the very rows that it is judged on
-FAVOUR, CLEARLY = 20.0, 0.1  # log odds, and a gap in the logarithm of the errors' size
+CLEARLY = 0.1  # a gap in the logarithm of the errors' size
 LUCK = 1.0  # what the best of many filters gains in log likelihood by chance
 LEAST_PRIOR = 1e-3  # any expert can take over, when a series leaves what the table has shown
 # What any series may turn into: a walk, a level that shifts or stays, a slope, a new season.
