@@ -186,6 +186,20 @@ def test_a_varied_record_gets_a_row_of_its_own(monkeypatch):
     assert list(rows.get_level_values("model")) == ["PCF-GAN", "PCF-GAN, order=4"]
 
 
+def test_the_seeds_of_a_model_share_a_row(monkeypatch):
+    (usual,) = [r for r in recorded("05_air_quality_pcfgan") if r.parameters["model"] == "pcfgan"]
+
+    def run(seed, **metrics):
+        changes = {"parameters": usual.parameters | {"seed": seed}}
+        return usual.model_copy(update=changes | {"metrics": usual.metrics | metrics})
+
+    runs = [run(seed, discriminative=score) for seed, score in enumerate([0.1, 0.2, 0.3])]
+    monkeypatch.setattr(tables, "recorded", lambda _: [*runs, run(0, steps=50)])
+    table = tables.recorded_table({"discriminative": "score"}, ["pcfgan"], ["air"]).score["air"]
+    assert table["PCF-GAN", "3", "10,000"] == "0.2 ± 0.1"
+    assert ("PCF-GAN, cut to 50 of 20,000 steps", "1", "10,000") in table
+
+
 def test_a_varied_record_is_drawn_too(monkeypatch):
     (usual,) = [r for r in recorded("05_air_quality_pcfgan") if r.parameters["model"] == "pcfgan"]
     varied = usual.model_copy(update={"parameters": usual.parameters | {"order": 4}})

@@ -1,5 +1,6 @@
 """The PCF-GAN paper's tables and figures, from the recorded runs."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -35,6 +36,11 @@ GENERATION = {
     "sig_mmd": "Sig-MMD",
     "strict_auc": "strict AUC",
 }
+COSTS = {
+    "steps": "steps",
+    "fit_cpu_seconds": "processor seconds",
+    "copied": "share that looks copied",
+}
 RECONSTRUCTION = {
     "reconstruction_discriminative": "discriminative",
     "reconstruction_sig_mmd": "Sig-MMD",
@@ -68,23 +74,23 @@ def recorded_runs(data: str, models: Sequence[str]) -> list[Record]:
 def recorded_table(
     scores: Mapping[str, str], models: Sequence[str], data: Sequence[str] = tuple(NOTEBOOKS)
 ) -> pd.DataFrame:
-    """A row for each recorded run, with its length, and rows for real against real."""
+    """A row for each model, pooled over its seeds, and rows for real against real."""
     rows = {}
     for name in data:
-        found = [run for run in recorded_runs(name, models) if scores.keys() <= run.metrics.keys()]
+        found = [run for run in recorded_runs(name, models) if scores.keys() & run.metrics.keys()]
+        alike = defaultdict(list)
         for run in found:
             steps, full = run.metrics["steps"], run.metrics["full_steps"]
-            length = f"{steps:,.0f}" + (f" (short of {full:,.0f})" if steps < full else "")
-            title, draws = _title(run), f"{run.metrics['draws']:,.0f}"
-            key = name, title, run.parameters["seed"], length, draws
-            rows[key] = [_formatted(run.metrics, score) for score in scores]
-        for run in found:  # the floor depends on the draws
-            if any(floors := [_formatted(run.metrics, f"{score}_floor") for score in scores]):
-                key = name, "real against real", "", "", f"{run.metrics['draws']:,.0f}"
-                rows.setdefault(key, floors)
+            cut = f", cut to {steps:,.0f} of {full:,.0f} steps" if steps < full else ""
+            alike[_title(run) + cut, f"{run.metrics['draws']:,.0f}"].append(run)
+        for (title, draws), runs in alike.items():
+            rows[name, title, str(len(runs)), draws] = [_pooled(runs, score) for score in scores]
+        for (_, draws), runs in alike.items():  # the floor depends on the draws
+            if any(floors := [_pooled(runs, f"{score}_floor") for score in scores]):
+                rows.setdefault((name, "real against real", "", draws), floors)
     if not rows:
         return pd.DataFrame({"recorded runs": "none"}, index=list(data))
-    index = pd.MultiIndex.from_tuples(rows, names=["data", "model", "seed", "steps", "draws"])
+    index = pd.MultiIndex.from_tuples(rows, names=["data", "model", "seeds", "draws"])
     return pd.DataFrame(list(rows.values()), index, list(scores.values()))
 
 
@@ -138,9 +144,12 @@ def _title(run: Record) -> str:
     return ", ".join([MODEL_TITLES[run.parameters["model"]], *varied])
 
 
-def _formatted(metrics: Mapping[str, float], name: str) -> str:
-    if name not in metrics:
+def _pooled(runs: Sequence[Record], name: str) -> str:
+    """A score's mean and its spread over the seeds, or over its repeats if there is one seed."""
+    values = [run.metrics[name] for run in runs if name in run.metrics]
+    if not values:
         return ""
-    spread = metrics.get(f"{name}_spread")
-    value = f"{metrics[name]:,.0f}" if metrics[name] >= 100 else f"{metrics[name]:.3g}"
-    return value if spread is None else f"{value} ± {spread:.1g}"
+    mean = np.mean(values)
+    spread = np.std(values, ddof=1) if len(values) > 1 else runs[0].metrics.get(f"{name}_spread")
+    value = f"{mean:,.0f}" if mean >= 100 else f"{mean:.3g}"
+    return f"{value} ± {float(f'{spread:.1g}'):g}" if spread else value
