@@ -21,7 +21,7 @@ TRIAL_ROWS, TRIAL_CELLS = 700, 300_000  # filters are tried on: rows of a series
 FAR_SIGHT = 0.25  # what far forecasts count for, beside those of one step
 CHEAP_PERIOD = 12
 _FAR_ROWS = 8
-HINDSIGHT = 0.1  # the autoregression was fitted to the mean of the very rows that it is judged on
+HINDSIGHT = 0.1  # the autoregression knows the mean of a lone series, which it was fitted to
 CLEARLY = 0.1  # a gap in the logarithm of the errors' size
 LUCK = 1.0  # what the best of many filters gains in log likelihood by chance
 LEAST_PRIOR = 1e-3  # any expert can take over, when a series leaves what the table has shown
@@ -113,7 +113,7 @@ def _wandering(linear: Autoregression, anomalies: np.ndarray, stack: Stack) -> T
     remains = linear.response(reach)[-1].clamp(0, 1).numpy()
     ratios = ((now - remains * before) ** 2).mean() / ((now - before) ** 2).mean()
     worse = torch.tensor(ratios.to_numpy()).log().nan_to_num().clamp(-2, 2) / 2
-    return worse + HINDSIGHT * (reach >= _FAR_ROWS)
+    return worse + HINDSIGHT * (reach >= _FAR_ROWS) / len(stack.lengths)
 
 
 def _best(scores: Tensor) -> tuple[Tensor, Tensor]:
