@@ -14,7 +14,7 @@ What is done with it
     filtering.py       the state after real rows
     fitting.py         its settings, and training until held-out rows stop improving
     selection.py       which filters the bank keeps
-    calibration.py     the last stage of a fit, in which EPCFD sets the long-run spread of prices
+    calibration.py     the last stage of a fit, in which EPCFD corrects whole paths
     sampling.py        new paths, futures of a history, and the exact inverse
     scoring.py         the quantiles and densities of real cells, and a test of the fit
     conditioning.py    paths that pass through known cells, which serve these two:

@@ -117,7 +117,8 @@ class Autoregression(nn.Module):
     by_label: Tensor
     persistence: Tensor
     most_unit: Tensor  # the greatest conditional scale, over the spread
-    first_unit: Tensor  # the scale of a series' first row
+    first_mean: Tensor  # the anomaly of a short series' first row
+    first_unit: Tensor  # and its scale
     alertness: Tensor  # the rows of evidence that recent errors are worth, against the fitted size
     drag: Tensor  # what a log return's mean gives up as its variance grows, so that exp of it stays
     same: Tensor
@@ -144,6 +145,7 @@ class Autoregression(nn.Module):
             ("by_label", (channels, labels), 0.0),
             ("persistence", (1 + SIZES, channels, 1), 1 / (1 + SIZES)),
             ("most_unit", (channels, 1), LARGEST_ERROR),
+            ("first_mean", (channels, 1), 0.0),
             ("first_unit", (channels, 1), 1.0),
             ("alertness", (channels, 1), 0.0),
             ("drag", (channels, 1), 0.0),
@@ -165,6 +167,11 @@ class Autoregression(nn.Module):
         square = like + _GAUSSIAN_SD**2
         rest = square, pair, pair, like, like, like[:1], blend, beliefs
         return State(memory, seasonal, sizes + 1, *rest)
+
+    def afresh(self, paths: int) -> State:
+        """The `blank` state of short series that are drawn without a history."""
+        state, beliefs = self.blank(paths), self.bank.blank(paths)
+        return state._replace(beliefs=beliefs._replace(afresh=beliefs.afresh + 1))
 
     def settled(self, state: State) -> State:
         """`state`, with the beliefs of filters that have long followed it."""
@@ -197,6 +204,7 @@ class Autoregression(nn.Module):
         scale = spread * size * ratio ** (_FOLLOWING * novelty)
         scale = self.first_unit.where(state.age == 0, scale)
         anomaly = anomaly - self.drag * (scale.square() - spread.square())
+        anomaly = anomaly.addcmul(self.first_mean, state.age == 0)
         labels, effects = labels[: len(labels) // 2], torch.zeros_like(profile)
         if self.effects.exist:
             effects = self.effects(labels, profile + anomaly)

@@ -45,7 +45,7 @@ class Beliefs(NamedTuple):
     coasting: Tensor  # (SEASON, K, B, n): their level, slope and rest, as foretold some rows ago
     evidence: Tensor  # (3, 1 + K, B, n): running means of error^2, its log sd, and |coasting error|
     shifts: Tensor  # (2, K, B, n): the last error in usual sizes, and the gain left from a shift
-    favour: Tensor  # (B, n): added to the autoregression's log odds
+    afresh: Tensor  # (B, n): 1 in a path that has no history
     seen: Tensor  # (B, n): the number of rows since the first value
 
 
@@ -139,9 +139,8 @@ class Bank(nn.Module):
         sizes = torch.cat([size[None], size * (1 + self._field("detached"))])
         evidence = torch.stack([1.5 * sizes.square(), 0 * sizes, 2 * sizes])
         states = self._standing_at(anomaly[self.channels])
-        favour = blank.favour + self.favour[self.channels, None]
         seen = blank.seen + GAIN_STEPS
-        return Beliefs(states, states[:SEASON], evidence, blank.shifts, favour, seen)
+        return Beliefs(states, states[:SEASON], evidence, blank.shifts, blank.afresh + 1, seen)
 
     def blend(self, beliefs: Beliefs) -> Tensor:
         """(4, D, n): the autoregression's weight, the filters' weighted forecast, the factor by
@@ -152,7 +151,7 @@ class Bank(nn.Module):
         if len(self.channels):
             log_prior = self.prior[:, self.channels, None].log()
             log_odds = log_prior + self.log_likelihoods(beliefs) * (TEMPER * log_prior.isfinite())
-            log_odds[0] += beliefs.favour
+            log_odds[0] += self.favour[self.channels, None] * beliefs.afresh
             weights = log_odds.softmax(0)
             weights[1:] *= (beliefs.seen > 0) * self._in_use[0]
             shared = 1 - weights[1:].sum(0)
@@ -232,7 +231,7 @@ class Bank(nn.Module):
             coasting.mul_(self._in_use[0]),
             evidence,
             torch.stack([surprise, fresh]).mul_(self._in_use[0]),
-            beliefs.favour,
+            beliefs.afresh,
             beliefs.seen + (known | ~is_new),
         )
 

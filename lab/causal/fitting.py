@@ -19,7 +19,7 @@ from lab.causal.autoregression import MEANS
 from lab.causal.bank import LONGEST_PERIOD
 from lab.causal.calibration import calibrate
 from lab.causal.filtering import SEASONS, Cases, Filter
-from lab.causal.generator import LEAST_BEND, Examples, Generator
+from lab.causal.generator import CALIBRATED, LEAST_BEND, Examples, Generator
 from lab.causal.selection import select_filters
 from lab.draws import Draws
 from lab.tables.space.smooth import Rows, WarpTransform
@@ -173,6 +173,7 @@ class Estimator(nn.Module):
         bends = self.generator.cells.bend[:, 0]
         select_filters(filter_, undriven, bends * (bends > LEAST_BEND), rng)
         if space.short:  # its spread is mostly about first rows, where the filters matter most
+            linear.bank.favour.zero_()  # so a path keeps the filters that this spread is fitted to
             every = filter_.cases(begins, ends)
             found = every.where(stack.step[every.rows] > 0)
         linear.fit_spread(found.state, found.inputs, found.values, uses[1])
@@ -181,7 +182,9 @@ class Estimator(nn.Module):
         linear.fit_errors(found.state, found.inputs, found.values, torch.tensor(space.log_units))
         if space.short:
             firsts = every.where(stack.step[every.rows] == 0)
-            sizes = (firsts.values - linear.expect(firsts.state, firsts.inputs).location).abs()
+            errors = firsts.values - linear.expect(firsts.state, firsts.inputs).location
+            linear.first_mean[:, 0] = errors.nanmean(1).nan_to_num()
+            sizes = (errors - linear.first_mean).abs()
             linear.first_unit[:, 0] = sizes.nanmean(1).nan_to_num(1).clamp(min=0.01)
         else:
             self.generator.starts.fit(found.state, stack.series[found.rows], rng)
@@ -253,8 +256,8 @@ class Estimator(nn.Module):
             self._judge(averaged, done)
         if self.converged or done == self._settings.steps > PATIENCE:
             calibrate(averaged.generator, rows, draws)
-            self.generator.log_gain.copy_(averaged.generator.log_gain)
-            self.generator.bias.copy_(averaged.generator.bias)
+            for name in CALIBRATED:
+                self.generator.get_buffer(name).copy_(averaged.generator.get_buffer(name))
 
     def _judge(self, averaged: Self, done: int) -> None:
         """Remember the best weights, and go back to them when gains have stopped."""

@@ -36,6 +36,7 @@ ERRORS = slice(3, 5)  # the features that are the latest errors
 LABEL_FREE = [8, 12, 13, 15]  # the last value and running means, which the row's labels cannot move
 VOLATILITY = [9, *range(16, 22)]  # the current size of error, and the running ones
 LEAST_BEND = 0.05
+CALIBRATED = ("log_gain", "bias", "reversion")
 ALL = slice(None)
 _STEADY = 0.25  # the size of a small error, in the logarithm
 _FAR = 1000.0  # the outer edge of a cell on a channel's floor or ceiling
@@ -181,13 +182,15 @@ class Generator(nn.Module):
     Features are kept within that range, so the network never has to extrapolate. Few real values
     lay beyond the `knees`, and few conditional scales passed `storm` times the spread. A logistic
     that is wider than `widest` would give errors far beyond all real ones. `log_gain` widens the
-    law that each channel is drawn from, `bias` shifts it, and calibration.py sets both. `echo` is
-    the name in model files of the moving-average coefficients.
+    law that each channel is drawn from, `bias` shifts it, and `reversion` draws it to the profile.
+    calibration.py sets those three. `echo` is the name in model files of the moving-average
+    coefficients.
     """
 
     limits: Tensor
     log_gain: Tensor
     bias: Tensor
+    reversion: Tensor
     knees: Tensor
     storm: Tensor
     widest: Tensor
@@ -206,7 +209,7 @@ class Generator(nn.Module):
         self.labeller = Labeller(self.levels, len(LABEL_FREE) * channels, context)
         self.starts, self.copula = Starts(channels), Copula(channels, space.joint_series)
         self.echo = nn.Parameter(torch.zeros(channels, 2 * channels))
-        for name in ("log_gain", "bias"):
+        for name in CALIBRATED:
             self.register_buffer(name, torch.zeros(channels, 1))
         self.register_buffer(
             "knees", torch.tensor([-_FAR, _FAR])[:, None, None].repeat(1, channels, 1)
@@ -347,7 +350,7 @@ class Generator(nn.Module):
         features = self.features(state, forecast)
         past, mean = self.network.read(weights, features, inputs), self._moving_average(features)
         guards = self._guards(state, forecast)
-        return Outlook(forecast, past, mean, guards, self._shifts(state), state.last)
+        return Outlook(forecast, past, mean, guards, self._shifts(state, forecast), state.last)
 
     def pick_cells(
         self, outlook: Outlook, weights: list[Tensor], pick: PickCell
@@ -366,7 +369,7 @@ class Generator(nn.Module):
             centre, scale = self._centre(forecast, errors, cell), scales[cell]
             outputs = network.outputs(weights, past, summaries, cell)
             points = self.cells.points(row, last, cell)
-            shifted, widened = centre.addcmul(shifts[cell], scale), scale * gains[cell]
+            shifted, widened = centre + shifts[cell], scale * gains[cell]
             law = self._law(outputs, shifted, widened, points, mean[cell], guards, cell)
             row[cell] = y = pick(channel, law)
             y = centre.where(forecast.held[cell], y)  # a held cell is no surprise
@@ -374,13 +377,14 @@ class Generator(nn.Module):
             summaries[network.neighbours + channel] = _summaries(y, centre, scale, last[cell])[0]
         return row, forecast
 
-    def _shifts(self, state: State) -> Tensor:
-        """(D, n): the `bias`, in paths that have no history. It would only spoil a forecast."""
+    def _shifts(self, state: State, forecast: Forecast) -> Tensor:
+        """(D, n) moves of the mean, in paths that have no history. They would spoil a forecast."""
+        shifts = self.bias * forecast.scale * forecast.left - self.reversion * forecast.anomaly
         if not state.beliefs:
-            return self.bias.expand_as(state.last)
-        shifts, channels = torch.zeros_like(state.last), self.linear.bank.channels
-        shifts[channels] = self.bias[channels] * (state.beliefs.favour > 0)
-        return shifts
+            return shifts
+        afresh, channels = torch.zeros_like(shifts), self.linear.bank.channels
+        afresh[channels] = state.beliefs.afresh
+        return shifts * afresh * (state.age > 0)
 
     def _centre(self, forecast: Forecast, errors: Tensor, cells: slice) -> Tensor:
         location = forecast.profile[cells] + forecast.anomaly[cells]

@@ -311,7 +311,7 @@ def _beginning(generator: Generator, context: Tensor, ties: Ties | None, draws: 
     """Where paths without a history stand, before a row with this (terms, n) `context`."""
     labels = context.new_zeros(sum(generator.levels), context.shape[1])
     if generator.space.short:
-        return Position(generator.linear.blank(context.shape[1]), labels)
+        return Position(generator.linear.afresh(context.shape[1]), labels)
     return Position(
         drawn_state(generator, torch.cat([context, labels, labels]), ties, draws), labels
     )

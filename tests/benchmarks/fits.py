@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 import lab
+from lab.causal.generator import CALIBRATED
 from lab.datasets import load_table
 from lab.gans import Model, Training
 from lab.tables.table import Series, Table
@@ -66,8 +67,8 @@ def fit(name: str, table: Table, seed: int, options: argparse.Namespace, **keywo
     else:
         made = _cached(name, options, seed, lambda: _train(table, seed, options, keywords))
     if options.likelihood_alone:
-        made.model.objective.generator.log_gain.zero_()
-        made.model.objective.generator.bias.zero_()
+        for name in CALIBRATED:
+            made.model.objective.generator.get_buffer(name).zero_()
     return made
 
 

@@ -1,6 +1,6 @@
 """Whether long samples keep the data's level and spread, and how like the paper's windows are.
 
-python -m tests.benchmarks.long_paths [air] [levels] [--seeds 0] [--likelihood-alone]
+python -m tests.benchmarks.long_paths [air] [levels] [short] [--seeds 0] [--likelihood-alone]
 python -m tests.benchmarks.long_paths --windows stocks air eeg
 """
 
@@ -32,9 +32,19 @@ def levels() -> Table:
     return read_table(pd.DataFrame(columns, times).round(2))
 
 
+def short_series() -> np.ndarray:
+    """(600, 30, 3): lines with noise, a level that wanders under noise, and steady growth."""
+    rng, steps = np.random.default_rng(2), np.arange(30)
+    own, noise = rng.normal(size=(5, 600, 1)), rng.normal(size=(4, 600, 30))
+    lines = 2 * own[0] + 0.3 * own[1] * steps + noise[0]
+    wandering = own[2] + 0.2 * noise[1].cumsum(1) + noise[2]
+    growing = np.exp(4 + 0.5 * own[3] + (0.03 + 0.02 * own[4]) * steps + 0.15 * noise[3])
+    return np.stack([lines, wandering, growing], axis=-1)
+
+
 if __name__ == "__main__":
     parser = fits.parser(__doc__)
-    parser.add_argument("data", nargs="*", default=["air", "levels"])
+    parser.add_argument("data", nargs="*", default=["air", "levels", "short"])
     parser.add_argument("--windows", action="store_true", help="fit the paper's windows, as arrays")
     options = parser.parse_args()
     for name, seed in ((name, seed) for name in options.data for seed in options.seeds):
@@ -47,8 +57,10 @@ if __name__ == "__main__":
             ranges = (f"{x.min():.2f} to {x.max():.2f}" for x in (sample, real))
             print_row(name, f"strict AUC {auc:.3f}", *ranges, f"{seconds:.0f} s")
             continue
-        table = levels() if name == "levels" else fits.load(name, options)
-        sample = fits.fit(name, table, seed, options).model.sample_array(PATHS, HOURS, seed)
+        made = {"levels": levels, "short": lambda: read_table(short_series())}
+        table = made[name]() if name in made else fits.load(name, options)
+        shape = (WINDOWS, None) if table.short else (PATHS, HOURS)
+        sample = fits.fit(name, table, seed, options).model.sample_array(*shape, seed)
         mean, spread = np.nanmean(table.stack.values, 0), np.nanstd(table.stack.values, 0)
         print_heading(f"{name}, seed {seed}", *table.channels)
         print_row("mean off by, in spreads", *((sample.mean((0, 1)) - mean) / spread).round(2))

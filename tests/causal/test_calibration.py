@@ -1,4 +1,4 @@
-"""The EPCFD stage, which sets the long-run spread of prices and the long-run mean of levels."""
+"""The EPCFD stage, which corrects the spread and the mean of whole paths."""
 
 import numpy as np
 import pytest
@@ -41,3 +41,29 @@ def test_it_brings_a_slow_level_back_to_its_mean(bias):
     before, rows = error(), generator.space.training_rows(read_table(level))
     calibrate(generator, rows, Draws(torch.device("cpu")).seed(0))
     assert error() < 0.15 < before / 3
+
+
+def test_short_series_spread_as_far_as_the_real_ones_and_forecasts_are_left_alone():
+    rng = np.random.default_rng(0)
+    level = rng.normal(0, 3, (400, 1)) + rng.normal(0.1, 0.2, (400, 1)) * np.arange(40)
+    real = (level + rng.normal(size=(400, 40)))[..., None]
+    model = lab.fit(real, progress=False, device="cpu")
+
+    def drawn():
+        futures = model.sample_array(50, 5, seed=0, history=real[:10, :20])
+        return model.sample_array(2000, seed=0).std() / real.std(), futures
+
+    ratio, futures = drawn()
+    model.objective.generator.reversion.zero_()
+    model.objective.generator.bias.zero_()
+    plain_ratio, plain_futures = drawn()
+    assert 0.9 < ratio < 1.1 < 1.4 < plain_ratio
+    np.testing.assert_array_equal(futures, plain_futures)
+
+
+def test_rough_volatility_keeps_its_first_row_and_its_last():
+    real = lab.datasets.rough_volatility(600, length=100, seed=0)
+    sample = lab.fit(real, progress=False, device="cpu").sample_array(2000, seed=0)
+    real, sample = real[:, [0, -1]], sample[:, [0, -1]]
+    np.testing.assert_allclose(sample.std(0), real.std(0), rtol=0.15)
+    assert (abs(sample.mean(0) - real.mean(0)) < 0.25 * real.std(0)).all()

@@ -1,5 +1,7 @@
 """What the default model draws: for a date, after a history, for a system, and for attributes."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -221,7 +223,8 @@ def test_attributes_are_drawn_with_their_series_or_given_and_none_leaks(tmp_path
     assert sample.groupby("region").sales.mean().to_dict() == pytest.approx(
         {"north": 30, "south": 60}, abs=3
     )
-    assert b"atoll" not in stored and not any(b"%d" % rent in stored for rent in set(real.rent))
+    numbers = {float(number) for number in re.findall(rb"\d+(?:\.\d+)?", stored)}
+    assert b"atoll" not in stored and numbers.isdisjoint(real.rent)
     assert not set(sample.rent) & set(real.rent)
     south = model.sample(50, seed=0, given={"region": "south"})
     assert set(south.region) == {"south"} and south.sales.mean() == pytest.approx(60, abs=3)

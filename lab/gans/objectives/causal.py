@@ -64,8 +64,8 @@ class Causal(Estimator, Objective):
     def added_since(self, version: int) -> dict[str, Tensor]:
         """Format 2 had a core that never adapts, which is how a new generator begins."""
         state = self.state_dict() if version < 3 else {}
-        core = ("alertness", "by_season", "drag", "linear.period")
-        added = (*core, "contagion", "generator.bias", "knees", "storm", "widest")
+        core = ("alertness", "by_season", "drag", "first_mean", "linear.period")
+        added = (*core, "contagion", "generator.bias", "reversion", "knees", "storm", "widest")
         return {k: v for k, v in state.items() if ".bank." in k or k.endswith(added)}
 
     def is_sound(self) -> bool:
