@@ -24,7 +24,7 @@ PATHS, MOST_CELLS = 600, 6_000  # generated side by side; paths times channels
 LEAST_MOVE, FIRST_MOVE, LARGEST_MOVE = 0.001, 0.02, 0.05  # in the logarithm of a gain
 SHIFT = 4  # a level's errors move by so many scales for each unit of that
 REVERSION = 80  # and it gives up so many times its anomaly over a path
-NEAR = 0.1  # the miss in a level's mean or spread, in its spreads, that is not worth mending
+NEAR = 0.1  # in spreads: the miss in a long level's mean, or in a short one's spread, that may stay
 ROUNDS = {False: 2, True: 6}  # for long series, and for short ones, which are quick to draw
 _MAPS, _ORDER = 4, 3
 _TURN = 0.2  # radians by which a usual path turns a development, so that rare storms still count
@@ -74,14 +74,13 @@ def calibrate(generator: Generator, rows: Rows, draws: Draws) -> None:
     numbers = torch.zeros(2, len(is_walk))
     first = drawn(numbers)
     off, width = map(torch.from_numpy, _moments(first, (0, 1)))
-    is_wide = is_level & (width > 1 + NEAR) & short
-    is_level &= is_wide | (off.abs() > NEAR)
+    is_level &= width > 1 + NEAR if short else off.abs() > NEAR
     if not (is_walk | is_level).any():
         return
     # EPCFD^2 is the squared norm of the miss, so each step is a plane's closest approach to zero.
     missed = miss(first)
     slopes = torch.zeros(*missed.shape, 2)
-    for row, is_free in enumerate([is_walk | is_level, is_wide]):
+    for row, is_free in enumerate([is_walk | is_level, is_level & short]):
         if is_free.any():
             moved = miss(drawn(FIRST_MOVE * torch.eye(2)[:, row, None].expand_as(numbers)))
             slopes[..., row] = ((moved - missed) / FIRST_MOVE * is_free[:, None]).nan_to_num()
