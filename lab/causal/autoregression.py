@@ -274,10 +274,12 @@ class Autoregression(nn.Module):
         size = size.minimum(surprise.clamp(min=LARGEST_ERROR))
         seen, shared = row - forecast.profile + forecast.course, forecast.shared + forecast.course
         spread = forecast.spread / state.blend[2]
+        # A repeat has its own point mass. Counted, a shop's shut hours would speak for a walk.
+        is_repeat = row == state.last
         beliefs = state.beliefs and self.bank.advance(
-            state.beliefs, seen, forecast.calendar, shared, spread, has_error
+            state.beliefs, seen, forecast.calendar, shared, spread, has_error & ~is_repeat
         )
-        repeated = (row == state.last).to(row.dtype)
+        repeated = is_repeat.to(row.dtype)
         return State(
             memory=torch.cat([means, anomaly[None], anomaly.where(first, lags[:-1])]),
             seasonal=_with_latest(state.seasonal, anomaly, first),

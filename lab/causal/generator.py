@@ -454,7 +454,9 @@ class Generator(nn.Module):
         offsets = offsets + move.where(tied, move.clamp(-1.5, 1.5))
         widest = self.widest[cells].maximum(2 * scale)
         scales = (scale * log_scales.clamp(-5, 4).exp()).minimum(widest)
-        tail = Tail(low, high, self.cells.spread[cells])
+        # A fall to a small fraction, as on a shut day, is no sign of a rise to as large a multiple.
+        rate = self.cells.spread[cells]
+        tail = Tail(low, high, rate * (rate * scale / _STEADY).clamp(min=1))
         return Mixture(
             log_weights,
             torch.cat([centre.addcmul(scale, offsets), tail.restored(points)]),

@@ -107,14 +107,16 @@ def test_each_series_of_a_panel_keeps_its_own_slope_and_season():
     assert np.abs(medians / truth[:, 80:] - 1).mean() < 0.03
 
 
-def test_a_shop_that_shuts_at_night_and_on_odd_days_does_not_run_away():
-    rng, hours = np.random.default_rng(0), np.arange(24 * 200)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_shop_that_shuts_at_night_and_on_odd_days_does_not_run_away(seed):
+    rng, hours = np.random.default_rng(seed), np.arange(24 * 200)
     is_open = np.repeat(rng.random(200) > 0.03, 24) & (hours % 24 > 7) & (hours % 24 < 21)
     is_open[-24:] = False
     past = dated(is_open * rng.poisson(100 * (1.2 + np.sin(hours * np.pi / 12))), "h")
     paths = futures(fit(past, 200), past, 168)
-    assert paths.mean() == pytest.approx(past.sold.mean(), rel=0.3)
-    assert np.quantile(paths, 0.99) < 2 * past.sold.max() and paths.max() < 20 * past.sold.max()
+    assert paths.mean() == pytest.approx(past.sold.mean(), rel=0.1)
+    assert np.quantile(paths, 0.999) < 1.5 * past.sold.max() and paths.max() < 4 * past.sold.max()
+    assert (paths[:, hours[:168] % 24 < 7] > 20).mean() < 0.002
 
 
 def test_windows_that_were_scaled_to_a_range_stay_in_it():
