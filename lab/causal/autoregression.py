@@ -74,8 +74,9 @@ class Forecast(NamedTuple):
     Given the earlier cells of its row, the share `left` of it remains. `pull` is each cell's weight
     on the market's move, if the channels have a market. `shared` is the autoregression's own
     forecast of the anomaly. `novelty` rises from 0 to 1 as errors leave the sizes seen in training.
-    The profile includes the usual `course` of short series, the `calendar`, and the `effects` of
-    the row's one-hot `labels` and of its drivers. `held` flags the cells that a gate holds.
+    The profile includes the usual `course` of short series, the rest of the context's share as
+    `calendar`, and the `effects` of the row's one-hot `labels` and of its drivers. `held` flags the
+    cells that a gate holds.
     """
 
     profile: Tensor

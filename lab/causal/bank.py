@@ -33,7 +33,7 @@ GAIN_STEPS = 400  # after so many rows, a filter's gains stay as they are
 OUTLIER = 4.0  # usual errors; a larger one counts as this much against an expert
 LONGEST_PERIOD = 96
 _SETTLED = 10  # rows, after which an expert has a usual error
-_COAST_ROWS = 7, 25  # the least and the most
+_COAST_ROWS = 7, 25
 _STORED = ("filters", "prior", "period")
 FIELDS = (*Structure._fields, "bend", "detached")
 
@@ -86,7 +86,8 @@ class Bank(nn.Module):
     ) -> None:
         """Take these filters, and work out their gains for so many `steps`."""
         channels = prior[1:].any(0).nonzero()[:, 0]
-        models = [Structure(*row) for row in filters[:, channels, :-2].flatten(0, 1).tolist()]
+        fields = filters[:, channels, : len(Structure._fields)]
+        models = [Structure(*row) for row in fields.flatten(0, 1).tolist()]
         distinct = {model: index for index, model in enumerate(dict.fromkeys(models))}
         gains, deviations = kalman.gains(tuple(distinct), period, steps if models else 1)
         offsets = steps * torch.tensor([distinct[model] for model in models], dtype=torch.int64)
@@ -248,7 +249,8 @@ class Bank(nn.Module):
 
     def _is_due(self, seen: Tensor) -> Tensor:
         """Whether the coasting copies start afresh. Until a slope shows, they do so in each row."""
-        rows = sorted([self._period + 1, *_COAST_ROWS])[1]  # so that they start at every phase
+        least, most = _COAST_ROWS
+        rows = min(max(self._period + 1, least), most)  # so that they start at many phases
         return (seen == rows * (seen / rows).round()) | (seen < 3)
 
     def _standing_at(self, anomaly: Tensor) -> Tensor:

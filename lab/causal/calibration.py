@@ -4,7 +4,7 @@ Likelihood judges one step at a time, from real pasts. Over a whole path the gen
 own errors: a bias of 1% in their size can become 10% in the spread of a price, and a slight bias in
 their mean can carry a slow level far off. And a filter, which trusts a young series' every move,
 lets short series spread too far. So each channel gets one or two numbers, which are set to bring
-EPCFD down: a gain on the scale of a walk, or a shift of a level and a pull toward its profile.
+EPCFD down: a gain on the scale of a walk, or a shift of a level and a pull toward its own mean.
 """
 
 import numpy as np
@@ -23,7 +23,7 @@ SETTLING = 64  # generated rows that are discarded, so that what is judged is th
 PATHS, MOST_CELLS = 600, 6_000  # generated side by side; paths times channels
 LEAST_MOVE, FIRST_MOVE, LARGEST_MOVE = 0.001, 0.02, 0.05  # in the logarithm of a gain
 SHIFT = 4  # a level's errors move by so many scales for each unit of that
-REVERSION = 80  # and it gives up so many times its anomaly over a path
+REVERSION, MOST_REVERSION = 30, 4  # the same for its pull; the most takes a third row to the mean
 NEAR = 0.1  # in spreads: the miss in a long level's mean, or in a short one's spread, that may stay
 ROUNDS = {False: 2, True: 6}  # for long series, and for short ones, which are quick to draw
 _MAPS, _ORDER = 4, 3
@@ -58,7 +58,7 @@ def calibrate(generator: Generator, rows: Rows, draws: Draws) -> None:
 
     def use(numbers: Tensor) -> None:
         gains, shifts = numbers[0] * is_walk, SHIFT * numbers[0] * is_level
-        pulls = (REVERSION / length * numbers[1] * is_level).clamp(max=1)
+        pulls = (REVERSION * numbers[1] * is_level).clamp(max=MOST_REVERSION)
         for name, values in {"log_gain": gains, "bias": shifts, "reversion": pulls}.items():
             generator.get_buffer(name)[:, 0] = values.to(draws.device)
 
@@ -88,7 +88,7 @@ def calibrate(generator: Generator, rows: Rows, draws: Draws) -> None:
     for _ in range(ROUNDS[short]):
         step = (inverse @ missed[..., None].float())[..., 0].T.nan_to_num()
         tried = numbers - stride * step.clamp(-LARGEST_MOVE, LARGEST_MOVE)
-        tried[1].clamp_(min=0)  # a push away from the profile could make a longer path explode
+        tried[1].clamp_(min=0)  # a push away from the mean could make a longer path explode
         if (tried - numbers).abs().max() < LEAST_MOVE:
             break
         found = miss(drawn(tried))

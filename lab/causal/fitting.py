@@ -23,6 +23,7 @@ from lab.causal.generator import CALIBRATED, LEAST_BEND, Examples, Generator
 from lab.causal.selection import select_filters
 from lab.draws import Draws
 from lab.tables.space.smooth import Rows, WarpTransform
+from lab.tables.space.support import MIN_HOLDERS
 
 WARM_UP = 50  # steps; the linear core is already a good model, which large first steps would spoil
 HELD_OUT = 8  # one block of time in so many
@@ -171,7 +172,7 @@ class Estimator(nn.Module):
         found = every.where(stack.step[every.rows] > 0)
         linear.fit_dynamics(found.state, found.inputs, found.values, walks.tolist())
         bends = self.generator.cells.bend[:, 0]
-        select_filters(filter_, undriven, bends * (bends > LEAST_BEND), rng)
+        select_filters(filter_, undriven, bends * (bends > LEAST_BEND), space.seasons.width, rng)
         if space.short:  # its spread is mostly about first rows, where the filters matter most
             linear.bank.favour.zero_()  # so a path keeps the filters that this spread is fitted to
             every = filter_.cases(begins, ends)
@@ -183,6 +184,7 @@ class Estimator(nn.Module):
         if space.short:
             firsts = every.where(stack.step[every.rows] == 0)
             errors = firsts.values - linear.expect(firsts.state, firsts.inputs).location
+            errors[errors.isfinite().sum(1) < MIN_HOLDERS] = torch.nan  # they would be given away
             linear.first_mean[:, 0] = errors.nanmean(1).nan_to_num()
             sizes = (errors - linear.first_mean).abs()
             linear.first_unit[:, 0] = sizes.nanmean(1).nan_to_num(1).clamp(min=0.01)

@@ -182,9 +182,9 @@ class Generator(nn.Module):
     Features are kept within that range, so the network never has to extrapolate. Few real values
     lay beyond the `knees`, and few conditional scales passed `storm` times the spread. A logistic
     that is wider than `widest` would give errors far beyond all real ones. `log_gain` widens the
-    law that each channel is drawn from, `bias` shifts it, and `reversion` draws it to the profile.
-    calibration.py sets those three. `echo` is the name in model files of the moving-average
-    coefficients.
+    law that each channel is drawn from, `bias` shifts it, and `reversion` draws a young series
+    toward its own mean. calibration.py sets those three. `echo` is the name in model files of the
+    moving-average coefficients.
     """
 
     limits: Tensor
@@ -379,8 +379,9 @@ class Generator(nn.Module):
 
     def _shifts(self, state: State, forecast: Forecast) -> Tensor:
         """(D, n) moves of the mean, in paths that have no history. They would spoil a forecast."""
-        shifts = self.bias * forecast.scale * forecast.left - self.reversion * forecast.anomaly
-        if not state.beliefs:
+        away = (forecast.anomaly - state.memory[MEANS - 1]) / (state.age + 2)
+        shifts = self.bias * forecast.scale * forecast.left - self.reversion * away
+        if not state.beliefs:  # only such paths are drawn without their filters
             return shifts
         afresh, channels = torch.zeros_like(shifts), self.linear.bank.channels
         afresh[channels] = state.beliefs.afresh

@@ -36,11 +36,11 @@ STANDBY = (
 
 
 def select_filters(
-    filter_: Filter, values: np.ndarray, bends: Tensor, rng: np.random.Generator
+    filter_: Filter, values: np.ndarray, bends: Tensor, seasons: int, rng: np.random.Generator
 ) -> None:
     """Set the bank of a fitted autoregression, given its `values` less their drivers' effects.
 
-    The (D,) `bends` undo the channels' logarithms.
+    The (D,) `bends` undo the channels' logarithms. The context's first terms are the `seasons`.
     """
     linear, rows, stack = filter_.linear, filter_.rows, filter_.rows.stack
     bank, adapts = linear.bank, ~(linear.tied | linear.sparse)[:, 0]
@@ -55,7 +55,7 @@ def select_filters(
 
     period = rows.period if rows.period <= LONGEST_PERIOD else 1
     length = int(min(TRIAL_ROWS, stack.lengths.max()))
-    may_detach = len(stack.lengths) > 1 and bool(effects[linear.course :].any())
+    may_detach = len(stack.lengths) > 1 and bool(effects[linear.course : seasons].any())
     filters = _every_filter(period, bends * adapts, may_detach)
     prior = torch.cat([torch.ones(1, len(adapts)), adapts.expand(len(filters), -1)])
     bank.use(filters, prior, period, min(length + 1, GAIN_STEPS), memory=length)

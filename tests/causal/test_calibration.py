@@ -53,6 +53,11 @@ def test_short_series_spread_as_far_as_the_real_ones_and_forecasts_are_left_alon
         futures = model.sample_array(50, 5, seed=0, history=real[:10, :20])
         return model.sample_array(2000, seed=0).std() / real.std(), futures
 
+    sample = model.sample_array(2000, seed=0)[..., 0]
+    assert np.polyfit(sample[:, 0], sample[:, -1], 1)[0] == pytest.approx(1, abs=0.2)
+    high = model.sample_array(500, seed=0, start={"x0": 6})
+    assert high[:, -1].mean() == pytest.approx(6 + 0.1 * 39, abs=2)
+
     ratio, futures = drawn()
     model.objective.generator.reversion.zero_()
     model.objective.generator.bias.zero_()
@@ -67,3 +72,10 @@ def test_rough_volatility_keeps_its_first_row_and_its_last():
     real, sample = real[:, [0, -1]], sample[:, [0, -1]]
     np.testing.assert_allclose(sample.std(0), real.std(0), rtol=0.15)
     assert (abs(sample.mean(0) - real.mean(0)) < 0.25 * real.std(0)).all()
+
+
+def test_a_first_value_that_few_series_have_is_not_where_samples_begin():
+    real = 50 + 10 * np.random.default_rng(0).normal(size=(60, 20, 2))
+    real[1:, 0, 1], real[0, 0, 1] = np.nan, 71.2345
+    firsts = lab.fit(real, steps=1, progress=False, device="cpu").sample_array(500, seed=0)[:, 0, 1]
+    assert abs(firsts.mean() - 50) < 3 and firsts.std() > 7

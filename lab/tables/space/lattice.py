@@ -1,5 +1,6 @@
 """The values of an instrument that reads in steps, after a scaling or a curve has moved them."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -14,8 +15,8 @@ _NEIGHBOURS = 9  # gaps between marks, whose median is the local step
 
 class Lattice(Stored, frozen=True):
     """The `marks` are values that recur. Mark i stands for the point `anchor` + `ticks[i]` * `step`
-    of an even grid. Values between the marks are moved in proportion, and those beyond them as the
-    outermost mark is.
+    of an even grid. Values between the marks are moved in proportion, and those beyond them keep
+    the outermost step.
     """
 
     marks: Ascending
@@ -51,14 +52,27 @@ class Lattice(Stored, frozen=True):
         )
 
     def evened(self, x: np.ndarray) -> np.ndarray:
-        inside = np.clip(x, self.marks[0], self.marks[-1])
-        return self.anchor + self.step * np.interp(x, self.marks, self.ticks) + (x - inside)
+        return self.anchor + self.step * _along(x, self.marks, self.ticks)
 
     def restored(self, x: np.ndarray) -> np.ndarray:
         """The inverse of `evened`. The point of a mark gives exactly that mark."""
-        ticks = ((x - self.anchor) / self.step).round(4)
-        beyond = ticks - np.clip(ticks, self.ticks[0], self.ticks[-1])
-        return np.interp(ticks, self.ticks, self.marks) + self.step * beyond
+        return _along(((x - self.anchor) / self.step).round(4), self.ticks, self.marks)
+
+    def within(self, low: float | None, high: float | None) -> tuple[float | None, float | None]:
+        """The outermost points of the grid whose values lie within these limits."""
+
+        def inward(limit: float, sign: int) -> float:
+            tick = _along(np.array(limit), self.marks, self.ticks)
+            return self.anchor + self.step * sign * float(np.ceil(sign * tick - 1e-3))
+
+        return None if low is None else inward(low, 1), None if high is None else inward(high, -1)
+
+
+def _along(x: np.ndarray, xs: Sequence[float], ys: Sequence[float]) -> np.ndarray:
+    """The broken line through these points, which goes straight on at both ends."""
+    first, last = (np.diff(ys) / np.diff(xs))[[0, -1]]
+    beyond = x - np.clip(x, xs[0], xs[-1])
+    return np.interp(x, xs, ys) + beyond * np.where(beyond < 0, first, last)
 
 
 def _is_whole(numbers: np.ndarray) -> np.ndarray:

@@ -71,8 +71,10 @@ class Warp(Stored, frozen=True):
             low, high = (b if a is None else a for a, b in ((low, bound.low), (high, bound.high)))
         places = _usual_places(distinct, counts, step)
         if lattice := Lattice.fit(support) if places is None and not is_walk else None:
+            if low is None and distinct[0] >= 0:
+                low = lattice.marks[0] / 100 * (distinct[0] > 0)
+            low, high = lattice.within(low, 0.0 if high is None and distinct[-1] <= 0 else high)
             column, distinct = lattice.evened(column), lattice.evened(distinct)
-            low, high = (end and float(lattice.evened(np.array(end))) for end in (low, high))
             step, anchor = lattice.step, lattice.anchor
         is_count = step and len(distinct) > 3 and high is None  # it may take values not yet seen
         if support.is_discrete and support.shared.all() and not (is_walk or is_count):

@@ -104,7 +104,18 @@ def test_scaled_readings_are_drawn_as_exactly_those_readings(curve):
     warp = warp_of(column, series=20)
     drawn = warp.decode(np.linspace(-1.5, 1.5, 1000))
     assert np.isin(drawn.astype(np.float32), column.astype(np.float32)).all()
-    np.testing.assert_allclose(warp.decode(warp.encode(column)), column, atol=0.01)
+    errors = abs(warp.decode(warp.encode(column)) - column)
+    assert errors[abs(ticks) < 30].max() < 1e-6 and errors.max() < 0.01
+
+
+@pytest.mark.parametrize("curve", [np.exp, lambda x: 1 / (1 + np.exp(-2 * x))])
+def test_a_curved_lattice_keeps_its_sign_and_its_tails(curve):
+    ticks = np.round(15 * autoregression(np.random.default_rng(0), 0.5, 6000))
+    column = curve(ticks / 15)
+    warp = warp_of(column, series=20)
+    assert warp.lattice and 0 < warp.limits[0] < column.min()
+    drawn, tails = warp.decode(np.random.default_rng(0).normal(size=50_000)), [0.01, 0.99]
+    assert np.quantile(drawn, tails) == pytest.approx(np.quantile(column, tails), rel=0.3)
 
 
 def test_a_reading_that_few_series_hold_is_no_mark_of_a_lattice():

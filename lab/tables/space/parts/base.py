@@ -213,7 +213,7 @@ class BasePart(Stored, frozen=True):
         raise NotImplementedError
 
     def describe_origin(self, origin: float) -> str:
-        return f" ({'from ' * self.wanders}{origin:,.10g})" if origin else ""
+        return f" ({'paths begin at ' * self.wanders}{origin:,.10g})" if origin else ""
 
     def scored(self, names: Sequence[str], stack: Stack, short: bool) -> list[Column]:
         """The columns to score. They show nothing that a sample is free to choose."""
