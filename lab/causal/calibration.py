@@ -74,7 +74,8 @@ def calibrate(generator: Generator, rows: Rows, draws: Draws) -> None:
     numbers = torch.zeros(2, len(is_walk))
     first = drawn(numbers)
     off, width = map(torch.from_numpy, _moments(first, (0, 1)))
-    is_level &= width > 1 + NEAR if short else off.abs() > NEAR
+    chance = 2 * torch.from_numpy(_moments(first.mean(1), 0)[1]) / count**0.5
+    is_level &= width > 1 + NEAR if short else off.abs() > NEAR + chance
     if not (is_walk | is_level).any():
         return
     # EPCFD^2 is the squared norm of the miss, so each step is a plane's closest approach to zero.
