@@ -115,3 +115,8 @@ def test_the_promotions_of_large_shops_do_not_swamp_a_small_one():
     small, *large = paths.groupby("shop").sales.mean()
     assert large == pytest.approx([80, 200, 800], rel=0.1)
     assert 5 < small < 12  # the truth is 6; near 0 the warp is a line, which overstates the lift
+
+
+def test_prices_in_scaled_windows_neither_drive_nor_are_driven():
+    model = lab.fit(lab.datasets.paper_windows("sample")[0], steps=1, progress=False, device="cpu")
+    assert not model.objective.space.drivers.terms

@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 from lab.errors import InputError
 from lab.tables.calendar import DAY
 from lab.tables.space.analysis import Analysis
-from lab.tables.space.analysis.behaviour import is_mostly_trend
+from lab.tables.space.analysis.behaviour import is_mostly_trend, strays_like_a_walk
 from lab.tables.space.attributes import Attributes
 from lab.tables.space.coordinates import CoordinateMap
 from lab.tables.space.driver_search import find_effects, find_gates, find_grades
@@ -168,9 +168,13 @@ class WarpTransform(CoordinateMap, frozen=True):
         # A trend's future lies beyond all the values on which its effect could be learnt.
         calendar = rows.context[:, : self.seasons.width]
         anomalies = stack.values.T - self.seasons.weights(self.width)[0] @ calendar.T
-        is_trend = np.isinf(counts) & [is_mostly_trend(column, stack) for column in anomalies]
-        allowed = (is_switch | is_level & ~is_trend)[:, None] & (counts[:, None] <= counts)
-        allowed[np.ix_(np.isinf(counts), np.array(self.walks)[order])] = False
+        is_trend = np.array([is_mostly_trend(column, stack) for column in anomalies])
+        is_walk = np.array(self.walks)[order]
+        if self.short:  # a walk is hard to prove in so few rows, so it may be modelled as a level
+            is_walk |= [strays_like_a_walk(column, stack) for column in anomalies]
+        may_drive = is_switch | is_level & (np.isfinite(counts) | ~(is_trend | is_walk))
+        allowed = may_drive[:, None] & (counts[:, None] <= counts)
+        allowed[np.ix_(np.isinf(counts), is_walk)] = False
         np.fill_diagonal(allowed, False)
         sizes = [len(levels) for levels in self.labels.values()]
         stride = int(_UNFOLDING * DAY / table.calendar.pace) if table.calendar.is_dated else 1

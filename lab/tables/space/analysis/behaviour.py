@@ -94,6 +94,13 @@ def is_mostly_trend(level: np.ndarray, stack: Stack) -> bool:
     return bool(2 * (step @ level) ** 2 > (step @ step) * (level @ level))
 
 
+def strays_like_a_walk(level: np.ndarray, stack: Stack) -> bool:
+    """Whether the variance within series nears a walk's, which is length * mean(step^2) / 6."""
+    within = level - stack.per_series(level[:, None], "mean")[stack.series, 0]
+    walk = np.median(stack.lengths) * np.nanmean(stack.changes(level) ** 2) / 6
+    return bool(np.nanmean(within**2) > 0.6 * walk)
+
+
 def _bounce_lag(stack: Stack) -> int:
     """A lag that sees through bid-ask bounce, if the series are long enough to afford one."""
     return int(np.clip(np.median(stack.lengths) // 200, 1, 5))
