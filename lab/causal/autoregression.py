@@ -182,8 +182,8 @@ class Autoregression(nn.Module):
         return state._replace(seasonal=seasonal, square=square, beliefs=beliefs, blend=blend)
 
     def unadapted(self, state: State) -> State:
-        """A `settled` state without its filters, if the autoregression has all its favour."""
-        if (self.bank.favour[self.bank.channels] < FAVOUR).any():
+        """A `settled` state without its filters, if the autoregression has most of its favour."""
+        if (self.bank.favour[self.bank.channels] < FAVOUR / 2).any():
             return state
         blend = self.bank.blend(self.bank.blank(state.age.shape[1]))
         return state._replace(beliefs=None, blend=blend)
