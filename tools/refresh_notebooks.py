@@ -25,7 +25,7 @@ PLOTLY_MIME = "application/vnd.plotly.v1+json"
 # These figures hold downloaded data, which stays out of the repository.
 PICTURES_ONLY = ("05", "06", "07")
 LARGEST_INTERACTIVE = 20_000  # characters of JSON; a larger figure is stored as its picture alone
-LARGEST_ANIMATION = 270_000  # bytes; a larger one is stored as its last frame
+LARGEST_ANIMATION = 270_000  # bytes; a larger one is stored with fewer frames
 FRAME_MS, LAST_FRAME_MS = 200, 2000
 # An animation gives a picture of each frame, without the controls, which a picture cannot work.
 TO_PNGS = """async ({data, layout, frames}) => {
@@ -52,12 +52,12 @@ def small_png(frames: list[bytes]) -> str:
     pixels = [Image.open(BytesIO(frame)).convert("RGB") for frame in (frames[-1], *frames[:-1])]
     width, height = pixels[0].size
     stacked = np.vstack([np.asarray(picture) for picture in pixels])
-    strip = Image.fromarray(stacked).quantize(128, Image.Quantize.MAXCOVERAGE)
+    strip = Image.fromarray(stacked).quantize(128, Image.Quantize.MAXCOVERAGE, kmeans=3)
     end, *rest = (strip.crop((0, y, width, y + height)) for y in range(0, strip.height, height))
     durations = [LAST_FRAME_MS, *[FRAME_MS] * len(rest)]
     end.save(file := BytesIO(), "PNG", optimize=True, append_images=rest, duration=durations)
     if rest and file.tell() > LARGEST_ANIMATION:
-        return small_png(frames[-1:])
+        return small_png([*frames[:-1:2], frames[-1]] if len(rest) > 1 else frames[-1:])
     return base64.b64encode(file.getvalue()).decode()
 
 

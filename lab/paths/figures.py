@@ -84,7 +84,9 @@ def reconstructions(
     colours: Sequence[str] = PALETTE,
 ) -> go.Figure:
     """A column for each of the first `count` windows, and a row for each channel in `shown`."""
-    figure = make_subplots(len(shown), count, shared_xaxes=True, vertical_spacing=0.06)
+    figure = make_subplots(
+        len(shown), count, shared_xaxes=True, vertical_spacing=0.06, horizontal_spacing=0.075
+    )
     lines = {"real": real, **rebuilt}
     for row, channel in enumerate(shown, 1):
         figure.update_yaxes(title=plain(channel), row=row, col=1)

@@ -196,7 +196,7 @@ def test_the_seeds_of_a_model_share_a_row(monkeypatch):
     runs = [run(seed, discriminative=score) for seed, score in enumerate([0.1, 0.2, 0.3])]
     monkeypatch.setattr(tables, "recorded", lambda _: [*runs, run(0, steps=50)])
     table = tables.recorded_table({"discriminative": "score"}, ["pcfgan"], ["air"]).score["air"]
-    assert table["PCF-GAN", "3", "10,000"] == "0.2 ± 0.1"
+    assert table["PCF-GAN", "3", "10,000"] == "0.200 ± 0.100"
     assert ("PCF-GAN, cut to 50 of 20,000 steps", "1", "10,000") in table
 
 

@@ -29,7 +29,7 @@ MEASURES = {
 
 @dataclass(frozen=True)
 class PowerStudy:
-    """The sizes of the experiment. The defaults are the paper's.
+    """The sizes of the experiment. The defaults are those of the authors' code.
 
     Each run draws its samples from a `pool` of paths of each law. It also makes `trials` complete
     tests, for the rates that the paper does not give.

@@ -151,5 +151,5 @@ def _pooled(runs: Sequence[Record], name: str) -> str:
         return ""
     mean = np.mean(values)
     spread = np.std(values, ddof=1) if len(values) > 1 else runs[0].metrics.get(f"{name}_spread")
-    value = f"{mean:,.0f}" if mean >= 100 else f"{mean:.3g}"
-    return f"{value} ± {float(f'{spread:.1g}'):g}" if spread else value
+    places = 0 if mean >= 100 else 1 if mean >= 4 else 3 if mean >= 0.05 else 4
+    return f"{mean:,.{places}f}" + (f" ± {spread:,.{places}f}" if spread else "")
