@@ -275,10 +275,11 @@ class Autoregression(nn.Module):
         size = size.minimum(surprise.clamp(min=LARGEST_ERROR))
         seen, shared = row - forecast.profile + forecast.course, forecast.shared + forecast.course
         spread = forecast.spread / state.blend[2]
-        # A repeat has its own point mass. Counted, a shop's shut hours would speak for a walk.
+        # A repeat where the calendar expects calm, as in a shut hour, does not speak for a walk.
         is_repeat = row == state.last
+        is_judged = has_error & ~(is_repeat & (2 * spread < self.log_spread[:, :1].exp()))
         beliefs = state.beliefs and self.bank.advance(
-            state.beliefs, seen, forecast.calendar, shared, spread, has_error & ~is_repeat
+            state.beliefs, seen, forecast.calendar, shared, spread, is_judged
         )
         repeated = is_repeat.to(row.dtype)
         return State(

@@ -265,8 +265,8 @@ class Estimator(nn.Module):
         """Remember the best weights, and go back to them when gains have stopped."""
         latest, least, gained, _ = self.progress.split(1)
         latest.copy_(self._held_out_loss(averaged.generator))
-        first = 0 if gained else FIRST_GAIN / (len(self._held_out) * self._channels)
-        if latest < least - max(LEAST_GAIN, first):
+        first = max(LEAST_GAIN, FIRST_GAIN / (len(self._held_out) * self._channels))
+        if latest < least - (LEAST_GAIN if gained else first):
             least.copy_(latest)
             gained.fill_(done)
             self.best_weights.copy_(parameters_to_vector(averaged.parameters()))

@@ -175,3 +175,8 @@ def test_monthly_sales_follow_the_working_days_of_each_month(stamps):
     past = pd.DataFrame({"sold": noisy(truth[:96], 0.01, 0)}, times)
     medians = np.median(futures(fit(past), past, 12), axis=0)
     assert np.abs(medians / truth[96:] - 1).mean() < 0.01  # the month's name alone leaves 3%
+
+
+def test_futures_follow_a_product_that_has_stopped_selling():
+    sold = np.random.default_rng(0).poisson(6, 400)
+    assert futures(fit(dated(sold)), dated(np.append(sold, [0] * 40)), 10).mean() < sold.mean() / 3

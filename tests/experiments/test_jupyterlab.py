@@ -110,5 +110,5 @@ def test_live_figures_interrupts_and_links_work_on_a_slow_machine(browser, addre
 
     throttle.send("Emulation.setCPUThrottlingRate", {"rate": 1})
     page.get_by_role("link", name="the manual").click()
-    page.get_by_role("heading", name="Checking and refreshing").wait_for()
+    page.get_by_role("heading", name="Parameters").wait_for()
     page.close()

@@ -90,4 +90,5 @@ def test_unrounded_bars_keep_their_share_of_unchanged_closes():
 
 def test_the_critics_curves_part_for_other_data(model, hourly):
     jumbled = hourly.assign(heat=hourly.heat.sample(frac=1, random_state=0).to_numpy())
-    assert model.characteristic_curves(jumbled).gap > 3 * model.characteristic_curves(hourly).gap
+    own, other = (model.characteristic_curves(data, n=4000).gap for data in (hourly, jumbled))
+    assert other > 3 * own

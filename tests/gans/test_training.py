@@ -78,7 +78,8 @@ def test_stopping_and_resuming_gives_exactly_the_unbroken_run(recipe, walks, tmp
 def test_resuming_across_reviews_and_the_last_stage_gives_the_unbroken_run(monkeypatch):
     monkeypatch.setattr(fitting, "REVIEW_EVERY", 2)
     monkeypatch.setattr(fitting, "PATIENCE", 4)
-    monkeypatch.setattr(fitting, "LEAST_GAIN", -1)  # so that it does not stop by itself
+    for gain in ("FIRST_GAIN", "LEAST_GAIN"):  # so that it does not stop by itself
+        monkeypatch.setattr(fitting, gain, -np.inf)
     prices = stock(0, 200)[["Close"]]
     early = fit(prices, steps=5)
     assert early.objective.generator.log_gain.any()
