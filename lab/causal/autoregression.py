@@ -171,8 +171,9 @@ class Autoregression(nn.Module):
 
     def afresh(self, paths: int) -> State:
         """The `blank` state of short series that are drawn without a history."""
-        state, beliefs = self.blank(paths), self.bank.blank(paths)
-        return state._replace(beliefs=beliefs._replace(afresh=beliefs.afresh + 1))
+        state = self.blank(paths)
+        assert state.beliefs is not None
+        return state._replace(beliefs=state.beliefs._replace(afresh=state.beliefs.afresh + 1))
 
     def settled(self, state: State) -> State:
         """`state`, with the beliefs of filters that have long followed it."""

@@ -1,14 +1,11 @@
-"""Whether long samples keep the data's level and spread, and how like the paper's windows are.
+"""Whether whole paths, long or short, keep the data's level and spread.
 
 python -m tests.benchmarks.long_paths [air] [levels] [short] [--seeds 0] [--likelihood-alone]
-python -m tests.benchmarks.long_paths --windows stocks air eeg
 """
 
 import numpy as np
 import pandas as pd
 
-import lab
-from lab.datasets import paper_windows
 from lab.tables.reading import read_table
 from lab.tables.table import Table
 from tests.benchmarks import fits
@@ -45,18 +42,8 @@ def short_series() -> np.ndarray:
 if __name__ == "__main__":
     parser = fits.parser(__doc__)
     parser.add_argument("data", nargs="*", default=["air", "levels", "short"])
-    parser.add_argument("--windows", action="store_true", help="fit the paper's windows, as arrays")
     options = parser.parse_args()
     for name, seed in ((name, seed) for name in options.data for seed in options.seeds):
-        if options.windows:
-            real = paper_windows(name)[0]
-            model, seconds = fits.fit(f"windows of {name}", read_table(real), seed, options)
-            sample = model.sample_array(WINDOWS, seed=seed)
-            report = lab.evaluate(real, sample, seed=seed, baselines=False)
-            auc = report.measures["auc"].scores["synthetic"].value
-            ranges = (f"{x.min():.2f} to {x.max():.2f}" for x in (sample, real))
-            print_row(name, f"strict AUC {auc:.3f}", *ranges, f"{seconds:.0f} s")
-            continue
         made = {"levels": levels, "short": lambda: read_table(short_series())}
         table = made[name]() if name in made else fits.load(name, options)
         shape = (WINDOWS, None) if table.short else (PATHS, HOURS)
