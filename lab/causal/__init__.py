@@ -4,6 +4,7 @@ The model
     generator.py       the likelihood of real rows, and the next row of a path, from these parts:
     autoregression.py  the linear core and its state, fitted in closed form
     bank.py            the weighted Kalman filters of kalman.py, by which that core adapts
+    sequel.py          how the usual course of short series goes on past their last row
     effects.py         what a row's drivers, such as a price, do to its later cells
     network.py         the networks that shape each cell's law, which mixture.py defines
     copula.py          how series move together

@@ -21,6 +21,7 @@ from lab.causal.bank import FAVOUR, Bank, Beliefs
 from lab.causal.copula import Market, shrunk
 from lab.causal.effects import Effects
 from lab.causal.scan.tracing import may_hold
+from lab.causal.sequel import Sequel
 
 RATES = (0.6, 0.85, 0.95, 0.99)  # of the running means
 MEANS, LAGS = len(RATES), 24
@@ -134,7 +135,7 @@ class Autoregression(nn.Module):
         super().__init__()
         self.context, self.course, self.flags, self.effects = context, course, flags, effects
         self.shared = min(MEANS + 8, _SHARED_WEIGHTS // channels)  # slots that other channels see
-        self.market, self.bank = Market(channels), Bank(channels)
+        self.market, self.bank, self.sequel = Market(channels), Bank(channels), Sequel(channels)
         self.register_buffer("rates", torch.tensor(RATES)[:, None, None], persistent=False)
         buffers: tuple[tuple[str, tuple[int, ...], float], ...] = (
             ("profile", (channels, 1 + context), 0.0),
@@ -198,6 +199,11 @@ class Autoregression(nn.Module):
         # A series that goes its own way has left the usual course of short series too.
         course = self.profile[:, 1 : 1 + self.course] @ context[: self.course]
         calendar = profile - self.profile[:, :1] - course
+        if self.course:
+            onward, shocks = self.sequel(state.age)
+            profile, course = profile + onward, course + onward
+            # The filters ignore the course, so their errors have its shocks already.
+            spread = spread * (1 + weight * (shocks / spread).square()).sqrt()
         anomaly = adapted.addcmul(weight, shared + course) - course - detached * calendar
         spread = spread * doubt
         size, divergence = self._sizes(state)

@@ -18,7 +18,7 @@ from lab.adam import Adam
 from lab.causal.autoregression import MEANS
 from lab.causal.bank import LONGEST_PERIOD
 from lab.causal.calibration import calibrate
-from lab.causal.filtering import SEASONS, Cases, Filter
+from lab.causal.filtering import SEASONS, SPIN_UP, Cases, Filter
 from lab.causal.generator import CALIBRATED, LEAST_BEND, Examples, Generator
 from lab.causal.selection import select_filters
 from lab.draws import Draws
@@ -164,6 +164,9 @@ class Estimator(nn.Module):
         some = rng.permutation(len(stack.values))[:PROFILE_ROWS]
         undriven = stack.values - space.drivers.effects(space.columns(stack))
         linear.fit_profile(undriven[some], filter_.rows.context[some], effects, uses[0])
+        if stack.lengths.max() <= SPIN_UP:  # the state of a longer series does not know its step
+            knots = linear.profile[:, 1 : 1 + linear.course].numpy()
+            linear.sequel.fit(knots, stack.lengths.max(), walks)
 
         # Until the seasonal memory has forgotten its first row, it only tells the series' age.
         period, longest = filter_.rows.period, np.median(stack.lengths) / SEASONS

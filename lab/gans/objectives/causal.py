@@ -66,7 +66,11 @@ class Causal(Estimator, Objective):
         state = self.state_dict() if version < 3 else {}
         core = ("alertness", "by_season", "drag", "first_mean", "linear.period")
         added = (*core, "contagion", "generator.bias", "reversion", "knees", "storm", "widest")
-        return {k: v for k, v in state.items() if ".bank." in k or k.endswith(added)}
+        return {
+            name: tensor
+            for name, tensor in state.items()
+            if ".bank." in name or ".sequel." in name or name.endswith(added)
+        }
 
     def is_sound(self) -> bool:
         return self.generator.is_sound()

@@ -1,0 +1,62 @@
+"""Futures of a panel of short series, which go on past the last row that any of them had."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import lab
+from lab.causal.sequel import DAMPING, Sequel
+
+STEPS = np.arange(20.0)
+
+
+def sequel_of(knots, length=20, walk=False):
+    """The change of the course and the size of its shocks, from the last row to three rows on."""
+    sequel = Sequel(1)
+    sequel.fit(knots[None], length, np.array([walk]))
+    return (x[0].numpy() for x in sequel(torch.arange(length - 1.0, length + 3)[None]))
+
+
+@pytest.mark.parametrize("apart", [1, 3])
+def test_a_straight_course_goes_on_at_its_damped_slope(apart):
+    change, shocks = sequel_of(0.5 * apart * STEPS, 19 * apart + 1)
+    expected = 0.5 * np.cumsum([0, DAMPING, DAMPING**2, DAMPING**3])
+    np.testing.assert_allclose(change, expected, atol=1e-5)
+    np.testing.assert_allclose(shocks, 0, atol=1e-6)
+
+
+def test_a_course_that_has_levelled_off_stays_level():
+    change, _ = sequel_of(np.minimum(STEPS, 10))
+    np.testing.assert_allclose(change, 0, atol=1e-6)
+
+
+def test_the_last_common_shock_of_walks_does_not_repeat():
+    steps = np.append(0, np.resize([1.0, -1], 19))
+    change, shocks = sequel_of(steps, walk=True)
+    np.testing.assert_allclose(steps[-1] + change, [1, *[1 / 19] * 3], atol=0.01)
+    assert shocks[0] == 0 and shocks[1:] == pytest.approx(1.1, abs=0.1)
+
+
+def futures(values, kind):
+    """The changes in (paths, series, 3) futures, from the last of (series, years) `values`."""
+    years = pd.date_range("2000", periods=values.shape[1], freq="YS")
+    index = pd.MultiIndex.from_product([[f"s{n:02}" for n in range(len(values))], years])
+    table = pd.DataFrame({"y": values.ravel()}, index.set_names(["state", "year"])).reset_index()
+    model = lab.fit(table, kinds={"y": kind}, steps=20, seed=0, progress=False, device="cpu")
+    return model.sample_array(200, 3, seed=0, history=table).reshape(200, -1, 3) - values[:, -1:]
+
+
+def test_states_that_grow_together_keep_growing():
+    rng = np.random.default_rng(0)
+    steps = 2 + rng.normal(0, 0.7, 20) + rng.normal(0, 0.5, (40, 20))
+    changes = futures(rng.normal(0, 30, (40, 1)) + steps.cumsum(1), "level")
+    np.testing.assert_allclose(changes.mean((0, 1)), [2, 4, 6], rtol=0.3)
+
+
+@pytest.mark.parametrize("kind", ["level", "difference"])
+def test_futures_allow_for_the_shocks_that_all_states_share(kind):
+    rng = np.random.default_rng(0)
+    steps = rng.normal(0, 2, 30) + rng.normal(0, 1, (40, 30))
+    changes = futures(rng.normal(0, 30, (40, 1)) + steps.cumsum(1), kind)
+    assert changes[..., 0].std(0).mean() == pytest.approx(steps.std(), rel=0.3)
