@@ -164,7 +164,8 @@ class Estimator(nn.Module):
         some = rng.permutation(len(stack.values))[:PROFILE_ROWS]
         undriven = stack.values - space.drivers.effects(space.columns(stack))
         linear.fit_profile(undriven[some], filter_.rows.context[some], effects, uses[0])
-        if stack.lengths.max() <= SPIN_UP:  # the state of a longer series does not know its step
+        # Most series must show how the course ends, and a state counts only the rows that it read.
+        if np.median(stack.lengths) == stack.lengths.max() <= SPIN_UP:
             knots = linear.profile[:, 1 : 1 + linear.course].numpy()
             linear.sequel.fit(knots, stack.lengths.max(), walks)
 

@@ -2,7 +2,11 @@
 
 In a panel such as states by years, the course holds all that the series went through together:
 their growth, and each year's common shock. Neither stops where the table does. So the course's own
-steps are forecast by exponential smoothing, and what that could not foresee widens later rows.
+change is forecast, and what that could not foresee widens later rows.
+
+The candidates are no change, and running means of the past changes. Each is weighed by how well it
+has lately foretold the course several rows ahead, since the next row alone favours the latest
+change, even in a wave that is about to turn.
 """
 
 import numpy as np
@@ -11,11 +15,14 @@ import torch
 from torch import Tensor, nn
 
 DAMPING = 0.9  # of a level's slope, in each row
-_GAINS = (1e-3, 0.3, 1.0)  # from the mean of all steps to the last one alone
+_GAINS = (1e-3, 0.3)  # of the running means; the first is all but a plain mean
+_AHEAD = 5  # knots
+_RECENT = 0.1  # the gain of the running mean of errors
+_SHARPNESS = 4  # a weight is the error to minus this power
 
 
 class Sequel(nn.Module):
-    """After `last_step`, a walk's mean step takes a `jump`, and a level goes on at a `slope`.
+    """After `last_step`, a walk's mean change takes a `jump`, and a level goes on at a `slope`.
 
     `size` is the mean size of the shocks that all series share. Each is (D, 1).
     """
@@ -40,14 +47,25 @@ class Sequel(nn.Module):
 
     def fit(self, knots: np.ndarray, length: int, walks: np.ndarray) -> None:
         """From the course at (D, K) evenly spaced `knots`, over series of this `length`."""
-        if knots.shape[1] < 4:
+        if knots.shape[1] < 4:  # there is no course, or too little of one to try a forecast on
             return
         apart = (length - 1) / (knots.shape[1] - 1)
-        steps = pd.DataFrame(np.where(walks[:, None], knots[:, 1:], np.diff(knots) / apart).T)
-        means = np.array([steps.ewm(alpha=gain).mean() for gain in _GAINS])
-        errors = np.abs(steps.to_numpy()[1:] - means[:, :-1]).mean(axis=1)
-        step = means[errors.argmin(axis=0), -1, np.arange(len(knots))]
+        changes = np.where(walks[:, None], knots[:, 1:], np.diff(knots) / apart)
+        change, size = np.transpose([_next_change(pd.Series(own)) for own in changes])
         self.last_step.fill_(length - 1)
-        self.jump[:, 0] = torch.from_numpy((step - knots[:, -1]) * walks)
-        self.slope[:, 0] = torch.from_numpy(step * ~walks)
-        self.size[:, 0] = torch.from_numpy(errors.min(axis=0) * np.sqrt(apart))
+        self.jump[:, 0] = torch.from_numpy((change - knots[:, -1]) * walks)
+        self.slope[:, 0] = torch.from_numpy(change * ~walks)
+        self.size[:, 0] = torch.from_numpy(size * np.sqrt(apart))
+
+
+def _next_change(changes: pd.Series) -> tuple[float, float]:
+    """The forecast of the changes that follow these, and the size of its error in one of them."""
+    forecasts = pd.concat([0 * changes, *(changes.ewm(alpha=g).mean() for g in _GAINS)], axis=1)
+
+    def errors(ahead: int) -> np.ndarray:
+        misses = forecasts.shift(ahead).sub(changes.rolling(ahead).mean(), axis=0)
+        return misses.abs().ewm(alpha=_RECENT).mean().to_numpy(float)[-1] + 1e-9
+
+    weights = errors(min(_AHEAD, len(changes) // 3)) ** -_SHARPNESS
+    weights /= weights.sum()
+    return weights @ forecasts.to_numpy()[-1], weights @ errors(1)

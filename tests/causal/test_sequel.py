@@ -26,15 +26,30 @@ def test_a_straight_course_goes_on_at_its_damped_slope(apart):
     np.testing.assert_allclose(shocks, 0, atol=1e-6)
 
 
-def test_a_course_that_has_levelled_off_stays_level():
-    change, _ = sequel_of(np.minimum(STEPS, 10))
-    np.testing.assert_allclose(change, 0, atol=1e-6)
+@pytest.mark.parametrize(("length", "left"), [(20, 0.05), (60, 1e-6)])
+def test_the_slope_of_a_course_that_has_levelled_off_fades(length, left):
+    change, _ = sequel_of(np.minimum(np.arange(float(length)), 10), length)
+    np.testing.assert_allclose(np.diff(change), 0, atol=left)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_noise_on_a_plateau_is_no_slope(seed):
+    noise = np.random.default_rng(seed).normal(0, 0.01, 24)
+    change, _ = sequel_of(1 / (1 + np.exp(4 - np.arange(24) / 2)) + noise, 24)
+    assert np.abs(change).max() < 0.03
+
+
+@pytest.mark.parametrize("phase", range(6))
+def test_a_wave_that_ends_in_mid_swing_does_not_run_away(phase):
+    change, _ = sequel_of(np.sin((np.arange(24) + phase) * np.pi / 6), 24)
+    assert np.abs(change).max() < 0.25
 
 
 def test_the_last_common_shock_of_walks_does_not_repeat():
     steps = np.append(0, np.resize([1.0, -1], 19))
     change, shocks = sequel_of(steps, walk=True)
-    np.testing.assert_allclose(steps[-1] + change, [1, *[1 / 19] * 3], atol=0.01)
+    last, *later = steps[-1] + change
+    assert last == 1 and 0 <= min(later) <= max(later) <= steps[1:].mean()
     assert shocks[0] == 0 and shocks[1:] == pytest.approx(1.1, abs=0.1)
 
 
