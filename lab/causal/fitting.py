@@ -21,6 +21,7 @@ from lab.causal.calibration import calibrate
 from lab.causal.filtering import SEASONS, SPIN_UP, Cases, Filter
 from lab.causal.generator import CALIBRATED, LEAST_BEND, Examples, Generator
 from lab.causal.selection import select_filters
+from lab.causal.sequel import bridge
 from lab.draws import Draws
 from lab.tables.space.smooth import Rows, WarpTransform
 from lab.tables.space.support import MIN_HOLDERS
@@ -164,10 +165,13 @@ class Estimator(nn.Module):
         some = rng.permutation(len(stack.values))[:PROFILE_ROWS]
         undriven = stack.values - space.drivers.effects(space.columns(stack))
         linear.fit_profile(undriven[some], filter_.rows.context[some], effects, uses[0])
+        length = space.seasons.course_length
         # Most series must show how the course ends, and a state counts only the rows that it read.
-        if np.median(stack.lengths) == stack.lengths.max() <= SPIN_UP:
-            knots = linear.profile[:, 1 : 1 + linear.course].numpy()
-            linear.sequel.fit(knots, stack.lengths.max(), walks)
+        count = linear.course * (length <= min(np.median(stack.lengths), SPIN_UP))
+        steps = np.linspace(0, length - 1, count).round()
+        holders = [known[stack.step == step].sum(axis=0) for step in steps]
+        is_seen = np.reshape(holders, (count, space.width)) >= MIN_HOLDERS
+        linear.sequel.fit(bridge(linear.profile, is_seen), length, walks)
 
         # Until the seasonal memory has forgotten its first row, it only tells the series' age.
         period, longest = filter_.rows.period, np.median(stack.lengths) / SEASONS
@@ -182,6 +186,7 @@ class Estimator(nn.Module):
             every = filter_.cases(begins, ends)
             found = every.where(stack.step[every.rows] > 0)
         linear.fit_spread(found.state, found.inputs, found.values, uses[1])
+        bridge(linear.log_spread, is_seen)
         every = filter_.cases(begins, ends)  # again, since the state holds the new fit's errors
         found = every.where(stack.step[every.rows] > 0)
         linear.fit_errors(found.state, found.inputs, found.values, torch.tensor(space.log_units))

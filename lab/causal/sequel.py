@@ -34,8 +34,7 @@ class Sequel(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.register_buffer("last_step", torch.zeros(1, 1))
-        for name in ("jump", "slope", "size"):
+        for name in ("last_step", "jump", "slope", "size"):
             self.register_buffer(name, torch.zeros(channels, 1))
 
     def forward(self, steps: Tensor) -> tuple[Tensor, Tensor]:
@@ -46,16 +45,33 @@ class Sequel(nn.Module):
         return self.jump * is_past + self.slope * damped, self.size * is_past
 
     def fit(self, knots: np.ndarray, length: int, walks: np.ndarray) -> None:
-        """From the course at (D, K) evenly spaced `knots`, over series of this `length`."""
-        if knots.shape[1] < 4:  # there is no course, or too little of one to try a forecast on
-            return
-        apart = (length - 1) / (knots.shape[1] - 1)
-        changes = np.where(walks[:, None], knots[:, 1:], np.diff(knots) / apart)
-        change, size = np.transpose([_next_change(pd.Series(own)) for own in changes])
-        self.last_step.fill_(length - 1)
-        self.jump[:, 0] = torch.from_numpy((change - knots[:, -1]) * walks)
-        self.slope[:, 0] = torch.from_numpy(change * ~walks)
-        self.size[:, 0] = torch.from_numpy(size * np.sqrt(apart))
+        """From the course at (D, K) evenly spaced `knots`, over series of this `length`.
+
+        A channel's knots are NaN before its first row and after its last.
+        """
+        for channel, is_walk in enumerate(walks):
+            own = pd.Series(knots[channel], dtype=float).dropna()
+            if len(own) < 4:  # there is no course, or too little of one to try a forecast on
+                continue
+            apart = (length - 1) / (knots.shape[1] - 1)
+            changes = own if is_walk else own.diff() / apart
+            change, size = _next_change(changes[changes.index > 0].dropna())
+            self.last_step[channel] = own.index[-1] * apart
+            self.jump[channel] = (change - own.iloc[-1]) * is_walk
+            self.slope[channel] = change * (not is_walk)
+            self.size[channel] = size * np.sqrt(apart)
+
+
+def bridge(weights: Tensor, is_seen: np.ndarray) -> np.ndarray:
+    """Mend, in place, the knots that a regression had too few rows for, by (K, D) `is_seen`.
+
+    The knots follow the intercept in the (D, 1 + terms) `weights`. They become straight across a
+    gap, and level after the last seen one. Returns them as (D, K), with NaN beyond the seen ones.
+    """
+    knots = weights[:, 1 : 1 + len(is_seen)].numpy()
+    inner = pd.DataFrame(knots.T).where(is_seen).interpolate(limit_area="inside")
+    knots[:] = inner.ffill().fillna(pd.DataFrame(knots.T)).to_numpy().T
+    return inner.to_numpy().T
 
 
 def _next_change(changes: pd.Series) -> tuple[float, float]:

@@ -15,6 +15,7 @@ from lab.tables.holidays import Code
 from lab.tables.space import special_days
 from lab.tables.space.spectral import shrunk_effects
 from lab.tables.space.stored import Stored, require
+from lab.tables.space.support import MIN_HOLDERS
 from lab.tables.stack import Stack
 from lab.tables.table import Table
 
@@ -156,6 +157,11 @@ class Seasons(Stored, frozen=True):
     def course(self) -> int:
         """The number of terms that are about the position in a short series. They come first."""
         return sum(cycle.width for cycle in self.cycles if cycle.length)
+
+    @property
+    def course_length(self) -> int:
+        """The rows that those terms span. Later rows have the terms of the last."""
+        return sum(cycle.length for cycle in self.cycles)
 
     @property
     def days(self) -> float:
@@ -317,7 +323,11 @@ def _step_sizes(rows: np.ndarray, stack: Stack) -> np.ndarray:
 
 def _course(table: Table, rows: np.ndarray) -> Cycle:
     """The position in a short series, for the channels that it tells more of than the last row."""
-    stack, longest = table.stack, int(table.stack.lengths.max())
+    stack = table.stack
+    # It ends before any last rows that are empty, or that a few series have beyond the usual end.
+    holders = np.bincount(stack.step, np.isfinite(rows).any(axis=1))
+    longest = int(np.flatnonzero(holders >= MIN_HOLDERS).max(initial=1)) + 1
+    longest = longest if longest <= np.median(stack.lengths) else len(holders)
     cycle = Cycle(name="position", size=min(longest, _MOST_KNOTS), length=longest)
     some = np.flatnonzero(stack.follows)[:50_000]
     terms = cycle.terms(stack.step[some])
