@@ -7,7 +7,7 @@ The model
     sequel.py          how the usual course of short series goes on past their last row
     effects.py         what a row's drivers, such as a price, do to its later cells
     network.py         the networks that shape each cell's law, which mixture.py defines
-    copula.py          how series move together
+    copula.py          how series move together, and market.py how prices follow their market
     starts.py          the law of the state, where a path without a history begins
 
 What is done with it

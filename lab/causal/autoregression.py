@@ -18,8 +18,9 @@ import torch
 from torch import Tensor, nn
 
 from lab.causal.bank import FAVOUR, Bank, Beliefs
-from lab.causal.copula import Market, shrunk
+from lab.causal.copula import shrunk
 from lab.causal.effects import Effects
+from lab.causal.market import Market
 from lab.causal.scan.tracing import may_hold
 from lab.causal.sequel import Sequel
 
@@ -40,6 +41,7 @@ _UNSETTLED = 0.5
 _SQUARE_GAIN = 0.07  # of the running mean square, whose root is followed then
 _SURPRISE = 6.0  # in a storm, the largest error that counts, in current sizes
 _GAUSSIAN_SD, _PLAIN_SD = 1.25, 1.35  # in sizes of error; the second is the network's plain law's
+_CROSS_SUM = 25.0  # the independent values that speak for weights on another channel that sum to 0
 _SHARED_WEIGHTS = 400  # about the most weights that a channel gives to other channels
 
 
@@ -72,8 +74,7 @@ class Forecast(NamedTuple):
     """The next row's (D, n) `profile`, expected `anomaly`, and size of error.
 
     The size is `spread` as far as the context tells. The conditional `scale` heeds past errors too.
-    Given the earlier cells of its row, the share `left` of it remains. `pull` is each cell's weight
-    on the market's move, if the channels have a market. `shared` is the autoregression's own
+    `excess` is the market's, if the channels have one. `shared` is the autoregression's own
     forecast of the anomaly. `novelty` rises from 0 to 1 as errors leave the sizes seen in training.
     The profile includes the usual `course` of short series, the rest of the context's share as
     `calendar`, and the `effects` of the row's one-hot `labels` and of its drivers. `held` flags the
@@ -84,7 +85,6 @@ class Forecast(NamedTuple):
     anomaly: Tensor
     spread: Tensor
     scale: Tensor
-    left: Tensor
     shared: Tensor
     course: Tensor
     calendar: Tensor
@@ -92,7 +92,7 @@ class Forecast(NamedTuple):
     labels: Tensor
     effects: Tensor
     held: Tensor
-    pull: Tensor | None = None
+    excess: Tensor | None = None
 
     @property
     def location(self) -> Tensor:
@@ -219,14 +219,13 @@ class Autoregression(nn.Module):
             profile = profile + effects
         rest = labels, effects, torch.zeros_like(self.left, dtype=torch.bool)
         forecast = Forecast(
-            profile, anomaly, spread, scale, self.left, shared, course, calendar, novelty, *rest
+            profile, anomaly, spread, scale, shared, course, calendar, novelty, *rest
         )
         excess = self.market.excess(state.memory[MEANS:], self.tied[:, 0])
         if excess is None:
             return forecast
-        wider, pull = self.market.update(excess)
         scale = scale * (1 + excess * self.market.loadings.square()).rsqrt()  # variances stay
-        return forecast._replace(scale=scale, left=self.left * wider, pull=self.left * pull)
+        return forecast._replace(scale=scale, excess=excess)
 
     def given(self, forecast: Forecast, row: Tensor) -> Forecast:
         """The forecast once the drivers and switches in the (D, n) `row` are known."""
@@ -255,12 +254,15 @@ class Autoregression(nn.Module):
             own = own + (self.by_season * seasonal[-SEASONAL_LAGS:]).sum(0)
         return own.addmm(self.cross, memory[: self.shared].flatten(0, 1))
 
-    def within_row(self, forecast: Forecast, errors: Tensor, cells: slice) -> Tensor:
-        """The expected errors of these cells, over their scales, from the row's (D, n) errors."""
-        expected = self.same[cells] @ errors
-        if forecast.pull is None:
-            return expected
-        return expected.addcmul(forecast.pull[cells], self.market.moves[cells] @ errors)
+    def within_row(self, forecast: Forecast, errors: Tensor, cells: slice) -> tuple[Tensor, Tensor]:
+        """The centres and scales of these cells, given the earlier ones of the row's (D, n) errors
+        over their scales."""
+        expected, left, scale = self.same[cells] @ errors, self.left[cells], forecast.scale[cells]
+        if forecast.excess is not None:
+            mean, wider = self.market.given(forecast.excess, errors / _PLAIN_SD, cells)
+            expected, left = expected.addcmul(_PLAIN_SD * left, mean), left * wider
+        location = forecast.profile[cells] + forecast.anomaly[cells]
+        return location.addcmul(scale, expected), scale * left
 
     def advance(self, state: State, row: Tensor, forecast: Forecast) -> State:
         """The state after a (D, n) row. A missing or held cell counts as was expected."""
@@ -285,9 +287,10 @@ class Autoregression(nn.Module):
         # A repeat where the calendar expects calm, as in a shut hour, does not speak for a walk.
         is_repeat = row == state.last
         is_judged = has_error & ~(is_repeat & (2 * spread < self.log_spread[:, :1].exp()))
-        beliefs = state.beliefs and self.bank.advance(
-            state.beliefs, seen, forecast.calendar, shared, spread, is_judged
-        )
+        if beliefs := state.beliefs:
+            miss = anomaly - forecast.anomaly
+            beliefs = self.bank.missed(beliefs, state.blend, miss, forecast.scale, is_judged)
+            beliefs = self.bank.advance(beliefs, seen, forecast.calendar, shared, spread, is_judged)
         repeated = is_repeat.to(row.dtype)
         return State(
             memory=torch.cat([means, anomaly[None], anomaly.where(first, lags[:-1])]),
@@ -355,8 +358,14 @@ class Autoregression(nn.Module):
                 weights = _ridge(context[known][:, used], column[known])
                 self.profile[channel, np.append(True, used)] = torch.from_numpy(weights).float()
 
-    def fit_dynamics(self, state: State, inputs: Tensor, rows: Tensor, walks: list[bool]) -> None:
+    def fit_dynamics(
+        self, state: State, inputs: Tensor, rows: Tensor, walks: list[bool], slowness: Tensor
+    ) -> None:
         """Regress each anomaly of (D, n) `rows` on as much of the past as the BIC supports.
+
+        Trends fit each other by chance. So imagined rows say that a lasting shift of one channel
+        moves no other, as in the sum-of-coefficients prior of Doan, Litterman and Sims (1984).
+        They count by that channel's (D,) `slowness`.
 
         A short trend can give a fit that explodes. Such channels keep only their last value.
         """
@@ -377,7 +386,13 @@ class Autoregression(nn.Module):
             design = torch.cat([*terms, anomaly[None]])[:, known]
             choices = _subsets(count, self.shared, len(labels), bool(self.sparse[channel]))
             seasonal = len(terms[-1]) * (most_choices is None and not self.sparse[channel])
-            weights, explained = _best_subset(design, calm[known], choices[:most_choices], seasonal)
+            # Each imagined row has another channel at 1 throughout, and all else at 0.
+            imagined = design.new_zeros(len(design), count - 1)
+            imagined[len(memory) :][: len(shared)] = torch.eye(count - 1).repeat(self.shared, 1)
+            prior = imagined * (_CROSS_SUM * slowness[others] * known.double().mean()) @ imagined.T
+            weights, explained = _best_subset(
+                design, calm[known], prior, choices[:most_choices], seasonal
+            )
             self.tied[channel] = is_walk and explained < WALK_GAIN
             weights = weights.float() * ~self.tied[channel]
             own, cross, by_label, by_season = weights.split([len(term) for term in terms])
@@ -468,7 +483,7 @@ class Autoregression(nn.Module):
         explained = torch.eye(len(factor)) - factor.diag()[:, None] * factor.inverse()
         self.same.copy_(explained.tril(-1) * norms[:, None] / norms)
         self.left.copy_(factor.diag()[:, None])
-        self.market.fit(correlation, factor.inverse().float(), self.tied[:, 0])
+        self.market.fit(correlation, factor.inverse().float(), self.tied[:, 0], errors)
 
 
 def _with_latest(seasonal: Tensor, anomaly: Tensor, is_first: Tensor) -> Tensor:
@@ -507,12 +522,13 @@ def _subsets(channels: int, shared: int, labels: int, is_sparse: bool) -> list[l
 
 
 def _best_subset(
-    design: Tensor, weights: Tensor, choices: list[list[int]], seasonal: int
+    design: Tensor, weights: Tensor, prior: Tensor, choices: list[list[int]], seasonal: int
 ) -> tuple[Tensor, float]:
     """Regress the last row of `design` on the best of the `choices` of its other rows.
 
-    So many `seasonal` rows, just before the last, may join any choice.
-    A second pass discounts outliers. Returns the weights, and the share of variance explained.
+    So many `seasonal` rows, just before the last, may join any choice. The `prior` is the Gram
+    matrix of some imagined rows. A second pass discounts outliers. Returns the weights, and the
+    share of variance explained.
     """
     rows, row_weights = design.shape[1], weights
     best, explained = design.new_zeros(len(design) - 1), 0.0
@@ -520,7 +536,7 @@ def _best_subset(
     fees = [(subset, 0.0) for subset in choices]
     fees += [(subset + extra, _SEASONAL_GAIN * rows) for subset in choices if extra]
     for _ in range(2 if rows >= 10 and design[-1].abs().max() > 1e-6 else 0):
-        gram, least = design * row_weights @ design.T, np.inf
+        gram, least = design * row_weights @ design.T + prior, np.inf
         total = gram[-1, -1] + 1e-12
         for subset, fee in (pair for pair in fees if len(pair[0]) <= rows / 5):
             ridge = 1e-6 * total * torch.eye(len(subset))

@@ -6,12 +6,14 @@ foretells a channel's anomaly. Their weights follow how well each has lately don
     w_k is proportional to prior_k * (likelihood of expert k, its scale profiled out)^TEMPER
 
 A filter with a `bend` runs on exp(bend * anomaly), which undoes a logarithmic warp. One that is
-`detached` ignores the table's calendar. So a walk or a level, logs or not, and a season or none are
-all weights.
+`detached` ignores the table's calendar, and under an `additive` one the calendar's swing does not
+grow with the level. Where a channel is the step of a walk, the filters follow the sum of the steps.
+So a walk or a level, logs or not, and a season or none are all weights.
 
 Users take whole paths, and the next row hardly tells a level that drifts from one that stays. So
 among the filters, forecasts of many rows count too: a copy of each one's trend coasts on without
-updates, and starts afresh about once a season.
+updates, and starts afresh about once a season. The autoregression has no such copy, so only a clear
+lead sets it apart from the filters. Else the forecast is a blend of both.
 """
 
 from typing import Any, NamedTuple
@@ -28,14 +30,18 @@ MOST_FILTERS = 16  # that a channel keeps
 MEMORY = 300  # rows that the weights look back over
 TEMPER = 0.33  # no expert is the truth, and a blend of the good ones forecasts better than the best
 COASTING = 0.4  # the share of a filter's evidence that is about its coasting copy
+DECISIVE = 0.7  # the autoregression's lead or lag, in a row's log likelihood, that counts by half
 FAVOUR = 20.0  # the log odds that leave a path without a history to the autoregression
 GAIN_STEPS = 400  # after so many rows, a filter's gains stay as they are
 OUTLIER = 4.0  # usual errors; a larger one counts as this much against an expert
 LONGEST_PERIOD = 96
 _SETTLED = 10  # rows, after which an expert has a usual error
 _COAST_ROWS = 7, 25
+_RESIDUAL_GAIN = 0.01  # of the running means behind the errors' autocorrelation
+_RESIDUAL_PRIOR = 0.3  # added to their mean square, so that a young series shows little of it
+_LEAST_CORRELATION = 0.14  # the one that counts by half
 _STORED = ("filters", "prior", "period")
-FIELDS = (*Structure._fields, "bend", "detached")
+FIELDS = (*Structure._fields, "bend", "detached", "additive")
 
 
 class Beliefs(NamedTuple):
@@ -45,6 +51,7 @@ class Beliefs(NamedTuple):
     coasting: Tensor  # (SEASON, K, B, n): their level, slope and rest, as foretold some rows ago
     evidence: Tensor  # (3, 1 + K, B, n): running means of error^2, its log sd, and |coasting error|
     shifts: Tensor  # (2, K, B, n): the last error in usual sizes, and the gain left from a shift
+    residuals: Tensor  # (3, B, n): the blend's last error, and its mean lag product and square
     afresh: Tensor  # (B, n): 1 in a path that has no history
     seen: Tensor  # (B, n): the number of rows since the first value
 
@@ -54,7 +61,8 @@ class Bank(nn.Module):
 
     In each row, the autoregression loses its `handicap` in log likelihood; selection.py says why.
     A channel adapts if its filters have any weight. `drift` is its mean step, with which slopes
-    begin. With no filters, the autoregression stands alone.
+    begin. The filters follow the running sum of a channel that is `summed`, and hold their level as
+    its distance from that sum. With no filters, the autoregression stands alone.
     """
 
     filters: Tensor
@@ -62,6 +70,7 @@ class Bank(nn.Module):
     drift: Tensor
     handicap: Tensor
     favour: Tensor
+    summed: Tensor
     period: Tensor
     channels: Tensor
     _gains: Tensor
@@ -71,7 +80,7 @@ class Bank(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        for name in ("drift", "handicap", "favour"):
+        for name in ("drift", "handicap", "favour", "summed"):
             self.register_buffer(name, torch.zeros(channels))
         none, alone = torch.zeros(0, channels, len(FIELDS)), torch.ones(1, channels)
         self.use(none, alone, 1)
@@ -130,7 +139,9 @@ class Bank(nn.Module):
         seen, count = self.drift.new_zeros(len(self.channels), paths), len(self.filters)
         states = seen.expand(SEASON + self._period, count, -1, -1)
         evidence = seen.expand(3, 1 + count, -1, -1)
-        return Beliefs(states, states[:SEASON], evidence, evidence[:2, 1:], seen, seen)
+        return Beliefs(
+            states, states[:SEASON], evidence, evidence[:2, 1:], evidence[:, 0], seen, seen
+        )
 
     def settled(self, anomaly: Tensor, size: Tensor) -> Beliefs:
         """The beliefs of a long series that stands at the (D, n) `anomaly`, with errors of this
@@ -139,28 +150,36 @@ class Bank(nn.Module):
         blank, size = self.blank(anomaly.shape[1]), size[self.channels]
         sizes = torch.cat([size[None], size * (1 + self._field("detached"))])
         evidence = torch.stack([1.5 * sizes.square(), 0 * sizes, 2 * sizes])
-        states = self._standing_at(anomaly[self.channels])
-        seen = blank.seen + GAIN_STEPS
-        return Beliefs(states, states[:SEASON], evidence, blank.shifts, blank.afresh + 1, seen)
+        states = self._standing_at((anomaly * (1 - self.summed[:, None]))[self.channels])
+        rest = blank.shifts, blank.residuals, blank.afresh + 1, blank.seen + GAIN_STEPS
+        return Beliefs(states, states[:SEASON], evidence, *rest)
 
     def blend(self, beliefs: Beliefs) -> Tensor:
         """(4, D, n): the autoregression's weight, the filters' weighted forecast, the factor by
-        which errors are larger because the filters have seen too little, and the weight of those
-        that are detached."""
+        which errors are larger because the filters have seen too little, and the share of the
+        calendar that they leave out."""
         blend = beliefs.seen.new_zeros(4, len(self.drift), beliefs.seen.shape[1])
         blend[0] = blend[2] = 1
         if len(self.channels):
-            log_prior = self.prior[:, self.channels, None].log()
-            log_odds = log_prior + self.log_likelihoods(beliefs) * (TEMPER * log_prior.isfinite())
-            log_odds[0] += self.favour[self.channels, None] * beliefs.afresh
-            weights = log_odds.softmax(0)
+            weights = self._log_odds(beliefs).softmax(0)
             weights[1:] *= (beliefs.seen > 0) * self._in_use[0]
             shared = 1 - weights[1:].sum(0)
             forecast = (weights[1:] * self._unbent(kalman.observed(beliefs.states))).sum(0)
+            forecast = forecast + (1 - shared) * _recurring(beliefs.residuals)
             doubt = shared + (weights[1:] * self._deviations[1, self._place(beliefs)]).sum(0)
-            detached = (weights[1:] * self._field("detached")).sum(0)
+            detached = (weights[1:] * self._left_out(beliefs.states)).sum(0)
             blend[:, self.channels] = torch.stack([shared, forecast, doubt, detached])
         return blend
+
+    def _log_odds(self, beliefs: Beliefs) -> Tensor:
+        prior = self.prior[:, self.channels, None]
+        evidence = self.log_likelihoods(beliefs) * (TEMPER * (prior > 0))
+        log_odds = prior.log() + evidence
+        lead = evidence[0] - log_odds[1:].logsumexp(0) + prior[1:].sum(0).log()
+        decisive = DECISIVE * TEMPER * beliefs.seen.clamp(1, self.memory)
+        log_odds[0] -= lead * decisive / (decisive + lead.abs())
+        log_odds[0] += self.favour[self.channels, None] * beliefs.afresh
+        return log_odds
 
     def log_likelihoods(self, beliefs: Beliefs) -> Tensor:
         """(1 + K, B, n), over the rows that are remembered, and up to a constant."""
@@ -194,7 +213,8 @@ class Bank(nn.Module):
         )
         states, place, known = beliefs.states, self._place(beliefs), anomaly.isfinite()
         anomaly, is_new = anomaly.nan_to_num(), beliefs.seen == 0
-        shared, anomaly = anomaly - expected, anomaly + self._field("detached") * calendar
+        left_out = self._left_out(states).where(~is_new, self._field("detached"))
+        shared, anomaly = anomaly - expected, anomaly + left_out * calendar
         if may_hold(is_new):
             states = self._standing_at(anomaly).where(is_new, states)
         foretold, deviations = kalman.observed(states), self._deviations[0, place]
@@ -222,6 +242,10 @@ class Bank(nn.Module):
         miss = (self._bent(own.lerp(anomaly, share)) - foretold) / share * known
         states = states.addcmul(gains, (1 - fresh) * miss)
         states[0] += fresh * miss
+        if self.summed.any():
+            step = anomaly.where(known, own) * self.summed[self.channels, None]
+            states[0] -= step
+            coasting[0] -= step
         rates = self._field("damping"), self._field("persistence")
         states, coasting = kalman.moved_on(states, *rates), kalman.trend_on(coasting, *rates)
         evidence = beliefs.evidence.lerp(evidence, judged / beliefs.seen.clamp(1, self.memory))
@@ -232,9 +256,24 @@ class Bank(nn.Module):
             coasting.mul_(self._in_use[0]),
             evidence,
             torch.stack([surprise, fresh]).mul_(self._in_use[0]),
+            beliefs.residuals,
             beliefs.afresh,
             beliefs.seen + (known | ~is_new),
         )
+
+    def missed(
+        self, beliefs: Beliefs, blend: Tensor, error: Tensor, scale: Tensor, judged: Tensor
+    ) -> Beliefs:
+        """The beliefs with the (D, n) `error` of their `blend`, whose law had this `scale`."""
+        if not len(self.channels):
+            return beliefs
+        shared, error, scale, judged = (x[self.channels] for x in (blend[0], error, scale, judged))
+        before, means = beliefs.residuals[0], beliefs.residuals[1:]
+        error = (error + (1 - shared) * _recurring(beliefs.residuals)) * judged
+        now, last = (torch.stack([error, before]) / scale).clamp(-OUTLIER, OUTLIER)
+        moments = torch.stack([now * last, (now.square() + last.square()) / 2])
+        means = means + _RESIDUAL_GAIN * (moments - means) * judged
+        return beliefs._replace(residuals=torch.cat([error[None], means]))
 
     def skipped(self, beliefs: Beliefs, steps: Tensor) -> Beliefs:
         """The beliefs with each path's season turned on by its (n,) `steps`, under a period."""
@@ -246,6 +285,11 @@ class Bank(nn.Module):
                     steps - 2**bit * is_due,
                 )
         return beliefs._replace(states=torch.cat([trend, season]))
+
+    def _left_out(self, states: Tensor) -> Tensor:
+        """(K, B, n) shares of the calendar. In logarithms, a fixed swing shrinks as 1 / level."""
+        fading = 1 - (states[0] + states[2]).clamp(min=0.5).reciprocal()
+        return self._field("detached") + self._field("additive") * fading
 
     def _is_due(self, seen: Tensor) -> Tensor:
         """Whether the coasting copies start afresh. Until a slope shows, they do so in each row."""
@@ -276,3 +320,13 @@ class Bank(nn.Module):
     def _unbent(self, value: Tensor) -> Tensor:
         bend = self._field("bend")
         return (value.clamp(min=1e-6).log() / bend).where(bend != 0, value)
+
+
+def _recurring(residuals: Tensor) -> Tensor:
+    """What is expected to recur of the last error, by the errors' shrunk autocorrelation.
+
+    It is about 0 if some filter suits the series. Otherwise it makes up for what they all miss.
+    """
+    last, product, square = residuals
+    correlation = product / (square + _RESIDUAL_PRIOR)
+    return last * correlation**3 / (correlation.square() + _LEAST_CORRELATION**2)

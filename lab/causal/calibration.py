@@ -66,7 +66,9 @@ def calibrate(generator: Generator, rows: Rows, draws: Draws) -> None:
         use(numbers)
         same_noise = Draws(draws.device).seed(seed)
         paths, _ = sampling.draw_paths(generator, conditions, settling + length, same_noise)
-        return (paths[:, settling:] - centre) / spread
+        paths = (paths[:, settling:] - centre) / spread
+        # A walk's drift is shrunk on purpose, and no gain should try to make up for that.
+        return paths if short else paths - paths.mean((0, 1)) * is_walk.numpy()
 
     def miss(paths: np.ndarray) -> Tensor:
         return _characteristic(paths, is_walk) - target

@@ -9,6 +9,7 @@ from itertools import chain
 from typing import Self
 
 import numpy as np
+import pandas as pd
 import torch
 from pydantic import BaseModel, Field
 from torch import Tensor, nn
@@ -23,8 +24,10 @@ from lab.causal.generator import CALIBRATED, LEAST_BEND, Examples, Generator
 from lab.causal.selection import select_filters
 from lab.causal.sequel import bridge
 from lab.draws import Draws
+from lab.tables.space.analysis.behaviour import effective_size
 from lab.tables.space.smooth import Rows, WarpTransform
 from lab.tables.space.support import MIN_HOLDERS
+from lab.tables.stack import Stack, finite
 
 WARM_UP = 50  # steps; the linear core is already a good model, which large first steps would spoil
 HELD_OUT = 8  # one block of time in so many
@@ -38,6 +41,8 @@ PROFILE_ROWS = 150_000
 CELLS_AT_ONCE = 400_000
 SHAPE_STEPS, SHAPE_CELLS = 40, 10_000
 REVIEWED_CELLS = 60_000
+AMPLE_VALUES = 100  # independent ones
+LEAST_DRIFT = 2.0  # the square of the standard errors within which a walk's drift is taken for 0
 
 
 class Settings(BaseModel, frozen=True):
@@ -165,6 +170,9 @@ class Estimator(nn.Module):
         some = rng.permutation(len(stack.values))[:PROFILE_ROWS]
         undriven = stack.values - space.drivers.effects(space.columns(stack))
         linear.fit_profile(undriven[some], filter_.rows.context[some], effects, uses[0])
+        for channel in np.flatnonzero(walks & (not space.short)):
+            steps = undriven[:, channel] - space.warps[space.order[channel]].warp(0.0)
+            linear.profile[channel, 0] -= _chance_drift(steps, filter_.rows.ticks)
         length = space.seasons.course_length
         # Most series must show how the course ends, and a state counts only the rows that it read.
         count = linear.course * (length <= min(np.median(stack.lengths), SPIN_UP))
@@ -178,7 +186,9 @@ class Estimator(nn.Module):
         linear.period.fill_(period if 2 < period <= min(longest, LONGEST_PERIOD) else 0)
         every = filter_.cases(begins, ends)
         found = every.where(stack.step[every.rows] > 0)
-        linear.fit_dynamics(found.state, found.inputs, found.values, walks.tolist())
+        anomalies = undriven - filter_.rows.context @ linear.profile[:, 1:].T.numpy()
+        slowness = torch.tensor([_slowness(own, stack) for own in anomalies.T], dtype=torch.float64)
+        linear.fit_dynamics(found.state, found.inputs, found.values, walks.tolist(), slowness)
         bends = self.generator.cells.bend[:, 0]
         select_filters(filter_, undriven, bends * (bends > LEAST_BEND), space.seasons.width, rng)
         if space.short:  # its spread is mostly about first rows, where the filters matter most
@@ -290,3 +300,23 @@ class Estimator(nn.Module):
     @property
     def converged(self) -> bool:
         return bool(self.progress[3])
+
+
+def _chance_drift(steps: np.ndarray, ticks: np.ndarray) -> float:
+    """The part of a walk's mean step that chance explains, by James and Stein's rule.
+
+    Series share their shocks, so each time counts once.
+    """
+    drift, error = np.nanmean(steps), pd.Series(steps).groupby(ticks).mean().sem()
+    return float(drift * min(1, LEAST_DRIFT * error**2 / (drift**2 + 1e-12)))
+
+
+def _slowness(anomaly: np.ndarray, stack: Stack) -> float:
+    """Its variance, times the rows that one independent value takes beyond the first.
+
+    That fades once the channel has returned to its mean so often that it is plainly no trend.
+    """
+    if not len(values := finite(anomaly)):
+        return 0.0
+    size = effective_size(anomaly, stack)
+    return values.var() * (len(values) / size - 1) / (1 + size / AMPLE_VALUES)

@@ -39,6 +39,7 @@ LEAST_BEND = 0.05
 CALIBRATED = ("log_gain", "bias", "reversion")
 ALL = slice(None)
 _STEADY = 0.25  # the size of a small error, in the logarithm
+_LEVER = 2.0  # in scales
 _FAR = 1000.0  # the outer edge of a cell on a channel's floor or ceiling
 
 PickCell = Callable[[int, Mixture], Tensor]  # from a channel's number and law, its (1, n) values
@@ -288,10 +289,10 @@ class Generator(nn.Module):
         forecast = self.linear.given(forecast, cases.values)
         free = cases.values.masked_fill(forecast.held, torch.nan)
         errors = self.linear.completed((free - forecast.location) / forecast.scale, rng)
-        known, centre = cases.values.isfinite(), self._centre(forecast, errors, ALL)
+        known = cases.values.isfinite()
+        centre, scale = self.linear.within_row(forecast, errors, ALL)
         free = free.where(free.isfinite(), forecast.location + forecast.scale * errors)
         y = cases.values.where(known, free)
-        scale = forecast.scale * forecast.left
         return Examples(
             features,
             cases.inputs,
@@ -360,13 +361,13 @@ class Generator(nn.Module):
         network, location, guards = self.network, forecast.location, self._driven(guards, forecast)
         row, errors = torch.zeros_like(location), torch.zeros_like(location)
         summaries = network.padded(row.new_zeros(len(row), SUMMARIES, row.shape[1]))
-        scales, gains = forecast.scale * forecast.left, self.log_gain.exp()
+        gains = self.log_gain.exp()
         for channel in range(len(row)):
             cell = slice(channel, channel + 1)
             if channel in self.linear.effects.followers:
                 forecast = self.linear.given(forecast, row)
                 location, guards = forecast.location, self._driven(outlook.guards, forecast)
-            centre, scale = self._centre(forecast, errors, cell), scales[cell]
+            centre, scale = self.linear.within_row(forecast, errors, cell)
             outputs = network.outputs(weights, past, summaries, cell)
             points = self.cells.points(row, last, cell)
             shifted, widened = centre + shifts[cell], scale * gains[cell]
@@ -380,17 +381,12 @@ class Generator(nn.Module):
     def _shifts(self, state: State, forecast: Forecast) -> Tensor:
         """(D, n) moves of the mean, in paths that have no history. They would spoil a forecast."""
         away = (forecast.anomaly - state.memory[MEANS - 1]) / (state.age + 2)
-        shifts = self.bias * forecast.scale * forecast.left - self.reversion * away
+        shifts = self.bias * forecast.scale * self.linear.left - self.reversion * away
         if not state.beliefs:  # only such paths are drawn without their filters
             return shifts
         afresh, channels = torch.zeros_like(shifts), self.linear.bank.channels
         afresh[channels] = state.beliefs.afresh
         return shifts * afresh * (state.age > 0)
-
-    def _centre(self, forecast: Forecast, errors: Tensor, cells: slice) -> Tensor:
-        location = forecast.profile[cells] + forecast.anomaly[cells]
-        error = self.linear.within_row(forecast, errors, cells)
-        return location.addcmul(forecast.scale[cells], error)
 
     def _moving_average(self, features: Tensor) -> Tensor:
         """The mean of a return beyond its drift: an MA(2) term, linear in the latest errors.
@@ -448,7 +444,12 @@ class Generator(nn.Module):
         log_weights = (logits + self.cells.barred[:, cells]).log_softmax(0)
         # The components move together, to where the whole mixture has the mean that is allowed.
         weights = log_weights.exp()
-        free = (weights * torch.cat([offsets, (points - centre) / scale])).sum(0)
+        places = torch.cat([offsets, (points - centre) / scale])
+        free = (weights * places).sum(0)
+        if free.requires_grad:
+            # Training must not find that a rare, far component can lever all the others aside.
+            near = (weights * (places - free.detach()).clamp(-_LEVER, _LEVER)).sum(0)
+            free = free.detach() + near - near.detach()
         tied = self.linear.tied[cells]
         move = (1 - moves) * (mean * tied - free) / weights[:COMPONENTS].sum(0).clamp(min=0.05)
         # A level's rare draws must not go far out, to make up for a likely point mass.

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from lab.causal import kalman
-from lab.causal.autoregression import Autoregression
+from lab.causal.autoregression import WALK_GAIN, Autoregression
 from lab.causal.bank import FAVOUR, FIELDS, GAIN_STEPS, LONGEST_PERIOD, MOST_FILTERS, TEMPER
 from lab.causal.filtering import Filter
 from lab.causal.kalman import Structure
@@ -24,6 +24,7 @@ _FAR_ROWS = 8
 HINDSIGHT = 0.1  # the autoregression knows the mean of a lone series, which it was fitted to
 CLEARLY = 0.1  # a gap in the logarithm of the errors' size
 LUCK = 1.0  # what the best of many filters gains in log likelihood by chance
+FEW_SERIES = 2  # so many set half of a prior, since the weights will count their rows again
 LEAST_PRIOR = 1e-3  # any expert can take over, when a series leaves what the table has shown
 # What any series may turn into: a walk, a level that shifts or stays, a slope, a new season.
 STANDBY = (
@@ -43,20 +44,22 @@ def select_filters(
     The (D,) `bends` undo the channels' logarithms. The context's first terms are the `seasons`.
     """
     linear, rows, stack = filter_.linear, filter_.rows, filter_.rows.stack
-    bank, adapts = linear.bank, ~(linear.tied | linear.sparse)[:, 0]
+    bank, adapts, is_tied = linear.bank, ~linear.sparse[:, 0], linear.tied[:, 0]
     adapts[: linear.flags] = False
     if not adapts.any():
         return
     effects = linear.profile[:, 1:].T.numpy()
     anomalies = values - rows.context[:, linear.course :] @ effects[linear.course :]
     steps = np.transpose([stack.changes(column) for column in anomalies.T])
-    bank.drift.copy_(torch.from_numpy(steps).nanmean(0).nan_to_num())
-    bank.handicap.copy_(FAR_SIGHT * _wandering(linear, values - rows.context @ effects, stack))
+    bank.drift.copy_(torch.from_numpy(steps).nanmean(0).nan_to_num() * ~is_tied)
+    wandering = _wandering(linear, values - rows.context @ effects, stack)
+    bank.handicap.copy_((FAR_SIGHT * wandering).masked_fill(is_tied, -WALK_GAIN / 2))
+    bank.summed.copy_(is_tied)
 
     period = rows.period if rows.period <= LONGEST_PERIOD else 1
     length = int(min(TRIAL_ROWS, stack.lengths.max()))
-    may_detach = len(stack.lengths) > 1 and bool(effects[linear.course : seasons].any())
-    filters = _every_filter(period, bends * adapts, may_detach)
+    has_calendar = bool(effects[linear.course : seasons].any())
+    filters = _every_filter(period, bends * adapts, has_calendar, len(stack.lengths) > 1)
     prior = torch.cat([torch.ones(1, len(adapts)), adapts.expand(len(filters), -1)])
     bank.use(filters, prior, period, min(length + 1, GAIN_STEPS), memory=length)
     count = TRIAL_CELLS // (length * int(adapts.sum()) * (kalman.SEASON + period))
@@ -74,7 +77,7 @@ def select_filters(
     kept = torch.zeros(1 + MOST_FILTERS, len(adapts), dtype=torch.int64)
     prior = torch.eye(1 + MOST_FILTERS)[:, :1].repeat(1, len(adapts))
     for own, channel in zip(scores.double().unbind(1), bank.channels, strict=True):
-        kept[:, channel], prior[:, channel] = _best(own)
+        kept[:, channel], prior[:, channel] = _best(own, bool(is_tied[channel]))
     count = int((prior > 0).sum(0).max())
     kept, prior = (kept * (prior > 0))[:count], prior[:count]
     filters = filters[(kept[1:] - 1).clamp(min=0), torch.arange(len(adapts))]
@@ -83,16 +86,22 @@ def select_filters(
     bank.use(filters, prior, period if is_seasonal or period <= CHEAP_PERIOD else 1)
 
 
-def _every_filter(period: int, bends: Tensor, may_detach: bool) -> Tensor:
-    """(K, D, FIELDS), with the standby filters first. Detached ones have no season at all."""
+def _every_filter(period: int, bends: Tensor, has_calendar: bool, is_panel: bool) -> Tensor:
+    """(K, D, FIELDS), with the standby filters first.
+
+    Those that depart from the table's calendar have no season of their own, or a nimble one.
+    """
     models = [*STANDBY, *kalman.structures(period)]
-    plain = torch.tensor([(*model, 0, 0) for model in models])[:, None].repeat(1, len(bends), 1)
+    plain = torch.tensor([(*model, 0, 0, 0) for model in models])[:, None].repeat(1, len(bends), 1)
     bent = plain[len(STANDBY) :].clone()
     bent[..., FIELDS.index("bend")] = bends
     every = torch.cat([plain, bent]) if bends.any() else plain
-    detached = every[every[:, 0, FIELDS.index("first_season")] == 0]
+    season, first_season = (every[:, 0, FIELDS.index(n)] for n in ("season", "first_season"))
+    detached = every[(first_season == 0) | (season == season.max())]
     detached[..., FIELDS.index("detached")] = 1
-    return torch.cat([every, detached]) if may_detach else every
+    additive = every[(first_season == 0) & every[..., FIELDS.index("bend")].any(1)]
+    additive[..., FIELDS.index("additive")] = (bends != 0).float()
+    return torch.cat([every, *[additive] * has_calendar, *[detached] * (has_calendar and is_panel)])
 
 
 def _trial_ends(stack: Stack, rng: np.random.Generator) -> np.ndarray:
@@ -116,14 +125,19 @@ def _wandering(linear: Autoregression, anomalies: np.ndarray, stack: Stack) -> T
     return worse + HINDSIGHT * (reach >= _FAR_ROWS) / len(stack.lengths)
 
 
-def _best(scores: Tensor) -> tuple[Tensor, Tensor]:
+def _best(scores: Tensor, is_walk: bool) -> tuple[Tensor, Tensor]:
     """The experts to keep and their prior, from their (1 + K, n) log likelihoods on n series.
 
-    Filters are added greedily, so that every series has some that serve it.
+    Filters are added greedily, so that every series has some that serve it. A walk keeps none
+    unless its series call for them, since a price must not be expected to rebound.
     """
     always = 1 + len(STANDBY)
     either = torch.stack([scores[0], scores[1:].amax(0) - LUCK])
     shared = _mixture_weights(either, 30 if scores.shape[1] > 1 else 1)[:1]
+    if is_walk and shared > 1 - 10 * LEAST_PRIOR:
+        return torch.arange(1 + MOST_FILTERS), torch.eye(1 + MOST_FILTERS)[0]
+    trust = scores.shape[1] / (scores.shape[1] + FEW_SERIES)
+    scores, shared = trust * scores, shared if is_walk else 0.5 + trust * (shared - 0.5)
     likelihoods = (TEMPER * (scores[always:] - scores[always:].amax(0))).exp()
     chosen: list[int] = []
     for _ in range(1 + MOST_FILTERS - always):

@@ -63,6 +63,11 @@ def single(package: str, name: str, column: str, start: str, frequency: str, *re
     return Task([dated(from_r(package, name)[column].to_numpy(), frequency, start=start)], *rest)
 
 
+def wide(package: str, name: str, columns: str, start: str, frequency: str, *rest: int) -> Task:
+    """One series, with these columns as its channels."""
+    return Task([dated(from_r(package, name)[columns.split()], frequency, start=start)], *rest)
+
+
 def births() -> Task:
     values = from_r("mosaicData", "BirthsSSA").births.to_numpy()
     return Task([dated(values, "D", start="2000").loc["2008":]], 7, 28, 26)
@@ -75,12 +80,15 @@ def air() -> Task:
     return Task([frame[["PM2.5", "NO2", "O3", "TEMP", "PRES", "DEWP"]].tail(9000)], 24, 24, 30)
 
 
-def airports() -> Task:
+def airport_weather() -> Iterator[pd.DataFrame]:
     weather = from_r("nycflights13", "weather")
     weather["time"] = pd.to_datetime(weather.time_hour).dt.tz_localize(None)
+    return (own.groupby("time").first().asfreq("h") for _, own in weather.groupby("origin"))
+
+
+def airports() -> Task:
     channels = ["temp", "dewp", "humid", "wind_speed"]
-    tables = (own.groupby("time")[channels].first() for _, own in weather.groupby("origin"))
-    return Task([table.asfreq("h").loc[:"2013-10-20"] for table in tables], 24, 24, 14)
+    return Task([own.loc[:"2013-10-20", channels] for own in airport_weather()], 24, 24, 14)
 
 
 def stations() -> Task:
@@ -137,7 +145,7 @@ def calls() -> Task:
     return Task([counts.to_frame("y").astype(float)], 140, 28, 25)
 
 
-def by_key(package: str, name: str, key: str, column: str) -> pd.DataFrame:
+def by_key(package: str, name: str, key: str | list[str], column: str) -> pd.DataFrame:
     """A long table whose series are in order of time, with a column for each."""
     groups = from_r(package, name).groupby(key)[column]
     return pd.DataFrame({own: values.to_numpy() for own, values in groups})
@@ -150,9 +158,30 @@ def yearly(package: str, name: str, key: str, column: str, horizon: int) -> Task
     return Task([dated(own, "YS", start="1960") for own in whole[:60]], 1, horizon)
 
 
-def economy() -> Task:
-    table = from_r("ggplot2", "economics")[["pce", "psavert", "uempmed", "unemploy"]]
-    return Task([dated(table, "MS", start="1967-07")], 12, 12, 12)
+def clemson() -> Task:
+    table = from_r("stevedata", "clemson_temps")[["tmin", "tmax"]]
+    return Task([dated(table.iloc[3653:7305], "D", start="1940")], 1, 14, 26)
+
+
+def bookings() -> Task:
+    stays = from_r("modeldata", "hotel_rates")
+    prices = stays.groupby(pd.to_datetime(stays.arrival_date).rename("time")).avg_price_per_room
+    return Task([prices.agg(price="mean", bookings="size").astype(float).asfreq("D")], 7, 7, 12)
+
+
+def pressure() -> Task:
+    tables = (own[["pressure"]].interpolate() for own in airport_weather())
+    return Task([table.loc["2013-01-02":"2013-12-20"] for table in tables], 24, 24, 20)
+
+
+def landings() -> Task:
+    every = from_r("nycflights13", "flights").dropna(subset="arr_time")
+    minutes = pd.to_timedelta(every.arr_time // 100 * 60 + every.arr_time % 100, "min")
+    times = (pd.to_datetime(every[["year", "month", "day"]]) + minutes).dt.floor("30min")
+    counts = times.value_counts().sort_index().asfreq("30min", fill_value=0)
+    return panel(
+        counts.loc["2013-01-07":"2013-03-31"].to_frame(), "2013-01-07", "30min", 336, 48, 21
+    )
 
 
 def pizzas() -> Task:
@@ -201,8 +230,6 @@ TUNING: dict[str, Callable[[], Task]] = {
     "nitrogen oxides, daily": pollution,
     "flights, hourly": flights,
     "bank calls, half-hourly": calls,
-}
-HELD_OUT: dict[str, Callable[[], Task]] = {
     "cigarettes, yearly": lambda: panel(
         by_key("Ecdat", "Cigar", "state", "sales"), "1963", "YS", 1, 5
     ),
@@ -216,7 +243,9 @@ HELD_OUT: dict[str, Callable[[], Task]] = {
     "drinks, monthly": lambda: single(
         "modeldata", "drinks", "S4248SM144NCEN", "1992", "MS", 12, 12, 8
     ),
-    "US economy, monthly": economy,
+    "US economy, monthly": lambda: wide(
+        "ggplot2", "economics", "pce psavert uempmed unemploy", "1967-07", "MS", 12, 12, 12
+    ),
     "sunspots, monthly": lambda: single("datasets", "sunspots", "value", "1749", "MS", 1, 24, 20),
     "shares traded, weekly": lambda: single("ISLR", "Weekly", "Volume", "1990", "7D", 1, 13, 16),
     "city temperatures, daily": lambda: panel(
@@ -229,6 +258,35 @@ HELD_OUT: dict[str, Callable[[], Task]] = {
     "Melbourne's heat, half-hourly": lambda: single(
         "fpp2", "elecdemand", "Temperature", "2014", "30min", 48, 48, 30
     ),
+}
+HELD_OUT: dict[str, Callable[[], Task]] = {
+    "regions' warmth, yearly": lambda: panel(
+        from_r("DAAG", "bomregions2021").filter(like="AVt").dropna(), "1910", "YS", 1, 5, 4
+    ),
+    "states' jobs, yearly": lambda: yearly("Ecdat", "Produc", "state", "emp", 3),
+    "prisoners, quarterly": lambda: panel(
+        by_key("fpp2", "prisonLF", ["state", "gender", "legal"], "count"), "2005", "QS", 4, 8
+    ),
+    "British gas, quarterly": lambda: single("datasets", "UKgas", "value", "1960", "QS", 4, 4, 8),
+    "rates and prices, quarterly": lambda: wide(
+        "AER", "USMacroSW", "unemp cpi ffrate tbond gbpusd gdpjp", "1957", "QS", 4, 8, 6
+    ),
+    "wine, monthly": lambda: single("forecast", "wineind", "value", "1980", "MS", 12, 12, 5),
+    "debit cards, monthly": lambda: single("fpp2", "debitcards", "value", "2000", "MS", 12, 12, 5),
+    "pepper, monthly": lambda: wide("AER", "PepperPrice", "black white", "1973-10", "MS", 1, 6, 14),
+    "accidents, monthly": lambda: wide(
+        "wooldridge", "traffic2", "totacc fatacc ntotacc rtotacc", "1981", "MS", 12, 12, 3
+    ),
+    "bridge traffic, monthly": lambda: single(
+        "Stat2Data", "PeaceBridge2003", "Traffic", "2003", "MS", 12, 12, 5
+    ),
+    "stock indices, daily": lambda: panel(
+        from_r("datasets", "EuStockMarkets"), "1991-07-01", "B", 1, 20, 20
+    ),
+    "Clemson's heat, daily": clemson,
+    "hotel bookings, daily": bookings,
+    "air pressure, hourly": pressure,
+    "landings, half-hourly": landings,
 }
 PANELS: dict[str, Callable[[], Task]] = {
     "life expectancy": lambda: yearly("dslabs", "gapminder", "country", "life_expectancy", 5),

@@ -180,3 +180,48 @@ def test_monthly_sales_follow_the_working_days_of_each_month(stamps):
 def test_futures_follow_a_product_that_has_stopped_selling():
     sold = np.random.default_rng(0).poisson(6, 400)
     assert futures(fit(dated(sold)), dated(np.append(sold, [0] * 40)), 10).mean() < sold.mean() / 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_swing_of_fixed_size_does_not_grow_with_the_level(seed):
+    months = np.arange(168)
+    truth = 300 + 6 * months + 120 * np.sin(months * np.pi / 6)
+    past = dated(noisy(truth[:156], 0.01, seed), "MS")
+    medians = np.median(futures(fit(past[:96]), past, 12), axis=0)
+    assert np.abs(medians / truth[156:] - 1).mean() < 0.012
+
+
+def panel(columns, frequency):
+    table = dated(columns[0], frequency).assign(**{f"s{k}": own for k, own in enumerate(columns)})
+    return table.drop(columns="sold").melt(var_name="series", ignore_index=False).reset_index()
+
+
+def test_a_smooth_series_among_noisy_ones_keeps_the_slope_that_it_has_lately_had():
+    rng = np.random.default_rng(0)
+    others = [500 + 20 * autoregression(rng, 0.5, 300) for _ in range(20)]
+    slopes = np.where(np.arange(310) < 260, -0.3, 2) + 0.05 * rng.normal(size=310)
+    smooth = 500 + slopes.cumsum()
+    paths = futures(fit(panel(others, "7D")), panel([smooth[:300]], "7D"), 10)
+    assert np.median(paths[:, -1]) - smooth[299] == pytest.approx(20, rel=0.4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_trend_that_leaves_its_range_does_not_carry_an_unrelated_column_off(seed):
+    rng, rows = np.random.default_rng(seed), np.arange(200)
+    table = dated(50 + autoregression(rng, 0.95, 200), "QS", "rate")
+    for name in "abc":
+        table[name] = 20 * np.exp(0.015 * rows + 0.02 * autoregression(rng, 0.7, 200))
+    drawn = fit(table[:100]).sample_array(400, 8, seed=0, history=table)[:, -1, 0]
+    assert np.median(drawn) == pytest.approx(50 + 0.95**8 * (table.rate.iloc[-1] - 50), abs=1)
+
+
+def test_a_level_among_walks_returns_to_its_mean_while_they_wander():
+    rng = np.random.default_rng(0)
+    walks = [rng.normal(size=500).cumsum() + 100 for _ in range(12)]
+    levels = [rng.normal(size=500) + 100 for _ in range(2)]
+    levels[0][-1] = 103
+    table = panel([*levels, *walks], "D")
+    model = lab.fit(table, kinds={"value": "difference"}, steps=20, progress=False, device="cpu")
+    level, walk = (futures(model, panel([own], "D"), 25)[:, -1] for own in (levels[0], walks[0]))
+    assert (level.mean(), level.std()) == pytest.approx((100, 1), abs=0.6)
+    assert (walk.mean(), walk.std()) == pytest.approx((walks[0][-1], 5), abs=1)

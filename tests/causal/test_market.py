@@ -7,7 +7,7 @@ import torch
 from scipy import stats
 
 import lab
-from lab.causal import copula
+from lab.causal import copula, market
 from lab.draws import Draws
 
 ASSETS = 5
@@ -22,38 +22,74 @@ def correlation(seed=0):
 
 @pytest.mark.parametrize("excess", [-0.5, 0.0, 3.0])
 def test_cell_by_cell_is_the_cholesky_factor_of_the_raised_covariance(excess):
-    usual, follower = correlation(), copula.Market(ASSETS)
+    usual, follower = correlation(), market.Market(ASSETS)
     factor = torch.linalg.cholesky(usual)
-    follower.fit(usual, factor.inverse(), EVERY)
-    wider, pull = follower.update(torch.tensor([[excess]]))
-    whitening = (factor.inverse() - pull * follower.moves) / wider
+    follower.fit(usual, factor.inverse(), EVERY, torch.randn(ASSETS, 50))
+    follower.regimes = market.Market(ASSETS).regimes  # a Gaussian market
+    means, wider = follower.given(torch.tensor([[excess]]), torch.eye(ASSETS), slice(None))
+    whitening = (factor.inverse() - means) / wider
     raised = usual + excess * follower.loadings @ follower.loadings.T
     torch.testing.assert_close(whitening.inverse(), torch.linalg.cholesky(raised))
+
+
+def test_a_cell_has_the_moments_that_bayes_rule_gives_it_in_a_market_with_rough_days():
+    usual, follower, rng = correlation().double(), market.Market(ASSETS), np.random.default_rng(0)
+    factor, skewed = torch.linalg.cholesky(usual), -rng.gamma(2, size=(ASSETS, 500))
+    follower.double().fit(usual, factor.inverse(), EVERY, torch.from_numpy(skewed))
+    errors, v = np.array([-2.5, -1.0, -2.0]), follower.loadings.numpy()[:, 0]
+    weights, means, variances = [], [], []
+    for log_weight, mean, variance in follower.regimes.numpy().T:
+        covariance = usual.numpy() + (variance - 1) * np.outer(v, v)
+        earlier, gain = covariance[:3, :3], np.linalg.solve(covariance[:3, :3], covariance[:3, 3])
+        weights += [
+            np.exp(log_weight) * stats.multivariate_normal(mean * v[:3], earlier).pdf(errors)
+        ]
+        means += [mean * v[3] + gain @ (errors - mean * v[:3])]
+        variances += [covariance[3, 3] - gain @ covariance[:3, 3]]
+    mean = np.average(means, weights=weights)
+    variance = np.average(variances + (means - mean) ** 2, weights=weights)
+    assert means[1] < means[0] - 0.1  # the regimes differ, so the mixture matters
+
+    row = torch.from_numpy(np.append(errors, [0, 0]))[:, None]
+    shift, wider = follower.given(torch.zeros(1, 1), row, slice(3, 4))
+    assert (factor[3, 3] * (shift - factor.inverse()[3] @ row)).item() == pytest.approx(mean)
+    assert (factor[3, 3] * wider).item() ** 2 == pytest.approx(variance)
+
+
+def test_the_prices_of_a_wide_table_fall_together():
+    rng = np.random.default_rng(0)
+    common = (2 - rng.gamma(2, size=(3000, 1))) / 2**0.5
+    returns = 0.01 * (0.7 * common + 0.7 * rng.normal(size=(3000, 12)))
+    closes = pd.DataFrame(100 * np.exp(returns.cumsum(0)), pd.bdate_range("2010", periods=3000))
+    model = lab.fit(closes.add_prefix("s"), steps=20, progress=False, device="cpu")
+    drawn = np.diff(np.log(model.sample_array(2000, 11, seed=0)), axis=1).mean(-1)
+    assert np.quantile(drawn, 0.01) == pytest.approx(np.quantile(returns.mean(1), 0.01), rel=0.12)
+    assert stats.skew(drawn.ravel()) < -0.5
 
 
 def test_the_mean_correlation_goes_halfway_to_the_recent_one_and_variances_stay():
     usual, paths = 0.7 * torch.eye(ASSETS) + 0.3, 40_000
     factor, generator = torch.linalg.cholesky(usual), torch.Generator().manual_seed(0)
     scores = torch.randn(paths, ASSETS, generator=generator) @ factor.T
-    as_one = torch.randn(copula.ROWS + 1, 1, generator=generator).expand(-1, paths * ASSETS)
-    loadings = copula.market_loadings(usual, EVERY)
-    found = copula.followed(scores, loadings, as_one).T.cov()
+    as_one = torch.randn(market.ROWS + 1, 1, generator=generator).expand(-1, paths * ASSETS)
+    loadings = market.market_loadings(usual, EVERY)
+    found = market.followed(scores, loadings, as_one).T.cov()
     assert found.mean().item() == pytest.approx((usual.mean().item() + 1) / 2, abs=0.02)
     torch.testing.assert_close(found.diag(), torch.ones(ASSETS), atol=0.03, rtol=0)
-    assert torch.equal(copula.followed(scores, loadings, 0 * as_one), scores)
+    assert torch.equal(market.followed(scores, loadings, 0 * as_one), scores)
 
 
 @pytest.mark.parametrize("halted", [1, 2, ASSETS])
 def test_a_halted_price_is_not_taken_for_an_unrelated_one(halted):
     lags = torch.randn(24, 1, 1, generator=torch.Generator().manual_seed(0)).repeat(1, ASSETS, 1)
     usual = torch.tensor(0.5)
-    expected = copula.recent_excess(lags, usual) * (halted < ASSETS)
+    expected = market.recent_excess(lags, usual) * (halted < ASSETS)
     lags[:14, :halted] = -0.05
-    torch.testing.assert_close(copula.recent_excess(lags, usual), expected)
+    torch.testing.assert_close(market.recent_excess(lags, usual), expected)
 
 
 def test_unrelated_prices_have_no_market():
-    assert not copula.market_loadings(torch.eye(ASSETS), EVERY).any()
+    assert not market.market_loadings(torch.eye(ASSETS), EVERY).any()
 
 
 @pytest.mark.parametrize("joint", [False, True])

@@ -48,7 +48,7 @@ def test_a_model_of_calm_years_follows_a_storm(calm_model, size):
 def test_a_storm_does_not_raise_the_expected_return(calm_model):
     history = after_a_storm(0.06)  # over 20 days, half the variance is over 3%
     drawn = calm_model.sample_array(20_000, 20, seed=0, history=history)[:, -1]
-    expected = np.exp(20 * (CALM.mean() + CALM.var() / 2))
+    expected = np.exp(20 * CALM.var() / 2)  # the calm returns were drawn with a mean of 0
     assert drawn.mean() / history.iloc[-1, 0] == pytest.approx(expected, abs=0.01)
 
 
@@ -78,3 +78,16 @@ def test_a_yield_near_zero_moves_as_its_square_root(last):
     assert 0.25 <= parts(table)[0].power <= 0.75
     drawn = fit(table).sample_array(1000, 252, seed=0, history=table)
     assert drawn.min() >= 0 and last + 0.1 < drawn.max() < 3
+
+
+@pytest.mark.parametrize(("errors", "kept"), [(1, 0), (-1, 0), (6, 1 - 2 / 36)])
+def test_a_drift_is_kept_as_far_as_chance_does_not_explain_it(errors, kept):
+    error = CALM.std() / len(CALM) ** 0.5
+    table = prices(CALM - CALM.mean() + errors * error)
+    model = lab.fit(table, kinds={"x0": "log_return"}, steps=20, progress=False, device="cpu")
+    drawn = model.sample_array(2000, 100, seed=0, history=table)[:, -1] / table.iloc[-1, 0]
+    assert np.log(drawn).mean() / 100 / error == pytest.approx(kept * errors, abs=0.3)
+
+
+def test_a_plain_price_keeps_no_filters(calm_model):
+    assert not len(calm_model.objective.generator.linear.bank.channels)

@@ -79,7 +79,7 @@ def test_a_value_far_below_its_bound_has_a_low_quantile():
 
 @pytest.mark.parametrize(
     ("change", "view"),
-    [({}, None), ({"memory": 0.8}, "memory of x0"), ({"correlation": 0.7}, "x0 moves with x1")],
+    [({}, None), ({"memory": -0.2}, "memory of x0"), ({"correlation": 0.7}, "x0 moves with x1")],
 )
 def test_the_fit_test_names_what_changed(model, change, view):
     result = model.test_fit(pair(np.random.default_rng(2), 250, **change))

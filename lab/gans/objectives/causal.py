@@ -64,7 +64,7 @@ class Causal(Estimator, Objective):
     def added_since(self, version: int) -> dict[str, Tensor]:
         """Format 2 had a core that never adapts, which is how a new generator begins."""
         state = self.state_dict() if version < 3 else {}
-        core = ("alertness", "by_season", "drag", "first_mean", "linear.period")
+        core = ("alertness", "by_season", "drag", "first_mean", "linear.period", "regimes")
         added = (*core, "contagion", "generator.bias", "reversion", "knees", "storm", "widest")
         return {
             name: tensor
