@@ -36,7 +36,8 @@ def structures(period: int) -> list[Structure]:
     first = 0.03 if period > 1 else 0.3
     levels = [*product((0.001, 0.03, 0.15, 0.5), (0, 0.7)), (0.999, 0), (0.001, 0.95), (0.03, 0.95)]
     slopes = [(0, 0, 0), (0, first, 1), (0, first, 0.97), (0.03, first, 0.85)]
-    seasons = [(0, 0), (0, 3), (0.02, 3), (0.15, 20)] if period > 1 else [(0, 0)]
+    # The last season begins near the table's own, and drifts away from it.
+    seasons = [(0, 0), (0, 3), (0.02, 3), (0.15, 20), (0.2, 0.6)] if period > 1 else [(0, 0)]
     # In a smooth series the slope moves as much as the level does.
     smooth = [(0.999, 0, slope, 3, damping) for slope, damping in ((0.3, 0.97), (2, 0.87))]
     trends = [(*level, *slope) for level, slope in product(levels, slopes)] + smooth

@@ -22,6 +22,7 @@ FAR_SIGHT = 0.25  # what far forecasts count for, beside those of one step
 CHEAP_PERIOD = 12
 _FAR_ROWS = 8
 HINDSIGHT = 0.1  # the autoregression knows the mean of a lone series, which it was fitted to
+CALENDAR_HINDSIGHT = 30.0  # what a fixed season gains in log likelihood, over all of a table
 CLEARLY = 0.1  # a gap in the logarithm of the errors' size
 LUCK = 1.0  # what the best of many filters gains in log likelihood by chance
 FEW_SERIES = 2  # so many set half of a prior, since the weights will count their rows again
@@ -74,6 +75,10 @@ def select_filters(
     behind = ((scores[1:].amax(0) - scores[0]) / beliefs.seen.clamp(min=1)).mean(1)
     bank.favour[adapts] = FAVOUR * (2 - (behind - bank.handicap[adapts]) / CLEARLY).clamp(0, 1)
 
+    # The calendar was fitted on these rows too, which hides how far a season drifts from it.
+    drifts = (filters[..., FIELDS.index("season")] > 0) & ~is_tied & has_calendar
+    scores[1:] += CALENDAR_HINDSIGHT * drifts[:, adapts, None] * beliefs.seen / len(stack.values)
+
     kept = torch.zeros(1 + MOST_FILTERS, len(adapts), dtype=torch.int64)
     prior = torch.eye(1 + MOST_FILTERS)[:, :1].repeat(1, len(adapts))
     for own, channel in zip(scores.double().unbind(1), bank.channels, strict=True):
@@ -89,15 +94,15 @@ def select_filters(
 def _every_filter(period: int, bends: Tensor, has_calendar: bool, is_panel: bool) -> Tensor:
     """(K, D, FIELDS), with the standby filters first.
 
-    Those that depart from the table's calendar have no season of their own, or a nimble one.
+    Those that depart from the table's calendar have no season of their own, or the freest.
     """
     models = [*STANDBY, *kalman.structures(period)]
     plain = torch.tensor([(*model, 0, 0, 0) for model in models])[:, None].repeat(1, len(bends), 1)
     bent = plain[len(STANDBY) :].clone()
     bent[..., FIELDS.index("bend")] = bends
     every = torch.cat([plain, bent]) if bends.any() else plain
-    season, first_season = (every[:, 0, FIELDS.index(n)] for n in ("season", "first_season"))
-    detached = every[(first_season == 0) | (season == season.max())]
+    first_season = every[:, 0, FIELDS.index("first_season")]
+    detached = every[(first_season == 0) | (first_season == first_season.max())]
     detached[..., FIELDS.index("detached")] = 1
     additive = every[(first_season == 0) & every[..., FIELDS.index("bend")].any(1)]
     additive[..., FIELDS.index("additive")] = (bends != 0).float()
