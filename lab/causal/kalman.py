@@ -40,8 +40,8 @@ def structures(period: int) -> list[Structure]:
     seasons = [(0, 0), (0, 3), (0.02, 3), (0.15, 20), (0.2, 0.6)] if period > 1 else [(0, 0)]
     # In a smooth series the slope moves as much as the level does.
     smooth = [(0.999, 0, slope, 3, damping) for slope, damping in ((0.3, 0.97), (2, 0.87))]
-    trends = [(*level, *slope) for level, slope in product(levels, slopes)] + smooth
-    return [Structure(*trend, *season) for trend, season in product(trends, seasons)]
+    trends = [level + slope for level, slope in product(levels, slopes)] + smooth
+    return [Structure._make(trend + season) for trend, season in product(trends, seasons)]
 
 
 def observed(states: Tensor) -> Tensor:

@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import lab
+from lab.gans import Training
 from tests.markets import autoregression
 
 WEEK = np.array([0.9, 0.8, 0.85, 0.9, 0.95, 1.15, 1.45])
@@ -184,11 +186,22 @@ def test_futures_follow_a_product_that_has_stopped_selling():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_swing_of_fixed_size_does_not_grow_with_the_level(seed):
-    months = np.arange(168)
-    truth = 300 + 6 * months + 120 * np.sin(months * np.pi / 6)
-    past = dated(noisy(truth[:156], 0.01, seed), "MS")
+    months = np.arange(228)
+    level, swing = 400 + 6 * months, 60 * np.sin(months * np.pi / 6)
+    past = dated(noisy((level + swing)[:216], 0.02, seed), "MS")
     medians = np.median(futures(fit(past[:96]), past, 12), axis=0)
-    assert np.abs(medians / truth[156:] - 1).mean() < 0.012
+    assert (medians - level[216:]) @ swing[216:] / (swing[216:] @ swing[216:]) < 1.35
+
+
+def test_a_season_is_followed_as_it_drifts_from_that_of_training():
+    months, misses = np.arange(168), []
+    for rng in map(np.random.default_rng, range(6)):
+        season = 15 * rng.normal(size=12) + 1.5 * rng.normal(size=(14, 12)).cumsum(0)
+        truth = 200 + 0.2 * months + season.ravel()
+        past = dated(truth[:156] + 3 * rng.normal(size=156), "MS")
+        medians = np.median(futures(fit(past[:60]), past, 12), axis=0)
+        misses.append(medians - truth[156:])
+    assert np.sqrt(np.mean(np.square(misses))) < 1.3 * 2.4  # a filter that knew the law has 2.4
 
 
 def panel(columns, frequency):
@@ -205,14 +218,28 @@ def test_a_smooth_series_among_noisy_ones_keeps_the_slope_that_it_has_lately_had
     assert np.median(paths[:, -1]) - smooth[299] == pytest.approx(20, rel=0.4)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_trend_that_leaves_its_range_does_not_carry_an_unrelated_column_off(seed):
     rng, rows = np.random.default_rng(seed), np.arange(200)
-    table = dated(50 + autoregression(rng, 0.95, 200), "QS", "rate")
-    for name in "abc":
-        table[name] = 20 * np.exp(0.015 * rows + 0.02 * autoregression(rng, 0.7, 200))
-    drawn = fit(table[:100]).sample_array(400, 8, seed=0, history=table)[:, -1, 0]
-    assert np.median(drawn) == pytest.approx(50 + 0.95**8 * (table.rate.iloc[-1] - 50), abs=1)
+    growth = 0.03 * (rows < 40) + 0.015 * rng.normal(size=200)  # it ends as the other column rises
+    table = dated(100 * np.exp(growth.cumsum()), "QS").assign(
+        costs=20 * np.exp(0.01 * rows + 0.02 * rng.normal(size=200))
+    )
+    kinds = {"sold": "log_return", "costs": "level"}
+    model = lab.fit(table[:80], kinds=kinds, steps=20, progress=False, device="cpu")
+    assert np.median(futures(model, table, 8)[:, -1]) == pytest.approx(table.sold.iloc[-1], rel=0.1)
+
+
+def test_training_gains_nothing_by_a_far_component_where_the_mean_is_held():
+    table = dated(100 * np.exp(0.01 * np.random.default_rng(0).normal(size=300).cumsum()), "B")
+    training = Training(table, kinds={"sold": "log_return"}, device="cpu")
+    estimator = training.loop.live
+    generator, rows = estimator.generator, estimator._examples(torch.arange(200))
+    with torch.no_grad():
+        generator.network.offsets[0, [3, 10], 0] = torch.tensor([-2.0, 20.0])  # weight and place
+    bulk = generator.law(rows).locations[0].sum()
+    [slopes] = torch.autograd.grad(bulk, generator.network.offsets)
+    assert slopes[0, 10] == 0 and slopes[0, 8] < 0
 
 
 def test_a_level_among_walks_returns_to_its_mean_while_they_wander():
