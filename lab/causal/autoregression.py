@@ -153,7 +153,7 @@ class Autoregression(nn.Module):
             ("drag", (channels, 1), 0.0),
             ("same", (channels, channels), 0.0),
             ("left", (channels, 1), 1.0),
-            ("tied", (channels, 1), False),  # a walk whose mean the past may hardly move
+            ("tied", (channels, 1), False),  # a walk whose mean no regression or network moves
             ("sparse", (channels, 1), False),  # a channel that is measured only now and then
         )
         for name, shape, value in buffers:
@@ -195,7 +195,7 @@ class Autoregression(nn.Module):
         profile = torch.addmm(self.profile[:, :1], self.profile[:, 1:], context)
         spread = torch.addmm(self.log_spread[:, :1], self.log_spread[:, 1:], context).exp()
         shared = self._anomaly(state.memory, state.seasonal).addmm(self.by_label, labels)
-        weight, adapted, doubt, detached = state.blend
+        weight, adapted, doubt, left_out = state.blend
         # A series that goes its own way has left the usual course of short series too.
         course = self.profile[:, 1 : 1 + self.course] @ context[: self.course]
         calendar = profile - self.profile[:, :1] - course
@@ -204,7 +204,7 @@ class Autoregression(nn.Module):
             profile, course = profile + onward, course + onward
             # The filters ignore the course, so their errors have its shocks already.
             spread = spread * (1 + weight * (shocks / spread).square()).sqrt()
-        anomaly = adapted.addcmul(weight, shared + course) - course - detached * calendar
+        anomaly = adapted.addcmul(weight, shared + course) - course - left_out * calendar
         spread = spread * doubt
         size, divergence = self._sizes(state)
         novelty = -(-((self.alertness * divergence / _CONVINCING) ** 3)).expm1()
@@ -470,8 +470,8 @@ class Autoregression(nn.Module):
         self.alertness[: self.flags] = 0
         forecast = self.given(self.expect(state, inputs), rows)
         errors = ((rows - forecast.location) / forecast.scale).clamp(-6, 6).double()
-        known, errors = errors.isfinite().double(), errors.nan_to_num()
-        covariance = errors @ errors.T / (known @ known.T + 1)  # over the rows that have both
+        known, filled = errors.isfinite().double(), errors.nan_to_num()
+        covariance = filled @ filled.T / (known @ known.T + 1)  # over the rows that have both
         self.drag.copy_(units[:, None] * _PLAIN_SD**2 / 2 * self.tied)
         excess = forecast.scale.square() - forecast.spread.square()
         self.profile[:, :1] += self.drag * excess.mean(1, keepdim=True)  # the mean drift stays

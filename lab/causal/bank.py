@@ -132,6 +132,7 @@ class Bank(nn.Module):
     def is_sound(self) -> bool:
         """Whether the prior is a law, and the filters' variances and rates are possible."""
         is_law = (self.prior >= 0).all() and ((self.prior.sum(0) - 1).abs() < 1e-3).all()
+        is_law &= (self.summed == (self.summed > 0)).all()
         return bool(is_law and (self.filters >= 0).all() and self._gains.isfinite().all())
 
     def blank(self, paths: int) -> Beliefs:
@@ -167,8 +168,8 @@ class Bank(nn.Module):
             forecast = (weights[1:] * self._unbent(kalman.observed(beliefs.states))).sum(0)
             forecast = forecast + (1 - shared) * _recurring(beliefs.residuals)
             doubt = shared + (weights[1:] * self._deviations[1, self._place(beliefs)]).sum(0)
-            detached = (weights[1:] * self._left_out(beliefs.states)).sum(0)
-            blend[:, self.channels] = torch.stack([shared, forecast, doubt, detached])
+            left_out = (weights[1:] * self._left_out(beliefs.states)).sum(0)
+            blend[:, self.channels] = torch.stack([shared, forecast, doubt, left_out])
         return blend
 
     def _log_odds(self, beliefs: Beliefs) -> Tensor:

@@ -36,6 +36,7 @@ def calibrate(generator: Generator, rows: Rows, draws: Draws) -> None:
     stack, linear, short = rows.stack, generator.linear, generator.space.short
     is_walk = linear.tied[:, 0].cpu()
     is_level = (linear.bank.prior[1:].any(0) if short else linear.bank.favour > 0).cpu()
+    is_level &= ~is_walk
     usual = int(np.median(stack.lengths))
     length = usual if short else BLOCKS * min(BLOCK, usual // (2 * BLOCKS))
     if not (is_walk | is_level).any() or length < (BLOCKS if short else 4 * BLOCKS):

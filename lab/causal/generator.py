@@ -236,6 +236,7 @@ class Generator(nn.Module):
             and (self.knees[0] <= self.knees[1]).all()
             and (linear.alertness >= 0).all()
             and linear.bank.is_sound()
+            and linear.market.is_sound()
             and int(linear.period) in (0, *range(3, LONGEST_PERIOD + 1))
             and (self.limits[0] <= self.limits[3]).all()
             and (starts.weights >= 0).all()
@@ -447,7 +448,8 @@ class Generator(nn.Module):
         places = torch.cat([offsets, (points - centre) / scale])
         free = (weights * places).sum(0)
         if free.requires_grad:
-            # Training must not find that a rare, far component can lever all the others aside.
+            # The gradient is not the likelihood's here, or training would find that a rare, far
+            # component levers all the others aside. Its draws would then wreck whole paths.
             near = (weights * (places - free.detach()).clamp(-_LEVER, _LEVER)).sum(0)
             free = free.detach() + near - near.detach()
         tied = self.linear.tied[cells]

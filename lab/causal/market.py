@@ -12,9 +12,8 @@ from torch import Tensor, nn
 ROWS, RATE = 16, 0.9  # the last rows, and how their weights fall
 RESPONSE = 0.5
 LEAST_ASSETS, LEAST_CORRELATION = 3, 0.1  # below either there is no market
-ROUGH_DAYS = (
-    0.15  # the share of rows on which the market's move has a mean and a variance of its own
-)
+ROUGH_DAYS = 0.15  # the share of rows on which the market has another mean and variance
+_USUAL_FALL, _FALL_SD = -0.3, 0.3  # the prior of that mean
 
 
 def market_loadings(correlation: Tensor, assets: Tensor) -> Tensor:
@@ -77,17 +76,18 @@ class Market(nn.Module):
         self.register_buffer("regimes", _regimes(torch.zeros(1), torch.ones(1))[..., 0])
 
     def fit(self, correlation: Tensor, whitening: Tensor, assets: Tensor, errors: Tensor) -> None:
-        """From (D, n) `errors`, which the lower triangular `whitening` makes independent."""
+        """From (D, n) `errors` with gaps, which the lower triangular `whitening` decorrelates."""
         self.loadings[:, 0] = market_loadings(correlation, assets)
         self.gains.copy_(whitening @ self.loadings)
         self.moves[1:] = (self.gains * whitening).cumsum(0)[:-1]
         if self.loadings.any():
-            moves = errors[assets].sum(0)
-            moves = (moves - moves.mean()) / moves.std()
-            grid = torch.cartesian_prod(torch.linspace(-1, 1, 11), torch.linspace(1, 4, 7))
-            log_weights, means, variances = (choices := _regimes(*grid.T))[..., None]
-            densities = log_weights - ((moves - means).square() / variances + variances.log()) / 2
-            self.regimes.copy_(choices[..., densities.logsumexp(0).sum(1).argmax()])
+            known = (errors.isfinite() & assets[:, None]).to(correlation)
+            moves = errors[assets].nansum(0) / (known * (correlation @ known)).sum(0).sqrt()
+            self.regimes.copy_(_likeliest_regimes(moves[moves.isfinite()]))
+
+    def is_sound(self) -> bool:
+        log_weights, _, variances = self.regimes
+        return bool((variances > 0).all() and log_weights.logsumexp(0).abs() < 1e-3)
 
     def excess(self, lags: Tensor, assets: Tensor) -> Tensor | None:
         """(1, n) from the (lags, D, n) latest rows, or None if there is no market."""
@@ -110,6 +110,17 @@ class Market(nn.Module):
         mean = (weights * rest).sum(0)
         variance = (weights * (extra / spread + (rest - mean).square())).sum(0)
         return self.gains[cells] * mean, (1 + squares[cells] * variance).sqrt()
+
+
+def _likeliest_regimes(moves: Tensor) -> Tensor:
+    """The most probable of a grid of `Market.regimes`, given the market's (n,) `moves`."""
+    moves = (moves - moves.mean()) / moves.std()
+    falls, rough = torch.cartesian_prod(torch.linspace(-1, 1, 11), torch.linspace(1, 4, 7)).T
+    choices = _regimes(falls, rough)
+    log_weights, means, variances = choices[..., None]
+    densities = log_weights - ((moves - means).square() / variances + variances.log()) / 2
+    log_prior = -((falls - _USUAL_FALL) / _FALL_SD).square() / 2
+    return choices[..., (densities.logsumexp(0).sum(1) + log_prior).argmax()]
 
 
 def _regimes(means: Tensor, variances: Tensor) -> Tensor:

@@ -59,8 +59,10 @@ def select_filters(
 
     period = rows.period if rows.period <= LONGEST_PERIOD else 1
     length = int(min(TRIAL_ROWS, stack.lengths.max()))
-    has_calendar = bool(effects[linear.course : seasons].any())
-    filters = _every_filter(period, bends * adapts, has_calendar, len(stack.lengths) > 1)
+    has_calendar = torch.from_numpy(effects[linear.course : seasons].any(axis=0))
+    filters = _every_filter(
+        period, bends * adapts, bool(has_calendar.any()), len(stack.lengths) > 1
+    )
     prior = torch.cat([torch.ones(1, len(adapts)), adapts.expand(len(filters), -1)])
     bank.use(filters, prior, period, min(length + 1, GAIN_STEPS), memory=length)
     count = TRIAL_CELLS // (length * int(adapts.sum()) * (kalman.SEASON + period))
@@ -76,7 +78,7 @@ def select_filters(
     bank.favour[adapts] = FAVOUR * (2 - (behind - bank.handicap[adapts]) / CLEARLY).clamp(0, 1)
 
     # The calendar was fitted on these rows too, which hides how far a season drifts from it.
-    drifts = (filters[..., FIELDS.index("season")] > 0) & ~is_tied & has_calendar
+    drifts = (filters[..., FIELDS.index("season")] > 0) & ~is_tied & has_calendar & (period > 1)
     scores[1:] += CALENDAR_HINDSIGHT * drifts[:, adapts, None] * beliefs.seen / len(stack.values)
 
     kept = torch.zeros(1 + MOST_FILTERS, len(adapts), dtype=torch.int64)
@@ -119,14 +121,14 @@ def _trial_ends(stack: Stack, rng: np.random.Generator) -> np.ndarray:
 
 def _wandering(linear: Autoregression, anomalies: np.ndarray, stack: Stack) -> Tensor:
     """(D,): the logarithm of how much worse the autoregression foretells a row from the local
-    level an eighth of a series earlier, than a walk from that level does."""
+    level an eighth of a series earlier, than a walk with a drift does."""
     reach = int(np.clip(np.median(stack.lengths) // 8, 1, 1000))
     now = pd.DataFrame(anomalies - np.nanmean(anomalies, axis=0))
     levels = now.groupby(stack.series).ewm(alpha=0.3).mean().droplevel(0)
     before = levels.groupby(stack.series).shift(reach)
     remains = linear.response(reach)[-1].clamp(0, 1).numpy()
-    ratios = ((now - remains * before) ** 2).mean() / ((now - before) ** 2).mean()
-    worse = torch.tensor(ratios.to_numpy()).log().nan_to_num().clamp(-2, 2) / 2
+    ratios = ((now - remains * before) ** 2).mean() / (now - before).var()
+    worse = torch.tensor(ratios.to_numpy()).log().nan_to_num().clamp(-2, 6) / 2
     return worse + HINDSIGHT * (reach >= _FAR_ROWS) / len(stack.lengths)
 
 
@@ -142,7 +144,8 @@ def _best(scores: Tensor, is_walk: bool) -> tuple[Tensor, Tensor]:
     if is_walk and shared > 1 - 10 * LEAST_PRIOR:
         return torch.arange(1 + MOST_FILTERS), torch.eye(1 + MOST_FILTERS)[0]
     trust = scores.shape[1] / (scores.shape[1] + FEW_SERIES)
-    scores, shared = trust * scores, shared if is_walk else 0.5 + trust * (shared - 0.5)
+    scores = trust * scores
+    shared = shared if is_walk else 0.5 + trust * (shared - 0.5)
     likelihoods = (TEMPER * (scores[always:] - scores[always:].amax(0))).exp()
     chosen: list[int] = []
     for _ in range(1 + MOST_FILTERS - always):

@@ -51,6 +51,12 @@ def test_a_line_goes_on(seed):
     assert np.abs(medians / truth[469:] - 1).mean() < 0.04
 
 
+def test_steady_growth_does_not_bend_back_toward_the_mean_of_its_past():
+    truth = 1000 * 1.15 ** (np.arange(180) / 12) * (1 + 0.2 * np.sin(np.arange(180) * np.pi / 6))
+    past = dated(noisy(truth[:60], 0.02, 0), "MS")
+    assert np.median(futures(fit(past), past, 120)[:, -1]) == pytest.approx(truth[-1], rel=0.15)
+
+
 @pytest.mark.parametrize("learnt_from", [550, 571])
 @pytest.mark.parametrize("factor", [0.4, 3])
 def test_a_level_stays_where_it_has_shifted_to(factor, learnt_from):
@@ -218,16 +224,12 @@ def test_a_smooth_series_among_noisy_ones_keeps_the_slope_that_it_has_lately_had
     assert np.median(paths[:, -1]) - smooth[299] == pytest.approx(20, rel=0.4)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_trend_that_leaves_its_range_does_not_carry_an_unrelated_column_off(seed):
-    rng, rows = np.random.default_rng(seed), np.arange(200)
-    growth = 0.03 * (rows < 40) + 0.015 * rng.normal(size=200)  # it ends as the other column rises
-    table = dated(100 * np.exp(growth.cumsum()), "QS").assign(
-        costs=20 * np.exp(0.01 * rows + 0.02 * rng.normal(size=200))
-    )
-    kinds = {"sold": "log_return", "costs": "level"}
-    model = lab.fit(table[:80], kinds=kinds, steps=20, progress=False, device="cpu")
-    assert np.median(futures(model, table, 8)[:, -1]) == pytest.approx(table.sold.iloc[-1], rel=0.1)
+def test_the_regression_does_not_take_one_trend_for_the_cause_of_another():
+    rng, rows = np.random.default_rng(0), np.arange(100)
+    table = dated(100 + 0.2 * rows + 2 * rng.normal(size=100), "QS")
+    table["costs"] = 20 + rows + 0.3 * rng.normal(size=100)
+    linear = Training(table, device="cpu").loop.live.generator.linear
+    assert linear.cross[0].sum().abs() < 0.1  # least squares gives 0.7
 
 
 def test_training_gains_nothing_by_a_far_component_where_the_mean_is_held():

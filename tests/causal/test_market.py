@@ -56,6 +56,17 @@ def test_a_cell_has_the_moments_that_bayes_rule_gives_it_in_a_market_with_rough_
     assert (factor[3, 3] * wider).item() ** 2 == pytest.approx(variance)
 
 
+def test_prices_that_start_late_do_not_make_a_gaussian_market_rough():
+    usual, follower = correlation(), market.Market(ASSETS)
+    factor = torch.linalg.cholesky(usual)
+    errors = factor @ torch.randn(ASSETS, 3000, generator=torch.Generator().manual_seed(0))
+    errors[1:, :2000] = errors[:, :100] = torch.nan
+    follower.fit(usual, factor.inverse(), EVERY, errors)
+    assert follower.regimes[2, 1] <= 1.5 and follower.is_sound()
+    follower.regimes[2, 1] = -1
+    assert not follower.is_sound()
+
+
 def test_the_prices_of_a_wide_table_fall_together():
     rng = np.random.default_rng(0)
     common = (2 - rng.gamma(2, size=(3000, 1))) / 2**0.5
