@@ -26,6 +26,7 @@ CALENDAR_HINDSIGHT = 30.0  # what a fixed season gains in log likelihood, over a
 CLEARLY = 0.1  # a gap in the logarithm of the errors' size
 LUCK = 1.0  # what the best of many filters gains in log likelihood by chance
 FEW_SERIES = 2  # so many set half of a prior, since the weights will count their rows again
+MANY_ROWS = 30_000  # beyond these, the other half leans to the autoregression and its network
 LEAST_PRIOR = 1e-3  # any expert can take over, when a series leaves what the table has shown
 # What any series may turn into: a walk, a level that shifts or stays, a slope, a new season.
 STANDBY = (
@@ -75,16 +76,19 @@ def select_filters(
     # A path without a history should resemble the table however long it is. The autoregression
     # sees to that, so it draws such paths unless its errors are clearly larger than a filter's.
     behind = ((scores[1:].amax(0) - scores[0]) / beliefs.seen.clamp(min=1)).mean(1)
-    bank.favour[adapts] = FAVOUR * (2 - (behind - bank.handicap[adapts]) / CLEARLY).clamp(0, 1)
+    tried, untried = scores.shape[2], 1 - float(beliefs.seen[0].sum()) / len(stack.values)
+    behind = (behind - bank.handicap[adapts]) * tried / (tried + FEW_SERIES * max(untried, 0))
+    bank.favour[adapts] = FAVOUR * (2 - behind / CLEARLY).clamp(0, 1)
 
     # The calendar was fitted on these rows too, which hides how far a season drifts from it.
     drifts = (filters[..., FIELDS.index("season")] > 0) & ~is_tied & has_calendar & (period > 1)
     scores[1:] += CALENDAR_HINDSIGHT * drifts[:, adapts, None] * beliefs.seen / len(stack.values)
 
+    usual = 1 - 0.5 * MANY_ROWS / (MANY_ROWS + len(stack.values))
     kept = torch.zeros(1 + MOST_FILTERS, len(adapts), dtype=torch.int64)
     prior = torch.eye(1 + MOST_FILTERS)[:, :1].repeat(1, len(adapts))
     for own, channel in zip(scores.double().unbind(1), bank.channels, strict=True):
-        kept[:, channel], prior[:, channel] = _best(own, bool(is_tied[channel]))
+        kept[:, channel], prior[:, channel] = _best(own, usual, bool(is_tied[channel]))
     count = int((prior > 0).sum(0).max())
     kept, prior = (kept * (prior > 0))[:count], prior[:count]
     filters = filters[(kept[1:] - 1).clamp(min=0), torch.arange(len(adapts))]
@@ -132,11 +136,12 @@ def _wandering(linear: Autoregression, anomalies: np.ndarray, stack: Stack) -> T
     return worse + HINDSIGHT * (reach >= _FAR_ROWS) / len(stack.lengths)
 
 
-def _best(scores: Tensor, is_walk: bool) -> tuple[Tensor, Tensor]:
+def _best(scores: Tensor, usual: float, is_walk: bool) -> tuple[Tensor, Tensor]:
     """The experts to keep and their prior, from their (1 + K, n) log likelihoods on n series.
 
-    Filters are added greedily, so that every series has some that serve it. A walk keeps none
-    unless its series call for them, since a price must not be expected to rebound.
+    Filters are added greedily, so that every series has some that serve it. With few series, the
+    autoregression stays near its `usual` share. A walk keeps no filter unless its series call for
+    one, since a price must not be expected to rebound.
     """
     always = 1 + len(STANDBY)
     either = torch.stack([scores[0], scores[1:].amax(0) - LUCK])
@@ -145,7 +150,7 @@ def _best(scores: Tensor, is_walk: bool) -> tuple[Tensor, Tensor]:
         return torch.arange(1 + MOST_FILTERS), torch.eye(1 + MOST_FILTERS)[0]
     trust = scores.shape[1] / (scores.shape[1] + FEW_SERIES)
     scores = trust * scores
-    shared = shared if is_walk else 0.5 + trust * (shared - 0.5)
+    shared = shared if is_walk else usual + trust * (shared - usual)
     likelihoods = (TEMPER * (scores[always:] - scores[always:].amax(0))).exp()
     chosen: list[int] = []
     for _ in range(1 + MOST_FILTERS - always):
