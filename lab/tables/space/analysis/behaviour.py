@@ -66,7 +66,7 @@ def is_predictable(level: np.ndarray, stack: Stack, period: int, is_traded: bool
         return False
     steps = np.nan_to_num(steps.clip(-4, 4))
     if period > 1 and not is_traded:
-        # A level can be weighed as a walk in each series, but a walk cannot have its own season.
+        # A season in one series is enough, since a level can be weighed as a walk in the others.
         echoes = steps * np.roll(steps, period) * (stack.step > period)
         sums, squares = (np.bincount(stack.series, x) for x in (echoes, echoes**2))
         if (sums > _SIGNIFICANT * np.sqrt(squares)).any():
