@@ -170,9 +170,9 @@ class Estimator(nn.Module):
         some = rng.permutation(len(stack.values))[:PROFILE_ROWS]
         undriven = stack.values - space.drivers.effects(space.columns(stack))
         linear.fit_profile(undriven[some], filter_.rows.context[some], effects, uses[0])
-        for channel in np.flatnonzero(walks & (not space.short)):
-            steps = undriven[:, channel] - space.warps[space.order[channel]].warp(0.0)
-            linear.profile[channel, 0] -= _chance_drift(steps, filter_.rows.ticks)
+        if walks.any() and not space.short:
+            steps = (undriven - [space.warps[c].warp(0.0) for c in space.order])[:, walks]
+            linear.profile[torch.from_numpy(walks), 0] -= _chance_drift(steps, filter_.rows.ticks)
         length = space.seasons.course_length
         # Most series must show how the course ends, and a state counts only the rows that it read.
         count = linear.course * (length <= min(np.median(stack.lengths), SPIN_UP))
@@ -302,13 +302,17 @@ class Estimator(nn.Module):
         return bool(self.progress[3])
 
 
-def _chance_drift(steps: np.ndarray, ticks: np.ndarray) -> float:
-    """The part of a walk's mean step that chance explains, by James and Stein's rule.
+def _chance_drift(steps: np.ndarray, ticks: np.ndarray) -> Tensor:
+    """The part of each walk's mean that chance explains, from their (n, walks) `steps`.
 
-    Series share their shocks, so each time counts once.
+    It is (LEAST_DRIFT / t^2)^2 of a mean of t standard errors. Series share their shocks, so each
+    time counts once. Walks may drift together, as stocks do, so their sum's t counts if greater.
     """
-    drift, error = np.nanmean(steps), pd.Series(steps).groupby(ticks).mean().sem()
-    return float(drift * min(1, LEAST_DRIFT * error**2 / (drift**2 + 1e-12)))
+    moves = pd.DataFrame(steps).groupby(ticks).mean()
+    moves["sum"] = moves.sum(axis=1, min_count=1)
+    *own, together = ((moves.mean() / moves.sem()) ** 2).fillna(0)
+    share = (LEAST_DRIFT / np.maximum(own, max(together, LEAST_DRIFT))) ** 2
+    return torch.from_numpy(share * np.nanmean(steps, axis=0)).float()
 
 
 def _slowness(anomaly: np.ndarray, stack: Stack) -> float:

@@ -80,13 +80,22 @@ def test_a_yield_near_zero_moves_as_its_square_root(last):
     assert drawn.min() >= 0 and last + 0.1 < drawn.max() < 3
 
 
-@pytest.mark.parametrize(("errors", "kept"), [(1, 0), (-1, 0), (6, 1 - 2 / 36)])
+@pytest.mark.parametrize(("errors", "kept"), [(1, 0), (-1, 0), (2, 0.75), (6, 1)])
 def test_a_drift_is_kept_as_far_as_chance_does_not_explain_it(errors, kept):
     error = CALM.std() / len(CALM) ** 0.5
     table = prices(CALM - CALM.mean() + errors * error)
     model = lab.fit(table, kinds={"x0": "log_return"}, steps=20, progress=False, device="cpu")
     drawn = model.sample_array(2000, 100, seed=0, history=table)[:, -1] / table.iloc[-1, 0]
     assert np.log(drawn).mean() / 100 / error == pytest.approx(kept * errors, abs=0.3)
+
+
+def test_a_drift_that_many_prices_share_is_kept():
+    noise = 0.01 * np.random.default_rng(0).normal(size=(900, 9))
+    table = prices(noise - noise.mean(0) + 0.01 / 30 * 1.3)  # 1.3 standard errors in each
+    kinds = dict.fromkeys(table, "log_return")
+    model = lab.fit(table, kinds=kinds, steps=20, progress=False, device="cpu")
+    drawn = model.sample_array(300, 100, seed=0, history=table)[:, -1] / table.to_numpy()[-1]
+    assert np.log(drawn).mean() == pytest.approx(1.3 / 30, rel=0.15)
 
 
 def test_a_plain_price_keeps_no_filters(calm_model):
