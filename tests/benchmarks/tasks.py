@@ -170,8 +170,8 @@ def bookings() -> Task:
 
 
 def pressure() -> Task:
-    tables = (own[["pressure"]].interpolate() for own in airport_weather())
-    return Task([table.loc["2013-01-02":"2013-12-20"] for table in tables], 24, 24, 20)
+    tables = [own.loc["2013-01-02":"2013-12-20", ["pressure"]] for own in airport_weather()]
+    return Task(tables, 24, 24, 20)
 
 
 def landings() -> Task:
